@@ -1,0 +1,91 @@
+//! The few vector operations that kernels need, over a vector register or a single `f32`.
+
+use core::ops::{Add, Div, Mul, Sub};
+
+use fearless_simd::prelude::*;
+
+/// Every operation is one correctly rounded IEEE 754 operation per lane.
+pub(crate) trait Lanes: Copy {
+    type V: Copy
+        + Add<Output = Self::V>
+        + Sub<Output = Self::V>
+        + Mul<Output = Self::V>
+        + Div<Output = Self::V>;
+    const LEN: usize;
+
+    fn splat(self, value: f32) -> Self::V;
+    /// Reads the first `LEN` elements.
+    fn load(self, from: &[f32]) -> Self::V;
+    /// Writes the first `LEN` elements.
+    fn store(self, value: Self::V, to: &mut [f32]);
+    fn sqrt(self, value: Self::V) -> Self::V;
+    /// Zero where the magnitude is below `limit`. NaN stays.
+    fn zero_below(self, value: Self::V, limit: f32) -> Self::V;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scalar;
+
+impl Lanes for Scalar {
+    type V = f32;
+    const LEN: usize = 1;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> f32 {
+        value
+    }
+
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> f32 {
+        from[0]
+    }
+
+    #[inline(always)]
+    fn store(self, value: f32, to: &mut [f32]) {
+        to[0] = value;
+    }
+
+    #[inline(always)]
+    fn sqrt(self, value: f32) -> f32 {
+        libm::sqrtf(value)
+    }
+
+    #[inline(always)]
+    fn zero_below(self, value: f32, limit: f32) -> f32 {
+        if value.abs() < limit { 0.0 } else { value }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "a microcontroller has no vectors")]
+pub(crate) struct Vectors<S>(pub(crate) S);
+
+impl<S: Simd> Lanes for Vectors<S> {
+    type V = S::f32s;
+    const LEN: usize = S::f32s::LEN;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::V {
+        S::f32s::splat(self.0, value)
+    }
+
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> Self::V {
+        S::f32s::from_slice(self.0, &from[..Self::LEN])
+    }
+
+    #[inline(always)]
+    fn store(self, value: Self::V, to: &mut [f32]) {
+        value.store_slice(&mut to[..Self::LEN]);
+    }
+
+    #[inline(always)]
+    fn sqrt(self, value: Self::V) -> Self::V {
+        value.sqrt()
+    }
+
+    #[inline(always)]
+    fn zero_below(self, value: Self::V, limit: f32) -> Self::V {
+        value.abs().simd_lt(limit).select(self.splat(0.0), value)
+    }
+}

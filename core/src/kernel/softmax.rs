@@ -1,0 +1,48 @@
+//! Softmax and cross-entropy of one row.
+
+fn largest(row: &[f32]) -> f32 {
+    row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most })
+}
+
+pub(crate) fn softmax(logits: &[f32], out: &mut [f32]) {
+    let largest = largest(logits);
+    let mut total = 0.0;
+    for (out, &logit) in out.iter_mut().zip(logits) {
+        *out = libm::expf(logit - largest);
+        total += *out;
+    }
+    out.iter_mut().for_each(|out| *out /= total);
+}
+
+/// `-log(softmax(logits)[label])`, computed so that large logits do not overflow.
+pub(crate) fn cross_entropy(logits: &[f32], label: usize) -> f32 {
+    let largest = largest(logits);
+    let total = logits.iter().fold(0.0, |total, &logit| total + libm::expf(logit - largest));
+    libm::logf(total) - (logits[label] - largest)
+}
+
+/// The position of the first largest element, or `None` if the row is empty or holds a NaN.
+pub(crate) fn argmax(row: &[f32]) -> Option<usize> {
+    let largest = largest(row);
+    row.iter().position(|&x| x == largest).filter(|_| !row.iter().any(|x| x.is_nan()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_logits_do_not_overflow() {
+        let mut out = [0.0; 3];
+        softmax(&[1000.0, 1000.0, -1000.0], &mut out);
+        assert_eq!(out, [0.5, 0.5, 0.0]);
+        assert_eq!(cross_entropy(&[1000.0, 0.0], 1), 1000.0);
+        assert_eq!(cross_entropy(&[7.0, 7.0], 0), core::f32::consts::LN_2);
+    }
+
+    #[test]
+    fn argmax_takes_the_first_of_equals_and_nothing_from_a_nan() {
+        assert_eq!(argmax(&[1.0, 3.0, 3.0]), Some(1));
+        assert_eq!(argmax(&[1.0, f32::NAN]), None);
+    }
+}

@@ -1,0 +1,143 @@
+//! Optimizer steps, with the division that turns the sum into a mean done in the same pass.
+
+use super::{
+    lanes::{Lanes, Scalar},
+    simd::{Simd, dispatch},
+};
+
+/// One step's constants.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rule {
+    /// `w -= rate * g`
+    Plain { rate: f32 },
+    /// `m = momentum * m + g; w -= rate * m`
+    Momentum { rate: f32, momentum: f32 },
+    /// `m += (1 - beta1) * (g - m); v += (1 - beta2) * (g*g - v); w -= rate * m / (sqrt(v) + epsilon)`,
+    /// with the bias corrections already folded into `rate` and `epsilon`.
+    Adam { rate: f32, beta1: f32, beta2: f32, epsilon: f32 },
+}
+
+/// The moments of a weight whose gradient stays zero decay into subnormal numbers and stick there,
+/// where many CPUs compute a hundred times slower. Not every target has a flush-to-zero mode, so
+/// moments below this are set to zero by hand.
+const NEGLIGIBLE: f32 = 1e-30;
+
+/// The tensors of an update, all of one length. Moments that the rule does not use may be empty.
+pub(crate) struct Update<'a> {
+    pub(crate) weights: &'a mut [f32],
+    pub(crate) moments: [&'a mut [f32]; 2],
+    pub(crate) sum: &'a [f32],
+    pub(crate) divisor: f32,
+}
+
+/// Takes one step. Says whether the new weights and moments are finite.
+pub(crate) fn update(simd: Simd, rule: Rule, mut tensors: Update) -> bool {
+    dispatch!(simd, lanes => {
+        let (done, finite) = tensors.whole_vectors(lanes, rule, 0);
+        finite & (done == tensors.weights.len() || tensors.rest(rule, done))
+    })
+}
+
+impl Update<'_> {
+    #[inline(never)]
+    fn rest(&mut self, rule: Rule, from: usize) -> bool {
+        self.whole_vectors(Scalar, rule, from).1
+    }
+
+    /// Updates as many whole vectors as there are after `from`, and says where it stopped.
+    #[inline(always)]
+    fn whole_vectors<L: Lanes>(&mut self, l: L, rule: Rule, from: usize) -> (usize, bool) {
+        let end = from + (self.weights.len() - from) / L::LEN * L::LEN;
+        let (zero, divisor) = (l.splat(0.0), l.splat(self.divisor));
+        let [first, second] = &mut self.moments;
+        let weights = self.weights[from..end].chunks_exact_mut(L::LEN);
+        let pairs = weights.zip(self.sum[from..end].chunks_exact(L::LEN));
+        // Zero times a finite number is zero, and times anything else is NaN.
+        let mut probe = zero;
+        match rule {
+            Rule::Plain { rate } => {
+                for (weight, sum) in pairs {
+                    let new = l.load(weight) - l.splat(rate) * (l.load(sum) / divisor);
+                    probe = probe + new * zero;
+                    l.store(new, weight);
+                }
+            }
+            Rule::Momentum { rate, momentum } => {
+                for ((weight, sum), first) in pairs.zip(first[from..end].chunks_exact_mut(L::LEN)) {
+                    let m = l.splat(momentum) * l.load(first) + l.load(sum) / divisor;
+                    let m = l.zero_below(m, NEGLIGIBLE);
+                    let new = l.load(weight) - l.splat(rate) * m;
+                    probe = probe + new * zero;
+                    l.store(m, first);
+                    l.store(new, weight);
+                }
+            }
+            Rule::Adam { rate, beta1, beta2, epsilon } => {
+                let first = first[from..end].chunks_exact_mut(L::LEN);
+                let moments = first.zip(second[from..end].chunks_exact_mut(L::LEN));
+                for ((weight, sum), (first, second)) in pairs.zip(moments) {
+                    let (g, m, v) = (l.load(sum) / divisor, l.load(first), l.load(second));
+                    let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
+                    let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
+                    let new = l.load(weight) - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
+                    probe = probe + (new + v) * zero;
+                    l.store(m, first);
+                    l.store(v, second);
+                    l.store(new, weight);
+                }
+            }
+        }
+        let mut probes = [0.0; 16];
+        l.store(probe, &mut probes);
+        (end, probes[..L::LEN].iter().all(|&probe| probe == 0.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::testing::{bits, noise};
+    use std::{vec, vec::Vec};
+
+    const RULES: [Rule; 3] = [
+        Rule::Plain { rate: 0.1 },
+        Rule::Momentum { rate: 0.1, momentum: 0.9 },
+        Rule::Adam { rate: 0.01, beta1: 0.9, beta2: 0.9, epsilon: 1e-8 },
+    ];
+
+    fn step(simd: Simd, rule: Rule, [weights, m, v]: &mut [Vec<f32>; 3], sum: &[f32]) -> bool {
+        update(simd, rule, Update { weights, moments: [m, v], sum, divisor: 3.0 })
+    }
+
+    #[test]
+    fn every_level_gives_the_same_bits() {
+        for rule in RULES {
+            let mut results = Simd::available().map(|simd| {
+                let mut state = [noise(1, 77), vec![0.0; 77], vec![0.0; 77]];
+                (2..9).for_each(|seed| assert!(step(simd, rule, &mut state, &noise(seed, 77))));
+                bits(&state.concat())
+            });
+            let first = results.next().unwrap();
+            assert!(results.all(|other| other == first), "{rule:?}");
+        }
+    }
+
+    #[test]
+    fn idle_moments_decay_to_zero_and_not_to_subnormals() {
+        let mut state = [vec![1.0; 19], vec![1.0; 19], vec![1.0; 19]];
+        (0..1000).for_each(|_| assert!(step(Simd::best(), RULES[2], &mut state, &[0.0; 19])));
+        assert_eq!(state[1..], [[0.0; 19]; 2]);
+    }
+
+    #[test]
+    fn an_overflow_is_reported_from_a_vector_and_from_the_tail() {
+        for (simd, rule) in Simd::available().flat_map(|simd| RULES.map(|rule| (simd, rule))) {
+            for at in [3, 18] {
+                let mut state = [vec![f32::MAX; 19], vec![0.0; 19], vec![0.0; 19]];
+                let mut sum = [0.0; 19];
+                sum[at] = f32::MIN;
+                assert!(!step(simd, rule, &mut state, &sum), "{simd:?} {rule:?}");
+            }
+        }
+    }
+}

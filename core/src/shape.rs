@@ -1,0 +1,154 @@
+//! The dimensions of a tensor.
+
+use core::fmt;
+
+/// The dimensions of a row-major tensor, outermost first. A dimension may be [`Shape::ANY`].
+///
+/// ```
+/// use tallygrad_core::Shape;
+///
+/// let batch = Shape::new([Shape::ANY, 64]);
+/// assert!(batch.admits(&Shape::new([32, 64])));
+/// assert_eq!(batch.with_rows(32).elements(), Some(2048));
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shape {
+    // 32 bits a dimension keeps errors and tables small, and limits equal on every target.
+    dims: [u32; Self::MAX_RANK],
+    rank: u8,
+}
+
+const ANY: u32 = u32::MAX;
+const TOO_LARGE: u32 = u32::MAX - 1;
+
+impl Shape {
+    /// The most dimensions that a tensor can have.
+    pub const MAX_RANK: usize = 8;
+    /// The most elements that a tensor can have.
+    pub const MAX_ELEMENTS: usize = i32::MAX as usize;
+    /// A dimension that is not known yet. In a program it stands for the batch's row count.
+    pub const ANY: usize = usize::MAX;
+    /// The shape of a single number.
+    pub const SCALAR: Self = Self::new([]);
+
+    /// A shape whose rank is known when compiling.
+    pub const fn new<const RANK: usize>(dims: [usize; RANK]) -> Self {
+        const { assert!(RANK <= Self::MAX_RANK, "a shape has at most 8 dimensions") };
+        Self::truncated(&dims)
+    }
+
+    /// A shape of any rank, or `None` above [`Shape::MAX_RANK`].
+    pub const fn from_slice(dims: &[usize]) -> Option<Self> {
+        if dims.len() <= Self::MAX_RANK { Some(Self::truncated(dims)) } else { None }
+    }
+
+    const fn truncated(dims: &[usize]) -> Self {
+        let mut shape = Self { dims: [0; Self::MAX_RANK], rank: 0 };
+        while shape.rank() < dims.len() && shape.rank() < Self::MAX_RANK {
+            shape.dims[shape.rank()] = pack(dims[shape.rank()]);
+            shape.rank += 1;
+        }
+        shape
+    }
+
+    /// The number of dimensions.
+    pub const fn rank(&self) -> usize {
+        self.rank as usize
+    }
+
+    /// The dimensions, outermost first.
+    pub fn dims(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + '_ {
+        self.packed().iter().map(|&dim| if dim == ANY { Self::ANY } else { dim as usize })
+    }
+
+    /// One dimension, or `None` past the last.
+    pub fn dim(&self, axis: usize) -> Option<usize> {
+        self.dims().nth(axis)
+    }
+
+    /// The number of elements, or `None` if a dimension is unknown or the product is above
+    /// [`Shape::MAX_ELEMENTS`].
+    pub fn elements(&self) -> Option<usize> {
+        let product = self.packed().iter().try_fold(1_u32, |product, &dim| {
+            if dim < TOO_LARGE { product.checked_mul(dim) } else { None }
+        })?;
+        Some(product as usize).filter(|&product| product <= Self::MAX_ELEMENTS)
+    }
+
+    /// Whether `other` has this rank and agrees on every dimension that is known here.
+    pub fn admits(&self, other: &Self) -> bool {
+        self.rank == other.rank
+            && self.packed().iter().zip(other.packed()).all(|(&a, &b)| a == ANY || a == b)
+    }
+
+    /// This shape with `rows` for every unknown dimension.
+    #[must_use]
+    pub fn with_rows(mut self, rows: usize) -> Self {
+        self.dims.iter_mut().filter(|dim| **dim == ANY).for_each(|dim| *dim = pack(rows));
+        self
+    }
+
+    fn packed(&self) -> &[u32] {
+        &self.dims[..self.rank()]
+    }
+}
+
+const fn pack(dim: usize) -> u32 {
+    match dim {
+        Shape::ANY => ANY,
+        0..=Shape::MAX_ELEMENTS => dim as u32,
+        _ => TOO_LARGE,
+    }
+}
+
+impl<const RANK: usize> From<[usize; RANK]> for Shape {
+    fn from(dims: [usize; RANK]) -> Self {
+        Self::new(dims)
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[")?;
+        for (axis, &dim) in self.packed().iter().enumerate() {
+            f.write_str(if axis == 0 { "" } else { ", " })?;
+            match dim {
+                ANY => f.write_str("?")?,
+                TOO_LARGE => f.write_str("too large")?,
+                _ => write!(f, "{dim}")?,
+            }
+        }
+        f.write_str("]")
+    }
+}
+
+impl fmt::Debug for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::string::ToString;
+
+    #[test]
+    fn counts_elements_only_when_they_are_known_and_within_the_limit() {
+        assert_eq!(Shape::SCALAR.elements(), Some(1));
+        assert_eq!(Shape::new([3, 0]).elements(), Some(0));
+        assert_eq!(Shape::new([Shape::ANY, 0]).elements(), None);
+        assert_eq!(Shape::new([1 << 16, 1 << 15]).elements(), None);
+        assert_eq!(Shape::new([usize::MAX - 1]).elements(), None);
+        assert_eq!(Shape::from_slice(&[1; 9]), None);
+    }
+
+    #[test]
+    fn an_unknown_dimension_admits_any_size_but_no_other_rank() {
+        let shape = Shape::new([Shape::ANY, 2]);
+        assert!(shape.admits(&[7, 2].into()));
+        assert!(!shape.admits(&[7, 3].into()));
+        assert!(!shape.admits(&[7, 2, 1].into()));
+        assert_eq!(shape.to_string(), "[?, 2]");
+    }
+}

@@ -1,0 +1,84 @@
+//! Where a machine keeps its bookkeeping: inline, or in one allocation made at the start.
+
+use core::{fmt::Debug, ops::DerefMut};
+
+/// Chooses the storage of a machine's tables: [`Fixed`] or, with the feature `alloc`, `Heap`.
+///
+/// Neither grows. A full table refuses the call with
+/// [`Code::ResourceExhausted`](crate::Code::ResourceExhausted).
+pub trait Tables: Debug + 'static {
+    #[doc(hidden)]
+    type Of<T>: Table<T>;
+}
+
+/// Tables of `N` entries, stored inside the machine. It needs no allocator and can be a `static`.
+#[derive(Debug)]
+pub struct Fixed<const N: usize>;
+
+impl<const N: usize> Tables for Fixed<N> {
+    type Of<T> = heapless::Vec<T, N>;
+}
+
+/// Tables whose size is chosen at run time, allocated once when the machine is made.
+#[cfg(feature = "alloc")]
+#[derive(Debug)]
+pub struct Heap;
+
+#[cfg(feature = "alloc")]
+impl Tables for Heap {
+    type Of<T> = alloc::vec::Vec<T>;
+}
+
+/// A vector that never grows. Nobody outside can name it, which seals [`Tables`].
+pub trait Table<T>: DerefMut<Target = [T]> {
+    /// An empty table. Whether it does have room for `len` is for `capacity` to say.
+    fn sized_for(len: usize) -> Self;
+    fn capacity(&self) -> usize;
+    fn try_push(&mut self, item: T) -> Result<(), T>;
+    /// Removes the item at `index`, and moves the last one there.
+    fn swap_out(&mut self, index: usize);
+}
+
+impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {
+    fn sized_for(_: usize) -> Self {
+        Self::new()
+    }
+
+    fn capacity(&self) -> usize {
+        N
+    }
+
+    fn try_push(&mut self, item: T) -> Result<(), T> {
+        self.push(item)
+    }
+
+    fn swap_out(&mut self, index: usize) {
+        self.swap_remove(index);
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<T> Table<T> for alloc::vec::Vec<T> {
+    fn sized_for(len: usize) -> Self {
+        let mut table = Self::new();
+        // A failed allocation leaves a table with no room, which refuses its first use.
+        let _ = table.try_reserve_exact(len);
+        table
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity()
+    }
+
+    fn try_push(&mut self, item: T) -> Result<(), T> {
+        if self.len() == self.capacity() {
+            return Err(item);
+        }
+        self.push(item);
+        Ok(())
+    }
+
+    fn swap_out(&mut self, index: usize) {
+        self.swap_remove(index);
+    }
+}
