@@ -1,26 +1,57 @@
-//! The `no_std` core of tallygrad.
+//! The core of tallygrad: every decision about training one model on many devices, as plain state
+//! machines. It reads no clock, starts no thread, does no I/O and needs no allocator.
+//!
+//! | Module | What it is for |
+//! |---|---|
+//! | [`accumulator`] | Averaging gradients from many senders, round by round. |
+//! | [`handle`] | Naming tensors that are pending, ready or poisoned. |
+//! | [`outfeed`] | Carrying values out of running programs, in bounded memory. |
+//! | [`launch`] | Running an executable on several devices. |
+//! | [`program`] | Building, differentiating and interpreting small tensor programs. |
+//! | [`train`] | The coordinator and the worker, optimizers and data. |
+//! | [`sync`] | Any of those behind a lock, with futures. |
+//!
+//! Events go into a machine through its methods, with the time as an argument where it matters.
+//! Effects come out of `poll_*`, and `poll_at` says when to call `handle_timeout`. A call that is
+//! refused changes nothing.
+//!
+//! The feature `alloc` adds the program builder and storage on the heap. The feature `std` adds
+//! run-time detection of x86 vector instructions. For threads, use the crate `tallygrad`.
+
 #![no_std]
-#![allow(dead_code)]
 
 #[cfg(any(feature = "alloc", test))]
 extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+pub mod accumulator;
+mod buffer;
 mod error;
+pub mod handle;
 mod kernel;
+pub mod launch;
+pub mod outfeed;
 mod pool;
+pub mod program;
 mod random;
 mod shape;
+pub mod sync;
 mod table;
 mod tensor;
 mod time;
+pub mod train;
 
-pub use error::{Code, Error, Origin, Result};
-pub use kernel::{Float, Simd};
-pub use shape::Shape;
+pub use half::{bf16, f16};
+
 #[cfg(feature = "alloc")]
-pub use table::Heap;
-pub use table::{Fixed, Tables};
-pub use tensor::{DType, TensorType, View, ViewMut};
-pub use time::Instant;
+pub use self::table::Heap;
+pub use self::{
+    buffer::{Buffer, Data},
+    error::{Code, Error, Origin, Refused, Result, Shortfall},
+    kernel::{Float, Simd},
+    shape::Shape,
+    table::{Fixed, Tables},
+    tensor::{DType, TensorType, View, ViewMut},
+    time::Instant,
+};

@@ -15,48 +15,65 @@ pub(crate) struct Id {
 }
 
 impl Id {
-    pub(crate) fn to_bits(self) -> u64 {
-        u64::from(self.generation) << 32 | u64::from(self.index)
+    /// An id that names nothing.
+    pub(crate) const NONE: Self = Self { index: NONE, generation: 0 };
+
+    /// A small number that no other live entry has.
+    pub(crate) fn index(self) -> u32 {
+        self.index
     }
 }
 
 pub(crate) struct Slot<T> {
     value: Option<T>,
     generation: u32,
-    queue: Option<u8>,
+    /// `NONE` if the entry is on no queue.
+    queue: u32,
     previous: u32,
     next: u32,
 }
 
 #[derive(Clone, Copy)]
-struct Ends {
+pub(crate) struct Ends {
     first: u32,
     last: u32,
 }
 
-/// An entry is on at most one of the `QUEUES` queues at a time.
+const EMPTY: Ends = Ends { first: NONE, last: NONE };
+
+/// An entry is on at most one queue at a time. Queues `0..QUEUES` always exist, and those after
+/// them once [`Pool::add_queues`] has made them.
 pub(crate) struct Pool<T, S: Tables, const QUEUES: usize> {
     slots: S::Of<Slot<T>>,
     queues: [Ends; QUEUES],
+    more_queues: S::Of<Ends>,
     free: u32,
     len: usize,
 }
 
 impl<T, const N: usize, const QUEUES: usize> Pool<T, Fixed<N>, QUEUES> {
     pub(crate) const fn new() -> Self {
-        Self::over(heapless::Vec::new())
+        Self::over(heapless::Vec::new(), heapless::Vec::new())
     }
 }
 
 impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
-    pub(crate) const ENTRY_BYTES: usize = size_of::<Slot<T>>();
-
-    pub(crate) fn sized_for(len: usize) -> Self {
-        Self::over(Table::sized_for(len))
+    pub(crate) fn sized_for(len: usize, more_queues: usize) -> Self {
+        Self::over(Table::sized_for(len), Table::sized_for(more_queues))
     }
 
-    const fn over(slots: S::Of<Slot<T>>) -> Self {
-        Self { slots, queues: [Ends { first: NONE, last: NONE }; QUEUES], free: NONE, len: 0 }
+    /// What [`Pool::sized_for`] allocates.
+    pub(crate) fn heap_bytes(len: usize, more_queues: usize) -> usize {
+        S::heap_bytes::<Slot<T>>(len) + S::heap_bytes::<Ends>(more_queues)
+    }
+
+    const fn over(slots: S::Of<Slot<T>>, more_queues: S::Of<Ends>) -> Self {
+        Self { slots, queues: [EMPTY; QUEUES], more_queues, free: NONE, len: 0 }
+    }
+
+    /// Makes sure that there are `count` queues after the fixed ones, if the table has room.
+    pub(crate) fn add_queues(&mut self, count: usize) -> bool {
+        self.more_queues.extend_to(count, || EMPTY)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -74,7 +91,7 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
     /// Adds an entry that is on no queue, or hands it back if the pool is full.
     pub(crate) fn insert(&mut self, value: T) -> Result<Id, T> {
         if self.free == NONE {
-            let slot = Slot { value: None, generation: 0, queue: None, previous: NONE, next: NONE };
+            let slot = Slot { value: None, generation: 0, queue: NONE, previous: NONE, next: NONE };
             if self.slots.try_push(slot).is_err() {
                 return Err(value);
             }
@@ -108,52 +125,80 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
     }
 
     /// Moves an entry to the back of `queue`, from whichever queue it was on.
-    pub(crate) fn enqueue(&mut self, queue: u8, id: Id) {
+    pub(crate) fn enqueue(&mut self, queue: u32, id: Id) {
         if self.get(id).is_none() {
             return;
         }
         self.dequeue(id);
-        let ends = &mut self.queues[usize::from(queue)];
-        let previous = core::mem::replace(&mut ends.last, id.index);
+        let previous = core::mem::replace(&mut self.ends(queue).last, id.index);
         match self.slots.get_mut(previous as usize) {
             Some(slot) => slot.next = id.index,
-            None => ends.first = id.index,
+            None => self.ends(queue).first = id.index,
         }
         let slot = &mut self.slots[id.index as usize];
-        (slot.queue, slot.previous, slot.next) = (Some(queue), previous, NONE);
+        (slot.queue, slot.previous, slot.next) = (queue, previous, NONE);
     }
 
     /// Takes an entry off its queue. It stays in the pool.
     pub(crate) fn dequeue(&mut self, id: Id) {
-        let Some(&Slot { queue: Some(queue), previous, next, .. }) = self.slot(id) else { return };
-        self.slots[id.index as usize].queue = None;
-        let ends = &mut self.queues[usize::from(queue)];
+        let Some(&Slot { queue, previous, next, .. }) = self.queued(id) else { return };
+        self.slots[id.index as usize].queue = NONE;
         match self.slots.get_mut(previous as usize) {
             Some(slot) => slot.next = next,
-            None => ends.first = next,
+            None => self.ends(queue).first = next,
         }
         match self.slots.get_mut(next as usize) {
             Some(slot) => slot.previous = previous,
-            None => ends.last = previous,
+            None => self.ends(queue).last = previous,
         }
     }
 
-    pub(crate) fn front(&self, queue: u8) -> Option<Id> {
-        self.id_at(self.queues[usize::from(queue)].first)
+    pub(crate) fn front(&self, queue: u32) -> Option<Id> {
+        let ends = match (queue as usize).checked_sub(QUEUES) {
+            Some(more) => self.more_queues.get(more)?,
+            None => &self.queues[queue as usize],
+        };
+        self.id_at(ends.first)
     }
 
-    pub(crate) fn pop_front(&mut self, queue: u8) -> Option<Id> {
+    pub(crate) fn pop_front(&mut self, queue: u32) -> Option<Id> {
         self.front(queue).inspect(|&id| self.dequeue(id))
     }
 
     /// The entry behind `id` on its queue.
     pub(crate) fn behind(&self, id: Id) -> Option<Id> {
-        self.id_at(self.slot(id).filter(|slot| slot.queue.is_some())?.next)
+        self.id_at(self.queued(id)?.next)
     }
 
-    pub(crate) fn iter(&self, queue: u8) -> impl Iterator<Item = (Id, &T)> {
+    /// The entry ahead of `id` on its queue.
+    pub(crate) fn ahead(&self, id: Id) -> Option<Id> {
+        self.id_at(self.queued(id)?.previous)
+    }
+
+    pub(crate) fn iter(&self, queue: u32) -> impl Iterator<Item = (Id, &T)> {
         core::iter::successors(self.front(queue), |&id| self.behind(id))
             .filter_map(|id| Some((id, self.get(id)?)))
+    }
+
+    /// The entry in slot `index`, for visiting all entries while changing them.
+    pub(crate) fn nth(&self, index: usize) -> Option<Id> {
+        self.id_at(index as u32).filter(|&id| self.get(id).is_some())
+    }
+
+    /// One more than the last index for which [`Pool::nth`] can find an entry.
+    pub(crate) fn extent(&self) -> usize {
+        self.slots.len()
+    }
+
+    fn ends(&mut self, queue: u32) -> &mut Ends {
+        match (queue as usize).checked_sub(QUEUES) {
+            Some(more) => &mut self.more_queues[more],
+            None => &mut self.queues[queue as usize],
+        }
+    }
+
+    fn queued(&self, id: Id) -> Option<&Slot<T>> {
+        self.slot(id).filter(|slot| slot.queue != NONE)
     }
 
     fn slot(&self, id: Id) -> Option<&Slot<T>> {
@@ -174,7 +219,8 @@ mod tests {
     #[test]
     fn agrees_with_plain_vectors_under_random_operations() {
         let key = Key::new(1, Stream::Launch);
-        let mut pool = Pool::<u64, Fixed<5>, 2>::new();
+        let mut pool = Pool::<u64, Fixed<5>, 1>::new();
+        assert!(pool.add_queues(1) && !pool.add_queues(6));
         let (mut issued, mut live) = (Vec::new(), Vec::new());
         let mut queues = [Vec::new(), Vec::new()];
         for step in 0..5_000 {
@@ -195,7 +241,7 @@ mod tests {
                     if action == 1 {
                         assert_eq!(pool.remove(id), position.map(|at| live.remove(at).1));
                     } else {
-                        pool.enqueue(action as u8 - 2, id);
+                        pool.enqueue(action as u32 - 2, id);
                         queues[action - 2].extend(position.map(|_| id));
                     }
                 }

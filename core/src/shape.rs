@@ -81,6 +81,17 @@ impl Shape {
             && self.packed().iter().zip(other.packed()).all(|(&a, &b)| a == ANY || a == b)
     }
 
+    /// Whether some tensor could have both shapes.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let agree = |(&a, &b)| a == ANY || b == ANY || a == b;
+        self.rank == other.rank && self.packed().iter().zip(other.packed()).all(agree)
+    }
+
+    /// Whether no dimension is unknown.
+    pub fn is_known(&self) -> bool {
+        !self.packed().contains(&ANY)
+    }
+
     /// This shape with `rows` for every unknown dimension.
     #[must_use]
     pub fn with_rows(mut self, rows: usize) -> Self {

@@ -9,6 +9,10 @@ use core::{fmt::Debug, ops::DerefMut};
 pub trait Tables: Debug + 'static {
     #[doc(hidden)]
     type Of<T>: Table<T>;
+
+    /// The bytes that a table of `len` entries takes outside the machine.
+    #[doc(hidden)]
+    fn heap_bytes<T>(len: usize) -> usize;
 }
 
 /// Tables of `N` entries, stored inside the machine. It needs no allocator and can be a `static`.
@@ -17,6 +21,10 @@ pub struct Fixed<const N: usize>;
 
 impl<const N: usize> Tables for Fixed<N> {
     type Of<T> = heapless::Vec<T, N>;
+
+    fn heap_bytes<T>(_: usize) -> usize {
+        0
+    }
 }
 
 /// Tables whose size is chosen at run time, allocated once when the machine is made.
@@ -27,6 +35,10 @@ pub struct Heap;
 #[cfg(feature = "alloc")]
 impl Tables for Heap {
     type Of<T> = alloc::vec::Vec<T>;
+
+    fn heap_bytes<T>(len: usize) -> usize {
+        len * size_of::<T>()
+    }
 }
 
 /// A vector that never grows. Nobody outside can name it, which seals [`Tables`].
@@ -37,6 +49,11 @@ pub trait Table<T>: DerefMut<Target = [T]> {
     fn try_push(&mut self, item: T) -> Result<(), T>;
     /// Removes the item at `index`, and moves the last one there.
     fn swap_out(&mut self, index: usize);
+
+    /// Adds items until there are `len`. If they would not fit, it adds none and says so.
+    fn extend_to(&mut self, len: usize, mut item: impl FnMut() -> T) -> bool {
+        len <= self.capacity() && (self.len()..len).all(|_| self.try_push(item()).is_ok())
+    }
 }
 
 impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {

@@ -48,20 +48,13 @@ impl TensorType {
         self.dtype == other.dtype && self.shape.admits(&other.shape)
     }
 
-    /// The number of four-byte words that the tensor takes.
-    pub(crate) fn words(&self) -> Result<usize> {
-        self.shape.elements().ok_or_else(|| {
-            Error::invalid("the shape {} has an unknown dimension or more than 2^31 - 1 elements")
-                .shapes(self.shape, self.shape)
-        })
-    }
-
-    fn check_len(&self, len: usize) -> Result<()> {
-        match self.words()? {
-            words if words == len => Ok(()),
-            words => Err(Error::invalid("the shape has {} elements, but the data has {}")
-                .numbers([words, len])),
+    /// Fails unless some tensor could have both this type and `found`.
+    pub(crate) fn check(&self, found: &Self) -> Result<()> {
+        found.expect(self.dtype)?;
+        if self.shape.overlaps(&found.shape) {
+            return Ok(());
         }
+        Err(Error::invalid("expected the shape {}, found {}").shapes(self.shape, found.shape))
     }
 
     fn expect(&self, dtype: DType) -> Result<()> {
@@ -69,6 +62,24 @@ impl TensorType {
             (DType::F32, DType::I32) => Err(Error::invalid("the tensor holds f32, not i32")),
             (DType::I32, DType::F32) => Err(Error::invalid("the tensor holds i32, not f32")),
             _ => Ok(()),
+        }
+    }
+}
+
+impl Shape {
+    /// [`Shape::elements`], with the reason if there is no such number.
+    pub(crate) fn len(&self) -> Result<usize> {
+        self.elements().ok_or_else(|| {
+            Error::invalid("the shape {} has an unknown dimension or more than 2^31 - 1 elements")
+                .shapes(*self, *self)
+        })
+    }
+
+    pub(crate) fn check_len(&self, len: usize) -> Result<()> {
+        match self.len()? {
+            expected if expected == len => Ok(()),
+            expected => Err(Error::invalid("the shape has {} elements, but the data has {}")
+                .numbers([expected, len])),
         }
     }
 }
@@ -109,7 +120,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn from_words(ty: TensorType, words: &'a [f32]) -> Result<Self> {
-        ty.check_len(words.len()).map(|()| Self { ty, words })
+        ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
 
     /// The element type and shape.
@@ -151,7 +162,7 @@ impl<'a> ViewMut<'a> {
     }
 
     pub(crate) fn from_words(ty: TensorType, words: &'a mut [f32]) -> Result<Self> {
-        ty.check_len(words.len()).map(|()| Self { ty, words })
+        ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
 
     /// The element type and shape.

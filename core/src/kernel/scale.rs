@@ -9,6 +9,16 @@ pub(crate) enum Row<'a> {
     Floats(&'a [f32]),
 }
 
+impl Row<'_> {
+    #[cfg(feature = "alloc")]
+    pub(crate) fn get(self, at: usize) -> f32 {
+        match self {
+            Row::Bytes(row) => row[at].into(),
+            Row::Floats(row) => row[at],
+        }
+    }
+}
+
 /// The same divisor for every column, or a shift and a divisor for each.
 #[derive(Clone, Copy)]
 pub(crate) enum Scale<'a> {

@@ -19,44 +19,53 @@ pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Outp
     fn positive(value: f64) -> Option<Self>;
     fn nearest(value: f64) -> Self;
     fn all_finite(simd: Simd, values: &[Self]) -> bool;
-    /// `sum = start + w0*g0 + w1*g1 + ...`. Says whether the result is finite. No slice may be
-    /// shorter than `sum`.
-    fn weighted_sum(simd: Simd, sum: &mut [Self], start: Start<Self>, terms: &[Term<Self>])
-    -> bool;
+    /// `sum += w0*g0 + w1*g1 + ...`, or `=` if `fresh`. Says whether the result is finite. No slice
+    /// may be shorter than `sum`.
+    fn weighted_sum(simd: Simd, sum: &mut [Self], fresh: bool, terms: &[Term<Self>]) -> bool;
     fn divide(simd: Simd, values: &mut [Self], divisor: Self);
 }
 
 /// A weight and its gradient.
 pub type Term<'a, T> = (T, &'a [T]);
 
-/// What the terms are added to.
-#[derive(Clone, Copy, Debug)]
-pub enum Start<'a, T> {
-    /// Nothing, not even zero, which would lose the sign of a negative zero.
-    Empty,
-    /// What the output holds.
-    InPlace,
-    /// Another buffer, which stays as it is.
-    From(&'a [T]),
-}
-
 /// Terms are added piece by piece, so the sum stays in the first-level cache between them.
 const PIECE: usize = 512;
 
 #[inline(always)]
-fn add_piece<T: Float>(sum: &mut [T], at: usize, start: Start<T>, terms: &[Term<T>]) {
-    let mut start = start;
+fn add_piece<T: Float>(sum: &mut [T], at: usize, mut fresh: bool, terms: &[Term<T>]) {
     for &(weight, gradient) in terms {
         let pairs = sum.iter_mut().zip(&gradient[at..]);
-        match start {
-            Start::Empty => pairs.for_each(|(sum, &g)| *sum = weight * g),
-            Start::InPlace => pairs.for_each(|(sum, &g)| *sum = *sum + weight * g),
-            Start::From(old) => {
-                pairs.zip(&old[at..]).for_each(|((sum, &g), &old)| *sum = old + weight * g);
-            }
+        // A fresh sum does not start from zero, which would lose the sign of a negative zero.
+        if core::mem::take(&mut fresh) {
+            pairs.for_each(|(sum, &g)| *sum = weight * g);
+        } else {
+            pairs.for_each(|(sum, &g)| *sum = *sum + weight * g);
         }
-        start = Start::InPlace;
     }
+}
+
+/// [`Arithmetic::weighted_sum`] of any number of terms, in one pass over memory.
+pub(crate) fn add_terms<'a, T: Float>(
+    simd: Simd,
+    sum: &mut [T],
+    fresh: bool,
+    terms: impl Iterator<Item = Term<'a, T>> + Clone,
+) -> bool {
+    /// Small enough to stay in the second-level cache from one group of terms to the next.
+    const STRETCH: usize = 32 * PIECE;
+    let mut finite = true;
+    for (index, stretch) in sum.chunks_mut(STRETCH).enumerate() {
+        let mut rest = terms.clone().map(|(weight, all)| (weight, &all[index * STRETCH..]));
+        let mut fresh = fresh;
+        loop {
+            let group: heapless::Vec<_, 8> = rest.by_ref().take(8).collect();
+            if group.is_empty() {
+                break;
+            }
+            finite &= T::weighted_sum(simd, stretch, core::mem::take(&mut fresh), &group);
+        }
+    }
+    finite
 }
 
 macro_rules! float {
@@ -79,13 +88,13 @@ macro_rules! float {
             fn weighted_sum(
                 simd: Simd,
                 sum: &mut [Self],
-                start: Start<Self>,
+                fresh: bool,
                 terms: &[Term<Self>],
             ) -> bool {
                 dispatch!(simd, _ => {
                     let mut finite = true;
                     for (index, piece) in sum.chunks_mut(PIECE).enumerate() {
-                        add_piece(piece, index * PIECE, start, terms);
+                        add_piece(piece, index * PIECE, fresh, terms);
                         finite &= float!(@finite piece);
                     }
                     finite
@@ -117,19 +126,20 @@ mod tests {
 
     #[test]
     fn every_level_adds_the_terms_in_order() {
-        for len in [0, 1, 15, 33, 511, 513, 1300] {
-            let [old, a, b] = [1, 2, 3].map(|seed| noise(seed, len));
-            let terms = [(3.0, &a[..]), (0.1, &b[..])];
-            let fresh: Vec<f32> = (0..len).map(|i| 3.0 * a[i] + 0.1 * b[i]).collect();
-            let added: Vec<f32> = (0..len).map(|i| old[i] + 3.0 * a[i] + 0.1 * b[i]).collect();
-            for simd in Simd::available() {
-                for (mut sum, start, expected) in [
-                    (vec![f32::NAN; len], Start::Empty, &fresh),
-                    (vec![f32::NAN; len], Start::From(&old), &added),
-                    (old.clone(), Start::InPlace, &added),
-                ] {
-                    assert!(f32::weighted_sum(simd, &mut sum, start, &terms));
-                    assert_eq!(bits(&sum), bits(expected), "{simd:?} {len}");
+        for (len, count) in [(0, 1), (1, 2), (33, 8), (513, 9), (17_000, 19)] {
+            let gradients: Vec<_> = (0..count).map(|seed| noise(seed, len)).collect();
+            let terms = (1..).zip(&gradients).map(|(n, g)| (0.3 * n as f32, &g[..]));
+            for fresh in [true, false] {
+                let old = if fresh { vec![f32::NAN; len] } else { noise(99, len) };
+                let element = |at: usize| {
+                    let products = terms.clone().map(|(weight, g)| weight * g[at]);
+                    (!fresh).then_some(old[at]).into_iter().chain(products).reduce(f32::add)
+                };
+                let expected: Vec<f32> = (0..len).filter_map(element).collect();
+                for simd in Simd::available() {
+                    let mut sum = old.clone();
+                    assert!(add_terms(simd, &mut sum, fresh, terms.clone()));
+                    assert_eq!(bits(&sum), bits(&expected), "{simd:?} {len}");
                 }
             }
         }
@@ -145,7 +155,7 @@ mod tests {
                     values[at] = bad;
                     assert!(!f32::all_finite(simd, &values));
                     let terms = [(1.0, &values[..])];
-                    assert!(!f32::weighted_sum(simd, &mut [0.0; 600], Start::Empty, &terms));
+                    assert!(!f32::weighted_sum(simd, &mut [0.0; 600], true, &terms));
                 }
             }
         }

@@ -1,0 +1,42 @@
+//! Reads the user's data into training and test examples.
+
+mod csv;
+mod file;
+mod idx;
+mod labels;
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result};
+use tallygrad::train::Examples;
+
+const DIGITS: &[u8] = include_bytes!("../../data/digits.csv");
+
+pub const DIGITS_CREDIT: &str = "The digits are from \"Optical Recognition of Handwritten Digits\" by \
+    E. Alpaydin and C. Kaynak (1998), UCI Machine Learning Repository, CC BY 4.0.";
+
+pub struct Data {
+    pub name: String,
+    pub train: Examples<'static>,
+    pub test: Examples<'static>,
+    /// The name of each label.
+    pub classes: Vec<String>,
+}
+
+/// Reads a CSV file, a folder of IDX files or, with no path, the digits.
+pub fn load(path: Option<&Path>, seed: u64) -> Result<Data> {
+    match path {
+        None => csv::read("digits (Alpaydin and Kaynak, CC BY 4.0)".into(), DIGITS, seed),
+        Some(folder) if folder.is_dir() => idx::read(folder),
+        Some(path) => {
+            let name = path.display().to_string();
+            file::open(path).and_then(|file| csv::read(name.clone(), file, seed)).context(name)
+        }
+    }
+}
+
+/// Whether loading `data` reads `file`, whose links have been followed.
+pub fn reads(data: &Path, file: &Path) -> bool {
+    let sources = idx::files(data).map_or_else(|_| vec![data.to_owned()], Vec::from);
+    sources.iter().any(|source| fs::canonicalize(source).is_ok_and(|source| source == file))
+}

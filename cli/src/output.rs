@@ -1,0 +1,26 @@
+//! Lines for the terminal. A closed stream is no reason to panic.
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+
+/// Writes a result to stdout.
+pub fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+/// Writes one line to stderr. Control characters from users' files and paths are escaped, so they
+/// can neither break the line nor drive the terminal.
+pub fn note(line: impl AsRef<str>) {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    // With stderr gone there is nowhere to complain.
+    let _ = writeln!(io::stderr(), "{}", line.as_ref().chars().map(escape).collect::<String>());
+}
+
+/// `1234567` as `1,234,567`.
+pub fn count(number: usize) -> indicatif::HumanCount {
+    indicatif::HumanCount(number as u64)
+}

@@ -1,0 +1,260 @@
+//! Rounds going out: the queue of takes.
+
+use core::task::Poll;
+
+use super::{Accumulator, Place, Reduction, Round, Sum, Take, Taken, Ticket, sum::Held};
+use crate::{
+    error::{Code, Error, Refused, Result, Shortfall},
+    pool::{Id, Pool},
+    table::Tables,
+    time::Instant,
+};
+
+pub(super) enum Entry<K> {
+    Waiting(Take<K>),
+    Settled(Taken<K>),
+}
+
+pub(super) type Takes<K, S> = Pool<Entry<K>, S, 3>;
+
+const WAITING: u32 = 0;
+/// Settled takes that `poll_settled` has not reported yet.
+const NEWS: u32 = 1;
+/// Rounds whose taker went away.
+const UNCLAIMED: u32 = 2;
+
+const CANCELLED: Error = Error::new(Code::Cancelled, "the take was cancelled");
+const BAD_SPARE: Error = Error::invalid("the spare sum has another declaration or less room");
+
+impl<K: Held, S: Tables> Accumulator<K, S> {
+    /// Queues a take. If the round is already enough and no take is ahead, it is served at once.
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidArgument`: the count is 0, or the spare does not match the sum.
+    /// - `Cancelled`: it was cancelled beforehand.
+    /// - `ResourceExhausted`: the table of takes is full.
+    /// - The error that the accumulator was closed with.
+    pub fn take(&mut self, take: Take<K>) -> Result<Ticket, Refused<Option<K>>> {
+        if let Err(error) = self.check_take(&take) {
+            return Err(Refused { error, value: take.spare });
+        }
+        if let Some(round) = self.pop_unclaimed() {
+            let entry = Entry::Settled(Ok(self.adopt(round, take.spare)));
+            return self.insert(NEWS, entry);
+        }
+        let ticket = self.insert(WAITING, Entry::Waiting(take))?;
+        self.serve();
+        Ok(ticket)
+    }
+
+    /// Ends a take that is still waiting, and keeps the contributions for the next one. If the take
+    /// has already been served this does nothing. Either way, [`Accumulator::poll_take`] is now ready.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        self.end(ticket, CANCELLED);
+    }
+
+    /// Cancels a take whose outcome nobody will collect. A round that it was already given is not
+    /// lost: it goes to the next take, whatever count that asks for.
+    pub fn abandon(&mut self, Ticket(id): Ticket) {
+        if let Some(Entry::Settled(Ok(_))) = self.takes.get(id) {
+            let Some(Entry::Settled(Ok(round))) = self.takes.remove(id) else { return };
+            match self.takes.front(WAITING) {
+                Some(next) => self.settle(next, |this, take| Ok(this.adopt(round, take.spare))),
+                None => drop(self.insert(UNCLAIMED, Entry::Settled(Ok(round)))),
+            }
+        } else {
+            self.takes.remove(id);
+        }
+        self.serve();
+    }
+
+    /// The next take that has been served or has failed since the last call.
+    pub fn poll_settled(&mut self) -> Option<Ticket> {
+        self.takes.pop_front(NEWS).map(Ticket)
+    }
+
+    /// Returns a round that was taken in place, which opens the next one.
+    pub fn give_back(&mut self, round: Round<K>) {
+        if round.lent && matches!(self.sum, Place::Lent) {
+            self.reopen(round.sum);
+        }
+    }
+
+    /// When to call [`Accumulator::handle_timeout`] next, if any take has a deadline.
+    pub fn poll_at(&self) -> Option<Instant> {
+        self.takes.iter(WAITING).filter_map(|(id, _)| self.waiting(id)?.deadline).min()
+    }
+
+    /// Fails the takes whose deadline has come. The contributions stay for the next take.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        let mut next = self.takes.front(WAITING);
+        while let Some(id) = next {
+            next = self.takes.behind(id);
+            if self.waiting(id).and_then(|take| take.deadline).is_some_and(|at| at <= now) {
+                self.time_out(id);
+            }
+        }
+        self.serve();
+    }
+
+    /// Fails every waiting take, and every later call, with `error`. The first error stays.
+    pub fn close(&mut self, error: Error) {
+        let error = self.closed.get_or_insert(error).clone();
+        while let Some(id) = self.takes.front(WAITING) {
+            self.fail(id, error.clone());
+        }
+    }
+
+    /// [`Accumulator::cancel`] with another error.
+    pub(crate) fn end(&mut self, ticket: Ticket, error: Error) {
+        self.fail(ticket.0, error);
+        self.serve();
+    }
+
+    /// Treats a take's deadline as passed.
+    pub(crate) fn expire(&mut self, ticket: Ticket) {
+        self.time_out(ticket.0);
+        self.serve();
+    }
+
+    /// [`Accumulator::poll_take`] without the division, which is no work to do under a lock.
+    pub(crate) fn poll_undivided(&mut self, Ticket(id): Ticket) -> Poll<Taken<K>> {
+        if self.waiting(id).is_some() {
+            return Poll::Pending;
+        }
+        Poll::Ready(match self.takes.remove(id) {
+            Some(Entry::Settled(taken)) => taken,
+            _ => Err(Refused { error: Error::invalid("the ticket has been used"), value: None }),
+        })
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        self.closed.clone().map_or(Ok(()), Err)
+    }
+
+    /// The count that the first take is waiting for.
+    pub(super) fn wanted(&self) -> Option<u32> {
+        Some(self.waiting(self.takes.front(WAITING)?)?.count)
+    }
+
+    /// Serves takes from the front of the queue while the round is enough for them.
+    pub(super) fn serve(&mut self) {
+        while let (Some(id), Place::Here(_)) = (self.takes.front(WAITING), &self.sum)
+            && self.wanted().is_some_and(|wanted| wanted <= self.count)
+        {
+            self.settle(id, |this, take| this.close_round(take.spare));
+        }
+    }
+
+    fn close_round(&mut self, spare: Option<K>) -> Taken<K> {
+        if let Err(error) = self.check_spare(spare.as_ref()) {
+            return Err(Refused { error, value: spare });
+        }
+        let Place::Here(sum) = core::mem::replace(&mut self.sum, Place::Lent) else {
+            return Err(Refused { error: CANCELLED, value: spare });
+        };
+        let (count, weight) = (core::mem::take(&mut self.count), core::mem::take(&mut self.weight));
+        let divisor = (self.reduction == Reduction::Mean).then_some(weight);
+        self.senders.start_round();
+        if self.guards && sum.overflowed(divisor) {
+            self.reopen(sum);
+            let error = Error::new(Code::NotFinite, "the sum of {} contributions overflowed");
+            return Err(Refused { error: error.numbers([count]), value: spare });
+        }
+        let round = Round { sum, step: self.step, count, weight, divisor, lent: true };
+        self.step = self.step.saturating_add(1);
+        Ok(self.adopt(round, spare))
+    }
+
+    /// Makes `round` the outcome of a take that came with `spare`.
+    fn adopt(&mut self, mut round: Round<K>, spare: Option<K>) -> Round<K> {
+        if let Some(spare) = spare.filter(|spare| round.lent && spare.can_replace(&round.sum)) {
+            round.lent = false;
+            self.reopen(spare);
+        }
+        round
+    }
+
+    fn reopen(&mut self, mut sum: K) {
+        sum.clear();
+        self.sum = Place::Here(sum);
+    }
+
+    fn check_take(&self, take: &Take<K>) -> Result<()> {
+        if take.count == 0 {
+            return Err(Error::invalid("a take needs a count of at least 1"));
+        }
+        if take.cancelled {
+            return Err(CANCELLED);
+        }
+        self.check_open()?;
+        self.check_spare(take.spare.as_ref())
+    }
+
+    /// While the sum is away this cannot tell, so it is asked again when the take is served.
+    fn check_spare(&self, spare: Option<&K>) -> Result<()> {
+        match (spare, &self.sum) {
+            (Some(spare), Place::Here(sum)) if !spare.can_replace(sum) => Err(BAD_SPARE),
+            _ => Ok(()),
+        }
+    }
+
+    fn insert(&mut self, queue: u32, entry: Entry<K>) -> Result<Ticket, Refused<Option<K>>> {
+        let id = self.takes.insert(entry).map_err(|entry| Refused {
+            error: Error::exhausted("all {} takes are in use").numbers([self.takes.capacity()]),
+            value: if let Entry::Waiting(take) = entry { take.spare } else { None },
+        })?;
+        self.takes.enqueue(queue, id);
+        Ok(Ticket(id))
+    }
+
+    fn pop_unclaimed(&mut self) -> Option<Round<K>> {
+        match self.takes.remove(self.takes.front(UNCLAIMED)?)? {
+            Entry::Settled(taken) => taken.ok(),
+            Entry::Waiting(_) => None,
+        }
+    }
+
+    fn waiting(&self, id: Id) -> Option<&Take<K>> {
+        match self.takes.get(id)? {
+            Entry::Waiting(take) => Some(take),
+            Entry::Settled(_) => None,
+        }
+    }
+
+    fn time_out(&mut self, id: Id) {
+        if let Some(take) = self.waiting(id) {
+            self.fail(id, Error::short_of(Shortfall::new(self.count, take.count, self.missing())));
+        }
+    }
+
+    fn fail(&mut self, id: Id, error: Error) {
+        self.settle(id, |_, take| Err(Refused { error, value: take.spare }));
+    }
+
+    /// Gives a waiting take its outcome.
+    fn settle(&mut self, id: Id, outcome: impl FnOnce(&mut Self, Take<K>) -> Taken<K>) {
+        let Some(Entry::Waiting(take)) = self.takes.get_mut(id) else { return };
+        let take = Take { spare: take.spare.take(), ..*take };
+        let outcome = outcome(self, take);
+        if let Some(entry) = self.takes.get_mut(id) {
+            *entry = Entry::Settled(outcome);
+        }
+        self.takes.enqueue(NEWS, id);
+    }
+}
+
+impl<K: Sum, S: Tables> Accumulator<K, S> {
+    /// Collects a take's outcome, after which its ticket names nothing.
+    ///
+    /// # Errors
+    ///
+    /// - `Cancelled`, or `DeadlineExceeded` with an [`Error::shortfall`]: nothing was consumed.
+    /// - `NotFinite`: with guards, the sum overflowed. The round is cleared and the step stays.
+    /// - `InvalidArgument`: the outcome has been collected before.
+    /// - The error that the accumulator was closed with.
+    pub fn poll_take(&mut self, ticket: Ticket) -> Poll<Taken<K>> {
+        self.poll_undivided(ticket).map_ok(Round::divided)
+    }
+}

@@ -1,0 +1,81 @@
+//! Which device runs which part of a launch.
+
+use crate::error::{Error, Result};
+
+/// Maps each (replica, partition) to a device. Several may share one, and then run in turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment<'a> {
+    replicas: u32,
+    partitions: u32,
+    devices: Devices<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Devices<'a> {
+    /// The default numbering, modulo this.
+    Wrapped(u32),
+    Listed(&'a [u32]),
+}
+
+/// One part of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The replica.
+    pub replica: u32,
+    /// The partition of that replica.
+    pub partition: u32,
+    /// The device that runs it.
+    pub device: u32,
+}
+
+impl<'a> Assignment<'a> {
+    /// The most parts that a launch can have.
+    pub const MAX_PARTS: u32 = 1 << 16;
+
+    /// Puts each part on a device of its own, numbered `partition * replicas + replica`.
+    pub const fn new(replicas: u32, partitions: u32) -> Self {
+        Self { replicas, partitions, devices: Devices::Wrapped(u32::MAX) }
+    }
+
+    /// Deals the parts round devices `0..devices`, in the order of that numbering.
+    #[must_use]
+    pub const fn over(self, devices: u32) -> Self {
+        Self { devices: Devices::Wrapped(devices), ..self }
+    }
+
+    /// Lists every part's device, by replica and then by partition.
+    #[must_use]
+    pub const fn on(self, devices: &'a [u32]) -> Self {
+        Self { devices: Devices::Listed(devices), ..self }
+    }
+
+    /// Every part, by replica and then by partition. Fails if there are none, too many, or not as
+    /// many as were listed.
+    pub fn placements(self) -> Result<impl Iterator<Item = Placement> + Clone + use<'a>> {
+        let Self { replicas, partitions, devices } = self;
+        let parts = replicas.saturating_mul(partitions);
+        if !(1..=Self::MAX_PARTS).contains(&parts) {
+            return Err(Error::invalid(
+                "{} replicas of {} partitions are not between 1 and {} parts",
+            )
+            .numbers([replicas, partitions, Self::MAX_PARTS]));
+        }
+        match devices {
+            Devices::Wrapped(0) => return Err(Error::invalid("the assignment has no devices")),
+            Devices::Listed(list) if list.len() != parts as usize => {
+                return Err(Error::invalid("the assignment lists {} devices for {} parts")
+                    .numbers([list.len(), parts as usize]));
+            }
+            _ => {}
+        }
+        Ok((0..parts).map(move |index| {
+            let (replica, partition) = (index / partitions, index % partitions);
+            let device = match devices {
+                Devices::Wrapped(count) => (partition * replicas + replica) % count,
+                Devices::Listed(list) => list[index as usize],
+            };
+            Placement { replica, partition, device }
+        }))
+    }
+}

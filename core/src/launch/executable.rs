@@ -1,0 +1,129 @@
+//! What a device runs: the trait, and what each run is given.
+
+use core::fmt;
+
+use crate::{
+    error::{Error, Result},
+    kernel::Simd,
+    outfeed::{Sent, Sink},
+    tensor::{TensorType, View, ViewMut},
+};
+
+/// The types of an executable's arguments and outputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature<'a> {
+    /// What it reads.
+    pub arguments: &'a [TensorType],
+    /// What it writes.
+    pub outputs: &'a [TensorType],
+}
+
+/// Names a launch. All its replicas share it, and no other launch of the same launcher has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(pub u64);
+
+/// Which part of which launch is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Context {
+    /// The launch.
+    pub run: RunId,
+    /// The step that was given with the launch.
+    pub step: i64,
+    /// The replica.
+    pub replica: u32,
+    /// The partition of that replica.
+    pub partition: u32,
+    /// The device.
+    pub device: u32,
+    /// For the executable's randomness. It is never 0, and depends only on the launch's seed, the
+    /// step, the replica and the partition.
+    pub seed: u64,
+}
+
+/// Everything that one run of an executable works on. Each poll of the run sees the same data.
+#[non_exhaustive]
+pub struct Frame<'a, 't> {
+    /// Which part of which launch this is.
+    pub context: Context,
+    /// The tensors to read.
+    pub arguments: &'a [View<'t>],
+    /// The tensors to write. They start with whatever was there before.
+    pub outputs: &'a mut [ViewMut<'t>],
+    /// Working memory, which keeps its contents from one poll of a run to the next.
+    pub arena: &'a mut [f32],
+    /// Where [`Frame::send`] sends.
+    pub outfeed: Option<&'a mut dyn Sink>,
+    /// The vector instructions to use.
+    pub simd: Simd,
+}
+
+impl<'a, 't> Frame<'a, 't> {
+    /// A frame for a run outside any launch, with no outfeed.
+    pub fn new(
+        arguments: &'a [View<'t>],
+        outputs: &'a mut [ViewMut<'t>],
+        arena: &'a mut [f32],
+    ) -> Self {
+        Self {
+            context: Context::default(),
+            arguments,
+            outputs,
+            arena,
+            outfeed: None,
+            simd: Simd::best(),
+        }
+    }
+
+    /// Sends an item to the outfeed. After [`Sent::Stalled`], return [`Status::Stalled`] and send it
+    /// again in the next poll.
+    pub fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
+        let outfeed = self.outfeed.as_mut().ok_or(Error::out_of_turn("this run has no outfeed"))?;
+        outfeed.send(consumer, arrays)
+    }
+}
+
+impl fmt::Debug for Frame<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame").field("context", &self.context).finish_non_exhaustive()
+    }
+}
+
+/// Why a poll returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// The outputs are written.
+    Done,
+    /// There is more to do. Poll again.
+    Yielded,
+    /// The outfeed is full. Poll again when it has room.
+    Stalled,
+}
+
+/// A computation that can be paused. Each device has its own instance.
+pub trait Executable {
+    /// The `f32`s of working memory that it needs for tensors up to these sizes. It fails here,
+    /// before anything runs, if it cannot work with them.
+    fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
+        let _ = signature;
+        Ok(0)
+    }
+
+    /// Begins a new run, whether or not the last one was finished.
+    fn start(&mut self) {}
+
+    /// Works for about `budget` arithmetic operations. One that cannot pause ignores the budget.
+    fn poll(&mut self, frame: &mut Frame<'_, '_>, budget: usize) -> Result<Status>;
+
+    /// Starts and finishes a run. A stall is an error, since nothing here could make room.
+    fn run(&mut self, frame: &mut Frame<'_, '_>) -> Result<()> {
+        self.start();
+        loop {
+            match self.poll(frame, usize::MAX)? {
+                Status::Done => return Ok(()),
+                Status::Yielded => {}
+                Status::Stalled => return Err(Error::exhausted("the outfeed is full")),
+            }
+        }
+    }
+}

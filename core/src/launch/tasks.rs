@@ -1,0 +1,236 @@
+//! The devices' side: starting parts, finishing them, and passing poison on.
+
+use core::task::Poll;
+
+use super::{Context, Launcher, Operand, Role, State};
+use crate::{
+    error::{Code, Error, Result, Subject},
+    pool::Id,
+    table::Tables,
+    tensor::TensorType,
+    time::Instant,
+};
+
+impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
+    /// Starts the oldest part on `device`, if the device is free and the part's arguments are ready.
+    pub fn poll_task(&mut self, device: u32) -> Option<(Context, X)> {
+        let id = self.runnable(device)?;
+        let task = self.tasks.get_mut(id)?;
+        task.state = State::Running;
+        Some((task.context, task.executable.clone()))
+    }
+}
+
+impl<V, X, S: Tables> Launcher<V, X, S> {
+    /// The arguments of a running part. One is an error if it has been poisoned since the part
+    /// started, or taken by [`Launcher::take_donated`].
+    pub fn arguments(&self, context: &Context) -> impl Iterator<Item = Result<(TensorType, &V)>> {
+        self.running(context).into_iter().flat_map(|id| self.inputs(id)).map(
+            |Operand { handle, ty, .. }| {
+                let value = self.handles.pinned_value(handle)?;
+                let Poll::Ready(ty) = self.handles.poll_pinned(handle)? else {
+                    return Ok((ty, value));
+                };
+                Ok((ty, value))
+            },
+        )
+    }
+
+    /// Moves a donated argument out to its running part. Nobody else is reading it by then.
+    pub fn take_donated(&mut self, context: &Context, position: usize) -> Option<V> {
+        let operand = self.inputs(self.running(context)?).nth(position)?;
+        (operand.role == Role::Donated).then(|| self.handles.take_donated(operand.handle))?
+    }
+
+    /// Finishes a running part and frees its device. An error, or an output that does not fit the
+    /// signature, poisons all the part's outputs and whatever depends on them.
+    pub fn complete(
+        &mut self,
+        context: &Context,
+        outcome: Result<impl IntoIterator<Item = (TensorType, V)>>,
+    ) {
+        let Some(id) = self.running(context) else { return };
+        if let Err(error) = outcome.and_then(|outputs| self.set_outputs(id, outputs.into_iter())) {
+            self.poison_outputs(id, error);
+        }
+        self.retire(id);
+        self.propagate();
+    }
+
+    /// When to call [`Launcher::handle_timeout`] next, if any unfinished launch has a deadline.
+    pub fn poll_at(&self) -> Option<Instant> {
+        let tasks =
+            (0..self.tasks.extent()).filter_map(|index| self.tasks.get(self.tasks.nth(index)?));
+        tasks.filter(|task| task.state != State::Abandoned).filter_map(|task| task.deadline).min()
+    }
+
+    /// Poisons the outputs of the parts whose deadline has come. One that is running keeps its
+    /// arguments and its device until it completes.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        const LATE: Error =
+            Error::new(Code::DeadlineExceeded, "it did not finish before the deadline");
+        // Running parts go first, so that those which wait for them are given the root cause.
+        for state in [State::Running, State::Queued] {
+            self.for_each_task(|this, id| {
+                let task = this.tasks.get(id).filter(|task| task.state == state);
+                if task.and_then(|task| task.deadline).is_some_and(|deadline| deadline <= now) {
+                    this.fail(id, LATE);
+                }
+            });
+            self.propagate();
+        }
+    }
+
+    /// Poisons the outputs of every unfinished part, and refuses later launches, with `error`.
+    pub fn close(&mut self, error: Error) {
+        let error = self.closed.get_or_insert(error).clone();
+        self.for_each_task(|this, id| this.fail(id, error.clone()));
+    }
+
+    /// Fails the parts that depend on a poisoned handle, and those that depend on them. The calls
+    /// that start, finish and time out parts do this too.
+    pub fn propagate(&mut self) {
+        while core::mem::replace(&mut self.poisonings, self.handles.poisonings()) != self.poisonings
+        {
+            self.for_each_task(Self::fail_if_poisoned);
+        }
+    }
+
+    /// The part that `poll_task` would start.
+    pub(crate) fn peek(&mut self, device: u32) -> Option<Context> {
+        let id = self.runnable(device)?;
+        Some(self.tasks.get(id)?.context)
+    }
+
+    fn runnable(&mut self, device: u32) -> Option<Id> {
+        loop {
+            self.propagate();
+            let id = self.tasks.front(self.queue(device)?)?;
+            if self.tasks.get(id)?.state != State::Queued {
+                return None;
+            }
+            match self.poll_inputs(id) {
+                Poll::Pending => return None,
+                Poll::Ready(Ok(())) => return Some(id),
+                Poll::Ready(Err(error)) => self.fail(id, error),
+            }
+        }
+    }
+
+    /// A pending argument's type may have been unknown at launch, so it is checked again here.
+    fn poll_inputs(&self, id: Id) -> Poll<Result<()>> {
+        for (position, Operand { handle, ty, role, .. }) in self.inputs(id).enumerate() {
+            let found = core::task::ready!(self.handles.poll_pinned(handle))?;
+            ty.check(&found).map_err(|error| error.about(Subject::Argument, position))?;
+            if role == Role::Donated && self.handles.uses(handle) > 1 {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn fail_if_poisoned(&mut self, id: Id) {
+        let poison =
+            self.inputs(id).find_map(|input| match self.handles.poll_pinned(input.handle) {
+                Poll::Ready(Err(error)) => Some(error),
+                _ => None,
+            });
+        if let Some(error) = poison {
+            self.fail(id, error);
+        }
+    }
+
+    fn fail(&mut self, id: Id, error: Error) {
+        self.poison_outputs(id, error);
+        match self.tasks.get_mut(id) {
+            Some(task) if task.state != State::Queued => task.state = State::Abandoned,
+            _ => self.retire(id),
+        }
+    }
+
+    fn set_outputs(
+        &mut self,
+        id: Id,
+        mut values: impl Iterator<Item = (TensorType, V)>,
+    ) -> Result<()> {
+        let (mut next, mut position) = (self.tasks.get(id).and_then(|task| task.operands), 0);
+        while let Some(operand) = self.step(&mut next) {
+            if operand.role == Role::Output {
+                let value = values.next().ok_or(Error::invalid("the executable did not return it"));
+                let set = value.and_then(|(ty, value)| {
+                    match self.handles.set(operand.handle, ty, value) {
+                        // Someone has poisoned this output alone, which leaves the others good.
+                        Err(_) if self.handles.poll_pinned(operand.handle).is_ready() => Ok(()),
+                        set => Ok(set?),
+                    }
+                });
+                set.map_err(|error| error.about(Subject::Output, position))?;
+                position += 1;
+            }
+        }
+        match values.next() {
+            Some(_) => {
+                Err(Error::invalid("the executable returned more than {} outputs")
+                    .numbers([position]))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn poison_outputs(&mut self, id: Id, error: Error) {
+        let Some(task) = self.tasks.get(id) else { return };
+        let (mut next, error) =
+            (task.operands, error.at(task.context.device, Some(task.context.replica)));
+        while let Some(operand) = self.step(&mut next) {
+            if operand.role == Role::Output {
+                self.handles.poison(operand.handle, error.clone());
+            }
+        }
+    }
+
+    fn retire(&mut self, id: Id) {
+        let neighbours = [self.tasks.ahead(id), self.tasks.behind(id)];
+        let Some(task) = self.tasks.remove(id) else { return };
+        // A launch's parts on one device are next to each other in its queue.
+        let mut neighbours = neighbours.into_iter().filter_map(|id| self.tasks.get(id?));
+        if neighbours.all(|other| other.context.run != task.context.run) {
+            let device = &mut self.devices[(task.context.device - self.local.start) as usize];
+            device.in_flight -= 1;
+            if device.newest == task.context.run {
+                device.newest = Default::default();
+            }
+        }
+        let mut next = task.operands;
+        while let Some(operand) = next.and_then(|id| self.operands.remove(id)) {
+            self.handles.unpin(operand.handle);
+            next = operand.next;
+        }
+        self.finished += 1;
+    }
+
+    fn running(&self, context: &Context) -> Option<Id> {
+        let id = self.tasks.front(self.queue(context.device)?)?;
+        self.tasks
+            .get(id)
+            .filter(|task| task.state != State::Queued && task.context == *context)?;
+        Some(id)
+    }
+
+    fn inputs(&self, id: Id) -> impl Iterator<Item = Operand> + '_ {
+        let mut next = self.tasks.get(id).and_then(|task| task.operands);
+        core::iter::from_fn(move || self.step(&mut next))
+            .take_while(|operand| operand.role != Role::Output)
+    }
+
+    fn step(&self, next: &mut Option<Id>) -> Option<Operand> {
+        self.operands.get((*next)?).copied().inspect(|operand| *next = operand.next)
+    }
+
+    fn for_each_task(&mut self, mut visit: impl FnMut(&mut Self, Id)) {
+        for index in 0..self.tasks.extent() {
+            if let Some(id) = self.tasks.nth(index) {
+                visit(self, id);
+            }
+        }
+    }
+}

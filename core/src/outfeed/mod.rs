@@ -1,0 +1,276 @@
+//! Carries values out of running programs, in a fixed number of bytes.
+//!
+//! ```
+//! use tallygrad_core::{Shape, TensorType, View, outfeed::{Outfeed, Sent, WhenFull}};
+//!
+//! let mut outfeed = Outfeed::new([0; 256]);
+//! outfeed.register(1, &[TensorType::f32(Shape::SCALAR)], WhenFull::Stall)?;
+//! assert_eq!(outfeed.send(0, 1, &[View::f32(Shape::SCALAR, &[0.25])?])?, Sent::Queued);
+//!
+//! let mut buffer = [0.0; 1];
+//! let item = outfeed.receive(0, &mut buffer)?.expect("one item was sent");
+//! assert_eq!(item.as_f32(), [0.25]);
+//! # Ok::<(), tallygrad_core::Error>(())
+//! ```
+
+mod consumers;
+mod receive;
+mod ring;
+
+use core::fmt;
+
+use self::{consumers::Consumers, ring::Ring};
+pub use self::{
+    consumers::Counters,
+    receive::{Barrier, Item},
+};
+use crate::{
+    buffer::Buffer,
+    error::{Code, Error, Result, Subject},
+    table::{Fixed, Table, Tables},
+    tensor::{TensorType, View},
+};
+
+/// The bytes that each item takes besides its arrays.
+pub const HEADER_BYTES: usize = 8;
+
+/// What happens to a consumer's item when the outfeed has no room for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WhenFull {
+    /// The producer waits. Nothing is lost.
+    #[default]
+    Stall,
+    /// The item is dropped and counted.
+    Drop,
+}
+
+/// What became of an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "a stalled item has to be sent again"]
+pub enum Sent {
+    /// It will be delivered.
+    Queued,
+    /// There was no room, and its consumer prefers dropping.
+    Dropped,
+    /// There was no room. Send it again when something has been received.
+    Stalled,
+}
+
+/// What an outfeed is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// It accepts items.
+    Open,
+    /// It has been shut down, and is still delivering what was sent before.
+    Draining,
+    /// It has been shut down, and everything has been delivered.
+    Closed,
+}
+
+/// Where an executable sends its items: an outfeed, seen from one device.
+pub trait Sink {
+    /// As [`Outfeed::send`].
+    fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent>;
+}
+
+/// One device's place in the ring, which holds all devices' items in the order they were sent.
+#[derive(Clone, Copy, Default)]
+struct Lane {
+    /// This device's items before here have been received.
+    cursor: u64,
+    queued: usize,
+    /// The position of the item that the reader is still working on.
+    delivering: Option<u64>,
+}
+
+/// A queue of items from any number of devices, which never holds more bytes than `B` has.
+///
+/// `Fixed<N>` tables hold `N` devices, `N` consumers, and `N` arrays between those consumers.
+pub struct Outfeed<B, S: Tables = Fixed<4>> {
+    ring: Ring<B>,
+    consumers: Consumers<S>,
+    lanes: S::Of<Lane>,
+    shut_down: bool,
+    /// Someone is waiting for the bytes before here to be delivered.
+    awaited: u64,
+    /// The last error of a reader, for the next barrier to report.
+    failure: Option<Error>,
+    /// Whether room has been made or a delivery has ended since `take_progress`.
+    progress: bool,
+}
+
+impl<B> Outfeed<B> {
+    /// An open outfeed with no consumers, whose byte limit is the length of `buffer`.
+    pub const fn new(buffer: B) -> Self {
+        Self::fixed(buffer)
+    }
+}
+
+impl<B, const N: usize> Outfeed<B, Fixed<N>> {
+    /// Like [`Outfeed::new`], with tables of any size.
+    pub const fn fixed(buffer: B) -> Self {
+        Self::over(buffer, Consumers::new(), heapless::Vec::new())
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<B> Outfeed<B, crate::Heap> {
+    /// Like [`Outfeed::new`], for devices `0..devices` and consumers with `arrays` between them.
+    pub fn with_capacity(buffer: B, devices: usize, arrays: usize) -> Self {
+        Self::sized_for(buffer, devices, arrays)
+    }
+}
+
+impl<B, S: Tables> Outfeed<B, S> {
+    pub(crate) fn sized_for(buffer: B, devices: usize, arrays: usize) -> Self {
+        Self::over(buffer, Consumers::sized_for(arrays), Table::sized_for(devices))
+    }
+
+    pub(crate) fn heap_bytes(devices: usize, arrays: usize) -> usize {
+        Consumers::<S>::heap_bytes(arrays) + S::heap_bytes::<Lane>(devices)
+    }
+
+    const fn over(buffer: B, consumers: Consumers<S>, lanes: S::Of<Lane>) -> Self {
+        let ring = Ring::new(buffer);
+        Self {
+            ring,
+            consumers,
+            lanes,
+            shut_down: false,
+            awaited: 0,
+            failure: None,
+            progress: false,
+        }
+    }
+
+    /// What the outfeed is doing.
+    pub fn state(&self) -> State {
+        match self.shut_down {
+            false => State::Open,
+            true if self.delivered_before(self.ring.tail) => State::Closed,
+            true => State::Draining,
+        }
+    }
+
+    /// The bytes that it holds, headers included.
+    pub fn queued_bytes(&self) -> usize {
+        self.ring.len()
+    }
+
+    /// What has become of a consumer's items. Fails if it is not registered.
+    pub fn counters(&self, consumer: u32) -> Result<Counters> {
+        Ok(self.consumers.list[self.consumers.find(consumer)?].counters)
+    }
+
+    /// The arrays that a consumer's items have. Fails if it is not registered.
+    pub fn arrays(&self, consumer: u32) -> Result<&[TensorType]> {
+        Ok(self.consumers.arrays(self.consumers.find(consumer)?))
+    }
+
+    /// Refuses further items. Those already queued are still delivered. There is no restart.
+    pub fn shut_down(&mut self) {
+        (self.shut_down, self.progress) = (true, true);
+    }
+}
+
+impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
+    /// Fixes, for good, the arrays that each item for `consumer` has. The same again is fine.
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidArgument`: the id is 0, a dimension is unknown, or it was registered differently.
+    /// - `ResourceExhausted`: one item would be more than the byte limit, or the tables are full.
+    pub fn register(
+        &mut self,
+        consumer: u32,
+        arrays: &[TensorType],
+        when_full: WhenFull,
+    ) -> Result<()> {
+        self.consumers.register(consumer, arrays, when_full, self.ring.capacity())
+    }
+
+    /// Copies an item from `device` into the queue, if there is room.
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidArgument`: the consumer is not registered, or not with these arrays.
+    /// - `ResourceExhausted`: the device's number is more than the tables hold.
+    /// - `Closed`: the outfeed has been shut down.
+    pub fn send(&mut self, device: u32, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
+        let index = self.consumers.find(consumer)?;
+        let expected = self.consumers.arrays(index);
+        if expected.len() != arrays.len() {
+            return Err(Error::invalid("the consumer takes {} arrays, not {}")
+                .numbers([expected.len(), arrays.len()]));
+        }
+        for (position, (ty, array)) in expected.iter().zip(arrays).enumerate() {
+            ty.check(&array.ty()).map_err(|error| error.about(Subject::Tensor, position))?;
+        }
+        self.push(device, index, arrays.iter().map(|array| bytemuck::cast_slice(array.words())))
+    }
+
+    /// This outfeed as the sink of an executable on `device`.
+    pub fn sink(&mut self, device: u32) -> impl Sink + '_ {
+        move |consumer: u32, arrays: &[View<'_>]| self.send(device, consumer, arrays)
+    }
+
+    /// Whether sending to `consumer` would give anything but [`Sent::Stalled`].
+    pub(crate) fn would_answer(&self, consumer: u32) -> bool {
+        self.shut_down || self.consumers.find(consumer).map_or(true, |index| self.fits(index))
+    }
+
+    fn fits(&self, consumer: usize) -> bool {
+        self.consumers.list[consumer].bytes <= self.ring.capacity() - self.ring.len()
+    }
+
+    fn push<'a>(
+        &mut self,
+        device: u32,
+        index: usize,
+        payload: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Sent> {
+        if self.shut_down {
+            return Err(Error::new(Code::Closed, "the outfeed has been shut down"));
+        }
+        if !self.lanes.extend_to((device as usize).saturating_add(1), Lane::default) {
+            return Err(Error::exhausted("the outfeed has no device {}: it has room for {}")
+                .numbers([device as usize, self.lanes.capacity()]));
+        }
+        let fits = self.fits(index);
+        let consumer = &mut self.consumers.list[index];
+        if !fits {
+            self.awaited = self.ring.tail;
+            consumer.counters.dropped += u64::from(consumer.when_full == WhenFull::Drop);
+            return Ok(if consumer.when_full == WhenFull::Drop {
+                Sent::Dropped
+            } else {
+                Sent::Stalled
+            });
+        }
+        consumer.counters.queued += 1;
+        let lane = &mut self.lanes[device as usize];
+        if lane.queued == 0 {
+            lane.cursor = self.ring.tail;
+        }
+        lane.queued += 1;
+        self.ring.push(bytemuck::bytes_of(&[index as u32, device]));
+        payload.for_each(|bytes| self.ring.push(bytes));
+        Ok(Sent::Queued)
+    }
+}
+
+impl<F: FnMut(u32, &[View<'_>]) -> Result<Sent>> Sink for F {
+    fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
+        self(consumer, arrays)
+    }
+}
+
+impl<B, S: Tables> fmt::Debug for Outfeed<B, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outfeed")
+            .field("state", &self.state())
+            .field("queued_bytes", &self.queued_bytes())
+            .finish_non_exhaustive()
+    }
+}

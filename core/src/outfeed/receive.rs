@@ -1,0 +1,160 @@
+//! The reading side: each device's items in order, and barriers that wait for them.
+
+use core::task::Poll;
+
+use super::{HEADER_BYTES, Outfeed};
+use crate::{
+    buffer::Buffer,
+    error::{Error, Result},
+    table::Tables,
+};
+
+/// An item that has been copied into the reader's buffer: its arrays, one after another.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Item<'a> {
+    /// The device that sent it.
+    pub device: u32,
+    /// The consumer that it is for.
+    pub consumer: u32,
+    words: &'a [f32],
+}
+
+impl<'a> Item<'a> {
+    /// Every element, read as `f32`. Only those of `f32` arrays mean anything.
+    pub fn as_f32(&self) -> &'a [f32] {
+        self.words
+    }
+
+    /// Every element, read as `i32`. Only those of `i32` arrays mean anything.
+    pub fn as_i32(&self) -> &'a [i32] {
+        bytemuck::cast_slice(self.words)
+    }
+}
+
+/// An item without the borrow of the buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Receipt {
+    device: u32,
+    consumer: u32,
+    words: usize,
+}
+
+impl Receipt {
+    pub(crate) fn item(self, buffer: &[f32]) -> Item<'_> {
+        Item { device: self.device, consumer: self.consumer, words: &buffer[..self.words] }
+    }
+}
+
+/// Stands for everything that had been sent when it was made.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier(u64);
+
+impl<B, S: Tables> Outfeed<B, S> {
+    /// Reports that the reader has finished with the item it last received from `device`. An error
+    /// does not stop delivery: the next barrier reports the last one.
+    pub fn finish(&mut self, device: u32, outcome: Result<()>) {
+        if let Some(lane) = self.lanes.get_mut(device as usize) {
+            self.progress |= lane.delivering.take().is_some();
+        }
+        if let Err(error) = outcome {
+            self.failure = Some(error.at(device, None));
+        }
+    }
+
+    /// A barrier behind every item that has been sent so far.
+    pub fn barrier(&mut self) -> Barrier {
+        self.awaited = self.ring.tail;
+        Barrier(self.ring.tail)
+    }
+
+    /// Ready when the readers have finished with every item before the barrier. It then gives the
+    /// last error that a reader reported, once.
+    pub fn poll_barrier(&mut self, barrier: Barrier) -> Poll<Result<()>> {
+        if !self.delivered_before(barrier.0) {
+            return Poll::Pending;
+        }
+        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
+    }
+
+    /// The devices that have items waiting.
+    pub fn senders(&self) -> impl Iterator<Item = u32> + '_ {
+        (0..).zip(self.lanes.iter()).filter(|(_, lane)| lane.queued > 0).map(|(device, _)| device)
+    }
+
+    pub(crate) fn has_items(&self, device: u32) -> bool {
+        self.lanes.get(device as usize).is_some_and(|lane| lane.queued > 0)
+    }
+
+    pub(crate) fn take_progress(&mut self) -> bool {
+        core::mem::take(&mut self.progress)
+    }
+
+    pub(super) fn delivered_before(&self, position: u64) -> bool {
+        let mut delivering = self.lanes.iter().filter_map(|lane| lane.delivering);
+        self.ring.head >= position && delivering.all(|item| item >= position)
+    }
+}
+
+impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
+    /// Copies the oldest item from `device` into `buffer`, and frees its bytes. This also finishes
+    /// the device's previous item, if [`Outfeed::finish`] has not.
+    ///
+    /// Fails with `ResourceExhausted`, and keeps the item, if `buffer` is too short for it.
+    pub fn receive<'a>(&mut self, device: u32, buffer: &'a mut [f32]) -> Result<Option<Item<'a>>> {
+        Ok(self.copy_out(device, buffer)?.map(|receipt| receipt.item(buffer)))
+    }
+
+    pub(crate) fn copy_out(&mut self, device: u32, buffer: &mut [f32]) -> Result<Option<Receipt>> {
+        self.finish(device, Ok(()));
+        if !self.has_items(device) {
+            return Ok(None);
+        }
+        let mut position = self.lanes[device as usize].cursor.max(self.ring.head);
+        let (index, end) = loop {
+            match self.header(position) {
+                (index, sender, end) if sender == device => break (index, end),
+                (_, _, end) => position = end,
+            }
+        };
+        let consumer = &mut self.consumers.list[index];
+        let (words, room) = ((consumer.bytes - HEADER_BYTES) / 4, buffer.len());
+        let out = buffer.get_mut(..words).ok_or_else(|| {
+            Error::exhausted("the item has {} elements, but the buffer has {}")
+                .numbers([words, room])
+        })?;
+        self.ring.read(position + HEADER_BYTES as u64, bytemuck::cast_slice_mut(out));
+        consumer.counters.delivered += 1;
+        let receipt = Receipt { device, consumer: consumer.id, words };
+        let lane = &mut self.lanes[device as usize];
+        (lane.cursor, lane.queued, lane.delivering) = (end, lane.queued - 1, Some(position));
+        self.free_received();
+        Ok(Some(receipt))
+    }
+
+    /// Whether a reader should stop letting items gather: someone is held up, or soon will be.
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.shut_down
+            || self.ring.head < self.awaited
+            || self.ring.len() > self.ring.capacity() / 2
+    }
+
+    /// Bytes are freed from the oldest on, so an item that is still waiting holds those behind it.
+    fn free_received(&mut self) {
+        while self.ring.head < self.ring.tail {
+            let (_, device, end) = self.header(self.ring.head);
+            if self.lanes[device as usize].cursor < end {
+                break;
+            }
+            (self.ring.head, self.progress) = (end, true);
+        }
+    }
+
+    /// The consumer's index, the device, and the position of the next item.
+    fn header(&self, position: u64) -> (usize, u32, u64) {
+        let mut words = [0_u32; 2];
+        self.ring.read(position, bytemuck::bytes_of_mut(&mut words));
+        let index = words[0] as usize;
+        (index, words[1], position + self.consumers.list[index].bytes as u64)
+    }
+}

@@ -1,0 +1,118 @@
+//! A model's named tensors, which live one after another in name order in one flat vector.
+
+use alloc::{string::String, vec::Vec};
+use core::ops::Range;
+
+use crate::{
+    error::{Error, Result},
+    random::{Key, Stream},
+    shape::Shape,
+};
+
+/// How a parameter's first values are chosen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Init {
+    /// Every element is this.
+    Constant(f32),
+    /// Uniform between minus this and this.
+    Uniform(f32),
+    /// Uniform within `sqrt(6 / (fan_in + fan_out))`, where the last two axes are inputs and outputs.
+    Glorot,
+}
+
+/// One named tensor of a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// Its name.
+    pub name: String,
+    /// Its shape.
+    pub shape: Shape,
+    /// Where it is in the flat vector.
+    pub range: Range<usize>,
+    init: Init,
+}
+
+/// The names and shapes of a model's tensors, in byte order of their names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parameters(Vec<Parameter>);
+
+impl Parameters {
+    /// No parameters.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a parameter, which moves those whose names come after its own. Fails if the name is
+    /// taken, a dimension is unknown, or the total would be more than [`Shape::MAX_ELEMENTS`].
+    pub fn add(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Result<()> {
+        let shape = shape.into();
+        let len = shape.len().map_err(|error| error.named(name))?;
+        let Err(index) = self.search(name) else {
+            return Err(Error::invalid("there is already a parameter of this name").named(name));
+        };
+        if len > Shape::MAX_ELEMENTS - self.elements() {
+            return Err(Error::invalid("a model has at most 2^31 - 1 parameters").named(name));
+        }
+        let start = self.0.get(index).map_or(self.elements(), |next| next.range.start);
+        self.0[index..]
+            .iter_mut()
+            .for_each(|later| later.range = later.range.start + len..later.range.end + len);
+        self.0
+            .insert(index, Parameter { name: name.into(), shape, range: start..start + len, init });
+        Ok(())
+    }
+
+    /// The length of the flat vector.
+    pub fn elements(&self) -> usize {
+        self.0.last().map_or(0, |last| last.range.end)
+    }
+
+    /// Every parameter, in name order.
+    pub fn iter(&self) -> core::slice::Iter<'_, Parameter> {
+        self.0.iter()
+    }
+
+    /// The parameter of this name.
+    pub fn get(&self, name: &str) -> Option<&Parameter> {
+        self.search(name).ok().map(|index| &self.0[index])
+    }
+
+    /// Writes the first values. Each parameter's depend only on the seed, its name and its shape.
+    /// Fails if `weights` is not [`Parameters::elements`] long.
+    pub fn initialise(&self, seed: u64, weights: &mut [f32]) -> Result<()> {
+        Shape::new([self.elements()]).check_len(weights.len())?;
+        for Parameter { name, shape, range, init } in &self.0 {
+            let weights = &mut weights[range.clone()];
+            let limit = match *init {
+                Init::Constant(value) => {
+                    weights.fill(value);
+                    continue;
+                }
+                Init::Uniform(limit) => limit,
+                Init::Glorot => libm::sqrtf(6.0 / fans(shape) as f32),
+            };
+            let key = name
+                .bytes()
+                .fold(Key::new(seed, Stream::Initialise), |key, byte| key.fold(byte.into()));
+            weights
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(weight, at)| *weight = limit * key.signed_unit(at));
+        }
+        Ok(())
+    }
+
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|parameter| parameter.name.as_str().cmp(name))
+    }
+}
+
+/// `fan_in + fan_out`.
+fn fans(shape: &Shape) -> u64 {
+    let mut dims = shape.dims().rev().map(|dim| dim as u64);
+    let outputs = dims.next().unwrap_or(1);
+    let inputs = dims.next().unwrap_or(outputs);
+    dims.fold(inputs + outputs, u64::saturating_mul)
+}

@@ -1,0 +1,165 @@
+//! Futures over an outfeed.
+
+use core::{
+    future::{pending, poll_fn},
+    pin::pin,
+    task::Poll,
+};
+
+use super::{
+    Machine, RawMutex, Shared,
+    waiters::{Key, Waiters},
+};
+use crate::{
+    buffer::Buffer,
+    error::Result,
+    launch::Status,
+    outfeed::{Item, Outfeed, Sent, Sink, State},
+    table::Tables,
+    tensor::View,
+};
+
+impl<B: Buffer<Element = u8>, S: Tables> Machine for Outfeed<B, S> {
+    type Tables = S;
+
+    fn notify(&mut self, waiters: &mut Waiters<S>) {
+        if self.take_progress() {
+            if self.state() == State::Open {
+                waiters.wake(Key::Progress)
+            } else {
+                waiters.wake_all()
+            }
+        }
+        if !waiters.is_empty() {
+            self.senders().for_each(|device| waiters.wake(Key::Device(device)));
+            if self.is_urgent() {
+                waiters.wake(Key::Urgent);
+            }
+        }
+    }
+}
+
+fn ready_if(condition: bool) -> Poll<Result<()>> {
+    if condition { Poll::Ready(Ok(())) } else { Poll::Pending }
+}
+
+/// Items are copied in and out under the lock, so keep them small where it masks interrupts.
+impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
+    /// [`Outfeed::send`], which waits rather than give [`Sent::Stalled`].
+    ///
+    /// Cancel safe: if the future is dropped or times out, nothing was sent.
+    pub async fn send(
+        &self,
+        device: u32,
+        consumer: u32,
+        arrays: &[View<'_>],
+        until: impl Future<Output = ()>,
+    ) -> Result<Sent> {
+        self.wait(Key::Progress, pin!(until), |outfeed| {
+            match outfeed.send(device, consumer, arrays) {
+                Ok(Sent::Stalled) => Poll::Pending,
+                sent => Poll::Ready(sent),
+            }
+        })
+        .await
+    }
+
+    /// [`Outfeed::receive`], which waits for an item. It gives `None` once the outfeed has been shut
+    /// down and the device has no more.
+    ///
+    /// Cancel safe: an item is removed only if it is returned.
+    pub async fn receive<'a>(
+        &self,
+        device: u32,
+        buffer: &'a mut [f32],
+        until: impl Future<Output = ()>,
+    ) -> Result<Option<Item<'a>>> {
+        let poll = |outfeed: &mut Outfeed<B, S>| match outfeed.copy_out(device, buffer) {
+            Ok(None) if outfeed.state() == State::Open => Poll::Pending,
+            received => Poll::Ready(received),
+        };
+        let receipt = self.wait(Key::Device(device), pin!(until), poll).await?;
+        Ok(receipt.map(|receipt| receipt.item(buffer)))
+    }
+
+    /// Passes each of a device's items to `callback`, until the outfeed has been shut down and the
+    /// device has no more. A callback's error goes to the next barrier, and delivery goes on.
+    ///
+    /// After catching up it rests for a `linger()`, unless the queue is filling or someone waits for
+    /// it. A busy producer then wakes the reader once for many items.
+    pub async fn listen<L: Future<Output = ()>>(
+        &self,
+        device: u32,
+        buffer: &mut [f32],
+        mut linger: impl FnMut() -> L,
+        mut callback: impl FnMut(Item<'_>) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(item) = self.receive(device, buffer, pending()).await? {
+            let outcome = callback(item);
+            let more = self.lock(|outfeed| {
+                outfeed.finish(device, outcome);
+                outfeed.has_items(device)
+            });
+            if !more {
+                // However the rest ends, it is time to look again.
+                let _ = self
+                    .wait(Key::Urgent, pin!(linger()), |outfeed| ready_if(outfeed.is_urgent()))
+                    .await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until the readers have finished with everything sent so far, and gives the last error
+    /// that one reported. Cancel safe.
+    pub async fn barrier(&self, until: impl Future<Output = ()>) -> Result<()> {
+        let barrier = self.lock(Outfeed::barrier);
+        self.wait(Key::Progress, pin!(until), |outfeed| outfeed.poll_barrier(barrier)).await
+    }
+
+    /// [`Outfeed::shut_down`], and then [`Shared::barrier`].
+    pub async fn drain(&self, until: impl Future<Output = ()>) -> Result<()> {
+        self.lock(Outfeed::shut_down);
+        self.barrier(until).await
+    }
+
+    /// Calls `poll`, the poll of an executable on `device`, until it is done. Other tasks run
+    /// whenever it yields, and it waits for room whenever it stalls. A shutdown ends that wait.
+    pub async fn drive(
+        &self,
+        device: u32,
+        mut poll: impl FnMut(&mut dyn Sink) -> Result<Status>,
+    ) -> Result<()> {
+        loop {
+            let mut stalled_on = None;
+            let status = poll(&mut |consumer: u32, arrays: &[View<'_>]| {
+                let sent = self.lock(|outfeed| outfeed.send(device, consumer, arrays))?;
+                stalled_on = (sent == Sent::Stalled).then_some(consumer);
+                Ok(sent)
+            })?;
+            match (status, stalled_on) {
+                (Status::Done, _) => return Ok(()),
+                (Status::Stalled, Some(consumer)) => {
+                    self.wait(Key::Progress, pin!(pending()), |outfeed| {
+                        ready_if(outfeed.would_answer(consumer))
+                    })
+                    .await?;
+                }
+                _ => yield_now().await,
+            }
+        }
+    }
+}
+
+/// Lets the executor run other tasks.
+pub(super) async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if core::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,202 @@
+//! A training run that devices share: the coordinator, the outfeed and the block.
+
+use core::{fmt, future::pending, pin::pin, task::Poll};
+
+use super::{
+    Machine, RawMutex, Shared,
+    block::Block,
+    outfeed::yield_now,
+    waiters::{Key, Waiters},
+};
+use crate::{
+    buffer::Buffer,
+    error::{Error, Result},
+    launch::Executable,
+    outfeed::{Outfeed, WhenFull},
+    table::Tables,
+    time::Instant,
+    train::{Claim, Coordinator, Dataset, Job, Memory, Outcome, Progress, Report, Task, Worker},
+};
+
+impl<S: Tables> Machine for Coordinator<S> {
+    type Tables = S;
+
+    fn notify(&mut self, waiters: &mut Waiters<S>) {
+        if self.poll_outcome().is_ready() {
+            return waiters.wake_all();
+        }
+        for device in 0..if waiters.is_empty() { 0 } else { self.devices() } {
+            if self.has_task(device) {
+                waiters.wake(Key::Device(device));
+            }
+        }
+    }
+}
+
+/// Everything that a run shares. A host adds a task or thread for each device, which calls
+/// [`Session::run_device`], a reader for each device's progress, and a clock.
+pub struct Session<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> {
+    job: Job,
+    coordinator: Shared<M, Coordinator<S>>,
+    outfeed: Shared<M, Outfeed<B, S>>,
+    block: Block<'a, M, S>,
+}
+
+/// A device and its reader can each wait on the outfeed. One more is for the host.
+fn waiters(job: &Job) -> usize {
+    2 * job.devices() as usize + 1
+}
+
+/// The arrays in a progress item.
+const ARRAYS: usize = 2;
+
+#[cfg(feature = "alloc")]
+impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
+    /// A session in memory from the heap. Fails with `ResourceExhausted` if there is not enough.
+    pub fn allocate(job: Job, when_full: WhenFull) -> Result<Self> {
+        let (mut ring, bytes) = (alloc::vec::Vec::new(), Self::memory(&job).outfeed);
+        ring.try_reserve_exact(bytes)
+            .map_err(|_| Error::exhausted("could not allocate the outfeed"))?;
+        ring.resize(bytes, 0);
+        let block = Block::allocate(job.block_len(), job.devices() as usize + 1)?;
+        Self::over(job, block, ring, when_full)
+    }
+}
+
+impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
+    /// The exact bytes that a session of this type needs for `job`, itself included.
+    pub fn memory(job: &Job) -> Memory {
+        let devices = job.devices() as usize;
+        let tables = Coordinator::<S>::heap_bytes(job)
+            + Outfeed::<B, S>::heap_bytes(devices, ARRAYS)
+            + 2 * Waiters::<S>::heap_bytes(waiters(job))
+            + Block::<M, S>::heap_bytes(devices + 1);
+        job.memory(size_of::<Self>() + tables)
+    }
+
+    /// A session in the caller's memory, whose weights are zeros until [`Session::with_weights`]
+    /// sets them. `when_full` is for the progress items in `outfeed`.
+    ///
+    /// Fails with `ResourceExhausted`, and the right size, if the block or the tables are too small.
+    pub fn new(job: Job, block: &'a mut [f32], outfeed: B, when_full: WhenFull) -> Result<Self> {
+        let bytes = [job.block_len(), block.len()].map(|len| len * 4);
+        let too_small =
+            Error::exhausted("the job needs a block of {} bytes, but has {}").numbers(bytes);
+        let block = block.get_mut(..job.block_len()).ok_or(too_small)?;
+        block.fill(0.0);
+        let block = Block::borrowed(block, job.devices() as usize + 1);
+        Self::over(job, block, outfeed, when_full)
+    }
+
+    fn over(job: Job, block: Block<'a, M, S>, ring: B, when_full: WhenFull) -> Result<Self> {
+        let mut outfeed = Outfeed::sized_for(ring, job.devices() as usize, ARRAYS);
+        Progress::register(&mut outfeed, when_full)?;
+        Ok(Self {
+            coordinator: Shared::sized_for(Coordinator::new(job.clone())?, waiters(&job)),
+            outfeed: Shared::sized_for(outfeed, waiters(&job)),
+            block,
+            job,
+        })
+    }
+
+    /// The job.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// The coordinator, to pass on the time and failures.
+    pub fn coordinator(&self) -> &Shared<M, Coordinator<S>> {
+        &self.coordinator
+    }
+
+    /// The outfeed, to read each device's [`Progress`] from.
+    pub fn outfeed(&self) -> &Shared<M, Outfeed<B, S>> {
+        &self.outfeed
+    }
+
+    /// Calls `f` with the weights and the rest of the block, which is free to use after the run.
+    /// Fails with `Busy` while a device is working.
+    pub fn with_weights<R>(&self, f: impl FnOnce(&mut [f32], &mut [f32]) -> R) -> Result<R> {
+        let (weights, end) = (self.job.weights(), self.job.block_len());
+        let mut lease = self
+            .block
+            .lease(Claim { read: 0..0, writes: [weights.clone(), weights.end..end, 0..0] })?;
+        let [weights, rest, _] = lease.slices().writes;
+        Ok(f(weights, rest))
+    }
+
+    /// Does a device's tasks until the run is over, and lets other tasks run after about every
+    /// `budget` arithmetic operations. If it is dropped before that, the run ends at its deadline.
+    pub async fn run_device<E: Executable, D: Dataset>(
+        &self,
+        device: u32,
+        worker: &mut Worker<E, D>,
+        budget: usize,
+        clock: impl Fn() -> Instant,
+    ) {
+        let mut report = None;
+        loop {
+            // Reporting and asking under one lock gives this device first pick of what that starts.
+            let next = |coordinator: &mut Coordinator<S>| {
+                if let Some(report) = report.take() {
+                    coordinator.handle_report(report);
+                }
+                match coordinator.poll_task(device, clock()) {
+                    Some(task) => Poll::Ready(Ok(Some(task))),
+                    None => coordinator.poll_outcome().map(|_| Ok(None)),
+                }
+            };
+            let done = match self.coordinator.wait(Key::Device(device), pin!(pending()), next).await
+            {
+                Ok(Some(task)) => self.work(device, task, worker, budget).await,
+                Ok(None) => return,
+                Err(error) => Err(error),
+            };
+            report = done
+                .map_or_else(|error| Some(Report::failure(device, error)), |()| worker.report());
+            if budget < usize::MAX {
+                yield_now().await;
+            }
+        }
+    }
+
+    async fn work<E: Executable, D: Dataset>(
+        &self,
+        device: u32,
+        task: Task,
+        worker: &mut Worker<E, D>,
+        budget: usize,
+    ) -> Result<()> {
+        let mut lease = self.block.lease(task.claim(&self.job))?;
+        worker.start(task);
+        self.outfeed
+            .drive(device, |outfeed| Ok(worker.poll_slices(Ok(lease.slices()), outfeed, budget)))
+            .await
+    }
+
+    /// Waits for the end of the run, and then shuts the outfeed down. Gives `None` if `until` comes
+    /// first, after telling the coordinator the time, so call it in a loop. Cancel safe.
+    pub async fn outcome(
+        &self,
+        until: impl Future<Output = ()>,
+        clock: impl Fn() -> Instant,
+    ) -> Option<Result<Outcome>> {
+        let over = |coordinator: &mut Coordinator<S>| coordinator.poll_outcome().map(|_| Ok(()));
+        // However the wait ends, the coordinator has the answer.
+        let _ = self.coordinator.wait(Key::Progress, pin!(until), over).await;
+        let Poll::Ready(outcome) = self.coordinator.lock(|coordinator| {
+            coordinator.handle_timeout(clock());
+            coordinator.poll_outcome()
+        }) else {
+            return None;
+        };
+        self.outfeed.lock(Outfeed::shut_down);
+        Some(outcome)
+    }
+}
+
+impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> fmt::Debug for Session<'_, M, B, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("job", &self.job).finish_non_exhaustive()
+    }
+}

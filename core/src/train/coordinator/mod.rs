@@ -1,0 +1,261 @@
+//! The coordinator: it decides what each device does next, and touches no tensor itself.
+
+mod shares;
+mod step;
+
+use core::{fmt, ops::Range, task::Poll};
+
+use self::shares::Shares;
+use super::{Job, Report, Task, task::Work};
+use crate::{
+    accumulator::{Accumulator, Held, Pass, Round},
+    error::{Code, Error, Result},
+    handle::Handle,
+    launch::{Capacity, Context, Launcher},
+    table::{Fixed, Table, Tables},
+    time::Instant,
+};
+
+/// What a coordinator is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// The next device that asks for work will launch a step.
+    Launching,
+    /// A wave of replicas is running, one on each device.
+    Computing,
+    /// Devices are adding that wave's gradients to the sum, a share each.
+    Adding,
+    /// Devices are updating the weights, a share each.
+    Updating,
+    /// Every step has been taken.
+    Finished,
+    /// Something failed, and the run is over.
+    Failed,
+}
+
+/// What a finished run did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The steps taken.
+    pub steps: u32,
+    /// The mean loss over the rows of the last epoch.
+    pub loss: f32,
+}
+
+/// [`State`], with what each state holds.
+enum Phase {
+    Launching,
+    Computing(Range<u32>),
+    Adding(Range<u32>, Pass<InBlock>, Shares),
+    Updating(Round<InBlock>, Shares),
+    Finished,
+    Failed(Error),
+}
+
+/// The accumulator's sum is in the block, where the devices do its arithmetic and its checks.
+struct InBlock;
+
+impl Held for InBlock {
+    fn clear(&mut self) {}
+
+    fn overflowed(&self, _: Option<f64>) -> bool {
+        false
+    }
+
+    fn can_replace(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Duty {
+    Idle,
+    Replica(Context),
+    Share,
+}
+
+/// Runs a [`Job`] by handing out [`Task`]s. The order in which devices finish changes no result.
+///
+/// `Fixed<N>` tables need `N` of at least `replicas * (columns + 3)`.
+pub struct Coordinator<S: Tables = Fixed<20>> {
+    job: Job,
+    phase: Phase,
+    step: u32,
+    deadline: Instant,
+    /// A handle's value is the number itself for a loss. Larger tensors are in the block.
+    launcher: Launcher<Option<f32>, (), S>,
+    accumulator: Accumulator<InBlock, S>,
+    /// The step's handles: each replica's arguments, and then each replica's gradient and loss.
+    handles: S::Of<Handle>,
+    duties: S::Of<Duty>,
+    /// The epoch's losses so far, each times its rows.
+    loss: f64,
+}
+
+impl<S: Tables> Coordinator<S> {
+    /// A coordinator before the first step. Fails with `ResourceExhausted` if `S` is too small.
+    pub fn new(job: Job) -> Result<Self> {
+        let (capacity, devices) = (Self::capacity(&job), job.devices() as usize);
+        let (mut handles, mut duties): (S::Of<_>, S::Of<_>) =
+            (Table::sized_for(capacity.operands), Table::sized_for(devices));
+        if !(handles.extend_to(capacity.operands, || Handle::NONE)
+            && duties.extend_to(devices, || Duty::Idle))
+        {
+            return Err(Error::exhausted("the job needs tables of {} entries, not {}")
+                .numbers([capacity.operands, handles.capacity()]));
+        }
+        Ok(Self {
+            phase: Phase::Launching,
+            step: 0,
+            deadline: Instant::ZERO,
+            launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
+            accumulator: Accumulator::sized_for(InBlock, 1, capacity.tasks),
+            handles,
+            duties,
+            loss: 0.0,
+            job,
+        })
+    }
+
+    /// What [`Coordinator::new`] allocates.
+    pub(crate) fn heap_bytes(job: &Job) -> usize {
+        let (capacity, devices) = (Self::capacity(job), job.devices() as usize);
+        Launcher::<Option<f32>, (), S>::heap_bytes(devices, capacity)
+            + Accumulator::<InBlock, S>::heap_bytes(1, capacity.tasks)
+            + S::heap_bytes::<Handle>(capacity.operands)
+            + S::heap_bytes::<Duty>(devices)
+    }
+
+    fn capacity(job: &Job) -> Capacity {
+        let (tasks, columns) = (job.schedule.replicas as usize, job.columns.types(0).len());
+        Capacity { handles: 1 + tasks * (columns + 2), tasks, operands: tasks * (columns + 3) }
+    }
+
+    /// What the coordinator is doing.
+    pub fn state(&self) -> State {
+        match self.phase {
+            Phase::Launching => State::Launching,
+            Phase::Computing(_) => State::Computing,
+            Phase::Adding(..) => State::Adding,
+            Phase::Updating(..) => State::Updating,
+            Phase::Finished => State::Finished,
+            Phase::Failed(_) => State::Failed,
+        }
+    }
+
+    /// The next task for `device`, if there is one now. Ask again after any device has reported.
+    pub fn poll_task(&mut self, device: u32, now: Instant) -> Option<Task> {
+        if let Phase::Launching = self.phase {
+            self.enter(|this, _| this.launch(now));
+        }
+        if !self.has_task(device) {
+            return None;
+        }
+        let work = match &mut self.phase {
+            Phase::Computing(_) => Work::Run(self.launcher.poll_task(device)?.0),
+            Phase::Adding(wave, pass, shares) => Work::Add {
+                share: shares.claim(device)?,
+                replicas: wave.clone(),
+                fresh: pass.fresh,
+            },
+            Phase::Updating(round, shares) => {
+                let rule = self.job.settings.optimizer.rule(self.step);
+                Work::Update { share: shares.claim(device)?, rule, divisor: round.weight() as f32 }
+            }
+            _ => return None,
+        };
+        self.duties[device as usize] =
+            if let Work::Run(context) = work { Duty::Replica(context) } else { Duty::Share };
+        Some(Task { device, step: self.step, work })
+    }
+
+    /// Takes a device's report on its task. The first failure ends the run.
+    pub fn handle_report(&mut self, Report { device, outcome }: Report) {
+        let duty =
+            self.duties.get_mut(device as usize).map(|duty| core::mem::replace(duty, Duty::Idle));
+        match (duty, outcome, &mut self.phase) {
+            (Some(Duty::Replica(context)), outcome, _) => self.finish_replica(&context, outcome),
+            (_, Err(error), _) => self.abort(error.at(device, None)),
+            (Some(Duty::Share), _, Phase::Adding(.., shares) | Phase::Updating(_, shares)) => {
+                shares.finish_one()
+            }
+            _ => {}
+        }
+        self.enter(Self::next_phase);
+    }
+
+    /// When to call [`Coordinator::handle_timeout`] next, if a step is under way.
+    pub fn poll_at(&self) -> Option<Instant> {
+        matches!(self.state(), State::Computing | State::Adding | State::Updating)
+            .then_some(self.deadline)
+    }
+
+    /// Ends the run if the step's deadline has come, naming a device that has not finished.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        if self.poll_at().is_none_or(|deadline| now < deadline) {
+            return;
+        }
+        self.launcher.handle_timeout(now);
+        if let Phase::Computing(_) = self.phase {
+            return self.enter(Self::next_phase);
+        }
+        let error =
+            Error::new(Code::DeadlineExceeded, "step {} missed its deadline").numbers([self.step]);
+        let late = self.duties.iter().position(|duty| matches!(duty, Duty::Share));
+        self.abort(late.map_or(error.clone(), |device| error.at(device as u32, None)));
+    }
+
+    /// Ends the run with `error`, unless it is already over.
+    pub fn abort(&mut self, error: Error) {
+        self.enter(|_, _| Err(error));
+    }
+
+    /// Ready when the run is over: with what it did, or with the first failure.
+    pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
+        match &self.phase {
+            Phase::Finished => {
+                let loss = (self.loss / f64::from(self.job.schedule.rows)) as f32;
+                Poll::Ready(Ok(Outcome { steps: self.step, loss }))
+            }
+            Phase::Failed(error) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Whether `poll_task` would give `device` something, or launch a step.
+    pub(crate) fn has_task(&mut self, device: u32) -> bool {
+        matches!(self.duties.get(device as usize), Some(Duty::Idle))
+            && match &self.phase {
+                Phase::Launching => true,
+                // A device's next replica waits until its gradient buffer has been added to the sum.
+                Phase::Computing(wave) => {
+                    self.launcher.peek(device).is_some_and(|next| wave.contains(&next.replica))
+                }
+                Phase::Adding(.., shares) | Phase::Updating(_, shares) => shares.any_unclaimed(),
+                Phase::Finished | Phase::Failed(_) => false,
+            }
+    }
+
+    pub(crate) fn devices(&self) -> u32 {
+        self.job.devices()
+    }
+
+    /// The one place where the phase changes. A run that is over stays as it is.
+    fn enter(&mut self, next: impl FnOnce(&mut Self, Phase) -> Result<Phase>) {
+        if self.poll_outcome().is_pending() {
+            let phase = core::mem::replace(&mut self.phase, Phase::Launching);
+            self.phase = next(self, phase).unwrap_or_else(Phase::Failed);
+        }
+    }
+}
+
+impl<S: Tables> fmt::Debug for Coordinator<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Coordinator")
+            .field("state", &self.state())
+            .field("step", &self.step)
+            .finish_non_exhaustive()
+    }
+}

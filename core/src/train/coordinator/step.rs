@@ -1,0 +1,140 @@
+//! One step's way through the launcher, the handles and the accumulator.
+
+use core::{ops::Range, task::Poll};
+
+use super::{Coordinator, InBlock, Phase, Shares};
+use crate::{
+    accumulator::{Begun, Contribution, Pass, Round, Take},
+    error::{Code, Error, Result},
+    handle::{Declaration, Handle},
+    launch::{Assignment, Context, Launch, Signature},
+    shape::Shape,
+    table::Tables,
+    tensor::TensorType,
+    time::Instant,
+    train::{job::outputs, schedule::Cut},
+};
+
+const OUT_OF_STEP: Error = Error::new(Code::Internal, "the accumulator is out of step");
+
+impl<S: Tables> Coordinator<S> {
+    pub(super) fn launch(&mut self, now: Instant) -> Result<Phase> {
+        let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
+        let types = self.job.columns.arguments(parameters, Shape::ANY);
+        let (arguments, results) = self.handles.split_at_mut(cut.parts as usize * types.len());
+        let mut ready = |declaration: Declaration, ty: TensorType| -> Result<Handle> {
+            let handle = self.launcher.handles_mut().create(declaration)?;
+            self.launcher.handles_mut().set(handle, ty, None)?;
+            Ok(handle)
+        };
+        let weights = ready(Declaration::new(), types[0])?;
+        for (replica, arguments) in (0..).zip(arguments.chunks_mut(types.len())) {
+            arguments[0] = weights;
+            for (argument, ty) in
+                arguments[1..].iter_mut().zip(self.job.columns.types(cut.part(replica).len()))
+            {
+                *argument = ready(Declaration::new().on(replica % devices), ty)?;
+            }
+        }
+
+        self.deadline = now + self.job.deadline();
+        let signature = Signature { arguments: &types, outputs: &outputs(parameters) };
+        let launch = Launch::new((), signature, Assignment::new(cut.parts, 1).over(devices))
+            .seeded(self.job.seed(), self.step.into())
+            .until(self.deadline);
+        self.launcher.launch(
+            &launch,
+            arguments.chunks(types.len()),
+            &mut results[..2 * cut.parts as usize],
+        )?;
+        // The launch keeps its arguments until it has used them.
+        let columns = arguments.iter().filter(|&&handle| handle != weights);
+        columns
+            .chain([&weights])
+            .try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
+
+        if self.step.is_multiple_of(self.job.schedule.steps_per_epoch()) {
+            self.loss = 0.0;
+        }
+        Ok(self.wave_from(0))
+    }
+
+    pub(super) fn finish_replica(&mut self, context: &Context, loss: Result<Option<f32>>) {
+        let types = outputs(self.job.weights().len());
+        self.launcher.complete(context, loss.map(|loss| types.into_iter().zip([None, loss])));
+    }
+
+    /// Moves on from `phase` if all its work is done.
+    pub(super) fn next_phase(&mut self, phase: Phase) -> Result<Phase> {
+        match phase {
+            Phase::Computing(wave) if self.all_ready(&wave)? => self.begin_adding(wave),
+            Phase::Adding(wave, pass, shares) if shares.all_finished() => {
+                self.finish_adding(wave, pass)
+            }
+            Phase::Updating(round, shares) if shares.all_finished() => Ok(self.finish_step(round)),
+            phase => Ok(phase),
+        }
+    }
+
+    /// Fails as soon as one output is poisoned, without waiting for the replicas before it.
+    fn all_ready(&self, wave: &Range<u32>) -> Result<bool> {
+        self.handles[self.results(wave)].iter().try_fold(true, |all, &handle| {
+            Ok(self.launcher.handles().poll(handle)?.is_ready() && all)
+        })
+    }
+
+    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase> {
+        match self.accumulator.begin(self.contributions(&wave))? {
+            Begun::Pass(pass) if pass.admitted == wave.len() => {
+                Ok(Phase::Adding(wave, pass, Shares::new(&self.job)))
+            }
+            _ => Err(OUT_OF_STEP),
+        }
+    }
+
+    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<InBlock>) -> Result<Phase> {
+        self.accumulator.commit(pass, self.contributions(&wave), Ok(wave.len()))?;
+        let (cut, results) = (self.cut(), self.results(&wave));
+        for (replica, results) in wave.clone().zip(self.handles[results].chunks(2)) {
+            let loss = self.launcher.handles().value(results[1])?.unwrap_or_default();
+            self.loss += f64::from(loss) * cut.part(replica).len() as f64;
+            results.iter().try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
+        }
+        if wave.end < cut.parts {
+            return Ok(self.wave_from(wave.end));
+        }
+        let ticket = self.accumulator.take(Take::in_place(cut.parts))?;
+        match self.accumulator.poll_undivided(ticket)? {
+            Poll::Ready(round) => Ok(Phase::Updating(round, Shares::new(&self.job))),
+            Poll::Pending => Err(OUT_OF_STEP),
+        }
+    }
+
+    fn finish_step(&mut self, round: Round<InBlock>) -> Phase {
+        self.accumulator.give_back(round);
+        self.step += 1;
+        if self.step == self.job.steps() { Phase::Finished } else { Phase::Launching }
+    }
+
+    fn wave_from(&self, first: u32) -> Phase {
+        Phase::Computing(first..self.cut().parts.min(first + self.job.devices()))
+    }
+
+    fn contributions(
+        &self,
+        wave: &Range<u32>,
+    ) -> impl Iterator<Item = Contribution> + Clone + use<S> {
+        let (cut, at) = (self.cut(), Contribution::at(self.step.into()));
+        wave.clone().map(move |replica| at.weight(cut.part(replica).len() as f64).sender(replica))
+    }
+
+    /// Where a wave's outputs are in `handles`.
+    fn results(&self, wave: &Range<u32>) -> Range<usize> {
+        let start = self.cut().parts as usize * (1 + self.job.columns.types(0).len());
+        start + 2 * wave.start as usize..start + 2 * wave.end as usize
+    }
+
+    fn cut(&self) -> Cut {
+        self.job.schedule.cut(self.step)
+    }
+}

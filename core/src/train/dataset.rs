@@ -1,0 +1,145 @@
+//! Where training rows come from.
+
+use core::ops::Range;
+
+use crate::{
+    error::{Error, Result},
+    kernel::Simd,
+    random::Key,
+    tensor::{TensorType, View, ViewMut},
+};
+
+/// The most columns that a data set can have. A column is a tensor, such as all of a row's features.
+pub const MAX_COLUMNS: usize = 4;
+
+/// Rows that any device can read in any order. The same row must always read the same.
+pub trait Dataset {
+    /// How many rows there are.
+    fn rows(&self) -> usize;
+
+    /// The type of a batch of column `index`, with [`Shape::ANY`](crate::Shape::ANY) as its first
+    /// dimension, or `None` past the last column.
+    fn column(&self, index: usize) -> Option<TensorType>;
+
+    /// Writes `rows`, one after another, to each of `columns`.
+    fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()>;
+}
+
+impl<D: Dataset + ?Sized> Dataset for &D {
+    fn rows(&self) -> usize {
+        D::rows(self)
+    }
+
+    fn column(&self, index: usize) -> Option<TensorType> {
+        D::column(self, index)
+    }
+
+    fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()> {
+        D::gather(self, rows, columns)
+    }
+}
+
+/// The numbers of the rows in a batch.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub(super) positions: Range<u32>,
+    /// The permutation that the positions are in, and its length.
+    pub(super) shuffle: Option<(Key, u32)>,
+    pub(super) simd: Simd,
+}
+
+impl Rows {
+    /// These rows, in order.
+    pub fn in_order(rows: Range<u32>) -> Self {
+        Self { positions: rows, shuffle: None, simd: Simd::best() }
+    }
+}
+
+impl Iterator for Rows {
+    type Item = usize;
+
+    fn next(&mut self) -> Option<usize> {
+        let position = self.positions.next()?;
+        Some(self.shuffle.map_or(position, |(key, len)| key.permute(position, len)) as usize)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.positions.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Rows {}
+
+/// The flat parameters, and then some columns.
+pub(super) type Arguments<T> = heapless::Vec<T, { MAX_COLUMNS + 1 }>;
+
+/// The types of a data set's columns, and their places in a device's working memory.
+#[derive(Clone, Debug)]
+pub(super) struct Columns(heapless::Vec<TensorType, MAX_COLUMNS>);
+
+/// Regions start on cache lines, so that two devices never write to one.
+pub(crate) const LINE: usize = 16;
+
+impl Columns {
+    pub(super) fn of(dataset: &impl Dataset) -> Result<Self> {
+        let mut columns = heapless::Vec::new();
+        while let Some(ty) = dataset.column(columns.len()) {
+            if ty.shape.dim(0) != Some(crate::Shape::ANY) {
+                return Err(Error::invalid(
+                    "a column's shape must start with the row count, unlike {}",
+                )
+                .shapes(ty.shape, ty.shape));
+            }
+            let too_many =
+                |_| Error::invalid("a data set has at most {} columns").numbers([MAX_COLUMNS]);
+            columns.push(ty).map_err(too_many)?;
+        }
+        Ok(Self(columns))
+    }
+
+    pub(super) fn types(&self, rows: usize) -> impl ExactSizeIterator<Item = TensorType> + '_ {
+        self.0.iter().map(move |ty| ty.with_rows(rows))
+    }
+
+    /// The types of a flat vector of `parameters`, and then of the columns.
+    pub(super) fn arguments(&self, parameters: usize, rows: usize) -> Arguments<TensorType> {
+        core::iter::once(TensorType::f32([parameters])).chain(self.types(rows)).collect()
+    }
+
+    /// The `f32`s that a batch takes.
+    pub(super) fn len(&self, rows: usize) -> Result<u64> {
+        self.types(rows).map(|ty| Ok(ty.shape.len()?.next_multiple_of(LINE) as u64)).sum()
+    }
+
+    pub(super) fn gather(
+        &self,
+        dataset: &impl Dataset,
+        rows: Rows,
+        mut memory: &mut [f32],
+    ) -> Result<()> {
+        let mut views = heapless::Vec::<_, MAX_COLUMNS>::new();
+        for ty in self.types(rows.len()) {
+            let len = ty.shape.len()?;
+            let words;
+            (words, memory) = memory.split_at_mut(len.next_multiple_of(LINE));
+            views.extend([ViewMut::from_words(ty, &mut words[..len])?]);
+        }
+        dataset.gather(rows, &mut views)
+    }
+
+    /// Views `weights`, and then the batch that was gathered into `memory`.
+    pub(super) fn view<'a>(
+        &self,
+        weights: &'a [f32],
+        rows: usize,
+        mut memory: &'a [f32],
+    ) -> Result<Arguments<View<'a>>> {
+        let mut views = Arguments::from_iter([View::f32([weights.len()], weights)?]);
+        for ty in self.types(rows) {
+            let len = ty.shape.len()?;
+            views.extend([View::from_words(ty, &memory[..len])?]);
+            memory = &memory[len.next_multiple_of(LINE)..];
+        }
+        Ok(views)
+    }
+}

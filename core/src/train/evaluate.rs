@@ -1,0 +1,91 @@
+//! Scores a classifier on a data set.
+
+use super::{Dataset, Rows, dataset::Columns};
+use crate::{
+    error::{Error, Result},
+    kernel::{Simd, softmax::argmax},
+    launch::{Executable, Frame},
+    program::{Interpreter, Program},
+    shape::Shape,
+    tensor::ViewMut,
+};
+
+/// How many rows a classifier got right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The rows whose label had the highest score.
+    pub correct: usize,
+    /// All rows.
+    pub rows: usize,
+}
+
+impl Evaluation {
+    /// The fraction that was right, or NaN if there were no rows.
+    pub fn accuracy(&self) -> f64 {
+        self.correct as f64 / self.rows as f64
+    }
+}
+
+pub(super) const MOST_ROWS: usize = 128;
+
+/// Runs `program`, which takes the weights and every column but the last and gives a score for each
+/// class, and compares its choices with the labels in the last column.
+///
+/// It works on as many rows at once as fit in `scratch`, which changes no result. After a run, the
+/// part of the block that follows the weights is free for this.
+pub fn evaluate(
+    program: &Program<'_>,
+    weights: &[f32],
+    dataset: &impl Dataset,
+    scratch: &mut [f32],
+) -> Result<Evaluation> {
+    let (columns, total) = (Columns::of(dataset)?, Shape::new([dataset.rows()]).len()?);
+    let fits = |&rows: &usize| {
+        scratch_len(program, dataset, rows).is_ok_and(|len| len <= scratch.len() as u64)
+    };
+    let Some(most) = (1..=MOST_ROWS).rev().find(fits) else {
+        return Err(Error::exhausted("evaluating needs {} bytes, but has {}")
+            .numbers([4 * scratch_len(program, dataset, 1)?, 4 * scratch.len() as u64]));
+    };
+    let (classes, mut interpreter) = (classes(program)?, Interpreter::new(program.clone()));
+    let (batch, rest) = scratch.split_at_mut(columns.len(most)? as usize);
+    let (scores, arena) = rest.split_at_mut(most * classes);
+    let mut correct = 0;
+    for start in (0..total).step_by(most) {
+        let count = most.min(total - start);
+        let rows = Rows {
+            positions: start as u32..(start + count) as u32,
+            shuffle: None,
+            simd: Simd::best(),
+        };
+        columns.gather(dataset, rows, batch)?;
+        let views = columns.view(weights, count, batch)?;
+        let (arguments, labels) = views.split_at(views.len() - 1);
+        let scores = &mut scores[..count * classes];
+        interpreter.run(&mut Frame::new(
+            arguments,
+            &mut [ViewMut::f32([count, classes], scores)?],
+            arena,
+        ))?;
+        let rows = scores.chunks(classes).zip(labels[0].as_i32()?);
+        correct += rows.filter(|&(scores, &label)| argmax(scores) == Some(label as usize)).count();
+    }
+    Ok(Evaluation { correct, rows: total })
+}
+
+pub(super) fn scratch_len(
+    program: &Program<'_>,
+    dataset: &impl Dataset,
+    rows: usize,
+) -> Result<u64> {
+    let scores = rows as u64 * classes(program)? as u64;
+    Ok(Columns::of(dataset)?.len(rows)? + scores + program.arena_len(rows)? as u64)
+}
+
+fn classes(program: &Program<'_>) -> Result<usize> {
+    let scores = program.signature().outputs.first().filter(|ty| ty.shape.rank() == 2);
+    let classes =
+        scores.and_then(|ty| ty.shape.dim(1)).filter(|classes| (1..Shape::ANY).contains(classes));
+    classes.ok_or(Error::invalid("the program must give a row of scores for each row of data"))
+}

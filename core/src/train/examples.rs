@@ -1,0 +1,195 @@
+//! The usual data set: rows of numbers, each with a class.
+
+use super::{Dataset, Rows};
+use crate::{
+    buffer::Data,
+    error::{Error, Result},
+    kernel::scale::{Row, Scale, scale_row},
+    random::{Key, Stream},
+    shape::Shape,
+    tensor::{TensorType, ViewMut},
+};
+
+/// What is done to each feature as it is read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Scaling<'a> {
+    /// `x / divisor`.
+    Divide(f32),
+    /// `(x - shift) / divisor`, with a shift and a divisor for each feature.
+    PerFeature {
+        /// What is subtracted.
+        shifts: Data<'a, f32>,
+        /// What the rest is divided by.
+        divisors: Data<'a, f32>,
+    },
+}
+
+#[derive(Clone, Debug)]
+enum Features<'a> {
+    Bytes(Data<'a, u8>),
+    Floats(Data<'a, f32>),
+}
+
+/// Rows of features with an `i32` label each. Clones and splits share the data.
+#[derive(Clone, Debug)]
+pub struct Examples<'a> {
+    width: usize,
+    features: Features<'a>,
+    labels: Data<'a, i32>,
+    scaling: Scaling<'a>,
+    /// These examples are positions `start..start + rows` of the stored rows, in this order.
+    order: Option<Key>,
+    start: u32,
+    rows: u32,
+}
+
+impl<'a> Examples<'a> {
+    /// Rows of `width` bytes, such as pixels. Fails unless there is one label for each row.
+    pub fn bytes(
+        width: usize,
+        features: impl Into<Data<'a, u8>>,
+        labels: impl Into<Data<'a, i32>>,
+    ) -> Result<Self> {
+        let features = features.into();
+        Self::new(width, features.len(), Features::Bytes(features), labels.into())
+    }
+
+    /// Rows of `width` numbers. Fails unless there is one label for each row.
+    pub fn floats(
+        width: usize,
+        features: impl Into<Data<'a, f32>>,
+        labels: impl Into<Data<'a, i32>>,
+    ) -> Result<Self> {
+        let features = features.into();
+        Self::new(width, features.len(), Features::Floats(features), labels.into())
+    }
+
+    fn new(
+        width: usize,
+        len: usize,
+        features: Features<'a>,
+        labels: Data<'a, i32>,
+    ) -> Result<Self> {
+        let rows = Shape::new([labels.len()]).len()?;
+        if width == 0 || rows.checked_mul(width) != Some(len) {
+            return Err(
+                Error::invalid("{} features are not {} rows of {}").numbers([len, rows, width])
+            );
+        }
+        let scaling = Scaling::Divide(1.0);
+        Ok(Self { width, features, labels, scaling, order: None, start: 0, rows: rows as u32 })
+    }
+
+    /// The features in a row.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// What is done to each feature as it is read.
+    pub fn scaling(&self) -> &Scaling<'a> {
+        &self.scaling
+    }
+
+    /// These examples with another scaling. Fails if it is for another number of features.
+    pub fn scaled(self, scaling: Scaling<'a>) -> Result<Self> {
+        match &scaling {
+            Scaling::PerFeature { shifts, divisors }
+                if [shifts.len(), divisors.len()] != [self.width; 2] =>
+            {
+                Err(Error::invalid("there are {} shifts and {} divisors for {} features")
+                    .numbers([shifts.len(), divisors.len(), self.width]))
+            }
+            _ => Ok(Self { scaling, ..self }),
+        }
+    }
+
+    /// Sets `held_out` rows aside, chosen by `seed`, and returns the rest and then those. Examples
+    /// that came from a split are already in a random order, and are cut in that order.
+    pub fn split(&self, held_out: usize, seed: u64) -> Result<(Self, Self)> {
+        let Some(rest) = self.rows().checked_sub(held_out) else {
+            return Err(
+                Error::invalid("cannot hold out {} of {} rows").numbers([held_out, self.rows()])
+            );
+        };
+        let order = self.order.or(Some(Key::new(seed, Stream::Split)));
+        let part = |start: usize, rows: usize| Self {
+            order,
+            start: self.start + start as u32,
+            rows: rows as u32,
+            ..self.clone()
+        };
+        Ok((part(0, rest), part(rest, held_out)))
+    }
+
+    /// The scaling that gives each feature a mean of 0 and a variance of 1 over these examples. A
+    /// feature that never varies is only shifted.
+    #[cfg(feature = "alloc")]
+    pub fn standard_scaling(&self) -> Scaling<'static> {
+        use alloc::{vec, vec::Vec};
+        let mean_of = |term: &dyn Fn(usize, f64) -> f64| {
+            let mut sums = vec![0.0; self.width];
+            for row in 0..self.rows {
+                let row = self.features(self.stored(row));
+                sums.iter_mut()
+                    .enumerate()
+                    .for_each(|(at, sum)| *sum += term(at, row.get(at).into()));
+            }
+            sums.into_iter().map(|sum| sum / f64::from(self.rows.max(1)))
+        };
+        let shifts: Vec<f32> = mean_of(&|_, x| x).map(|mean| mean as f32).collect();
+        let squares = mean_of(&|at, x| (x - f64::from(shifts[at])) * (x - f64::from(shifts[at])));
+        let deviations = squares.map(|variance| libm::sqrt(variance) as f32);
+        let divisors: Vec<f32> =
+            deviations.map(|sd| if sd.is_normal() { sd } else { 1.0 }).collect();
+        Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
+    }
+
+    fn stored(&self, row: u32) -> usize {
+        let position = self.start + row;
+        self.order.map_or(position, |key| key.permute(position, self.labels.len() as u32)) as usize
+    }
+
+    fn features(&self, stored: usize) -> Row<'_> {
+        let range = stored * self.width..(stored + 1) * self.width;
+        match &self.features {
+            Features::Bytes(all) => Row::Bytes(&all[range]),
+            Features::Floats(all) => Row::Floats(&all[range]),
+        }
+    }
+}
+
+impl Dataset for Examples<'_> {
+    fn rows(&self) -> usize {
+        self.rows as usize
+    }
+
+    fn column(&self, index: usize) -> Option<TensorType> {
+        [TensorType::f32([Shape::ANY, self.width]), TensorType::i32([Shape::ANY])]
+            .get(index)
+            .copied()
+    }
+
+    fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()> {
+        let [features, labels] = columns else {
+            return Err(Error::invalid("examples have two columns: features and labels"));
+        };
+        let scale = match &self.scaling {
+            Scaling::Divide(divisor) => Scale::Uniform(*divisor),
+            Scaling::PerFeature { shifts, divisors } => Scale::PerColumn(shifts, divisors),
+        };
+        let (simd, outs) =
+            (rows.simd, features.as_f32()?.chunks_mut(self.width).zip(labels.as_i32()?));
+        for (row, (features, label)) in rows.zip(outs) {
+            if row >= self.rows() {
+                return Err(
+                    Error::invalid("there is no row {} among {}").numbers([row, self.rows()])
+                );
+            }
+            let stored = self.stored(row as u32);
+            scale_row(simd, self.features(stored), scale, features);
+            *label = self.labels[stored];
+        }
+        Ok(())
+    }
+}

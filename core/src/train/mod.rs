@@ -1,0 +1,67 @@
+//! Synchronous data-parallel training: a coordinator that decides, and workers that compute.
+//!
+//! A [`Job`] fixes what is trained and how much memory that takes. Each device has a [`Worker`],
+//! and does the [`Task`]s that the [`Coordinator`] gives it, on one block of `f32`s.
+//!
+//! An executable that trains takes the flat vector of parameters and then one argument for each
+//! column of the [`Dataset`]. Its outputs are the flat gradient and the loss, both means over the
+//! rows that it was given.
+//!
+//! ```
+//! use core::task::Poll;
+//! use tallygrad_core::{Heap, Instant, launch::Status, outfeed::{Outfeed, WhenFull}, train::*};
+//!
+//! let data = Examples::floats(1, vec![-1.0, -2.0, 1.0, 2.0], vec![0, 0, 1, 1])?;
+//! let model = Model::mlp(1, &[4], 2)?;
+//! let settings = Settings::new(Optimizer::sgd(0.5)).batch(4).replicas(2).epochs(20);
+//! let job = Job::new(settings, model.parameters().elements(), &model.executable(), &data, 1)?;
+//!
+//! let mut block = vec![0.0; job.block_len()];
+//! model.parameters().initialise(1, &mut block[job.weights()])?;
+//! let mut outfeed = Outfeed::new([0; 64]);
+//! Progress::register(&mut outfeed, WhenFull::Drop)?;
+//! let mut coordinator = Coordinator::<Heap>::new(job.clone())?;
+//! let mut worker = Worker::new(job.clone(), model.executable(), &data);
+//!
+//! while let Some(task) = coordinator.poll_task(0, Instant::ZERO) {
+//!     worker.start(task);
+//!     while let Status::Yielded = worker.poll(&mut block, &mut outfeed.sink(0), 1_000) {}
+//!     coordinator.handle_report(worker.report().expect("a dropping outfeed never stalls"));
+//! }
+//! let Poll::Ready(outcome) = coordinator.poll_outcome() else { unreachable!() };
+//! assert_eq!(outcome?.steps, 20);
+//! assert_eq!(model.evaluate(&block[job.weights()], &data)?.accuracy(), 1.0);
+//! # Ok::<(), tallygrad_core::Error>(())
+//! ```
+
+mod coordinator;
+mod dataset;
+mod evaluate;
+mod examples;
+mod hash;
+mod job;
+#[cfg(feature = "alloc")]
+mod model;
+mod optimizer;
+mod progress;
+mod schedule;
+mod settings;
+mod task;
+mod worker;
+
+#[cfg(feature = "alloc")]
+pub use self::model::Model;
+pub(crate) use self::task::{Claim, Slices};
+pub use self::{
+    coordinator::{Coordinator, Outcome, State},
+    dataset::{Dataset, MAX_COLUMNS, Rows},
+    evaluate::{Evaluation, evaluate},
+    examples::{Examples, Scaling},
+    hash::WeightsHash,
+    job::{Job, Memory},
+    optimizer::Optimizer,
+    progress::Progress,
+    settings::Settings,
+    task::{Report, Task},
+    worker::Worker,
+};

@@ -1,0 +1,102 @@
+//! What a user chooses about a run.
+
+use core::time::Duration;
+
+use super::Optimizer;
+use crate::{
+    error::{Error, Result},
+    kernel::Simd,
+};
+
+/// The choices for a run. The optimizer, batch, epochs, replicas and seed fix the trained weights,
+/// and the others never change them.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub(super) optimizer: Optimizer,
+    pub(super) batch: usize,
+    pub(super) epochs: u32,
+    pub(super) replicas: u32,
+    pub(super) seed: u64,
+    pub(super) deadline: Duration,
+    pub(super) outfeed_bytes: usize,
+    pub(super) simd: Option<Simd>,
+}
+
+impl Settings {
+    /// The replica count unless one is chosen. It is fixed, so that results do not depend on the machine.
+    pub const DEFAULT_REPLICAS: u32 = 4;
+    /// The most replicas that a job can have.
+    pub const MAX_REPLICAS: u32 = 1024;
+
+    /// One epoch in batches of 32, with seed 0.
+    pub const fn new(optimizer: Optimizer) -> Self {
+        Self {
+            optimizer,
+            batch: 32,
+            epochs: 1,
+            replicas: Self::DEFAULT_REPLICAS,
+            seed: 0,
+            deadline: Duration::from_secs(300),
+            outfeed_bytes: 16 * 1024,
+            simd: None,
+        }
+    }
+
+    /// Sets the rows in a step, over all replicas. An epoch's last batch has the rows that are left.
+    #[must_use]
+    pub const fn batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// Sets the passes over the data. Each has its own shuffle.
+    #[must_use]
+    pub const fn epochs(self, epochs: u32) -> Self {
+        Self { epochs, ..self }
+    }
+
+    /// Sets the parts that each batch is cut into, which is also the most devices that can help.
+    #[must_use]
+    pub const fn replicas(self, replicas: u32) -> Self {
+        Self { replicas, ..self }
+    }
+
+    /// Sets the seed of the shuffles and of each launch.
+    #[must_use]
+    pub const fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets how long one step may take before the run fails: five minutes by default.
+    #[must_use]
+    pub const fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// Sets the outfeed's byte limit: 16 KiB by default.
+    #[must_use]
+    pub const fn outfeed_bytes(self, outfeed_bytes: usize) -> Self {
+        Self { outfeed_bytes, ..self }
+    }
+
+    /// Sets the vector instructions: the widest that the CPU has by default.
+    #[must_use]
+    pub const fn simd(self, simd: Simd) -> Self {
+        Self { simd: Some(simd), ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.optimizer.check()?;
+        Err(if self.batch == 0 {
+            Error::invalid("a batch needs at least one row")
+        } else if self.epochs == 0 {
+            Error::invalid("a run needs at least one epoch")
+        } else if !(1..=Self::MAX_REPLICAS).contains(&self.replicas) {
+            Error::invalid("the replica count must be between 1 and {}")
+                .numbers([Self::MAX_REPLICAS])
+        } else if self.deadline.is_zero() {
+            Error::invalid("the deadline must be above zero")
+        } else {
+            return Ok(());
+        })
+    }
+}

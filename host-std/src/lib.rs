@@ -1,0 +1,32 @@
+//! Trains one model on many threads, with the same result on any number of them.
+//!
+//! ```
+//! use tallygrad::{Trainer, train::{Examples, Model, Optimizer, Settings}};
+//!
+//! let xor = Examples::floats(2, vec![0., 0., 0., 1., 1., 0., 1., 1.], vec![0, 1, 1, 0])?;
+//! let model = Model::mlp(2, &[16], 2)?;
+//! let settings = Settings::new(Optimizer::adam(0.05)).batch(4).epochs(100);
+//!
+//! let trained = Trainer::new(model.executable(), model.parameters(), xor.clone(), settings).run()?;
+//! assert_eq!(model.evaluate(&trained.weights, &xor)?.accuracy(), 1.0);
+//! # Ok::<(), tallygrad::Error>(())
+//! ```
+//!
+//! [`Trainer`] runs any [`Executable`](launch::Executable), and [`from_fn`] makes one from your own
+//! gradient code. The modules are those of `tallygrad-core`, which makes every decision. This crate
+//! adds threads and a clock.
+
+mod clock;
+mod closure;
+mod lock;
+mod park;
+mod threads;
+mod trainer;
+
+pub use tallygrad_core::*;
+
+pub use self::{
+    closure::{Batch, BoxError, FromFn, from_fn},
+    lock::StdRawMutex,
+    trainer::{Trained, Trainer},
+};

@@ -1,0 +1,233 @@
+//! Drives a training session with a thread for each device and for each device's outfeed.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use tallygrad_core::{
+    Code, Error, Heap, Result,
+    launch::Executable,
+    outfeed::{Item, WhenFull},
+    program::Parameters,
+    train::{Dataset, Job, Memory, Outcome, Progress, Report, Settings, WeightsHash, Worker},
+};
+
+use crate::{
+    StdRawMutex,
+    clock::Clock,
+    park::{block_on, block_on_eagerly, timer},
+    threads::{Threads, catch},
+};
+
+type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
+type Callback = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// How long a device stays awake for its next task.
+const PATIENCE: Duration = Duration::from_micros(500);
+/// How long progress may gather before its reader is woken.
+const LINGER: Duration = Duration::from_millis(20);
+/// How often the deadline is checked.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a run that is over waits for threads that are still in the user's code.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// A training run on threads, ready to start.
+pub struct Trainer<E, D> {
+    executable: E,
+    parameters: Parameters,
+    dataset: D,
+    settings: Settings,
+    threads: usize,
+    weights: Option<Vec<f32>>,
+    on_progress: Option<Callback>,
+}
+
+/// What a run produced.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    /// The parameters, one after another in name order.
+    pub weights: Vec<f32>,
+    /// The steps taken.
+    pub steps: u32,
+    /// The mean loss over the rows of the last epoch.
+    pub loss: f32,
+    /// The rows trained on, counted once in each epoch.
+    pub samples: u64,
+    /// The time from starting the threads to the end of the last step.
+    pub elapsed: Duration,
+    /// Why some progress was not delivered: the callback panicked, or never returned.
+    pub progress_error: Option<Error>,
+}
+
+impl Trained {
+    /// The fingerprint of the weights.
+    pub fn hash(&self) -> WeightsHash {
+        WeightsHash::of(&self.weights)
+    }
+
+    /// The speed of the run.
+    pub fn samples_per_second(&self) -> f64 {
+        self.samples as f64 / self.elapsed.as_secs_f64()
+    }
+}
+
+impl<E, D> Trainer<E, D>
+where
+    E: Executable + Clone + Send + 'static,
+    D: Dataset + Send + Sync + 'static,
+{
+    /// A run that starts from `parameters`' own initialisation, with a thread for each core.
+    pub fn new(executable: E, parameters: &Parameters, dataset: D, settings: Settings) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let parameters = parameters.clone();
+        Self {
+            executable,
+            parameters,
+            dataset,
+            settings,
+            threads,
+            weights: None,
+            on_progress: None,
+        }
+    }
+
+    /// Sets the most devices to use. There are never more than there are replicas.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Starts from these weights.
+    #[must_use]
+    pub fn weights(self, weights: Vec<f32>) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// Calls `callback` for each replica of each step, off the devices' threads. Each device's calls
+    /// come in order. A callback that falls far behind holds the devices up.
+    #[must_use]
+    pub fn on_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(callback)), ..self }
+    }
+
+    /// The plan of the run. The errors are those of [`Job::new`].
+    pub fn job(&self) -> Result<Job> {
+        let devices = self.threads.min(Settings::MAX_REPLICAS as usize) as u32;
+        Job::new(
+            self.settings,
+            self.parameters.elements(),
+            &self.executable,
+            &self.dataset,
+            devices,
+        )
+    }
+
+    /// The bytes that the run works in, all allocated before its first step. Threads' stacks and the
+    /// copy of the weights that it returns are not in it.
+    pub fn memory(&self) -> Result<Memory> {
+        self.job().map(|job| Session::memory(&job))
+    }
+
+    /// Trains, and returns when the run is over.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Trainer::job`], or the run's first failure, with its device as the
+    /// [`Error::origin`]: the executable's error or panic, a loss or gradient that is not finite, or a
+    /// step that missed its deadline.
+    pub fn run(self) -> Result<Trained> {
+        let when_full = if self.on_progress.is_some() { WhenFull::Stall } else { WhenFull::Drop };
+        let session = Arc::new(Session::allocate(self.job()?, when_full)?);
+        session.with_weights(|weights, _| self.initialise(session.job().seed(), weights))??;
+
+        let (clock, mut threads) = (Arc::new(Clock::start()), Threads::new());
+        let (start, has_reader) = (std::time::Instant::now(), self.on_progress.is_some());
+        if let Err(error) = catch(|| self.spawn(&session, &clock, &mut threads)).flatten() {
+            session.coordinator().lock(|coordinator| coordinator.abort(error));
+        }
+        let outcome = watch(&session, &clock);
+        let (elapsed, job) = (start.elapsed(), session.job());
+
+        let limit = if outcome.is_ok() { job.deadline() } else { GRACE };
+        let progress_error =
+            has_reader.then(|| block_on(session.outfeed().drain(timer(limit))).err()).flatten();
+        threads.join(GRACE);
+        let Outcome { steps, loss, .. } = outcome?;
+        let weights = session.with_weights(|weights, _| weights.to_vec())?;
+        Ok(Trained { weights, steps, loss, samples: job.samples(), elapsed, progress_error })
+    }
+
+    fn initialise(&self, seed: u64, weights: &mut [f32]) -> Result<()> {
+        match &self.weights {
+            None => self.parameters.initialise(seed, weights),
+            Some(given) if given.len() == weights.len() => {
+                weights.copy_from_slice(given);
+                Ok(())
+            }
+            Some(given) => {
+                let message =
+                    format!("the model has {} weights, not {}", weights.len(), given.len());
+                Err(Error::with_cause(Code::InvalidArgument, message))
+            }
+        }
+    }
+
+    fn spawn(
+        self,
+        session: &Arc<Session>,
+        clock: &Arc<Clock>,
+        threads: &mut Threads,
+    ) -> Result<()> {
+        let dataset = Arc::new(self.dataset);
+        for device in 0..session.job().devices() {
+            if let Some(callback) = self.on_progress.clone() {
+                let session = session.clone();
+                threads.spawn(format!("outfeed {device}"), move || {
+                    read_progress(&session, device, &*callback)
+                })?;
+            }
+            let (session, clock, dataset) = (session.clone(), clock.clone(), dataset.clone());
+            let executable = self.executable.clone();
+            threads.spawn(format!("device {device}"), move || {
+                let mut worker = Worker::new(session.job().clone(), executable, &*dataset);
+                let work = session.run_device(device, &mut worker, usize::MAX, || clock.now());
+                if let Err(error) = catch(|| block_on_eagerly(PATIENCE, work)) {
+                    let report = Report::failure(device, error);
+                    session.coordinator().lock(|coordinator| coordinator.handle_report(report));
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Tells the coordinator the time until the run is over.
+fn watch(session: &Session, clock: &Clock) -> Result<Outcome> {
+    loop {
+        let asleep = clock.now();
+        if let Some(outcome) =
+            block_on(session.outcome(timer(TICK), || clock.after_sleep(asleep, TICK)))
+        {
+            return outcome;
+        }
+    }
+}
+
+fn read_progress(session: &Session, device: u32, callback: &dyn Fn(Progress)) {
+    let deliver =
+        |item: Item<'_>| catch(|| Progress::from_item(&item).into_iter().for_each(callback));
+    let buffer = &mut [0.0; Progress::ITEM_LEN];
+    if let Err(error) =
+        block_on(session.outfeed().listen(device, buffer, || timer(LINGER), deliver))
+    {
+        session.coordinator().lock(|coordinator| coordinator.abort(error.at(device, None)));
+    }
+}
+
+impl<E, D> fmt::Debug for Trainer<E, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trainer")
+            .field("settings", &self.settings)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
