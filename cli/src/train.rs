@@ -48,6 +48,9 @@ pub fn run(args: &args::Train) -> Result<()> {
         if job.devices() == 1 { "" } else { "s" },
         args.simd().name(),
     ));
+    if args.threads.is_some_and(|threads| threads > job.devices()) {
+        note("each thread needs a replica: raise --replicas to use more");
+    }
 
     let display = Arc::new(Display::new(data.train.rows(), args.epochs));
     let fed = display.clone();

@@ -21,6 +21,8 @@ pub(crate) trait Lanes: Copy {
     fn sqrt(self, value: Self::V) -> Self::V;
     /// Zero where the magnitude is below `limit`. NaN stays.
     fn zero_below(self, value: Self::V, limit: f32) -> Self::V;
+    /// Bit `i` is set unless lane `i` is a zero.
+    fn nonzero(self, value: Self::V) -> u64;
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +55,11 @@ impl Lanes for Scalar {
     #[inline(always)]
     fn zero_below(self, value: f32, limit: f32) -> f32 {
         if value.abs() < limit { 0.0 } else { value }
+    }
+
+    #[inline(always)]
+    fn nonzero(self, value: f32) -> u64 {
+        u64::from(value != 0.0)
     }
 }
 
@@ -87,5 +94,10 @@ impl<S: Simd> Lanes for Vectors<S> {
     #[inline(always)]
     fn zero_below(self, value: Self::V, limit: f32) -> Self::V {
         value.abs().simd_lt(limit).select(self.splat(0.0), value)
+    }
+
+    #[inline(always)]
+    fn nonzero(self, value: Self::V) -> u64 {
+        (!value.simd_eq(0.0)).to_bitmask()
     }
 }

@@ -100,7 +100,8 @@ impl Builder {
         if (0..self.nodes.len()).any(|index| last_read[index].is_some() && unlisted(index)) {
             return Err(Error::invalid("the outputs need an input that is not among `inputs`"));
         }
-        let fixed_len = self.place(true, &last_read, &mut places)?;
+        // The second part starts on a cache line, since vectors that straddle two load at half speed.
+        let fixed_len = self.place(true, &last_read, &mut places)?.next_multiple_of(16);
         let len_per_row = self.place(false, &last_read, &mut places)?;
 
         let tensor = |value: Value| {

@@ -24,7 +24,7 @@ pub struct Settings {
 
 impl Settings {
     /// The replica count unless one is chosen. It is fixed, so that results do not depend on the machine.
-    pub const DEFAULT_REPLICAS: u32 = 4;
+    pub const DEFAULT_REPLICAS: u32 = 2;
     /// The most replicas that a job can have.
     pub const MAX_REPLICAS: u32 = 1024;
 

@@ -1,0 +1,203 @@
+//! Matrix products. Each element is `0 + a0*b0 + a1*b1 + ...`, rounded after every operation.
+//!
+//! Part of the result stays in registers while the inner dimension goes by. Vectors run across
+//! its columns, and a long inner dimension is cut into blocks whose partial sums wait in the
+//! output, so neither changes the order of any element's sum.
+
+mod dense;
+mod sparse;
+
+use self::dense::VECTORS;
+use super::{
+    lanes::Lanes,
+    simd::{Simd, dispatch},
+};
+
+/// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`.
+#[derive(Clone, Copy)]
+pub(crate) struct Matrix<'a> {
+    data: &'a [f32],
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl<'a> Matrix<'a> {
+    /// Row-major `data` with `columns` to a row as stored, read transposed or not.
+    pub(crate) fn new(data: &'a [f32], columns: usize, transposed: bool) -> Self {
+        let (row_stride, column_stride) = if transposed { (1, columns) } else { (columns, 1) };
+        Self { data, row_stride, column_stride }
+    }
+
+    /// The part from element (`row`, `column`) on.
+    #[inline(always)]
+    pub(crate) fn skip(self, row: usize, column: usize) -> Self {
+        let start = row * self.row_stride + column * self.column_stride;
+        Self { data: self.data.get(start..).unwrap_or_default(), ..self }
+    }
+
+    /// Whether the first `rows` by `columns` elements, at least one of each, are all in `data`.
+    #[inline(always)]
+    fn covers(&self, rows: usize, columns: usize) -> bool {
+        let down = (rows - 1).saturating_mul(self.row_stride);
+        down.saturating_add((columns - 1).saturating_mul(self.column_stride)) < self.data.len()
+    }
+}
+
+/// The rows of `a` that are judged sparse or dense together.
+const BAND: usize = 48;
+/// Elements in a block of `b`, which fill half of a typical first-level cache, and its most columns.
+const BLOCK: usize = 4096;
+const BLOCK_COLUMNS: usize = 128;
+
+#[repr(align(64))]
+struct Aligned<const N: usize>([f32; N]);
+
+/// `out = a * b`, where `b` is `depth` by `columns` and `out` is row-major.
+pub(crate) fn matmul(
+    simd: Simd,
+    a: Matrix,
+    b: Matrix,
+    depth: usize,
+    columns: usize,
+    out: &mut [f32],
+) {
+    if out.is_empty() || depth == 0 {
+        return out.fill(0.0);
+    }
+    dispatch!(simd, lanes => product(lanes, a, b, depth, columns, out));
+}
+
+#[inline(always)]
+fn product<L: Lanes>(
+    lanes: L,
+    a: Matrix,
+    b: Matrix,
+    depth: usize,
+    columns: usize,
+    out: &mut [f32],
+) {
+    if L::LEN == 1 {
+        // Single elements can be read from anywhere, so a microcontroller's stack is spared the copy.
+        return Block { b, depth, columns, first: true }.multiply(lanes, a, out, columns);
+    }
+    // Blocks are wide and shallow, so that `b` is read and `out` is written along their rows.
+    let padded = columns.min(BLOCK_COLUMNS).next_multiple_of(VECTORS * L::LEN);
+    let in_place = (b.row_stride, b.column_stride, columns) == (padded, 1, padded);
+    let most = depth.div_ceil(depth.div_ceil(BLOCK / padded));
+    let mut packed = None;
+    for column in (0..columns).step_by(BLOCK_COLUMNS) {
+        for start in (0..depth).step_by(most) {
+            let (depth, used) = (most.min(depth - start), BLOCK_COLUMNS.min(columns - column));
+            let mut b = b.skip(start, column);
+            if !in_place {
+                let packed = &mut packed.get_or_insert_with(|| Aligned([0.0; BLOCK])).0;
+                pack(b, used, packed.chunks_exact_mut(padded).take(depth));
+                b = Matrix::new(packed, padded, false);
+            }
+            let block = Block {
+                b: Matrix { column_stride: 1, ..b },
+                depth,
+                columns: used,
+                first: start == 0,
+            };
+            block.multiply(lanes, a.skip(0, start), &mut out[column..], columns);
+        }
+    }
+}
+
+/// Copies the first `columns` of `b` to the start of `rows`. What follows them is never stored.
+#[inline(always)]
+fn pack<'a>(b: Matrix, columns: usize, rows: impl Iterator<Item = &'a mut [f32]>) {
+    for (k, row) in rows.enumerate() {
+        let (from, row) = (&b.data[k * b.row_stride..], &mut row[..columns]);
+        if b.column_stride == 1 {
+            row.copy_from_slice(&from[..columns]);
+        } else {
+            row.iter_mut().enumerate().for_each(|(j, to)| *to = from[j * b.column_stride]);
+        }
+    }
+}
+
+/// A part of `b` that stays in the first-level cache while every row of `a` goes by.
+struct Block<'a> {
+    b: Matrix<'a>,
+    depth: usize,
+    columns: usize,
+    /// Whether the sums start here, rather than go on from the output.
+    first: bool,
+}
+
+impl Block<'_> {
+    /// Adds this block's terms to the columns at the start of each row of `out`.
+    #[inline(always)]
+    fn multiply<L: Lanes>(&self, lanes: L, a: Matrix, out: &mut [f32], stride: usize) {
+        let mut can_skip = None;
+        for (index, out) in out.chunks_mut(stride.saturating_mul(BAND)).enumerate() {
+            let a = a.skip(index * BAND, 0);
+            if let Some(nonzeros) = self.nonzeros(lanes, a, out.len().div_ceil(stride))
+                && *can_skip.get_or_insert_with(
+                    #[inline(always)]
+                    || self.is_finite(),
+                )
+            {
+                self.sparse(lanes, a, &nonzeros, out, stride);
+            } else {
+                self.dense(lanes, a, out, stride);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::testing::{bits, noise};
+    use std::{vec, vec::Vec};
+
+    #[test]
+    fn zeros_are_skipped_only_where_that_changes_no_bit() {
+        let (m, k, n) = (50, 70, 128);
+        let mut a = noise(1, m * k);
+        a.iter_mut().step_by(3).for_each(|x| *x = -0.0);
+        a[..k].fill(0.0);
+        for (special, flip) in [(1.0, false), (1.0, true), (f32::INFINITY, false), (f32::NAN, true)]
+        {
+            let mut b = noise(2, k * n);
+            b[60 * n + 5] = special;
+            let run = |simd| {
+                let (a, mut out) =
+                    (Matrix::new(&a, if flip { m } else { k }, flip), vec![7.0; m * n]);
+                matmul(simd, a, Matrix::new(&b, n, false), k, n, &mut out);
+                Vec::from_iter(out.into_iter().map(|x| (!x.is_nan()).then_some(x.to_bits())))
+            };
+            let plain = run("scalar".parse().unwrap());
+            assert_eq!(plain.contains(&None), !special.is_finite());
+            Simd::available().for_each(|simd| assert_eq!(run(simd), plain, "{simd:?}"));
+        }
+    }
+
+    #[test]
+    fn every_level_gives_the_bits_of_a_plain_loop() {
+        let small = (0..=14).flat_map(|m| [(m, 3, 1), (m, 7, 33), (3, m, 17), (5, 2, m)]);
+        let large = [(32, 784, 48), (13, 257, 10), (7, 1030, 35), (64, 32, 128), (9, 50, 300)];
+        for (m, k, n) in small.chain(large) {
+            let (a, b) = (noise(1, m * k), noise(2, k * n));
+            for (flip_a, flip_b) in [(false, false), (true, false), (false, true), (true, true)] {
+                let term = |i: usize, j: usize, p: usize| {
+                    a[if flip_a { p * m + i } else { i * k + p }]
+                        * b[if flip_b { j * k + p } else { p * n + j }]
+                };
+                let expected: Vec<f32> = (0..m * n)
+                    .map(|at| (0..k).fold(0.0, |sum, p| sum + term(at / n, at % n, p)))
+                    .collect();
+                let a = Matrix::new(&a, if flip_a { m } else { k }, flip_a);
+                let b = Matrix::new(&b, if flip_b { k } else { n }, flip_b);
+                for simd in Simd::available() {
+                    let mut out = vec![f32::NAN; m * n];
+                    matmul(simd, a, b, k, n, &mut out);
+                    assert_eq!(bits(&out), bits(&expected), "{simd:?} {m}x{k}x{n}");
+                }
+            }
+        }
+    }
+}
