@@ -19,6 +19,7 @@
 //! run-time detection of x86 vector instructions. For threads, use the crate `tallygrad`.
 
 #![no_std]
+#![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder makes programs"))]
 
 #[cfg(any(feature = "alloc", test))]
 extern crate alloc;

@@ -1,1 +1,10 @@
-//! Shared by the tests.
+//! What tallygrad's cross-crate tests and tools share.
+
+pub mod fixtures;
+pub mod replay;
+
+/// The Rust in the manual is compiled and run.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/training.md")]
+struct Manual;

@@ -113,8 +113,14 @@ macro_rules! float {
     };
 }
 
-// `f16::from_f64` rounds twice on CPUs that convert in hardware, and once on the others.
-float!(f16, f16::from_f64_const);
+/// `f16::from_f64` rounds twice on CPUs that convert in hardware. `from_f64_const` ignores the low 32
+/// bits, so that a value just above a tie rounds as the tie does, unless they are folded into the next.
+fn nearest_f16(value: f64) -> f16 {
+    let bits = value.to_bits();
+    f16::from_f64_const(f64::from_bits(bits | u64::from(bits as u32 != 0) << 32))
+}
+
+float!(f16, nearest_f16);
 float!(f32, |value| value as f32);
 float!(f64, |value| value);
 
@@ -143,6 +149,12 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn rounding_to_f16_sees_every_bit() {
+        let tie = 1.0 + 0.5 / 1024.0;
+        assert_eq!([tie, tie + 1e-12].map(|x| f16::nearest(x).to_bits()), [0x3c00, 0x3c01]);
     }
 
     #[test]

@@ -19,8 +19,6 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-#![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder makes programs"))]
-
 #[cfg(feature = "alloc")]
 mod builder;
 #[cfg(feature = "alloc")]

@@ -51,7 +51,7 @@ mod tests {
     fn buffers_that_are_alive_together_never_overlap() {
         for seed in 0..200 {
             let roll = |at: u64, limit: u64| Key::new(seed, Stream::Launch).bits(at) % limit;
-            let lifetime = |at| {
+            let lifetime = |at: u64| {
                 let start = roll(3 * at, 20) as usize;
                 Lifetime {
                     len: 1 + roll(3 * at + 1, 50),

@@ -50,7 +50,13 @@ const BLOCK: usize = 4096;
 const BLOCK_COLUMNS: usize = 128;
 
 #[repr(align(64))]
-struct Aligned<const N: usize>([f32; N]);
+struct Aligned([f32; BLOCK]);
+
+impl Aligned {
+    fn zeros() -> Self {
+        Self([0.0; BLOCK])
+    }
+}
 
 /// `out = a * b`, where `b` is `depth` by `columns` and `out` is row-major.
 pub(crate) fn matmul(
@@ -90,7 +96,7 @@ fn product<L: Lanes>(
             let (depth, used) = (most.min(depth - start), BLOCK_COLUMNS.min(columns - column));
             let mut b = b.skip(start, column);
             if !in_place {
-                let packed = &mut packed.get_or_insert_with(|| Aligned([0.0; BLOCK])).0;
+                let packed = &mut packed.get_or_insert_with(Aligned::zeros).0;
                 pack(b, used, packed.chunks_exact_mut(padded).take(depth));
                 b = Matrix::new(packed, padded, false);
             }

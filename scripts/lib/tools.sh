@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# Finds or installs the tools that the scripts need. Source it from the root of the checkout.
+#
+# A tool comes from the machine if it is there, else from conda-forge if micromamba is, else from
+# rustup or the system's packages. What conda-forge supplies is kept in $TALLYGRAD_TOOLS.
+
+TALLYGRAD_TOOLS=${TALLYGRAD_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tallygrad}
+CONDA_RUST=1.96.0
+
+has() { command -v "$1" >/dev/null; }
+
+# conda_env NAME PACKAGE...: prints the folder of an environment that has the packages.
+conda_env() {
+    local prefix=$TALLYGRAD_TOOLS/$1
+    shift
+    # The list is written last, so an install that was cut short is done again.
+    if [[ $(cat "$prefix/packages" 2>/dev/null) != "$*" ]]; then
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return
+        echo "$*" >"$prefix/packages"
+    fi
+    echo "$prefix"
+}
+
+conda_rust() {
+    conda_env "rust-$CONDA_RUST" "rust=$CONDA_RUST" rust-src rust-std-wasm32-unknown-unknown
+}
+
+# need PROGRAM [PACKAGE]: puts the program on PATH.
+need() {
+    local package=${2:-$1} prefix
+    if has "$1"; then
+        return
+    elif has micromamba; then
+        prefix=$(conda_env "$package" "$package") || return
+        PATH=$PATH:$prefix/bin
+    elif has brew; then
+        brew install "$package"
+    elif has apt-get; then
+        local sudo=()
+        [[ $EUID == 0 ]] || sudo=(sudo)
+        "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "$package"
+    else
+        echo "error: please install $package" >&2
+        return 1
+    fi
+}
+
+# Makes `cargo fmt` and `cargo clippy` work.
+need_linters() {
+    local prefix
+    if cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1; then
+        return
+    elif has micromamba; then
+        prefix=$(conda_rust) || return
+        PATH=$prefix/bin:$PATH
+    else
+        rustup component add rustfmt clippy
+    fi
+}
+
+# cross TARGET COMMAND ARGUMENT...: runs a cargo command for another target.
+cross() {
+    local target=$1 command=$2 prefix
+    shift 2
+    if [[ -d $(rustc --print target-libdir --target "$target") ]]; then
+        cargo "$command" --target "$target" "$@"
+    elif has micromamba; then
+        prefix=$(conda_rust) || return
+        (
+            # Another compiler's files would make cargo rebuild everything at each change of compiler.
+            export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/cross
+            if [[ -d $prefix/lib/rustlib/$target ]]; then
+                cargo "$command" --target "$target" "$@"
+            else
+                # conda-forge has no standard library for microcontrollers, so it is built from source.
+                RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core --target "$target" "$@"
+            fi
+        )
+    else
+        rustup target add "$target" && cargo "$command" --target "$target" "$@"
+    fi
+}
