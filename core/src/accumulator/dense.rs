@@ -168,8 +168,12 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
         Ok(fused.len())
     }
 
-    fn divide(&mut self, weight: f64) {
-        let len = self.len();
+    fn is_empty(&self) -> bool {
+        self.shape.is_none()
+    }
+
+    fn finish(&mut self, divisor: Option<f64>) {
+        let (Some(weight), len) = (divisor, self.len()) else { return };
         Arithmetic::divide(Simd::best(), &mut self.buffer.as_mut()[..len], T::nearest(weight));
     }
 }

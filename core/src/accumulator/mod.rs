@@ -19,8 +19,12 @@
 mod apply;
 mod contribution;
 mod dense;
+mod named;
 mod round;
+mod rows;
 mod senders;
+mod slices;
+mod sparse;
 mod sum;
 mod takes;
 mod values;
@@ -34,7 +38,11 @@ pub(crate) use self::{
 pub use self::{
     contribution::{Applied, Contribution, Counters},
     dense::{Dense, Gradient},
+    named::{Named, NamedGradient},
     round::{Round, Take, Taken, Ticket},
+    rows::Row,
+    slices::SparseGradient,
+    sparse::Sparse,
     sum::Sum,
     values::Values,
 };

@@ -86,9 +86,7 @@ impl<K> Round<K> {
 
 impl<K: Sum> Round<K> {
     pub(crate) fn divided(mut self) -> Self {
-        if let Some(divisor) = self.divisor.take() {
-            self.sum.divide(divisor);
-        }
+        self.sum.finish(self.divisor.take());
         self
     }
 }

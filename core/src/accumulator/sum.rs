@@ -6,10 +6,11 @@ use crate::{
     kernel::Float,
 };
 
-/// A running sum with its storage, such as [`Dense`](super::Dense).
+/// A running sum with its storage: [`Dense`](super::Dense), [`Sparse`](super::Sparse),
+/// [`Named`](super::Named), or a pair of sums.
 pub trait Sum: Held {
     /// What can be added to it.
-    type Gradient<'a>: Copy;
+    type Gradient<'a>: Copy + 'a;
 
     /// Whether [`Sum::add_some`] ever adds more than one gradient.
     #[doc(hidden)]
@@ -30,9 +31,13 @@ pub trait Sum: Held {
         add_first(self, batch, guards)
     }
 
-    /// Turns the sum into the mean.
+    /// Whether nothing has been added.
     #[doc(hidden)]
-    fn divide(&mut self, weight: f64);
+    fn is_empty(&self) -> bool;
+
+    /// Turns the sum into the result: the mean, if there is a `divisor`. The taker does this, once.
+    #[doc(hidden)]
+    fn finish(&mut self, divisor: Option<f64>);
 }
 
 /// Gradients to add in order.

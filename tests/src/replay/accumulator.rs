@@ -1,11 +1,15 @@
 //! Runs a case's operations on an accumulator with its guards off.
 
+mod sparse;
+
 use std::{collections::HashMap, task::Poll};
 
 use serde_json::Value;
 use tallygrad::{
     Code, Error, Heap, Result, Shape,
-    accumulator::{Accumulator, Applied, Contribution, Dense, Reduction, Sum, Take, Ticket},
+    accumulator::{
+        Accumulator, Applied, Contribution, Dense, Reduction, Row, Sparse, Sum, Take, Ticket,
+    },
     f16,
 };
 
@@ -35,7 +39,12 @@ pub fn replay(case: &Value) -> Result<(), Failure> {
 }
 
 fn replay_as<T: Element>(case: &Value) -> Result<(), Failure> {
-    Player::<Dense<Vec<T>>>::play(case)
+    let has_indices = |op: &Value| op["grad"].get("indices").is_some();
+    if json::list(&case["ops"], Ok)?.into_iter().any(has_indices) {
+        Player::<Sparse<Vec<T>, Vec<Row>>>::play(case)
+    } else {
+        Player::<Dense<Vec<T>>>::play(case)
+    }
 }
 
 struct Player<K> {
