@@ -7,7 +7,8 @@ use crate::table::{Fixed, Table, Tables};
 
 const NONE: u32 = u32::MAX;
 
-/// Names an entry. Once the entry is removed, the id names nothing, even if its slot is reused.
+/// Names an entry. Once the entry is removed, the id names nothing, even if its slot is reused,
+/// until the generation comes round after 2^32 reuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Id {
     index: u32,

@@ -44,7 +44,11 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
         let senders = contributions.take(admitted).filter_map(|contribution| contribution.sender);
         senders.for_each(|sender| self.senders.leave(sender));
         match core::mem::replace(&mut self.sum, Place::Adding) {
-            Place::Here(sum) => {
+            Place::Here(mut sum) => {
+                if self.count == 0 {
+                    // The accumulator may have been made with another one's result.
+                    sum.clear();
+                }
                 Ok(Begun::Pass(Pass { sum, admitted, fresh: self.count == 0, guards: self.guards }))
             }
             away => {

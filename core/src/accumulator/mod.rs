@@ -193,6 +193,11 @@ impl<K, S: Tables> Accumulator<K, S> {
         self.count
     }
 
+    /// How many takes are waiting for a round.
+    pub fn takes_waiting(&self) -> usize {
+        self.takes.iter(takes::WAITING).count()
+    }
+
     /// The senders that are expected or were in an earlier round, and are not in this one.
     pub fn missing(&self) -> impl Iterator<Item = u32> + '_ {
         self.senders.missing()

@@ -2,7 +2,7 @@
 
 use core::ops::Deref;
 
-use super::Sum;
+use super::{Held, Sum};
 use crate::{error::Refused, pool::Id, time::Instant};
 
 /// A request for the next round that has at least some number of contributions.
@@ -39,6 +39,13 @@ impl<K> Take<K> {
     pub const fn cancelled(mut self, cancelled: bool) -> Self {
         self.cancelled = cancelled;
         self
+    }
+}
+
+impl<K: Held> Take<K> {
+    /// Whether its spare, if it has one, could stand in for `sum`.
+    pub(super) fn suits(&self, sum: &K) -> bool {
+        self.spare.as_ref().is_none_or(|spare| spare.can_replace(sum))
     }
 }
 

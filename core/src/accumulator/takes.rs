@@ -17,7 +17,7 @@ pub(super) enum Entry<K> {
 
 pub(super) type Takes<K, S> = Pool<Entry<K>, S, 3>;
 
-const WAITING: u32 = 0;
+pub(super) const WAITING: u32 = 0;
 /// Settled takes that `poll_settled` has not reported yet.
 const NEWS: u32 = 1;
 /// Rounds whose taker went away.
@@ -59,10 +59,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     pub fn abandon(&mut self, Ticket(id): Ticket) {
         if let Some(Entry::Settled(Ok(_))) = self.takes.get(id) {
             let Some(Entry::Settled(Ok(round))) = self.takes.remove(id) else { return };
-            match self.takes.front(WAITING) {
-                Some(next) => self.settle(next, |this, take| Ok(this.adopt(round, take.spare))),
-                None => drop(self.insert(UNCLAIMED, Entry::Settled(Ok(round)))),
-            }
+            self.pass_on(round);
         } else {
             self.takes.remove(id);
         }
@@ -147,6 +144,18 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
         }
     }
 
+    /// Gives an abandoned round to the first take that can have it, or keeps it for a later one.
+    fn pass_on(&mut self, round: Round<K>) {
+        while let Some(id) = self.takes.front(WAITING) {
+            if self.waiting(id).is_some_and(|take| take.suits(&round.sum)) {
+                return self.settle(id, |this, take| Ok(this.adopt(round, take.spare)));
+            }
+            self.fail(id, BAD_SPARE);
+        }
+        // The entry that it came from is free, so there is room.
+        drop(self.insert(UNCLAIMED, Entry::Settled(Ok(round))));
+    }
+
     fn close_round(&mut self, spare: Option<K>) -> Taken<K> {
         if let Err(error) = self.check_spare(spare.as_ref()) {
             return Err(Refused { error, value: spare });
@@ -169,7 +178,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
 
     /// Makes `round` the outcome of a take that came with `spare`.
     fn adopt(&mut self, mut round: Round<K>, spare: Option<K>) -> Round<K> {
-        if let Some(spare) = spare.filter(|spare| round.lent && spare.can_replace(&round.sum)) {
+        if let Some(spare) = spare.filter(|_| round.lent) {
             round.lent = false;
             self.reopen(spare);
         }
@@ -189,6 +198,11 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(CANCELLED);
         }
         self.check_open()?;
+        if let Some((_, Entry::Settled(Ok(round)))) = self.takes.iter(UNCLAIMED).next()
+            && !take.suits(&round.sum)
+        {
+            return Err(BAD_SPARE);
+        }
         self.check_spare(take.spare.as_ref())
     }
 

@@ -1,9 +1,10 @@
 //! Who keeps an entry alive: its owners, and the launches and waits that use it.
 
-use super::{Ended, Handle, Handles, NEWS, STALE, State};
+use super::{Ended, Handle, Handles, NEWS, STALE, State, UNSENT};
 use crate::{
     error::{Error, Result},
     table::Tables,
+    time::Instant,
 };
 
 impl<V, S: Tables> Handles<V, S> {
@@ -78,7 +79,9 @@ impl<V, S: Tables> Handles<V, S> {
     }
 
     fn end(&mut self, handle: Handle, how: Ended) {
-        if let Some(entry) = self.entries.get_mut(handle.0).filter(|entry| entry.ended.is_none()) {
+        if let Some(entry) =
+            self.entries.get_mut(handle.0).filter(|entry| entry.ended.is_none() && entry.owners > 0)
+        {
             entry.ended = Some(how);
             self.entries.enqueue(NEWS, handle.0);
             self.collect(handle);
@@ -86,14 +89,19 @@ impl<V, S: Tables> Handles<V, S> {
     }
 
     /// Frees what nobody can read any more.
-    fn collect(&mut self, handle: Handle) {
+    pub(super) fn collect(&mut self, handle: Handle) {
         let Some(entry) = self.entries.get_mut(handle.0).filter(|entry| entry.uses == 0) else {
             return;
         };
-        if entry.owners == 0 {
+        if entry.owners > 0 {
+            if entry.ended.is_some() {
+                self.take_donated(handle);
+            }
+        } else if entry.declared.remote.is_some_and(|remote| self.link.must_release(remote)) {
+            entry.state = State::Releasing(Instant::ZERO);
+            self.entries.enqueue(UNSENT, handle.0);
+        } else {
             self.entries.remove(handle.0);
-        } else if entry.ended.is_some() {
-            self.take_donated(handle);
         }
     }
 }

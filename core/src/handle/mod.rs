@@ -18,14 +18,22 @@
 
 mod lifetime;
 mod query;
+mod remote;
+mod store;
 
 use core::fmt;
 
+use self::remote::{Link, Remote};
+pub use self::{
+    remote::{Address, Key},
+    store::Store,
+};
 use crate::{
     error::{Code, Error, Refused, Result},
     pool::{Id, Pool},
     table::{Fixed, Tables},
     tensor::TensorType,
+    time::Instant,
 };
 
 /// Names a tensor in a [`Handles`] table. Once released it names nothing, never another tensor.
@@ -42,12 +50,13 @@ impl Handle {
 pub struct Declaration {
     ty: Option<TensorType>,
     device: Option<u32>,
+    remote: Option<Remote>,
 }
 
 impl Declaration {
     /// A tensor of any type, which every device can read.
     pub const fn new() -> Self {
-        Self { ty: None, device: None }
+        Self { ty: None, device: None, remote: None }
     }
 
     /// States the type, in which dimensions may be unknown. A value that does not fit is refused.
@@ -61,6 +70,23 @@ impl Declaration {
     pub const fn on(self, device: u32) -> Self {
         Self { device: Some(device), ..self }
     }
+
+    /// States that it lives on `worker`, and is to be released there after its last use here.
+    #[must_use]
+    pub const fn owning(self, worker: u32, key: Key) -> Self {
+        self.remote(worker, key, true)
+    }
+
+    /// States that it lives on `worker`, and that someone else releases it there.
+    #[must_use]
+    pub const fn borrowing(self, worker: u32, key: Key) -> Self {
+        self.remote(worker, key, false)
+    }
+
+    const fn remote(self, worker: u32, key: Key, owning: bool) -> Self {
+        let address = Address { context: 0, view: 0, worker, key };
+        Self { remote: Some(Remote { address, owning }), ..self }
+    }
 }
 
 /// Where a tensor is in its life.
@@ -69,6 +95,8 @@ enum State<V> {
     /// The value is gone once a launch that it was donated to has taken it.
     Ready(Option<V>),
     Poisoned(Error),
+    /// Nobody here needs it, and its worker is to be told so at this time.
+    Releasing(Instant),
 }
 
 pub(crate) struct Entry<V> {
@@ -82,6 +110,12 @@ pub(crate) struct Entry<V> {
     ended: Option<Ended>,
 }
 
+impl<V> Entry<V> {
+    fn is_releasing(&self) -> bool {
+        matches!(self.state, State::Releasing(_))
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Ended {
     Deleted,
@@ -90,6 +124,12 @@ enum Ended {
 
 /// Handles that have changed since `poll_settled` last reported them.
 const NEWS: u32 = 0;
+/// Releases that have never been sent.
+const UNSENT: u32 = 1;
+/// Releases that have not been acknowledged, the least recently sent first.
+const SENT: u32 = 2;
+
+type Entries<V, S> = Pool<Entry<V>, S, 3>;
 
 const STALE: Error = Error::invalid("the handle has been released");
 
@@ -97,7 +137,8 @@ const STALE: Error = Error::invalid("the handle has been released");
 ///
 /// `V` is whatever stands for the data in the host: a buffer, an index, or `()`.
 pub struct Handles<V, S: Tables = Fixed<8>> {
-    entries: Pool<Entry<V>, S, 1>,
+    entries: Entries<V, S>,
+    link: Link,
     /// Counts poisonings, so that a launcher can tell when there is one to pass on.
     poisonings: u32,
 }
@@ -136,15 +177,18 @@ impl<V, S: Tables> Handles<V, S> {
     }
 
     pub(crate) fn heap_bytes(handles: usize) -> usize {
-        Pool::<Entry<V>, S, 1>::heap_bytes(handles, 0)
+        Entries::<V, S>::heap_bytes(handles, 0)
     }
 
-    const fn over(entries: Pool<Entry<V>, S, 1>) -> Self {
-        Self { entries, poisonings: 0 }
+    const fn over(entries: Entries<V, S>) -> Self {
+        Self { entries, link: Link::new(0), poisonings: 0 }
     }
 
     /// A pending handle with one owner. Fails with `ResourceExhausted` if the table is full.
-    pub fn create(&mut self, declared: Declaration) -> Result<Handle> {
+    pub fn create(&mut self, mut declared: Declaration) -> Result<Handle> {
+        if let Some(Remote { address, .. }) = &mut declared.remote {
+            (address.context, address.view) = (self.link.context, self.link.view);
+        }
         let entry = Entry { state: State::Pending, declared, owners: 1, uses: 0, ended: None };
         self.entries.insert(entry).map(Handle).map_err(|_| self.full())
     }
@@ -169,12 +213,14 @@ impl<V, S: Tables> Handles<V, S> {
                     .shapes(declared.shape, ty.shape))
             }
             State::Poisoned(error) => Err(error.clone()),
+            State::Releasing(_) => Err(STALE),
         };
         if let Err(error) = checked {
             return Err(Refused { error, value });
         }
         (entry.state, entry.declared.ty) = (State::Ready(Some(value)), Some(ty));
         self.entries.enqueue(NEWS, handle.0);
+        self.collect(handle);
         Ok(())
     }
 
@@ -182,7 +228,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// has nobody to tell, so this cannot fail.
     pub fn poison(&mut self, handle: Handle, error: Error) {
         if let Some(entry) = self.entries.get_mut(handle.0)
-            && !matches!(entry.state, State::Poisoned(_))
+            && !matches!(entry.state, State::Poisoned(_) | State::Releasing(_))
         {
             entry.state = State::Poisoned(error);
             self.poisonings = self.poisonings.wrapping_add(1);
@@ -195,13 +241,21 @@ impl<V, S: Tables> Handles<V, S> {
         self.entries.pop_front(NEWS).map(Handle)
     }
 
-    /// How many entries are in use, including released ones that a launch still needs.
+    /// How many entries are in use, including released ones that a launch still needs or a worker
+    /// has yet to acknowledge.
     pub fn live(&self) -> usize {
         self.entries.len()
     }
 
     pub(crate) fn check_room(&self, handles: usize) -> Result<()> {
         if handles <= self.entries.room() { Ok(()) } else { Err(self.full()) }
+    }
+
+    /// The entries that only launches and waits keep, which are free once those are over.
+    pub(crate) fn lingering(&self) -> usize {
+        let entries =
+            (0..self.entries.extent()).filter_map(|at| self.entries.get(self.entries.nth(at)?));
+        entries.filter(|entry| entry.owners == 0 && entry.uses > 0).count()
     }
 
     pub(crate) fn poisonings(&self) -> u32 {

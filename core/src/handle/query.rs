@@ -15,6 +15,7 @@ impl<V> Entry<V> {
         match (&self.state, self.declared.ty) {
             (State::Poisoned(error), _) => Poll::Ready(Err(error.clone())),
             (State::Ready(_), Some(ty)) => Poll::Ready(Ok(ty)),
+            (State::Releasing(_), _) => Poll::Ready(Err(STALE)),
             _ => Poll::Pending,
         }
     }
@@ -24,6 +25,7 @@ impl<V> Entry<V> {
             State::Pending => Err(Error::out_of_turn("the tensor is not ready yet")),
             State::Ready(value) => value.as_ref().ok_or(STALE),
             State::Poisoned(error) => Err(error.clone()),
+            State::Releasing(_) => Err(STALE),
         }
     }
 }

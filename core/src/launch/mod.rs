@@ -190,6 +190,16 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         &mut self.handles
     }
 
+    /// The id of the latest launch. No launch has the id that this gives before the first.
+    pub fn last_run(&self) -> RunId {
+        self.last_run
+    }
+
+    /// The local devices, or none if no launch has made tables for them.
+    pub(crate) fn devices_in_use(&self) -> impl Iterator<Item = u32> + use<V, X, S> {
+        self.devices().take(self.devices.len())
+    }
+
     pub(crate) fn finished(&self) -> u64 {
         self.finished
     }

@@ -51,6 +51,11 @@ impl<'a, X> Launch<'a, X> {
         self.deadline = Some(deadline);
         self
     }
+
+    /// The types of each part's arguments and outputs.
+    pub const fn signature(&self) -> Signature<'a> {
+        self.signature
+    }
 }
 
 /// The local parts of a launch, each with its arguments.
@@ -85,7 +90,8 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
         let placements =
             launch.assignment.placements()?.filter(|part| local.contains(&part.device));
         let count = placements.clone().count();
-        check_counts(launch, count, lists.clone().count(), outputs.len())?;
+        let listed = lists.clone().take(Assignment::MAX_PARTS as usize + 1).count();
+        check_counts(launch, count, listed, outputs.len())?;
         let parts = placements.zip(lists);
         self.check_arguments(launch, &parts)?;
         self.check_room(launch, count, &parts)?;
@@ -152,10 +158,15 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
                 return Err(error.numbers([self.in_flight_limit]).at(device, None));
             }
         }
-        if count > self.tasks.room() || operands > self.operands.room() {
+        let outputs = count * outputs.len();
+        let room = self.handles.check_room(outputs);
+        let room_later = room.is_err()
+            && self.tasks.len() > 0
+            && self.handles.check_room(outputs.saturating_sub(self.handles.lingering())).is_ok();
+        if room_later || count > self.tasks.room() || operands > self.operands.room() {
             return Err(Error::new(Code::Busy, "unfinished launches fill the tables"));
         }
-        self.handles.check_room(count * outputs.len())
+        room
     }
 
     /// Room has been checked, so this does not fail.
@@ -217,7 +228,7 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
 
 fn check_counts<X>(launch: &Launch<X>, parts: usize, lists: usize, outputs: usize) -> Result<()> {
     let (arguments, needed) =
-        (launch.signature.arguments.len(), parts * launch.signature.outputs.len());
+        (launch.signature.arguments.len(), parts.saturating_mul(launch.signature.outputs.len()));
     Err(if parts == 0 {
         Error::invalid("the assignment has no local device")
     } else if lists != parts {

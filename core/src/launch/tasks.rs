@@ -2,7 +2,7 @@
 
 use core::task::Poll;
 
-use super::{Context, Launcher, Operand, Role, State};
+use super::{Context, Launcher, Operand, Role, RunId, State};
 use crate::{
     error::{Code, Error, Result, Subject},
     pool::Id,
@@ -34,6 +34,18 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
                 Ok((ty, value))
             },
         )
+    }
+
+    /// The types that a running part's outputs must fit.
+    pub fn output_types(&self, context: &Context) -> impl Iterator<Item = TensorType> {
+        let operands = self.running(context).into_iter().flat_map(|id| self.operands(id));
+        operands.filter(|operand| operand.role == Role::Output).map(|operand| operand.ty)
+    }
+
+    /// Whether every local part of `run`, and of the launches before it, has left its device.
+    pub fn has_finished(&self, run: RunId) -> bool {
+        let oldest = |device| self.tasks.get(self.tasks.front(self.queue(device)?)?);
+        self.devices_in_use().filter_map(oldest).all(|task| task.context.run > run)
     }
 
     /// Moves a donated argument out to its running part. Nobody else is reading it by then.
@@ -217,9 +229,12 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     }
 
     fn inputs(&self, id: Id) -> impl Iterator<Item = Operand> + '_ {
+        self.operands(id).take_while(|operand| operand.role != Role::Output)
+    }
+
+    fn operands(&self, id: Id) -> impl Iterator<Item = Operand> + '_ {
         let mut next = self.tasks.get(id).and_then(|task| task.operands);
         core::iter::from_fn(move || self.step(&mut next))
-            .take_while(|operand| operand.role != Role::Output)
     }
 
     fn step(&self, next: &mut Option<Id>) -> Option<Operand> {

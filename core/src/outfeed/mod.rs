@@ -14,6 +14,7 @@
 //! ```
 
 mod consumers;
+mod frame;
 mod receive;
 mod ring;
 
@@ -22,6 +23,7 @@ use core::fmt;
 use self::{consumers::Consumers, ring::Ring};
 pub use self::{
     consumers::Counters,
+    frame::{Framed, write_frame},
     receive::{Barrier, Item},
 };
 use crate::{
@@ -82,6 +84,8 @@ struct Lane {
     queued: usize,
     /// The position of the item that the reader is still working on.
     delivering: Option<u64>,
+    /// Whether the device has sent its last frame.
+    ended: bool,
 }
 
 /// A queue of items from any number of devices, which never holds more bytes than `B` has.
@@ -168,6 +172,11 @@ impl<B, S: Tables> Outfeed<B, S> {
         Ok(self.consumers.arrays(self.consumers.find(consumer)?))
     }
 
+    /// Whether `device` may send more: neither it nor the outfeed has been shut down.
+    pub fn is_open_to(&self, device: u32) -> bool {
+        !self.shut_down && self.lanes.get(device as usize).is_none_or(|lane| !lane.ended)
+    }
+
     /// Refuses further items. Those already queued are still delivered. There is no restart.
     pub fn shut_down(&mut self) {
         (self.shut_down, self.progress) = (true, true);
@@ -196,7 +205,7 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
     ///
     /// - `InvalidArgument`: the consumer is not registered, or not with these arrays.
     /// - `ResourceExhausted`: the device's number is more than the tables hold.
-    /// - `Closed`: the outfeed has been shut down.
+    /// - `Closed`: the outfeed has been shut down, or the device has sent its last frame.
     pub fn send(&mut self, device: u32, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
         let index = self.consumers.find(consumer)?;
         let expected = self.consumers.arrays(index);
@@ -207,7 +216,11 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         for (position, (ty, array)) in expected.iter().zip(arrays).enumerate() {
             ty.check(&array.ty()).map_err(|error| error.about(Subject::Tensor, position))?;
         }
-        self.push(device, index, arrays.iter().map(|array| bytemuck::cast_slice(array.words())))
+        self.push(
+            device,
+            index,
+            arrays.iter().map(|array| bytemuck::cast_slice::<_, u8>(array.words())),
+        )
     }
 
     /// This outfeed as the sink of an executable on `device`.
@@ -224,18 +237,25 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         self.consumers.list[consumer].bytes <= self.ring.capacity() - self.ring.len()
     }
 
-    fn push<'a>(
+    fn lane(&mut self, device: u32) -> Result<&mut Lane> {
+        if !self.lanes.extend_to((device as usize).saturating_add(1), Lane::default) {
+            return Err(Error::exhausted("the outfeed has no device {}: it has room for {}")
+                .numbers([device as usize, self.lanes.capacity()]));
+        }
+        Ok(&mut self.lanes[device as usize])
+    }
+
+    fn push(
         &mut self,
         device: u32,
         index: usize,
-        payload: impl Iterator<Item = &'a [u8]>,
+        payload: impl Iterator<Item: AsRef<[u8]>>,
     ) -> Result<Sent> {
         if self.shut_down {
             return Err(Error::new(Code::Closed, "the outfeed has been shut down"));
         }
-        if !self.lanes.extend_to((device as usize).saturating_add(1), Lane::default) {
-            return Err(Error::exhausted("the outfeed has no device {}: it has room for {}")
-                .numbers([device as usize, self.lanes.capacity()]));
+        if self.lane(device)?.ended {
+            return Err(Error::new(Code::Closed, "the device has sent its last frame"));
         }
         let fits = self.fits(index);
         let consumer = &mut self.consumers.list[index];
@@ -255,7 +275,7 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         }
         lane.queued += 1;
         self.ring.push(bytemuck::bytes_of(&[index as u32, device]));
-        payload.for_each(|bytes| self.ring.push(bytes));
+        payload.for_each(|bytes| self.ring.push(bytes.as_ref()));
         Ok(Sent::Queued)
     }
 }

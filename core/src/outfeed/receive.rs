@@ -7,6 +7,7 @@ use crate::{
     buffer::Buffer,
     error::{Error, Result},
     table::Tables,
+    tensor::{TensorType, View},
 };
 
 /// An item that has been copied into the reader's buffer: its arrays, one after another.
@@ -29,6 +30,15 @@ impl<'a> Item<'a> {
     /// Every element, read as `i32`. Only those of `i32` arrays mean anything.
     pub fn as_i32(&self) -> &'a [i32] {
         bytemuck::cast_slice(self.words)
+    }
+
+    /// The arrays, given the types that their consumer was registered with.
+    pub fn views(&self, types: &[TensorType]) -> impl Iterator<Item = Result<View<'a>>> {
+        let mut rest = self.words;
+        types.iter().map(move |&ty| {
+            let words = rest.split_off(..ty.shape.len()?);
+            View::from_words(ty, words.ok_or(Error::invalid("the item has fewer elements"))?)
+        })
     }
 }
 
@@ -77,6 +87,12 @@ impl<B, S: Tables> Outfeed<B, S> {
         Poll::Ready(self.failure.take().map_or(Ok(()), Err))
     }
 
+    /// The elements in the largest item that any consumer has, which a reader needs room for.
+    pub fn largest_item(&self) -> usize {
+        let sizes = self.consumers.list.iter().map(|consumer| consumer.bytes - HEADER_BYTES);
+        sizes.max().unwrap_or(0) / 4
+    }
+
     /// The devices that have items waiting.
     pub fn senders(&self) -> impl Iterator<Item = u32> + '_ {
         (0..).zip(self.lanes.iter()).filter(|(_, lane)| lane.queued > 0).map(|(device, _)| device)
@@ -84,6 +100,12 @@ impl<B, S: Tables> Outfeed<B, S> {
 
     pub(crate) fn has_items(&self, device: u32) -> bool {
         self.lanes.get(device as usize).is_some_and(|lane| lane.queued > 0)
+    }
+
+    /// The devices whose readers have something to learn: an item, or that no more will come.
+    pub(crate) fn active(&self) -> impl Iterator<Item = u32> + '_ {
+        let lanes = (0..).zip(self.lanes.iter());
+        lanes.filter(|(_, lane)| lane.queued > 0 || lane.ended).map(|(device, _)| device)
     }
 
     pub(crate) fn take_progress(&mut self) -> bool {

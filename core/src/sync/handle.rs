@@ -1,6 +1,6 @@
 //! Futures over handles, alone or inside a launcher.
 
-use core::{pin::pin, task::Poll};
+use core::{pin::pin, task::Poll, time::Duration};
 
 use super::{
     Machine, RawMutex, Shared,
@@ -9,10 +9,11 @@ use super::{
 };
 use crate::{
     error::Result,
-    handle::{Handle, Handles},
+    handle::{Address, Handle, Handles},
     shape::Shape,
     table::Tables,
     tensor::TensorType,
+    time::Instant,
 };
 
 /// A machine with a table of handles: [`Handles`] itself, or a [`Launcher`](crate::launch::Launcher).
@@ -30,6 +31,9 @@ impl<V, S: Tables> Machine for Handles<V, S> {
     fn notify(&mut self, waiters: &mut Waiters<S>) {
         while let Some(handle) = self.poll_settled() {
             waiters.wake(Key::Entry(handle.0));
+        }
+        if self.has_unsent() {
+            waiters.wake(Key::Urgent);
         }
     }
 }
@@ -84,6 +88,15 @@ impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
         self.watch(handle, until, |handles| handles.poll_dim(handle, axis)).await
     }
 
+    /// Waits until [`Handles::poll_address`] answers.
+    pub async fn address(
+        &self,
+        handle: Handle,
+        until: impl Future<Output = ()>,
+    ) -> Result<Address> {
+        self.watch(handle, until, |handles| handles.poll_address(handle)).await
+    }
+
     /// Waits until [`Handles::poll_all`] answers.
     pub async fn all_ready(&self, all: &[Handle], until: impl Future<Output = ()>) -> Result<()> {
         let (mut until, mut outcome) = (pin!(until), Ok(()));
@@ -114,5 +127,22 @@ impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
         }
         let _unpin = OnDrop(|| self.lock(|machine| machine.table().unpin(handle)));
         self.wait(Key::Entry(handle.0), pin!(until), |machine| ask(machine.table())).await
+    }
+}
+
+impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
+    /// Waits for [`Handles::poll_release`]. A new release ends the wait, but time does not, so call
+    /// it in a loop with an `until` that ends by [`Handles::poll_at`]. Cancel safe.
+    pub async fn next_release(
+        &self,
+        clock: impl Fn() -> Instant,
+        resend_after: Duration,
+        until: impl Future<Output = ()>,
+    ) -> Result<Address> {
+        self.wait(Key::Urgent, pin!(until), |machine| {
+            let release = machine.table().poll_release(clock(), resend_after);
+            release.map_or(Poll::Pending, |release| Poll::Ready(Ok(release)))
+        })
+        .await
     }
 }

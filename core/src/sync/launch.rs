@@ -4,7 +4,7 @@ use core::{pin::pin, task::Poll};
 
 use super::{
     HoldsHandles, Machine, RawMutex, Shared,
-    shared::unless_busy,
+    shared::{ready_if, unless_busy},
     waiters::{Key, Waiters},
 };
 use crate::{
@@ -22,7 +22,7 @@ impl<V, X, S: Tables> Machine for Launcher<V, X, S> {
         // Looking for a device's next part can fail that part, which another device may wait for.
         loop {
             let finished = self.finished();
-            for device in self.devices() {
+            for device in self.devices_in_use() {
                 if self.peek(device).is_some() {
                     waiters.wake(Key::Device(device));
                 }
@@ -62,6 +62,12 @@ impl<M: RawMutex, V, X: Clone, S: Tables> Shared<M, Launcher<V, X, S>> {
             unless_busy(launcher.launch(launch, arguments.clone(), outputs))
         })
         .await
+    }
+
+    /// Waits until every launch so far has left its devices, whatever its outcome. Cancel safe.
+    pub async fn finish(&self, until: impl Future<Output = ()>) -> Result<()> {
+        let run = self.lock(|launcher| launcher.last_run());
+        self.wait(Key::Progress, pin!(until), |launcher| ready_if(launcher.has_finished(run))).await
     }
 
     /// Waits for [`Launcher::poll_task`]. Fails with the error that the launcher is closed with.

@@ -8,13 +8,14 @@ use core::{
 
 use super::{
     Machine, RawMutex, Shared,
+    shared::ready_if,
     waiters::{Key, Waiters},
 };
 use crate::{
     buffer::Buffer,
     error::Result,
     launch::Status,
-    outfeed::{Item, Outfeed, Sent, Sink, State},
+    outfeed::{Framed, Item, Outfeed, Sent, Sink, State},
     table::Tables,
     tensor::View,
 };
@@ -31,16 +32,12 @@ impl<B: Buffer<Element = u8>, S: Tables> Machine for Outfeed<B, S> {
             }
         }
         if !waiters.is_empty() {
-            self.senders().for_each(|device| waiters.wake(Key::Device(device)));
+            self.active().for_each(|device| waiters.wake(Key::Device(device)));
             if self.is_urgent() {
                 waiters.wake(Key::Urgent);
             }
         }
     }
-}
-
-fn ready_if(condition: bool) -> Poll<Result<()>> {
-    if condition { Poll::Ready(Ok(())) } else { Poll::Pending }
 }
 
 /// Items are copied in and out under the lock, so keep them small where it masks interrupts.
@@ -64,8 +61,23 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         .await
     }
 
-    /// [`Outfeed::receive`], which waits for an item. It gives `None` once the outfeed has been shut
-    /// down and the device has no more.
+    /// [`Outfeed::send_frame`], which waits rather than give [`Sent::Stalled`]. Cancel safe, as
+    /// [`Shared::send`].
+    pub async fn send_frame(
+        &self,
+        device: u32,
+        bytes: &[u8],
+        until: impl Future<Output = ()>,
+    ) -> Result<Framed> {
+        self.wait(Key::Progress, pin!(until), |outfeed| match outfeed.send_frame(device, bytes) {
+            Ok(Framed::Item { sent: Sent::Stalled, .. }) => Poll::Pending,
+            framed => Poll::Ready(framed),
+        })
+        .await
+    }
+
+    /// [`Outfeed::receive`], which waits for an item. It gives `None` once the device has no more
+    /// and the outfeed is not open to it.
     ///
     /// Cancel safe: an item is removed only if it is returned.
     pub async fn receive<'a>(
@@ -75,15 +87,15 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         until: impl Future<Output = ()>,
     ) -> Result<Option<Item<'a>>> {
         let poll = |outfeed: &mut Outfeed<B, S>| match outfeed.copy_out(device, buffer) {
-            Ok(None) if outfeed.state() == State::Open => Poll::Pending,
+            Ok(None) if outfeed.is_open_to(device) => Poll::Pending,
             received => Poll::Ready(received),
         };
         let receipt = self.wait(Key::Device(device), pin!(until), poll).await?;
         Ok(receipt.map(|receipt| receipt.item(buffer)))
     }
 
-    /// Passes each of a device's items to `callback`, until the outfeed has been shut down and the
-    /// device has no more. A callback's error goes to the next barrier, and delivery goes on.
+    /// Passes each of a device's items to `callback`, until the device has no more and the
+    /// outfeed is not open to it. A callback's error goes to the next barrier, and delivery goes on.
     ///
     /// After catching up it rests for a `linger()`, unless the queue is filling or someone waits for
     /// it. A busy producer then wakes the reader once for many items.

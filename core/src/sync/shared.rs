@@ -149,6 +149,10 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     }
 }
 
+pub(super) fn ready_if(condition: bool) -> Poll<Result<()>> {
+    if condition { Poll::Ready(Ok(())) } else { Poll::Pending }
+}
+
 /// Turns a `Busy` error into a reason to wait.
 pub(super) fn unless_busy<T>(result: Result<T>) -> Poll<Result<T>> {
     match result {

@@ -17,7 +17,7 @@ pub(super) enum Key {
     Device(u32),
     /// Room, or anything else that all such waiters then check for themselves.
     Progress,
-    /// The outfeed to need its readers at once.
+    /// The outfeed to need its readers at once, or a release to need sending.
     Urgent,
 }
 
