@@ -9,6 +9,7 @@ use tallygrad_core::Instant;
 
 /// A monotonic clock that can leave out the time for which the process was stopped, so that a run
 /// which is suspended and resumed has not missed a deadline.
+#[derive(Debug)]
 pub(crate) struct Clock {
     start: std::time::Instant,
     stopped_micros: AtomicU64,

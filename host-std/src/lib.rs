@@ -14,8 +14,9 @@
 //!
 //! [`Trainer`] runs any [`Executable`](launch::Executable), and [`from_fn`] makes one from your own
 //! gradient code. The modules are those of `tallygrad-core`, which makes every decision. This crate
-//! adds threads and a clock.
+//! adds threads and a clock, and [`blocking`] has each machine alone for ordinary threads.
 
+pub mod blocking;
 mod clock;
 mod closure;
 mod lock;
