@@ -1,0 +1,13 @@
+//! The accumulator, handles, outfeed and launch, each used alone.
+
+mod accumulator;
+mod common;
+mod devices;
+mod examples;
+mod faces;
+mod handles;
+mod interleavings;
+mod launch;
+mod models;
+mod outfeed;
+mod sums;
