@@ -7,4 +7,8 @@ pub mod replay;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/training.md")]
+#[doc = include_str!("../../docs/accumulator.md")]
+#[doc = include_str!("../../docs/handles.md")]
+#[doc = include_str!("../../docs/outfeed.md")]
+#[doc = include_str!("../../docs/launch.md")]
 struct Manual;
