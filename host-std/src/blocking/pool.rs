@@ -52,8 +52,9 @@ impl Pool {
     /// Makes a pending handle ready, or poisons it with the reason why not.
     pub(super) fn set(&self, handle: Handle, tensor: Tensor) -> Result<()> {
         let (ty, tensor) = (tensor.ty(), Arc::new(tensor));
-        let set = self.launcher.lock(|launcher| launcher.handles_mut().set(handle, ty, tensor));
-        set.map_err(Error::from).inspect_err(|error| self.poison(handle, error.clone()))
+        let set =
+            self.launcher.lock(|launcher| Ok(launcher.handles_mut().set(handle, ty, tensor)?));
+        set.inspect_err(|error: &Error| self.poison(handle, error.clone()))
     }
 
     pub(super) fn poison(&self, handle: Handle, error: Error) {

@@ -189,7 +189,7 @@ fn applying_many_at_once_gives_the_outcomes_and_bits_of_one_at_a_time() {
             let accumulator = blocking::Accumulator::dense([len]);
             let spare = Dense::new(Shape::new([len]), Vec::new());
             let shared = accumulator.shared();
-            let ticket = shared.lock(|machine| machine.take(Take::swapping(6, spare))).unwrap();
+            let ticket = shared.lock(|machine| machine.take(Take::swapping(6, spare)).unwrap());
             let outcomes = match fuse {
                 true => accumulator.apply_all(&batch, NOW),
                 false => batch.iter().map(|&(g, c)| accumulator.apply(g, c, NOW)).collect(),

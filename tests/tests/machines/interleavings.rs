@@ -139,7 +139,7 @@ fn a_handle_is_released_once_whoever_sets_poisons_drops_or_waits() {
         let theirs = value.clone();
         let threads = [
             spawn(&shared, async move |shared| {
-                drop(shared.lock(|table| table.set(x, vector(1), theirs)));
+                shared.lock(|table| drop(table.set(x, vector(1), theirs)));
             }),
             spawn(&shared, async move |shared| {
                 shared.lock(|table| table.poison(x, BOOM));

@@ -110,7 +110,9 @@ fn a_sparse_sum_reports_an_overflow_and_needs_no_room_for_no_rows() {
     assert_eq!(take(&mut none).unwrap().shape(), Some([0].into()));
 }
 
-fn model() -> Named<[(&'static str, Dense<[f32; 1]>); 3]> {
+type Number = Dense<[f32; 1]>;
+
+fn model() -> Named<[(&'static str, Number); 3]> {
     Named::new(["a", "b", "c"].map(|name| (name, Dense::new(Shape::new([1]), [0.0]))))
 }
 

@@ -46,7 +46,7 @@ impl Rounds for TheRounds {
     }
 
     fn start_take(&self, count: u32) -> Waiting<Round<Sum>> {
-        let ticket = self.with(|machine| machine.take(Take::swapping(count, sum()))).unwrap();
+        let ticket = self.with(|machine| machine.take(Take::swapping(count, sum())).unwrap());
         self.later(move |machine, cancel| {
             if cancel {
                 machine.cancel(ticket);

@@ -89,8 +89,8 @@ pub(super) fn a_freed_handle_never_names_its_slots_next_tensor<F: Names>() {
     names.with(|table| table.release(old)).unwrap();
     let new = names.with(|table| table.create(Declaration::new())).unwrap();
     let watch = names.watch(new);
-    assert_eq!(code(names.with(|table| table.set(old, vector(1), 1.0))), Code::InvalidArgument);
-    names.with(|table| table.set(new, vector(1), 2.0)).unwrap();
+    assert_eq!(names.with(|table| code(table.set(old, vector(1), 1.0))), Code::InvalidArgument);
+    names.with(|table| table.set(new, vector(1), 2.0).unwrap());
     assert_eq!(code(names.watch(old).finish()), Code::InvalidArgument);
     assert_eq!(code(names.with(|table| table.release(old))), Code::InvalidArgument);
     assert_eq!(watch.finish().unwrap(), 2.0);

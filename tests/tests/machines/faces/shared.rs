@@ -187,7 +187,7 @@ impl<E: Executor> Cluster for TheCluster<E> {
         let shared = self.launcher.0.clone();
         let x = shared.lock(|launcher| launcher.handles_mut().create(Declaration::new())).unwrap();
         let supply = move |value| {
-            shared.lock(|launcher| launcher.handles_mut().set(x, vector(1), vec![value])).unwrap();
+            shared.lock(|launcher| launcher.handles_mut().set(x, vector(1), vec![value]).unwrap());
         };
         (Box::new(supply), x)
     }
