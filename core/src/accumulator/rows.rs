@@ -60,8 +60,10 @@ impl<R: Buffer<Element = Row>> Rows<R> {
     /// Gives each of `indices` a slot with no hits. An earlier claim that was never added lapses.
     pub(super) fn claim(&mut self, indices: impl ExactSizeIterator<Item = i64>) -> Result<()> {
         let most = self.len.saturating_add(indices.len());
-        // Fewer will do if some of the indices are known or repeated.
-        self.table.make_room(most);
+        if self.table.as_ref().len() < most {
+            // Doubling keeps rebuilds rare. Fewer will do if some indices are known or repeated.
+            self.table.make_room(most.saturating_mul(2));
+        }
         let room = self.table.as_ref().len().min(NONE as usize);
         if self.claimed > self.len || self.buckets < most.min(room) {
             self.rebuild(most.saturating_mul(2).min(room));
