@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
@@ -8,6 +8,8 @@ use tallygrad::{
     Simd,
     train::{Optimizer, Settings},
 };
+
+use crate::model::Choice;
 
 /// Trains small models on many threads, with the same result on any number of them.
 #[derive(Parser)]
@@ -22,6 +24,17 @@ pub enum Command {
     /// Train a classifier
     #[command(allow_negative_numbers = true, args_override_self = true, after_help = crate::data::DIGITS_CREDIT)]
     Train(Train),
+    /// Print a model or program file's parameters, operations and memory
+    Inspect(Inspect),
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// The file
+    pub file: PathBuf,
+    /// The rows on one device to give the memory for
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    pub rows: u32,
 }
 
 #[derive(Args)]
@@ -29,18 +42,24 @@ pub struct Train {
     /// A CSV file with the label last, or a folder of IDX files; gzipped or not [default: the digits]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    /// The model, with the width of each hidden layer, such as mlp:128,64
+    /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; or a model file
     #[arg(long, default_value = "mlp:128")]
-    pub model: Architecture,
+    pub model: Choice,
     /// How gradients change the weights
     #[arg(long, default_value = "adam")]
     optimizer: OptimizerName,
-    /// The learning rate [default: 0.003 for adam, 0.1 for sgd]
+    /// The learning rate [default: 0.003 for adam and adamw, 0.1 for sgd]
     #[arg(long, value_name = "RATE", value_parser = positive)]
     lr: Option<f32>,
     /// The momentum of sgd [default: 0]
     #[arg(long, value_parser = fraction)]
     momentum: Option<f32>,
+    /// The weight decay of adamw [default: 0.01]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    weight_decay: Option<f32>,
+    /// Scale each step's gradient down to at most this norm
+    #[arg(long, value_name = "NORM", value_parser = positive)]
+    clip: Option<f32>,
     /// Rows in each step, over all replicas
     #[arg(long, value_name = "ROWS", default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
     batch: u32,
@@ -71,9 +90,10 @@ pub struct Train {
     pub json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum OptimizerName {
     Adam,
+    Adamw,
     Sgd,
 }
 
@@ -83,55 +103,29 @@ impl Train {
     }
 
     pub fn settings(&self) -> Result<Settings> {
+        ensure!(
+            self.momentum.is_none() || self.optimizer == OptimizerName::Sgd,
+            "--momentum needs --optimizer sgd"
+        );
+        ensure!(
+            self.weight_decay.is_none() || self.optimizer == OptimizerName::Adamw,
+            "--weight-decay needs --optimizer adamw"
+        );
+        let adam_rate = self.lr.unwrap_or(0.003);
         let optimizer = match self.optimizer {
             OptimizerName::Sgd => {
                 Optimizer::sgd_with_momentum(self.lr.unwrap_or(0.1), self.momentum.unwrap_or(0.0))
             }
-            OptimizerName::Adam => {
-                ensure!(self.momentum.is_none(), "--momentum needs --optimizer sgd");
-                Optimizer::adam(self.lr.unwrap_or(0.003))
-            }
+            OptimizerName::Adam => Optimizer::adam(adam_rate),
+            OptimizerName::Adamw => Optimizer::adamw(adam_rate, self.weight_decay.unwrap_or(0.01)),
         };
-        Ok(Settings::new(optimizer)
+        Ok(Settings::new(self.clip.map_or(optimizer, |norm| optimizer.clipped(norm)))
             .batch(self.batch as usize)
             .epochs(self.epochs)
             .replicas(self.replicas)
             .seed(self.seed)
             .deadline(Duration::try_from_secs_f32(self.deadline).unwrap_or(Duration::MAX))
             .simd(self.simd()))
-    }
-}
-
-/// A model as `--model` names it.
-#[derive(Clone)]
-pub struct Architecture {
-    pub hidden: Vec<usize>,
-}
-
-impl FromStr for Architecture {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        const MOST_LAYERS: usize = 256;
-        let widths =
-            text.strip_prefix("mlp:").ok_or("expected mlp:WIDTH[,WIDTH...], such as mlp:128,64")?;
-        let width = |width: &str| {
-            let parsed = width.trim().parse().ok().filter(|&width: &u32| width > 0);
-            parsed
-                .map(|width| width as usize)
-                .ok_or(format!("'{width}' is not a layer width from 1 to {}", u32::MAX))
-        };
-        let hidden: Vec<_> = widths.split(',').map(width).collect::<Result<_, _>>()?;
-        if hidden.len() > MOST_LAYERS {
-            return Err(format!("a model has at most {MOST_LAYERS} hidden layers"));
-        }
-        Ok(Self { hidden })
-    }
-}
-
-impl fmt::Display for Architecture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "mlp:{}", self.hidden.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod args;
 mod data;
+mod inspect;
+mod model;
 mod model_file;
 mod output;
 mod progress;
@@ -19,6 +21,7 @@ use crate::{
 fn main() -> ExitCode {
     let result = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Some(Command::Train(args))) => train::run(&args),
+        Ok(Some(Command::Inspect(args))) => inspect::run(&args),
         Ok(None) => output::print(Cli::command().render_help().to_string().trim_end()),
         Err(error) if !error.use_stderr() => error.exit(),
         Err(error) => {

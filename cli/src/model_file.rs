@@ -1,19 +1,27 @@
-//! Writes a trained model as one safetensors file, whole or not at all.
+//! Reads model files, and writes them whole or not at all.
 
 use std::{
-    collections::HashMap,
     fs,
-    io::Write,
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use safetensors::{Dtype, tensor::TensorView};
-use serde_json::json;
-use tallygrad::{program::Parameters, train::Scaling};
+use anyhow::{Context, Result, ensure};
+use tallygrad::train::ModelFile;
 use tempfile::NamedTempFile;
 
-use crate::{args::Architecture, data::Data};
+/// The bytes of a model or program file.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    const MOST_BYTES: u64 = 1 << 33;
+    let file = fs::File::open(path)?;
+    let about = file.metadata()?;
+    ensure!(about.is_file(), "it is not a regular file");
+    ensure!(about.len() > 0, "the file is empty");
+    ensure!(about.len() <= MOST_BYTES, "the file is larger than the limit of 8 GiB");
+    let mut bytes = Vec::new();
+    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
 
 /// A path that could be written when it was checked.
 pub struct Destination(PathBuf);
@@ -38,16 +46,10 @@ impl Destination {
         check().with_context(|| format!("cannot write {}", out.display()))
     }
 
-    pub fn write(
-        &self,
-        model: &Architecture,
-        parameters: &Parameters,
-        weights: &[f32],
-        data: &Data,
-    ) -> Result<()> {
+    pub fn write(&self, model: &ModelFile) -> Result<()> {
         let write = || -> Result<()> {
             let mut file = self.temporary()?;
-            file.as_file_mut().write_all(&encode(model, parameters, weights, data)?)?;
+            file.as_file_mut().write_all(&model.encode()?)?;
             file.as_file().sync_all()?;
             file.persist(&self.0).map_err(|refused| refused.error)?;
             Ok(())
@@ -67,28 +69,4 @@ impl Destination {
         }
         Ok(file)
     }
-}
-
-fn encode(
-    model: &Architecture,
-    parameters: &Parameters,
-    weights: &[f32],
-    data: &Data,
-) -> Result<Vec<u8>> {
-    let bytes: Vec<u8> = weights.iter().flat_map(|weight| weight.to_le_bytes()).collect();
-    let tensors = parameters.iter().map(|parameter| {
-        let bytes = &bytes[4 * parameter.range.start..4 * parameter.range.end];
-        Ok((&parameter.name, TensorView::new(Dtype::F32, parameter.shape.dims().collect(), bytes)?))
-    });
-    let scaling = match data.train.scaling() {
-        Scaling::Divide(divisor) => json!({ "shift": 0.0, "divisor": divisor }),
-        Scaling::PerFeature { shifts, divisors } => {
-            json!({ "shift": **shifts, "divisor": **divisors })
-        }
-        other => bail!("the scaling {other:?} cannot be stored"),
-    };
-    // One key, because safetensors writes several in no fixed order and equal runs give equal files.
-    let about = json!({ "format": 1, "model": model.to_string(), "classes": data.classes, "scaling": scaling });
-    let metadata = HashMap::from([("tallygrad".to_owned(), about.to_string())]);
-    Ok(safetensors::serialize(tensors.collect::<Result<Vec<_>>>()?, Some(metadata))?)
 }

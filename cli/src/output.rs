@@ -12,12 +12,17 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Writes one line to stderr. Control characters from users' files and paths are escaped, so they
-/// can neither break the line nor drive the terminal.
+/// Writes one line to stderr.
 pub fn note(line: impl AsRef<str>) {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     // With stderr gone there is nowhere to complain.
-    let _ = writeln!(io::stderr(), "{}", line.as_ref().chars().map(escape).collect::<String>());
+    let _ = writeln!(io::stderr(), "{}", escape(line.as_ref()));
+}
+
+/// Keeps control characters in users' files and paths from breaking a line or driving the terminal.
+pub fn escape(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .collect()
 }
 
 /// `1234567` as `1,234,567`.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use tallygrad::{
     Code, Trainer,
-    train::{Dataset, Model},
+    train::{Dataset, ModelFile},
 };
 
 use crate::{
@@ -20,13 +20,16 @@ pub fn run(args: &args::Train) -> Result<()> {
     let settings = args.settings()?;
     let destination =
         args.out.as_deref().map(|out| Destination::check(out, args.data.as_deref())).transpose()?;
-    let data = data::load(args.data.as_deref(), args.seed)?;
+    let mut data = data::load(args.data.as_deref(), args.seed)?;
     let (features, classes) = (data.train.width(), data.classes.len());
-    let model = Model::mlp(features, &args.model.hidden, classes)
-        .with_context(|| format!("--model {}", args.model))?;
+    let (model, weights) =
+        args.model.load(&mut data).with_context(|| format!("--model {}", args.model))?;
 
     let mut trainer =
         Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
+    if let Some(weights) = weights {
+        trainer = trainer.weights(weights);
+    }
     if let Some(threads) = args.threads {
         trainer = trainer.threads(threads as usize);
     }
@@ -63,7 +66,9 @@ pub fn run(args: &args::Train) -> Result<()> {
 
     let accuracy = model.evaluate(&trained.weights, &data.test)?.accuracy();
     if let Some(destination) = destination {
-        destination.write(&args.model, model.parameters(), &trained.weights, &data)?;
+        let mut file = ModelFile::new(model, trained.weights.clone());
+        (file.scaling, file.classes) = (Some(data.train.scaling().clone()), data.classes);
+        destination.write(&file)?;
     }
     let (speed, hash) = (trained.samples_per_second().round(), trained.hash());
     print(&if args.json {

@@ -66,7 +66,10 @@ fn the_model_file_has_the_hashed_weights_and_the_scaling() {
     let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
     let about: serde_json::Value =
         serde_json::from_str(&header.metadata().as_ref().unwrap()["tallygrad"]).unwrap();
-    assert_eq!((&about["classes"][9], &about["scaling"]["divisor"][0]), (&"9".into(), &1.0.into()));
+    assert_eq!(
+        (&about["classes"][9], &about["scaling"]["divisors"][0]),
+        (&"9".into(), &1.0.into())
+    );
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn an_impossible_flag_gives_one_line() {
     {
         folder.refuses(&format!("--model {model}"), "--model");
     }
-    folder.refuses("--optimizer lion", "adam, sgd");
+    folder.refuses("--optimizer lion", "adam, adamw, sgd");
     folder.refuses("--momentum 0.9", "--momentum needs --optimizer sgd");
     folder.refuses("--epoch 3", "--epochs");
     folder.refuses("--epochs 4000000000", "steps");

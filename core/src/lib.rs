@@ -15,11 +15,11 @@
 //! Effects come out of `poll_*`, and `poll_at` says when to call `handle_timeout`. A call that is
 //! refused changes nothing.
 //!
-//! The feature `alloc` adds the program builder and storage on the heap. The feature `std` adds
-//! run-time detection of x86 vector instructions. For threads, use the crate `tallygrad`.
+//! The feature `alloc` adds the program builder and storage on the heap, and `model-file` the
+//! model file. `std` adds both, and run-time detection of x86 vector instructions. For threads, use the crate `tallygrad`.
 
 #![no_std]
-#![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder makes programs"))]
+#![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder writes programs"))]
 
 #[cfg(any(feature = "alloc", test))]
 extern crate alloc;
@@ -28,6 +28,7 @@ extern crate std;
 
 pub mod accumulator;
 mod buffer;
+mod envelope;
 mod error;
 pub mod handle;
 mod kernel;

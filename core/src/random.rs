@@ -10,6 +10,7 @@ pub(crate) enum Stream {
     Initialise = 2,
     Shuffle = 3,
     Split = 4,
+    Dropout = 5,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,8 @@ pub enum DType {
     F32,
     /// `i32`.
     I32,
+    /// An `i32` that is true unless it is 0. Programs write 0 and 1.
+    Bool,
 }
 
 /// The element type and shape of a tensor.
@@ -35,6 +37,11 @@ impl TensorType {
     /// An `i32` tensor's type.
     pub fn i32(shape: impl Into<Shape>) -> Self {
         Self { dtype: DType::I32, shape: shape.into() }
+    }
+
+    /// A boolean tensor's type.
+    pub fn bool(shape: impl Into<Shape>) -> Self {
+        Self { dtype: DType::Bool, shape: shape.into() }
     }
 
     /// This type with `rows` for every unknown dimension.
@@ -58,11 +65,17 @@ impl TensorType {
     }
 
     fn expect(&self, dtype: DType) -> Result<()> {
-        match (self.dtype, dtype) {
-            (DType::F32, DType::I32) => Err(Error::invalid("the tensor holds f32, not i32")),
-            (DType::I32, DType::F32) => Err(Error::invalid("the tensor holds i32, not f32")),
-            _ => Ok(()),
-        }
+        Err(Error::invalid(match (self.dtype, dtype) {
+            (found, expected) if found == expected => return Ok(()),
+            (DType::F32, DType::I32) => "the tensor holds f32, not i32",
+            (DType::I32, DType::F32) => "the tensor holds i32, not f32",
+            (DType::Bool, _) => "the tensor holds booleans, not numbers",
+            _ => "the tensor holds numbers, not booleans",
+        }))
+    }
+
+    fn expect_integers(&self) -> Result<()> {
+        if self.dtype == DType::Bool { Ok(()) } else { self.expect(DType::I32) }
     }
 }
 
@@ -89,6 +102,7 @@ impl fmt::Display for TensorType {
         let dtype = match self.dtype {
             DType::F32 => "f32",
             DType::I32 => "i32",
+            DType::Bool => "bool",
         };
         write!(f, "{dtype}{}", self.shape)
     }
@@ -119,6 +133,11 @@ impl<'a> View<'a> {
         Self::from_words(TensorType::i32(shape), bytemuck::cast_slice(data))
     }
 
+    /// Views booleans. Fails if the shape does not match their length.
+    pub fn bool(shape: impl Into<Shape>, data: &'a [i32]) -> Result<Self> {
+        Self::from_words(TensorType::bool(shape), bytemuck::cast_slice(data))
+    }
+
     pub(crate) fn from_words(ty: TensorType, words: &'a [f32]) -> Result<Self> {
         ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
@@ -133,9 +152,9 @@ impl<'a> View<'a> {
         self.ty.expect(DType::F32).map(|()| self.words)
     }
 
-    /// The elements. Fails if they are not `i32`.
+    /// The elements. Fails if they are neither `i32` nor booleans.
     pub fn as_i32(&self) -> Result<&'a [i32]> {
-        self.ty.expect(DType::I32).map(|()| bytemuck::cast_slice(self.words))
+        self.ty.expect_integers().map(|()| bytemuck::cast_slice(self.words))
     }
 
     pub(crate) fn words(&self) -> &'a [f32] {
@@ -161,6 +180,11 @@ impl<'a> ViewMut<'a> {
         Self::from_words(TensorType::i32(shape), bytemuck::cast_slice_mut(data))
     }
 
+    /// Views booleans. Fails if the shape does not match their length.
+    pub fn bool(shape: impl Into<Shape>, data: &'a mut [i32]) -> Result<Self> {
+        Self::from_words(TensorType::bool(shape), bytemuck::cast_slice_mut(data))
+    }
+
     pub(crate) fn from_words(ty: TensorType, words: &'a mut [f32]) -> Result<Self> {
         ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
@@ -175,9 +199,9 @@ impl<'a> ViewMut<'a> {
         self.ty.expect(DType::F32).map(|()| &mut *self.words)
     }
 
-    /// The elements. Fails if they are not `i32`.
+    /// The elements. Fails if they are neither `i32` nor booleans.
     pub fn as_i32(&mut self) -> Result<&mut [i32]> {
-        self.ty.expect(DType::I32).map(|()| bytemuck::cast_slice_mut(self.words))
+        self.ty.expect_integers().map(|()| bytemuck::cast_slice_mut(self.words))
     }
 
     pub(crate) fn words(&mut self) -> &mut [f32] {

@@ -19,6 +19,7 @@
 pub mod blocking;
 mod clock;
 mod closure;
+mod environment;
 mod lock;
 mod park;
 mod threads;
@@ -28,6 +29,7 @@ pub use tallygrad_core::*;
 
 pub use self::{
     closure::{Batch, BoxError, FromFn, from_fn},
+    environment::builder,
     lock::StdRawMutex,
     trainer::{Trained, Trainer},
 };

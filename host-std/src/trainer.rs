@@ -7,7 +7,10 @@ use tallygrad_core::{
     launch::Executable,
     outfeed::{Item, WhenFull},
     program::Parameters,
-    train::{Dataset, Job, Memory, Outcome, Progress, Report, Settings, WeightsHash, Worker},
+    train::{
+        Checkpoint, Dataset, Job, Memory, Outcome, Position, Progress, Report, Settings,
+        WeightsHash, Worker,
+    },
 };
 
 use crate::{
@@ -18,7 +21,7 @@ use crate::{
 };
 
 type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
-type Callback = Arc<dyn Fn(Progress) + Send + Sync>;
+type Callback = Arc<dyn Fn(Item<'_>) + Send + Sync>;
 
 /// How long a device stays awake for its next task.
 const PATIENCE: Duration = Duration::from_micros(500);
@@ -36,8 +39,15 @@ pub struct Trainer<E, D> {
     dataset: D,
     settings: Settings,
     threads: usize,
-    weights: Option<Vec<f32>>,
-    on_progress: Option<Callback>,
+    start: Start,
+    callbacks: Vec<Callback>,
+}
+
+/// Where a run's first weights come from.
+enum Start {
+    Seed,
+    Weights(Vec<f32>),
+    Checkpoint(Vec<u8>),
 }
 
 /// What a run produced.
@@ -46,11 +56,11 @@ pub struct Trainer<E, D> {
 pub struct Trained {
     /// The parameters, one after another in name order.
     pub weights: Vec<f32>,
-    /// The steps taken.
+    /// The steps taken, with those before any checkpoint that it resumed from.
     pub steps: u32,
     /// The mean loss over the rows of the last epoch.
     pub loss: f32,
-    /// The rows trained on, counted once in each epoch.
+    /// The rows trained on since it started or resumed, counted once in each epoch.
     pub samples: u64,
     /// The time from starting the threads to the end of the last step.
     pub elapsed: Duration,
@@ -85,8 +95,8 @@ where
             dataset,
             settings,
             threads,
-            weights: None,
-            on_progress: None,
+            start: Start::Seed,
+            callbacks: Vec::new(),
         }
     }
 
@@ -99,14 +109,38 @@ where
     /// Starts from these weights.
     #[must_use]
     pub fn weights(self, weights: Vec<f32>) -> Self {
-        Self { weights: Some(weights), ..self }
+        Self { start: Start::Weights(weights), ..self }
+    }
+
+    /// Goes on from a checkpoint, to the weights that an unbroken run ends on. The run fails, naming
+    /// the difference, if the checkpoint is damaged or is of another job.
+    #[must_use]
+    pub fn resume(self, checkpoint: Vec<u8>) -> Self {
+        Self { start: Start::Checkpoint(checkpoint), ..self }
     }
 
     /// Calls `callback` for each replica of each step, off the devices' threads. Each device's calls
     /// come in order. A callback that falls far behind holds the devices up.
     #[must_use]
     pub fn on_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Some(Arc::new(callback)), ..self }
+        self.on_any_item(move |item| Progress::from_item(&item).into_iter().for_each(&callback))
+    }
+
+    /// Like [`Trainer::on_progress`], for the items that the executable sends to `consumer`.
+    #[must_use]
+    pub fn on_outfeed(
+        self,
+        consumer: u32,
+        callback: impl Fn(Item<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_any_item(move |item| {
+            (item.consumer == consumer).then_some(item).into_iter().for_each(&callback)
+        })
+    }
+
+    fn on_any_item(mut self, callback: impl Fn(Item<'_>) + Send + Sync + 'static) -> Self {
+        self.callbacks.push(Arc::new(callback));
+        self
     }
 
     /// The plan of the run. The errors are those of [`Job::new`].
@@ -135,12 +169,33 @@ where
     /// [`Error::origin`]: the executable's error or panic, a loss or gradient that is not finite, or a
     /// step that missed its deadline.
     pub fn run(self) -> Result<Trained> {
-        let when_full = if self.on_progress.is_some() { WhenFull::Stall } else { WhenFull::Drop };
-        let session = Arc::new(Session::allocate(self.job()?, when_full)?);
-        session.with_weights(|weights, _| self.initialise(session.job().seed(), weights))??;
+        self.train(u32::MAX).map(|(trained, ..)| trained)
+    }
 
-        let (clock, mut threads) = (Arc::new(Clock::start()), Threads::new());
-        let (start, has_reader) = (std::time::Instant::now(), self.on_progress.is_some());
+    /// Like [`Trainer::run`], but stops once `steps` have been taken since the very start. It also
+    /// gives the checkpoint to [`Trainer::resume`] from.
+    pub fn run_until(self, steps: u32) -> Result<(Trained, Vec<u8>)> {
+        let (trained, session, position) = self.train(steps)?;
+        let mut bytes = Vec::with_capacity(Checkpoint::encoded_len(session.job()));
+        let append = |piece: &[u8]| {
+            bytes.extend_from_slice(piece);
+            Ok::<_, Error>(())
+        };
+        session
+            .with_block(|block| Checkpoint::encode(session.job(), position, block, append))??;
+        Ok((trained, bytes))
+    }
+
+    fn train(self, stop: u32) -> Result<(Trained, Arc<Session>, Position)> {
+        let has_reader = !self.callbacks.is_empty();
+        let when_full = if has_reader { WhenFull::Stall } else { WhenFull::Drop };
+        let session = Arc::new(Session::allocate(self.job()?, when_full)?);
+        session.register(&self.executable, when_full)?;
+        let first = session.with_block(|block| self.initialise(session.job(), block))??;
+        session.coordinator().lock(|coordinator| coordinator.resume(first, stop))?;
+
+        let (clock, mut threads, start) =
+            (Arc::new(Clock::start()), Threads::new(), std::time::Instant::now());
         if let Err(error) = catch(|| self.spawn(&session, &clock, &mut threads)).flatten() {
             session.coordinator().lock(|coordinator| coordinator.abort(error));
         }
@@ -151,19 +206,24 @@ where
         let progress_error =
             has_reader.then(|| block_on(session.outfeed().drain(timer(limit))).err()).flatten();
         threads.join(GRACE);
-        let Outcome { steps, loss, .. } = outcome?;
-        let weights = session.with_weights(|weights, _| weights.to_vec())?;
-        Ok(Trained { weights, steps, loss, samples: job.samples(), elapsed, progress_error })
+        let Outcome { steps, loss, position, .. } = outcome?;
+        let weights = session.with_block(|block| block[job.weights()].to_vec())?;
+        let samples = job.samples(steps) - job.samples(first.step());
+        Ok((Trained { weights, steps, loss, samples, elapsed, progress_error }, session, position))
     }
 
-    fn initialise(&self, seed: u64, weights: &mut [f32]) -> Result<()> {
-        match &self.weights {
-            None => self.parameters.initialise(seed, weights),
-            Some(given) if given.len() == weights.len() => {
-                weights.copy_from_slice(given);
-                Ok(())
+    fn initialise(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
+        let weights = &mut block[job.weights()];
+        match &self.start {
+            Start::Checkpoint(bytes) => Checkpoint::load(bytes)?.restore(job, block),
+            Start::Seed => {
+                self.parameters.initialise(job.seed(), weights).map(|()| Position::default())
             }
-            Some(given) => {
+            Start::Weights(given) if given.len() == weights.len() => {
+                weights.copy_from_slice(given);
+                Ok(Position::default())
+            }
+            Start::Weights(given) => {
                 let message =
                     format!("the model has {} weights, not {}", weights.len(), given.len());
                 Err(Error::with_cause(Code::InvalidArgument, message))
@@ -179,10 +239,10 @@ where
     ) -> Result<()> {
         let dataset = Arc::new(self.dataset);
         for device in 0..session.job().devices() {
-            if let Some(callback) = self.on_progress.clone() {
-                let session = session.clone();
+            if !self.callbacks.is_empty() {
+                let (session, callbacks) = (session.clone(), self.callbacks.clone());
                 threads.spawn(format!("outfeed {device}"), move || {
-                    read_progress(&session, device, &*callback)
+                    read_outfeed(&session, device, &callbacks)
                 })?;
             }
             let (session, clock, dataset) = (session.clone(), clock.clone(), dataset.clone());
@@ -212,10 +272,12 @@ fn watch(session: &Session, clock: &Clock) -> Result<Outcome> {
     }
 }
 
-fn read_progress(session: &Session, device: u32, callback: &dyn Fn(Progress)) {
-    let deliver =
-        |item: Item<'_>| catch(|| Progress::from_item(&item).into_iter().for_each(callback));
-    let buffer = &mut [0.0; Progress::ITEM_LEN];
+fn read_outfeed(session: &Session, device: u32, callbacks: &[Callback]) {
+    // One callback's panic does not keep the item from the others.
+    let deliver = |item: Item<'_>| {
+        callbacks.iter().map(|callback| catch(|| callback(item))).fold(Ok(()), Result::and)
+    };
+    let buffer = &mut vec![0.0; session.job().item_len()];
     if let Err(error) =
         block_on(session.outfeed().listen(device, buffer, || timer(LINGER), deliver))
     {

@@ -135,7 +135,10 @@ fn as_tasks_on_one_thread_with_fixed_tables() {
         WhenFull::Drop,
     )
     .unwrap();
-    session.with_weights(|weights, _| model.parameters().initialise(5, weights)).unwrap().unwrap();
+    session
+        .with_block(|block| model.parameters().initialise(5, &mut block[job.weights()]))
+        .unwrap()
+        .unwrap();
 
     let device = async |device| {
         let mut worker = Worker::new(job.clone(), model.executable(), &data);
@@ -149,7 +152,7 @@ fn as_tasks_on_one_thread_with_fixed_tables() {
     let outcome = pin!(session.outcome(pending(), || Instant::ZERO)).poll(context);
     assert!(matches!(outcome, Poll::Ready(Some(Ok(_)))));
     assert_eq!(
-        session.with_weights(|weights, _| WeightsHash::of(weights)).unwrap(),
+        session.with_block(|block| WeightsHash::of(&block[job.weights()])).unwrap(),
         hash(SETTINGS, 1)
     );
 }

@@ -45,7 +45,13 @@ pub fn read(name: String, source: impl Read, seed: u64) -> Result<Data> {
     let all = Examples::floats(width, table.features, labels)?;
     let (train, test) = all.split(all.rows() / HELD_OUT, seed)?;
     let scaling = train.standard_scaling();
-    Ok(Data { name, train: train.scaled(scaling.clone())?, test: test.scaled(scaling)?, classes })
+    Ok(Data {
+        name,
+        train: train.scaled(scaling.clone())?,
+        test: test.scaled(scaling)?,
+        classes,
+        image: None,
+    })
 }
 
 struct Table<'a> {

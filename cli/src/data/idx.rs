@@ -24,7 +24,11 @@ pub fn read(folder: &Path) -> Result<Data> {
     );
     let classes: Vec<_> = (0..=most.max(test_most)).map(|label| label.to_string()).collect();
     ensure!(classes.len() > 1, "{}: every label is 0", train_labels.display());
-    Ok(Data { name: folder.display().to_string(), train, test, classes })
+    let image = match shape[..] {
+        [height, width] => Some([height, width, 1]),
+        _ => shape.try_into().ok(),
+    };
+    Ok(Data { name: folder.display().to_string(), train, test, classes, image })
 }
 
 /// The training images and labels, and then the test ones.

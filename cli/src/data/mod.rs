@@ -21,6 +21,8 @@ pub struct Data {
     pub test: Examples<'static>,
     /// The name of each label.
     pub classes: Vec<String>,
+    /// The height, width and channels of a row, if the file says.
+    pub image: Option<[usize; 3]>,
 }
 
 /// Reads a CSV file, a folder of IDX files or, with no path, the digits.

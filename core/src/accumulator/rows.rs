@@ -8,7 +8,8 @@ use crate::{
 const NONE: u32 = u32::MAX;
 
 /// A [`Sparse`](super::Sparse) sum's bookkeeping for one row.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Row {
     pub(super) index: i64,
     /// The total weight of the gradients that had this row.

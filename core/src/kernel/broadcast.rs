@@ -1,10 +1,14 @@
-//! Elementwise arithmetic and sums over axes, with NumPy's broadcasting.
+//! Elementwise arithmetic and reductions over axes, with NumPy's broadcasting.
 //!
 //! Each kernel does any range of the larger tensor's elements, so that work can be paused.
 
 use core::ops::Range;
 
-use super::simd::{Simd, dispatch};
+use super::{
+    simd::{Simd, dispatch},
+    unary::{boolean, is_true},
+    walk::{Walk, broadcast_strides},
+};
 use crate::shape::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,61 +17,29 @@ pub(crate) enum Binary {
     Sub,
     Mul,
     Div,
+    /// `a / b`, but zero wherever `a` is, whatever `b` is.
+    DivUnlessZero,
+    /// The larger, or `a` at a tie. A NaN wins.
+    Maximum,
+    /// Gives a boolean.
+    Greater,
+    /// Gives a boolean.
+    Equal,
     /// `b` where `a` is above zero or NaN, else zero. ReLU and its gradient are both this.
     Gate,
+    /// `b` where the boolean `a` is true, else zero.
+    When,
+    /// `b` where the boolean `a` is false, else zero.
+    Unless,
+    /// The bits of both. Of a `When` and an `Unless`, that is a selection that keeps NaN and -0.
+    Either,
     /// `a`, to broadcast it.
     First,
 }
 
-/// Visits a full shape in runs, along which each of `N` operands either advances or stays.
-struct Walk<const N: usize> {
-    /// Innermost first, with neighbours merged where every operand allows it.
-    axes: heapless::Vec<(usize, [usize; N]), { Shape::MAX_RANK }>,
-}
-
-impl<const N: usize> Walk<N> {
-    fn new(full: &Shape, operands: [&Shape; N]) -> Self {
-        let mut axes = heapless::Vec::<(usize, [usize; N]), _>::new();
-        let mut dims = operands.map(|shape| shape.dims().rev());
-        let mut sizes = [1; N];
-        for len in full.dims().rev() {
-            let strides = core::array::from_fn(|i| {
-                let dim = dims[i].next().unwrap_or(1);
-                let stride = if dim == 1 { 0 } else { sizes[i] };
-                sizes[i] *= dim;
-                stride
-            });
-            match axes.last_mut() {
-                _ if len == 1 => {}
-                Some((inner, steps)) if steps.map(|step| step * *inner) == strides => *inner *= len,
-                // There is room, since a shape has no more axes than this.
-                _ => drop(axes.push((len, strides))),
-            }
-        }
-        Self { axes }
-    }
-
-    /// Whether each operand advances along a run.
-    #[inline(always)]
-    fn advances(&self) -> [bool; N] {
-        self.axes.first().map_or([true; N], |(_, strides)| strides.map(|stride| stride != 0))
-    }
-
-    /// The run that starts at element `at`: its length, and where it starts in each operand.
-    #[inline(always)]
-    fn run(&self, at: usize, end: usize) -> (usize, [usize; N]) {
-        let mut starts = [0; N];
-        let mut rest = at;
-        for &(len, strides) in &self.axes {
-            starts
-                .iter_mut()
-                .zip(strides)
-                .for_each(|(start, stride)| *start += rest % len * stride);
-            rest /= len;
-        }
-        let len = self.axes.first().map_or(1, |&(len, _)| len - at % len);
-        (len.min(end - at), starts)
-    }
+#[inline(always)]
+pub(super) fn maximum(a: f32, b: f32) -> f32 {
+    if a >= b || a.is_nan() { a } else { b }
 }
 
 /// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
@@ -78,21 +50,24 @@ pub(crate) fn binary(
     (full, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
-    let walk = Walk::new(full, [a_shape, b_shape]);
-    dispatch!(simd, _ => {
-        let (advances, mut at) = (walk.advances(), range.start);
-        while at < range.end {
-            let (len, [i, j]) = walk.run(at, range.end);
-            let (a, b, out) = (&a[i..], &b[j..], &mut out[at..at + len]);
-            match op {
-                Binary::Add => zip(advances, a, b, out, |a, b| a + b),
-                Binary::Sub => zip(advances, a, b, out, |a, b| a - b),
-                Binary::Mul => zip(advances, a, b, out, |a, b| a * b),
-                Binary::Div => zip(advances, a, b, out, |a, b| a / b),
-                Binary::Gate => zip(advances, a, b, out, |a, b| if a <= 0.0 { 0.0 } else { b }),
-                Binary::First => zip(advances, a, b, out, |a, _| a),
-            }
-            at += len;
+    let walk = Walk::new(full, [a_shape, b_shape].map(|shape| broadcast_strides(shape, full)));
+    let advances = walk.steps().map(|step| step != 0);
+    dispatch!(simd, _ => for (run, [i, j]) in walk.runs(range) {
+        let (a, b, out) = (&a[i..], &b[j..], &mut out[run]);
+        match op {
+            Binary::Add => zip(advances, a, b, out, |a, b| a + b),
+            Binary::Sub => zip(advances, a, b, out, |a, b| a - b),
+            Binary::Mul => zip(advances, a, b, out, |a, b| a * b),
+            Binary::Div => zip(advances, a, b, out, |a, b| a / b),
+            Binary::DivUnlessZero => zip(advances, a, b, out, |a, b| if a == 0.0 { 0.0 } else { a / b }),
+            Binary::Maximum => zip(advances, a, b, out, maximum),
+            Binary::Greater => zip(advances, a, b, out, |a, b| boolean(a > b)),
+            Binary::Equal => zip(advances, a, b, out, |a, b| boolean(a == b)),
+            Binary::Gate => zip(advances, a, b, out, |a, b| if a <= 0.0 { 0.0 } else { b }),
+            Binary::When => zip(advances, a, b, out, |a, b| if is_true(a) { b } else { 0.0 }),
+            Binary::Unless => zip(advances, a, b, out, |a, b| if is_true(a) { 0.0 } else { b }),
+            Binary::Either => zip(advances, a, b, out, |a, b| f32::from_bits(a.to_bits() | b.to_bits())),
+            Binary::First => zip(advances, a, b, out, |a, _| a),
         }
     });
 }
@@ -107,31 +82,35 @@ fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f3
     }
 }
 
-/// Adds `range` of `input` to `out`, whose shape broadcasts to the input's. The range that starts
-/// at zero clears `out` first.
-pub(crate) fn sum_to(
+/// Folds `range` of `input` into `out`, whose shape broadcasts to the input's, by `Maximum` or else
+/// by `Add`. The range that starts at zero clears `out` first.
+pub(crate) fn reduce(
     simd: Simd,
+    op: Binary,
     (full, input): (&Shape, &[f32]),
     (shape, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
     if range.start == 0 {
-        out.fill(0.0);
+        out.fill(if op == Binary::Maximum { f32::NEG_INFINITY } else { 0.0 });
     }
-    let walk = Walk::new(full, [shape]);
-    dispatch!(simd, _ => {
-        let ([advances], mut at) = (walk.advances(), range.start);
-        while at < range.end {
-            let (len, [to]) = walk.run(at, range.end);
-            let run = &input[at..at + len];
-            if advances {
-                out[to..].iter_mut().zip(run).for_each(|(sum, x)| *sum += x);
-            } else {
-                out[to] = run.iter().fold(out[to], |sum, x| sum + x);
-            }
-            at += len;
+    let walk = Walk::new(full, [broadcast_strides(shape, full)]);
+    let advances = walk.steps() != [0];
+    dispatch!(simd, _ => for (run, [to]) in walk.runs(range) {
+        match op {
+            Binary::Maximum => fold(advances, &input[run], &mut out[to..], maximum),
+            _ => fold(advances, &input[run], &mut out[to..], |sum, x| sum + x),
         }
     });
+}
+
+#[inline(always)]
+fn fold(advances: bool, run: &[f32], out: &mut [f32], f: impl Fn(f32, f32) -> f32) {
+    if advances {
+        out.iter_mut().zip(run).for_each(|(out, &x)| *out = f(*out, x));
+    } else {
+        out[0] = run.iter().copied().fold(out[0], f);
+    }
 }
 
 #[cfg(test)]
@@ -180,7 +159,7 @@ mod tests {
             for simd in Simd::available() {
                 let mut out = vec![f32::NAN; expected.len()];
                 for range in [0..5, 5..70, 70..LEN] {
-                    sum_to(simd, (&FULL, &input), (&shape, &mut out), range);
+                    reduce(simd, Binary::Add, (&FULL, &input), (&shape, &mut out), range);
                 }
                 assert_eq!(bits(&out), bits(&expected), "{simd:?} {shape}");
             }

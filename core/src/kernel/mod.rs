@@ -9,13 +9,17 @@
 //! - A maximum is a comparison and a selection, since `max` instructions disagree on NaN and zeros.
 
 pub(crate) mod broadcast;
+pub(crate) mod conv;
 pub(crate) mod lanes;
 pub(crate) mod matmul;
+pub(crate) mod pool;
 pub(crate) mod scale;
 mod simd;
 pub(crate) mod softmax;
 pub(crate) mod sum;
+pub(crate) mod unary;
 pub(crate) mod update;
+pub(crate) mod walk;
 
 pub use simd::Simd;
 pub use sum::Float;

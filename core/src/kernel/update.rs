@@ -13,8 +13,8 @@ pub(crate) enum Rule {
     /// `m = momentum * m + g; w -= rate * m`
     Momentum { rate: f32, momentum: f32 },
     /// `m += (1 - beta1) * (g - m); v += (1 - beta2) * (g*g - v); w -= rate * m / (sqrt(v) + epsilon)`,
-    /// with the bias corrections already folded into `rate` and `epsilon`.
-    Adam { rate: f32, beta1: f32, beta2: f32, epsilon: f32 },
+    /// with the bias corrections already folded into `rate` and `epsilon`. Before that, `w *= keep`.
+    Adam { rate: f32, beta1: f32, beta2: f32, epsilon: f32, keep: f32 },
 }
 
 /// The moments of a weight whose gradient stays zero decay into subnormal numbers and stick there,
@@ -36,6 +36,16 @@ pub(crate) fn update(simd: Simd, rule: Rule, mut tensors: Update) -> bool {
         let (done, finite) = tensors.whole_vectors(lanes, rule, 0);
         finite & (done == tensors.weights.len() || tensors.rest(rule, done))
     })
+}
+
+/// The sum of the squares, in eight interleaved partial sums at every level.
+pub(crate) fn sum_of_squares(simd: Simd, values: &[f32]) -> f64 {
+    let (mut sums, (whole, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    let square = |&x: &f32| f64::from(x) * f64::from(x);
+    dispatch!(simd, _ => for chunk in whole {
+        sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += square(x));
+    });
+    sums.into_iter().chain(rest.iter().map(square)).sum()
 }
 
 impl Update<'_> {
@@ -72,14 +82,15 @@ impl Update<'_> {
                     l.store(new, weight);
                 }
             }
-            Rule::Adam { rate, beta1, beta2, epsilon } => {
+            Rule::Adam { rate, beta1, beta2, epsilon, keep } => {
                 let first = first[from..end].chunks_exact_mut(L::LEN);
                 let moments = first.zip(second[from..end].chunks_exact_mut(L::LEN));
                 for ((weight, sum), (first, second)) in pairs.zip(moments) {
                     let (g, m, v) = (l.load(sum) / divisor, l.load(first), l.load(second));
                     let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
                     let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
-                    let new = l.load(weight) - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
+                    let new = l.splat(keep) * l.load(weight)
+                        - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
                     probe = probe + (new + v) * zero;
                     l.store(m, first);
                     l.store(v, second);
@@ -102,7 +113,7 @@ mod tests {
     const RULES: [Rule; 3] = [
         Rule::Plain { rate: 0.1 },
         Rule::Momentum { rate: 0.1, momentum: 0.9 },
-        Rule::Adam { rate: 0.01, beta1: 0.9, beta2: 0.9, epsilon: 1e-8 },
+        Rule::Adam { rate: 0.01, beta1: 0.9, beta2: 0.9, epsilon: 1e-8, keep: 0.99 },
     ];
 
     fn step(simd: Simd, rule: Rule, [weights, m, v]: &mut [Vec<f32>; 3], sum: &[f32]) -> bool {

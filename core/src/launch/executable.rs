@@ -100,6 +100,39 @@ pub enum Status {
     Stalled,
 }
 
+/// A tensor that is trained, and the form in which its gradient is given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trainable {
+    /// Where it is in the flat vector of weights.
+    pub weights: core::ops::Range<usize>,
+    /// The form of its gradient.
+    pub form: Form,
+}
+
+/// How an executable that trains gives one tensor's gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// In output 0, after the earlier tensors that are there.
+    Dense,
+    /// The same, with a flag after all those gradients: 1 if the run used the tensor, else 0. The
+    /// optimizer passes over a tensor that no replica used.
+    Optional,
+    /// In two further outputs: `i32[rows, lookups]` indices of the tensor's rows, and
+    /// `f32[rows, lookups, width]` to add at those. The optimizer leaves other rows alone.
+    Rows {
+        /// The elements in a row of the tensor.
+        width: usize,
+        /// How many of its rows each row of the batch looks up.
+        lookups: usize,
+    },
+}
+
+impl Form {
+    /// The most tensors of a model whose gradients can be [`Form::Rows`].
+    pub const MAX_TABLES: usize = 8;
+}
+
 /// A computation that can be paused. Each device has its own instance.
 pub trait Executable {
     /// The `f32`s of working memory that it needs for tensors up to these sizes. It fails here,
@@ -107,6 +140,19 @@ pub trait Executable {
     fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
         let _ = signature;
         Ok(0)
+    }
+
+    /// The outfeed consumers that it sends to, and each one's array, or `None` past the last.
+    fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
+        let _ = index;
+        None
+    }
+
+    /// For training: the tensors that it gives a gradient for, in the order of the weights, or `None`
+    /// past the last. Other weights are frozen. With none at all, the gradient is of every weight.
+    fn trainable(&self, index: usize) -> Option<Trainable> {
+        let _ = index;
+        None
     }
 
     /// Begins a new run, whether or not the last one was finished.

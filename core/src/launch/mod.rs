@@ -33,7 +33,7 @@ use core::{fmt, ops::Range};
 
 pub use self::{
     assignment::{Assignment, Placement},
-    executable::{Context, Executable, Frame, RunId, Signature, Status},
+    executable::{Context, Executable, Form, Frame, RunId, Signature, Status, Trainable},
     submit::Launch,
 };
 use crate::{

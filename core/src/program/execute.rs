@@ -1,23 +1,34 @@
-//! What each operation computes. Its work is cut into units, any run of which can be done alone.
+//! What each operation computes. Its work is cut into units, which are done in order.
 
 use core::ops::Range;
 
-use super::Op;
+use super::{
+    Program,
+    format::Section,
+    op::{Kind, Op, convolution, images},
+};
 use crate::{
     error::{Error, Result},
     kernel::{
         Simd,
-        broadcast::{binary, sum_to},
+        broadcast::{binary, reduce},
+        conv::{Axis, convolve},
         matmul::{Matrix, matmul},
+        pool::max_pool,
         softmax::{cross_entropy, softmax},
+        unary::{integer, unary},
+        walk::{copy, strides},
     },
+    random::{Key, Stream},
     shape::Shape,
 };
 
 /// An instruction with its tensors found.
 pub(super) struct Step<'a> {
     pub(super) op: Op,
+    pub(super) program: &'a Program<'a>,
     pub(super) simd: Simd,
+    pub(super) seed: u64,
     pub(super) rows: usize,
     pub(super) operands: [(Shape, &'a [f32]); 2],
     pub(super) shape: Shape,
@@ -31,65 +42,182 @@ fn last_dim(shape: &Shape) -> usize {
     shape.dims().next_back().unwrap_or(1)
 }
 
+fn row(index: usize, width: usize) -> Range<usize> {
+    index * width..(index + 1) * width
+}
+
 impl Step<'_> {
     /// How many units there are, and about how many operations each takes.
     pub(super) fn size(&self) -> (usize, usize) {
-        let (a_shape, a) = &self.operands[0];
+        let [(a_shape, a), (_, b)] = &self.operands;
         let (len, width) = (self.result.len(), last_dim(&self.shape));
         let rows = len.checked_div(width).unwrap_or(0);
-        match self.op {
-            Op::Fill(_) | Op::Rows(_) | Op::Copy | Op::Binary(_) => (len, 1),
-            Op::MatMul { .. } => (rows, self.operands[1].1.len()),
-            Op::SumTo => (a.len(), 1),
-            Op::Softmax => (rows, width.saturating_mul(EXP_COST)),
-            Op::CrossEntropy => (len, last_dim(a_shape).saturating_mul(EXP_COST)),
-            Op::OneHot => (a.len(), width),
+        match self.op.kind {
+            Kind::Fill
+            | Kind::Rows
+            | Kind::Constant
+            | Kind::Copy
+            | Kind::Binary(_)
+            | Kind::Transpose
+            | Kind::Slice => (len, 1),
+            Kind::Unary(_) | Kind::DropoutMask => (len, EXP_COST),
+            Kind::Reduce(_) | Kind::Paste => (a.len(), 1),
+            Kind::MatMul => (rows, b.len()),
+            Kind::Softmax => (rows, width.saturating_mul(EXP_COST)),
+            Kind::CrossEntropy => (len, last_dim(a_shape).saturating_mul(EXP_COST)),
+            Kind::OneHot => (a.len(), width),
+            Kind::Gather => (b.len(), strides(a_shape)[0]),
+            Kind::Scatter => (b.len(), strides(&self.shape)[0]),
+            Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient => {
+                let ([down, across], [inputs, outputs], count) = self.windows();
+                let outputs = if matches!(self.op.kind, Kind::Conv(_)) { outputs } else { 1 };
+                let cost = [across.output, down.window, across.window, inputs, outputs]
+                    .into_iter()
+                    .fold(1, usize::saturating_mul);
+                (if cost == 0 { 0 } else { count * down.output }, cost)
+            }
+            Kind::Outfeed => (0, 0),
         }
     }
 
     pub(super) fn execute(&mut self, units: Range<usize>) -> Result<()> {
         let [(a_shape, a), (b_shape, b)] = &self.operands;
-        let (simd, out, width) = (self.simd, &mut *self.result, last_dim(&self.shape));
-        let row = |index: usize, width: usize| index * width..(index + 1) * width;
-        match self.op {
-            Op::Fill(value) => out[units].fill(value),
-            Op::Rows(factor) => out[units].fill((self.rows as u64 * u64::from(factor)) as f32),
-            Op::Copy => out[units.clone()].copy_from_slice(&a[units]),
-            Op::Binary(op) => {
-                binary(simd, op, [(a_shape, a), (b_shape, b)], (&self.shape, out), units)
+        let (simd, at, width) = (self.simd, self.op.attributes(), last_dim(&self.shape));
+        if let Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient = self.op.kind {
+            let (axes, channels, _) = self.windows();
+            match self.op.kind {
+                Kind::Conv(pass) => {
+                    convolve(simd, pass, (axes, channels), [a, b], self.result, units)
+                }
+                kind => max_pool(
+                    simd,
+                    (axes, channels[0]),
+                    a,
+                    (kind != Kind::MaxPool).then_some(b),
+                    self.result,
+                    units,
+                ),
             }
-            Op::MatMul { transpose_a, transpose_b } => {
-                let depth = b_shape.dim(usize::from(transpose_b)).unwrap_or(0);
-                let a = Matrix::new(a, last_dim(a_shape), transpose_a).skip(units.start, 0);
-                let b = Matrix::new(b, last_dim(b_shape), transpose_b);
+            return Ok(());
+        }
+        let (shape, out) = (&self.shape, &mut *self.result);
+        let offset = |whole: &Shape| {
+            strides(whole).iter().zip(at).map(|(stride, begin)| stride * begin).sum::<usize>()
+        };
+        match self.op.kind {
+            Kind::Reduce(op) => reduce(simd, op, (a_shape, a), (shape, out), units),
+            Kind::Scatter => {
+                let (width, rows) = (strides(shape)[0], shape.dim(0).unwrap_or(0));
+                if units.start == 0 {
+                    out.fill(0.0);
+                }
+                for at in units {
+                    let sums = &mut out[row(index(b[at], rows)?, width)];
+                    sums.iter_mut().zip(&a[row(at, width)]).for_each(|(sum, x)| *sum += x);
+                }
+            }
+            _ if units.is_empty() => {}
+            Kind::Fill => out[units].fill(f32::from_bits(self.op.attributes[0])),
+            Kind::Rows => out[units].fill((self.rows as u64 * at[0] as u64) as f32),
+            Kind::Constant => {
+                let words = self.program.words(Section::Constants, (at[0] + units.start) as u32);
+                out[units]
+                    .iter_mut()
+                    .zip(words)
+                    .for_each(|(out, word)| *out = f32::from_bits(word));
+            }
+            Kind::DropoutMask => {
+                let (rate, key) = (
+                    f32::from_bits(self.op.attributes[0]),
+                    Key::new(self.seed, Stream::Dropout).fold(at[1] as u64),
+                );
+                let is_kept = |at: usize| key.signed_unit(at as u64) >= 2.0 * rate - 1.0;
+                units.for_each(|at| out[at] = if is_kept(at) { 1.0 / (1.0 - rate) } else { 0.0 });
+            }
+            Kind::Copy => out[units.clone()].copy_from_slice(&a[units]),
+            Kind::Unary(op) => unary(op, &a[units.clone()], &mut out[units]),
+            Kind::Binary(op) => binary(simd, op, [(a_shape, a), (b_shape, b)], (shape, out), units),
+            Kind::MatMul => {
+                let depth = b_shape.dim(usize::from(at[1] != 0)).unwrap_or(0);
+                let a = Matrix::new(a, last_dim(a_shape), at[0] != 0).skip(units.start, 0);
+                let b = Matrix::new(b, last_dim(b_shape), at[1] != 0);
                 matmul(simd, a, b, depth, width, &mut out[units.start * width..units.end * width]);
             }
-            Op::SumTo => sum_to(simd, (a_shape, a), (&self.shape, out), units),
-            Op::Softmax => {
+            Kind::Softmax => {
                 units.for_each(|at| softmax(&a[row(at, width)], &mut out[row(at, width)]))
             }
-            Op::CrossEntropy => {
+            Kind::CrossEntropy => {
                 let classes = last_dim(a_shape);
                 for at in units {
                     out[at] = cross_entropy(&a[row(at, classes)], label(b[at], classes)?);
                 }
             }
-            Op::OneHot => {
+            Kind::OneHot => {
                 for at in units {
                     let out = &mut out[row(at, width)];
                     out.fill(0.0);
                     out[label(a[at], width)?] = 1.0;
                 }
             }
+            Kind::Transpose => {
+                let from = strides(a_shape);
+                copy(
+                    shape,
+                    (a, at.map(|axis| from.get(axis).copied().unwrap_or(0))),
+                    (out, strides(shape)),
+                    units,
+                );
+            }
+            Kind::Slice => {
+                copy(shape, (&a[offset(a_shape)..], strides(a_shape)), (out, strides(shape)), units)
+            }
+            Kind::Paste => copy(
+                a_shape,
+                (a, strides(a_shape)),
+                (&mut out[offset(shape)..], strides(shape)),
+                units,
+            ),
+            Kind::Gather => {
+                let (width, rows) = (strides(a_shape)[0], a_shape.dim(0).unwrap_or(0));
+                for at in units {
+                    out[row(at, width)].copy_from_slice(&a[row(index(b[at], rows)?, width)]);
+                }
+            }
+            Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient | Kind::Outfeed => {}
         }
         Ok(())
+    }
+
+    /// Of a convolution or a pooling: the two axes, the channels in and out, and the images.
+    fn windows(&self) -> ([Axis; 2], [usize; 2], usize) {
+        let ([(a, _), (b, _)], at) = (&self.operands, self.op.attributes());
+        let pooling = |pooled| Some([images(a)?, [at[4], at[5], 0, 0], images(pooled)?]);
+        let [input, window, output] = match self.op.kind {
+            Kind::Conv(pass) => convolution(pass, [a, b, &self.shape]),
+            Kind::MaxPool => pooling(&self.shape),
+            _ => pooling(b),
+        }
+        .unwrap_or_default();
+        let axis = |i: usize| Axis {
+            input: input[1 + i],
+            output: output[1 + i],
+            window: window[i],
+            stride: at[i],
+            pad: at[2 + i],
+        };
+        ([axis(0), axis(1)], [input[3], output[3]], input[0])
     }
 }
 
 fn label(word: f32, classes: usize) -> Result<usize> {
-    let label = word.to_bits() as i32;
-    usize::try_from(label).ok().filter(|&label| label < classes).ok_or_else(|| {
-        Error::invalid("the label {} is not one of the {} classes")
-            .numbers([label.into(), classes as i64])
-    })
+    below(word, classes, "the label {} is not one of the {} classes")
+}
+
+fn index(word: f32, rows: usize) -> Result<usize> {
+    below(word, rows, "the gather index {} is not one of the table's {} rows")
+}
+
+fn below(word: f32, limit: usize, message: &'static str) -> Result<usize> {
+    let value = usize::try_from(integer(word)).ok().filter(|&value| value < limit);
+    value.ok_or_else(|| Error::invalid(message).numbers([integer(word).into(), limit as i64]))
 }

@@ -1,9 +1,18 @@
 //! Runs a program's instructions in order, pausing anywhere.
 
-use super::{Instruction, Place, Program, Tensor, execute::Step};
+use core::ops::Range;
+
+use super::{
+    Program,
+    execute::Step,
+    format::{Instruction, Place},
+    op::Kind,
+};
 use crate::{
-    error::{Error, Result, Subject},
-    launch::{Executable, Frame, Signature, Status},
+    error::{Code, Error, Result, Subject},
+    kernel::unary::integer,
+    launch::{Executable, Frame, Signature, Status, Trainable},
+    outfeed::Sent,
     shape::Shape,
     tensor::{TensorType, View, ViewMut},
 };
@@ -12,10 +21,13 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Interpreter<'a> {
     program: Program<'a>,
-    next: usize,
+    next: u32,
     /// The units of the next instruction that have been done.
     done: usize,
 }
+
+const UNVERIFIED: Error =
+    Error::new(Code::Internal, "the program is not as it was when it was verified");
 
 impl<'a> Interpreter<'a> {
     /// An interpreter at the start of `program`.
@@ -29,33 +41,36 @@ impl<'a> Interpreter<'a> {
         arguments: impl ExactSizeIterator<Item = TensorType>,
         outputs: impl ExactSizeIterator<Item = TensorType>,
     ) -> Result<usize> {
-        let (signature, mut rows) = (self.program.signature(), None);
-        check_types(Subject::Argument, signature.arguments, arguments, &mut rows)?;
-        check_types(Subject::Output, signature.outputs, outputs, &mut rows)?;
+        let mut rows = None;
+        check_types(Subject::Argument, self.program.arguments(), arguments, &mut rows)?;
+        check_types(Subject::Output, self.program.outputs(), outputs, &mut rows)?;
         Ok(rows.unwrap_or(0))
     }
 }
 
 fn check_types(
     subject: Subject,
-    expected: &[TensorType],
-    found: impl ExactSizeIterator<Item = TensorType>,
+    expected: impl Iterator<Item = TensorType>,
+    mut found: impl ExactSizeIterator<Item = TensorType>,
     rows: &mut Option<usize>,
 ) -> Result<()> {
-    if expected.len() != found.len() {
-        let message = match subject {
-            Subject::Output => "the program has {} outputs, not {}",
-            _ => "the program takes {} arguments, not {}",
-        };
-        return Err(Error::invalid(message).numbers([expected.len(), found.len()]));
+    let (given, mut count) = (found.len(), 0);
+    for expected in expected {
+        if let Some(found) = found.next() {
+            let axis = expected.shape.dims().position(|dim| dim == Shape::ANY);
+            *rows = rows.or(axis.and_then(|axis| found.shape.dim(axis)));
+            let expected = expected.with_rows(rows.unwrap_or(Shape::ANY));
+            expected.check(&found).map_err(|error| error.about(subject, count))?;
+        }
+        count += 1;
     }
-    for (position, (expected, found)) in expected.iter().zip(found).enumerate() {
-        let axis = expected.shape.dims().position(|dim| dim == Shape::ANY);
-        *rows = rows.or(axis.and_then(|axis| found.shape.dim(axis)));
-        let expected = expected.with_rows(rows.unwrap_or(Shape::ANY));
-        expected.check(&found).map_err(|error| error.about(subject, position))?;
+    match subject {
+        _ if count == given => Ok(()),
+        Subject::Output => {
+            Err(Error::invalid("the program has {} outputs, not {}").numbers([count, given]))
+        }
+        _ => Err(Error::invalid("the program takes {} arguments, not {}").numbers([count, given])),
     }
-    Ok(())
 }
 
 impl Executable for Interpreter<'_> {
@@ -63,6 +78,16 @@ impl Executable for Interpreter<'_> {
         let rows =
             self.rows(signature.arguments.iter().copied(), signature.outputs.iter().copied())?;
         self.program.arena_len(rows)
+    }
+
+    fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
+        let send =
+            self.program.instructions().filter(|send| send.op.kind == Kind::Outfeed).nth(index)?;
+        Some((send.op.attributes[0], self.program.tensor(send.operands[0])?.ty))
+    }
+
+    fn trainable(&self, index: usize) -> Option<Trainable> {
+        self.program.trainable(index.try_into().ok()?)
     }
 
     fn start(&mut self) {
@@ -77,17 +102,25 @@ impl Executable for Interpreter<'_> {
             return Err(Error::exhausted("the arena needs {} bytes, but has {}")
                 .numbers([needed as u64 * 4, frame.arena.len() as u64 * 4]));
         }
-        let layout = Layout { rows, fixed_len: self.program.fixed_len };
-        while let Some(instruction) = self.program.instructions.get(self.next) {
-            let mut step = layout.bind(instruction, frame)?;
-            let (units, cost) = step.size();
-            let count = (budget / cost.max(1)).max(1).min(units.saturating_sub(self.done));
-            step.execute(self.done..self.done + count)?;
-            self.done += count;
+        let run = Run { program: &self.program, rows };
+        while let Some(instruction) = self.program.instruction(self.next) {
+            let (mut units, mut work) = (0, 1);
+            if !run.is_chosen(instruction.branch, frame)? {
+                self.done = 0;
+            } else if instruction.op.kind != Kind::Outfeed {
+                let (mut step, cost);
+                step = run.bind(&instruction, frame)?;
+                (units, cost) = step.size();
+                let count = (budget / cost.max(1)).max(1).min(units.saturating_sub(self.done));
+                step.execute(self.done.min(units)..self.done.min(units) + count)?;
+                (self.done, work) = (self.done + count, count.saturating_mul(cost).max(1));
+            } else if run.send(&instruction, frame)? == Sent::Stalled {
+                return Ok(Status::Stalled);
+            }
             if self.done >= units {
                 (self.next, self.done) = (self.next + 1, 0);
             }
-            budget = budget.saturating_sub(count.saturating_mul(cost).max(1));
+            budget = budget.saturating_sub(work);
             if budget == 0 || self.done > 0 {
                 return Ok(Status::Yielded);
             }
@@ -96,52 +129,108 @@ impl Executable for Interpreter<'_> {
     }
 }
 
+/// A program with its row count, which together say where every tensor is.
 #[derive(Clone, Copy)]
-struct Layout {
+struct Run<'p> {
+    program: &'p Program<'p>,
     rows: usize,
-    fixed_len: usize,
 }
 
-impl Layout {
-    /// A tensor's shape in this run, and its elements' range in whichever buffer it is in.
-    fn locate(self, tensor: &Tensor) -> Result<(Shape, core::ops::Range<usize>)> {
-        let shape = tensor.shape.with_rows(self.rows);
+/// The arena on either side of the tensor that is being written.
+struct Around<'a> {
+    before: &'a [f32],
+    after: &'a [f32],
+    after_start: usize,
+}
+
+impl<'a> Around<'a> {
+    fn nothing(arena: &'a [f32]) -> Self {
+        Self { before: arena, after: &[], after_start: arena.len() }
+    }
+}
+
+impl<'p> Run<'p> {
+    /// A tensor's type in this run, and its elements' range in whichever buffer it is in.
+    fn locate(self, tensor: u32) -> Result<(TensorType, Place, Range<usize>)> {
+        let tensor = self.program.tensor(tensor).ok_or(UNVERIFIED)?;
+        let ty = tensor.ty.with_rows(self.rows);
         let start = match tensor.place {
             Place::Argument { offset, .. }
             | Place::Output { offset, .. }
             | Place::Fixed(offset) => offset as usize,
-            Place::PerRow(offset) => self.fixed_len + offset as usize * self.rows,
+            Place::PerRow(offset) => self.program.fixed_len + offset as usize * self.rows,
         };
-        Ok((shape, start..start + shape.len()?))
+        Ok((ty, tensor.place, start..start + ty.shape.len()?))
     }
 
-    /// Finds an instruction's tensors. The plan never reads an output, or the result's own place.
-    fn bind<'f>(self, instruction: &Instruction, frame: &'f mut Frame<'_, '_>) -> Result<Step<'f>> {
-        let (shape, range) = self.locate(&instruction.result)?;
-        let (before, result, after): (&[f32], _, &[f32]) = match instruction.result.place {
+    fn read<'f>(
+        self,
+        tensor: u32,
+        arguments: &[View<'f>],
+        arena: &Around<'f>,
+    ) -> Result<(TensorType, &'f [f32])> {
+        let (ty, place, at) = self.locate(tensor)?;
+        let words = match place {
+            _ if at.is_empty() => Some(&[][..]),
+            Place::Argument { index, .. } => arguments[index as usize].words().get(at),
+            _ if at.start < arena.after_start => arena.before.get(at),
+            _ => arena.after.get(at.start - arena.after_start..at.end - arena.after_start),
+        };
+        Ok((ty, words.ok_or(UNVERIFIED)?))
+    }
+
+    fn is_chosen(self, mut number: u32, frame: &Frame<'_, '_>) -> Result<bool> {
+        while let Some(branch) = self.program.branch(number) {
+            let (_, selector) =
+                self.read(branch.selector, frame.arguments, &Around::nothing(frame.arena))?;
+            // A negative index wraps round, so that it too chooses the last branch.
+            if integer(selector[0]).cast_unsigned().min(branch.count - 1) != branch.index {
+                return Ok(false);
+            }
+            number = branch.parent;
+        }
+        Ok(true)
+    }
+
+    fn send(self, instruction: &Instruction, frame: &mut Frame<'_, '_>) -> Result<Sent> {
+        let (ty, words) =
+            self.read(instruction.operands[0], frame.arguments, &Around::nothing(frame.arena))?;
+        let outfeed =
+            frame.outfeed.as_mut().ok_or(Error::out_of_turn("this run has no outfeed"))?;
+        outfeed.send(instruction.op.attributes[0], &[View::from_words(ty, words)?])
+    }
+
+    fn bind<'f>(self, instruction: &Instruction, frame: &'f mut Frame<'_, '_>) -> Result<Step<'f>>
+    where
+        'p: 'f,
+    {
+        let (ty, place, range) = self.locate(instruction.result)?;
+        let (arena, result) = match place {
+            _ if range.is_empty() => (Around::nothing(frame.arena), &mut [][..]),
             Place::Output { index, .. } => {
-                (frame.arena, &mut frame.outputs[index as usize].words()[range.clone()], &[])
+                (Around::nothing(frame.arena), &mut frame.outputs[index as usize].words()[range])
             }
             _ => {
                 let (before, rest) = frame.arena.split_at_mut(range.start);
                 let (result, after) = rest.split_at_mut(range.len());
-                (before, result, after)
+                (Around { before, after, after_start: range.end }, result)
             }
         };
         let mut operands = [(Shape::SCALAR, &[][..]); 2];
-        for (operand, tensor) in operands.iter_mut().zip(instruction.operands.iter().flatten()) {
-            let (shape, at) = self.locate(tensor)?;
-            let words = match tensor.place {
-                _ if at.is_empty() => &[],
-                Place::Argument { index, .. } => &frame.arguments[index as usize].words()[at],
-                _ if at.end <= before.len() => &before[at],
-                _ if at.start >= range.end => &after[at.start - range.end..at.end - range.end],
-                _ => {
-                    return Err(Error::new(crate::Code::Internal, "the plan overlaps two tensors"));
-                }
-            };
-            *operand = (shape, words);
+        for (operand, &tensor) in operands.iter_mut().zip(instruction.operands()) {
+            *operand =
+                self.read(tensor, frame.arguments, &arena).map(|(ty, words)| (ty.shape, words))?;
         }
-        Ok(Step { op: instruction.op, simd: frame.simd, rows: self.rows, operands, shape, result })
+        let (Self { program, rows }, seed) = (self, frame.context.seed);
+        Ok(Step {
+            op: instruction.op,
+            program,
+            simd: frame.simd,
+            seed,
+            rows,
+            operands,
+            shape: ty.shape,
+            result,
+        })
     }
 }

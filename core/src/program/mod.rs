@@ -2,14 +2,14 @@
 //!
 //! ```
 //! use tallygrad_core::{Shape, TensorType, View, ViewMut};
-//! use tallygrad_core::{launch::{Executable, Frame}, program::{Builder, Interpreter}};
+//! use tallygrad_core::{launch::{Executable, Frame}, program::{Builder, Interpreter, Optionals}};
 //!
-//! let mut builder = Builder::new();
+//! let mut builder = Builder::new(Optionals::On);
 //! let x = builder.input(TensorType::f32([Shape::ANY]))?;
 //! let squares = builder.mul(x, x)?;
 //! let total = builder.reduce_sum(squares, &[0], false)?;
-//! let gradient = builder.gradients(total, &[x])?;
-//! let program = builder.compile(&[x], &gradient)?;
+//! let gradient = builder.gradients(total, &[x])?[0].expect("the total depends on x");
+//! let program = builder.compile(&[x], &[gradient.value])?;
 //!
 //! let (mut out, mut arena) = ([0.0; 2], vec![0.0; program.arena_len(2)?]);
 //! let arguments = [View::f32([2], &[3.0, -1.0])?];
@@ -19,102 +19,99 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-#[cfg(feature = "alloc")]
-mod builder;
-#[cfg(feature = "alloc")]
-mod compile;
 mod execute;
+mod format;
 #[cfg(feature = "alloc")]
-mod gradient;
+mod graph;
 mod interpreter;
+mod listing;
+mod op;
+mod optionals;
 #[cfg(feature = "alloc")]
 mod parameters;
-#[cfg(feature = "alloc")]
-mod plan;
+mod verify;
 
-pub use self::interpreter::Interpreter;
+use self::format::{
+    Branch, ENVELOPE, HEADER_WORDS, Instruction, RECORD_WORDS, SECTIONS, Section, Tensor,
+};
 #[cfg(feature = "alloc")]
 pub use self::{
-    builder::{Builder, Value},
+    graph::{Builder, Gradient, Padding, Value},
     parameters::{Init, Parameter, Parameters},
 };
+pub use self::{interpreter::Interpreter, optionals::Optionals};
 use crate::{
     buffer::Data,
+    envelope::Envelope,
     error::{Error, Result},
-    kernel::broadcast::Binary,
-    launch::Signature,
+    launch::Trainable,
     shape::Shape,
     tensor::TensorType,
 };
 
-/// One operation on up to two operands.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Op {
-    /// Every element is this.
-    Fill(f32),
-    /// The number of rows, times this.
-    Rows(u32),
-    Copy,
-    Binary(Binary),
-    MatMul {
-        transpose_a: bool,
-        transpose_b: bool,
-    },
-    /// Sums over the axes along which the result would be broadcast.
-    SumTo,
-    Softmax,
-    /// Of logits and labels, one loss for each row.
-    CrossEntropy,
-    OneHot,
-}
-
-/// Where a tensor's elements are.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Place {
-    Argument {
-        index: u32,
-        offset: u32,
-    },
-    Output {
-        index: u32,
-        offset: u32,
-    },
-    /// In the first part of the arena, which holds the tensors of a fixed size.
-    Fixed(u32),
-    /// In the second part, at this times the number of rows.
-    PerRow(u32),
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Tensor {
-    shape: Shape,
-    place: Place,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Instruction {
-    op: Op,
-    /// An operation on one operand has it twice.
-    operands: Option<[Tensor; 2]>,
-    result: Tensor,
-}
-
-/// A compiled computation, in which every tensor has its place. Cloning one copies no instructions.
+/// A compiled computation, in which every tensor has its place. It is its file's bytes, read in
+/// place, so cloning one copies nothing. It displays as a listing.
 ///
-/// [`Shape::ANY`] in its signature stands for one row count, which each run's arguments give.
+/// [`Shape::ANY`] in its types stands for one row count, which each run's arguments give.
 #[derive(Clone, Debug)]
 pub struct Program<'a> {
-    instructions: Data<'a, Instruction>,
-    arguments: Data<'a, TensorType>,
-    outputs: Data<'a, TensorType>,
+    bytes: Data<'a, u8>,
+    /// Each section's first word and number of records.
+    sections: [(u32, u32); SECTIONS],
     fixed_len: usize,
     len_per_row: usize,
 }
 
-impl Program<'_> {
-    /// The types of its arguments and outputs.
-    pub fn signature(&self) -> Signature<'_> {
-        Signature { arguments: &self.arguments, outputs: &self.outputs }
+impl<'a> Program<'a> {
+    /// The bytes that a program's file starts with.
+    pub const MAGIC: &'static [u8; 4] = &ENVELOPE.magic;
+    /// The most conditionals that can be inside one another.
+    pub const MAX_DEPTH: usize = 16;
+    /// The most bytes in a program's file.
+    pub const MAX_BYTES: usize = 1 << 26;
+
+    /// Verifies a program file. It needs no allocator and no alignment, so `bytes` can be in flash.
+    ///
+    /// Fails with `InvalidArgument` if the file is truncated, altered, of another version or past a
+    /// limit, or if any instruction could reach outside its tensors.
+    pub fn load(bytes: impl Into<Data<'a, u8>>) -> Result<Self> {
+        let bytes = bytes.into();
+        if bytes.len() > Self::MAX_BYTES {
+            return Err(Error::invalid("a program has at most {} bytes").numbers([Self::MAX_BYTES]));
+        }
+        let body = ENVELOPE.open(&bytes)?;
+        let [fixed_len, len_per_row, counts @ ..] = body.record::<HEADER_WORDS>(0);
+        let mut end = HEADER_WORDS as u64;
+        let sections = core::array::from_fn(|section| {
+            let start = end;
+            end += u64::from(counts[section]) * RECORD_WORDS[section] as u64;
+            (start as u32, counts[section])
+        });
+        if end != body.len() as u64 {
+            return Err(Error::invalid("the program's tables do not add up to its length"));
+        }
+        let program = Self {
+            bytes,
+            sections,
+            fixed_len: fixed_len as usize,
+            len_per_row: len_per_row as usize,
+        };
+        program.verify().map(|()| program)
+    }
+
+    /// The file that [`Program::load`] reads.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The types of its arguments.
+    pub fn arguments(&self) -> impl Iterator<Item = TensorType> + '_ {
+        (0..).map_while(|index| self.declared(Section::Arguments, index))
+    }
+
+    /// The types of its outputs.
+    pub fn outputs(&self) -> impl Iterator<Item = TensorType> + '_ {
+        (0..).map_while(|index| self.declared(Section::Outputs, index))
     }
 
     /// The `f32`s of working memory that a run with up to `rows` rows needs. Fails if that is more
@@ -127,5 +124,47 @@ impl Program<'_> {
             );
         }
         Ok(len)
+    }
+
+    fn count(&self, section: Section) -> u32 {
+        self.sections[section as usize].1
+    }
+
+    /// The words from a section's record `index` on.
+    fn words(&self, section: Section, index: u32) -> impl Iterator<Item = u32> + '_ {
+        Envelope::body(&self.bytes).iter(self.start(section, index))
+    }
+
+    fn start(&self, section: Section, index: u32) -> usize {
+        self.sections[section as usize].0 as usize + index as usize * RECORD_WORDS[section as usize]
+    }
+
+    fn record<const N: usize>(&self, section: Section, index: u32) -> Option<[u32; N]> {
+        (index < self.count(section))
+            .then(|| Envelope::body(&self.bytes).record(self.start(section, index)))
+    }
+
+    fn declared(&self, section: Section, index: u32) -> Option<TensorType> {
+        Some(Tensor::decode(self.record(section, index)?)?.ty)
+    }
+
+    fn tensor(&self, index: u32) -> Option<Tensor> {
+        Tensor::decode(self.record(Section::Tensors, index)?)
+    }
+
+    fn branch(&self, number: u32) -> Option<Branch> {
+        Branch::decode(self.record(Section::Branches, number.checked_sub(1)?)?)
+    }
+
+    fn instruction(&self, index: u32) -> Option<Instruction> {
+        Instruction::decode(self.record(Section::Instructions, index)?)
+    }
+
+    fn instructions(&self) -> impl Iterator<Item = Instruction> + '_ {
+        (0..).map_while(|index| self.instruction(index))
+    }
+
+    fn trainable(&self, index: u32) -> Option<Trainable> {
+        format::decode_trainable(self.record(Section::Trainables, index)?)
     }
 }

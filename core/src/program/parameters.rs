@@ -19,6 +19,8 @@ pub enum Init {
     Uniform(f32),
     /// Uniform within `sqrt(6 / (fan_in + fan_out))`, where the last two axes are inputs and outputs.
     Glorot,
+    /// They come from a file, so [`Parameters::initialise`] fails.
+    Stored,
 }
 
 /// One named tensor of a model.
@@ -89,6 +91,9 @@ impl Parameters {
                 Init::Constant(value) => {
                     weights.fill(value);
                     continue;
+                }
+                Init::Stored => {
+                    return Err(Error::invalid("its first values must be given").named(name));
                 }
                 Init::Uniform(limit) => limit,
                 Init::Glorot => libm::sqrtf(6.0 / fans(shape) as f32),

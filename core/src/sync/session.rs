@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     buffer::Buffer,
-    error::{Error, Result},
+    error::Result,
     launch::Executable,
     outfeed::{Outfeed, WhenFull},
     table::Tables,
@@ -47,8 +47,10 @@ fn waiters(job: &Job) -> usize {
     2 * job.devices() as usize + 1
 }
 
-/// The arrays in a progress item.
-const ARRAYS: usize = 2;
+/// The arrays of a progress item, and those of the executable's consumers.
+fn arrays(job: &Job) -> usize {
+    2 + job.consumers()
+}
 
 #[cfg(feature = "alloc")]
 impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
@@ -56,7 +58,7 @@ impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
     pub fn allocate(job: Job, when_full: WhenFull) -> Result<Self> {
         let (mut ring, bytes) = (alloc::vec::Vec::new(), Self::memory(&job).outfeed);
         ring.try_reserve_exact(bytes)
-            .map_err(|_| Error::exhausted("could not allocate the outfeed"))?;
+            .map_err(|_| crate::Error::exhausted("could not allocate the outfeed"))?;
         ring.resize(bytes, 0);
         let block = Block::allocate(job.block_len(), job.devices() as usize + 1)?;
         Self::over(job, block, ring, when_full)
@@ -68,28 +70,26 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     pub fn memory(job: &Job) -> Memory {
         let devices = job.devices() as usize;
         let tables = Coordinator::<S>::heap_bytes(job)
-            + Outfeed::<B, S>::heap_bytes(devices, ARRAYS)
+            + Outfeed::<B, S>::heap_bytes(devices, arrays(job))
             + 2 * Waiters::<S>::heap_bytes(waiters(job))
             + Block::<M, S>::heap_bytes(devices + 1);
         job.memory(size_of::<Self>() + tables)
     }
 
-    /// A session in the caller's memory, whose weights are zeros until [`Session::with_weights`]
+    /// A session in the caller's memory, whose weights are zeros until [`Session::with_block`]
     /// sets them. `when_full` is for the progress items in `outfeed`.
     ///
     /// Fails with `ResourceExhausted`, and the right size, if the block or the tables are too small.
     pub fn new(job: Job, block: &'a mut [f32], outfeed: B, when_full: WhenFull) -> Result<Self> {
-        let bytes = [job.block_len(), block.len()].map(|len| len * 4);
-        let too_small =
-            Error::exhausted("the job needs a block of {} bytes, but has {}").numbers(bytes);
-        let block = block.get_mut(..job.block_len()).ok_or(too_small)?;
+        job.check_block(block)?;
+        let block = &mut block[..job.block_len()];
         block.fill(0.0);
         let block = Block::borrowed(block, job.devices() as usize + 1);
         Self::over(job, block, outfeed, when_full)
     }
 
     fn over(job: Job, block: Block<'a, M, S>, ring: B, when_full: WhenFull) -> Result<Self> {
-        let mut outfeed = Outfeed::sized_for(ring, job.devices() as usize, ARRAYS);
+        let mut outfeed = Outfeed::sized_for(ring, job.devices() as usize, arrays(&job));
         Progress::register(&mut outfeed, when_full)?;
         Ok(Self {
             coordinator: Shared::sized_for(Coordinator::new(job.clone())?, waiters(&job)),
@@ -114,15 +114,22 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
         &self.outfeed
     }
 
-    /// Calls `f` with the weights and the rest of the block, which is free to use after the run.
-    /// Fails with `Busy` while a device is working.
-    pub fn with_weights<R>(&self, f: impl FnOnce(&mut [f32], &mut [f32]) -> R) -> Result<R> {
-        let (weights, end) = (self.job.weights(), self.job.block_len());
+    /// Registers the outfeed consumers of the job's executable, which must be done before it runs.
+    pub fn register(&self, executable: &impl Executable, when_full: WhenFull) -> Result<()> {
+        let mut consumers = (0..).map_while(|index| executable.consumer(index));
+        consumers.try_for_each(|(id, ty)| {
+            self.outfeed.lock(|outfeed| outfeed.register(id, &[ty], when_full))
+        })
+    }
+
+    /// Calls `f` with the whole block, in which [`Job::weights`] come first. After the run, the rest
+    /// is free to use. Fails with `Busy` while a device is working.
+    pub fn with_block<R>(&self, f: impl FnOnce(&mut [f32]) -> R) -> Result<R> {
         let mut lease = self
             .block
-            .lease(Claim { read: 0..0, writes: [weights.clone(), weights.end..end, 0..0] })?;
-        let [weights, rest, _] = lease.slices().writes;
-        Ok(f(weights, rest))
+            .lease(Claim { read: 0..0, writes: [0..self.job.block_len(), 0..0, 0..0] })?;
+        let [block, ..] = lease.slices().writes;
+        Ok(f(block))
     }
 
     /// Does a device's tasks until the run is over, and lets other tasks run after about every
@@ -167,7 +174,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
         worker: &mut Worker<E, D>,
         budget: usize,
     ) -> Result<()> {
-        let mut lease = self.block.lease(task.claim(&self.job))?;
+        let mut lease = self.block.lease(worker.claim(&task))?;
         worker.start(task);
         self.outfeed
             .drive(device, |outfeed| Ok(worker.poll_slices(Ok(lease.slices()), outfeed, budget)))

@@ -12,7 +12,7 @@ use crate::{
 /// The most columns that a data set can have. A column is a tensor, such as all of a row's features.
 pub const MAX_COLUMNS: usize = 4;
 
-/// Rows that any device can read in any order. The same row must always read the same.
+/// Rows that any device can read in any order. What is read may depend only on the row and the step.
 pub trait Dataset {
     /// How many rows there are.
     fn rows(&self) -> usize;
@@ -45,13 +45,19 @@ pub struct Rows {
     pub(super) positions: Range<u32>,
     /// The permutation that the positions are in, and its length.
     pub(super) shuffle: Option<(Key, u32)>,
+    pub(super) step: u32,
     pub(super) simd: Simd,
 }
 
 impl Rows {
     /// These rows, in order.
     pub fn in_order(rows: Range<u32>) -> Self {
-        Self { positions: rows, shuffle: None, simd: Simd::best() }
+        Self { positions: rows, shuffle: None, step: 0, simd: Simd::best() }
+    }
+
+    /// The step that the batch is for, so that a data set can draw a whole step from one source.
+    pub fn step(&self) -> u32 {
+        self.step
     }
 }
 

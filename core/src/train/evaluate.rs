@@ -3,7 +3,7 @@
 use super::{Dataset, Rows, dataset::Columns};
 use crate::{
     error::{Error, Result},
-    kernel::{Simd, softmax::argmax},
+    kernel::softmax::argmax,
     launch::{Executable, Frame},
     program::{Interpreter, Program},
     shape::Shape,
@@ -54,11 +54,7 @@ pub fn evaluate(
     let mut correct = 0;
     for start in (0..total).step_by(most) {
         let count = most.min(total - start);
-        let rows = Rows {
-            positions: start as u32..(start + count) as u32,
-            shuffle: None,
-            simd: Simd::best(),
-        };
+        let rows = Rows::in_order(start as u32..(start + count) as u32);
         columns.gather(dataset, rows, batch)?;
         let views = columns.view(weights, count, batch)?;
         let (arguments, labels) = views.split_at(views.len() - 1);
@@ -84,7 +80,7 @@ pub(super) fn scratch_len(
 }
 
 fn classes(program: &Program<'_>) -> Result<usize> {
-    let scores = program.signature().outputs.first().filter(|ty| ty.shape.rank() == 2);
+    let scores = program.outputs().next().filter(|ty| ty.shape.rank() == 2);
     let classes =
         scores.and_then(|ty| ty.shape.dim(1)).filter(|classes| (1..Shape::ANY).contains(classes));
     classes.ok_or(Error::invalid("the program must give a row of scores for each row of data"))

@@ -3,8 +3,9 @@
 use core::{ops::Range, time::Duration};
 
 use super::{
-    Dataset, Rows, Settings,
-    dataset::{Columns, LINE},
+    Dataset, Progress, Rows, Settings,
+    dataset::Columns,
+    layout::{Layout, Outputs, Region, Totals, outputs, sparse_outputs},
     schedule::Schedule,
 };
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
     launch::{Executable, Signature},
     random::{Key, Stream},
     shape::Shape,
-    tensor::TensorType,
 };
 
 /// The bytes that a run needs, by use. The data set and the executables' own state are not in it.
@@ -22,11 +22,11 @@ use crate::{
 pub struct Memory {
     /// The parameters.
     pub weights: usize,
-    /// The optimizer's moments.
+    /// The optimizer's state.
     pub optimizer: usize,
-    /// The accumulator's sum.
+    /// The accumulators' sums.
     pub sum: usize,
-    /// One gradient for each device.
+    /// One gradient for each device, and each replica's sparse gradients.
     pub gradients: usize,
     /// One batch and one arena for each device.
     pub arenas: usize,
@@ -51,19 +51,22 @@ impl Memory {
 
 /// Settings that have been checked against an executable, a data set and a number of devices.
 ///
-/// All tensors live in one block of `f32`s: the weights, each moment, the sum and each device's
-/// gradient, and then each device's batch and arena.
+/// All tensors live in one block of `f32`s: the weights, the optimizer's state, the sum, the
+/// gradients, and each device's batch and arena.
 #[derive(Clone, Debug)]
 pub struct Job {
     pub(super) settings: Settings,
     pub(super) schedule: Schedule,
     pub(super) columns: Columns,
     pub(super) simd: Simd,
-    parameters: usize,
-    devices: u32,
-    /// The `f32`s of one device's batch, and of its batch and arena together.
+    pub(super) totals: Totals,
+    pub(super) layout: Layout,
+    /// The `f32`s of one device's batch, which its arena follows.
     pub(super) batch_len: usize,
-    workspace_len: usize,
+    devices: u32,
+    /// The executable's outfeed consumers, and the `f32`s in the largest item.
+    consumers: usize,
+    item_len: usize,
 }
 
 impl Job {
@@ -91,29 +94,40 @@ impl Job {
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
 
         let (columns, most_rows) = (Columns::of(dataset)?, schedule.cut(0).part(0).len());
-        let arguments = columns.arguments(parameters, most_rows);
-        let arena_len = executable
-            .arena_len(&Signature { arguments: &arguments, outputs: &outputs(parameters) })?;
+        let (arguments, totals) =
+            (columns.arguments(parameters, most_rows), Totals::of(executable, parameters)?);
+        let outputs = Outputs::from_iter(
+            outputs(&totals).into_iter().chain(sparse_outputs(executable, most_rows)),
+        );
+        let arena_len =
+            executable.arena_len(&Signature { arguments: &arguments, outputs: &outputs })?;
         let (batch_len, devices) = (columns.len(most_rows)?, devices.min(schedule.replicas));
-        let workspace_len = batch_len
-            .saturating_add((arena_len as u64).div_ceil(LINE as u64).saturating_mul(LINE as u64));
-        let vectors = (4 + u64::from(devices)) * parameters.next_multiple_of(LINE) as u64;
-        let words = workspace_len.saturating_mul(devices.into()).saturating_add(vectors);
-        if words.saturating_mul(4).saturating_add(settings.outfeed_bytes as u64) > isize::MAX as u64
-        {
-            return Err(Error::exhausted("the job needs more memory than this target can address"));
-        }
-        let simd = settings.simd.unwrap_or_else(Simd::best);
-        let (batch_len, workspace_len) = (batch_len as usize, workspace_len as usize);
+        let times = |words: usize, rows: usize| (words as u64).saturating_mul(rows as u64);
+        let pieces = [
+            (parameters as u64, 1),
+            ((totals.dense + totals.sparse) as u64, settings.optimizer.moments() as u32),
+            (totals.flags as u64, 1),
+            (totals.gradient() as u64, 1),
+            (totals.gradient() as u64, devices),
+            (times(totals.staged, most_rows), schedule.replicas),
+            // One word more lets the accumulator's table of rows be aligned.
+            (times(totals.scratch, batch as usize).saturating_add(1), u32::from(totals.sparse > 0)),
+            (batch_len.saturating_add(arena_len as u64), devices),
+        ];
+        let items = || (0..).map_while(|index| executable.consumer(index));
         Ok(Self {
+            layout: Layout::new(pieces, settings.outfeed_bytes)?,
+            simd: settings.simd.unwrap_or_else(Simd::best),
+            batch_len: batch_len as usize,
+            consumers: items().count(),
+            item_len: items()
+                .filter_map(|(_, ty)| ty.shape.elements())
+                .fold(Progress::ITEM_LEN, usize::max),
             settings,
             schedule,
             columns,
-            simd,
-            parameters,
+            totals,
             devices,
-            batch_len,
-            workspace_len,
         })
     }
 
@@ -127,9 +141,15 @@ impl Job {
         self.schedule.steps_per_epoch() * self.settings.epochs
     }
 
-    /// The rows in the whole run, counted once in each epoch.
-    pub fn samples(&self) -> u64 {
-        u64::from(self.schedule.rows) * u64::from(self.settings.epochs)
+    /// The rows in the first so many steps, counted once in each epoch.
+    pub fn samples(&self, steps: u32) -> u64 {
+        let (Schedule { rows, batch, .. }, each) = (self.schedule, self.schedule.steps_per_epoch());
+        u64::from(steps / each) * u64::from(rows) + u64::from(steps % each * batch)
+    }
+
+    /// The `f32`s that a reader of the outfeed needs for the largest item.
+    pub fn item_len(&self) -> usize {
+        self.item_len
     }
 
     /// The seed of the settings.
@@ -144,66 +164,59 @@ impl Job {
 
     /// The `f32`s in the block. It must start out as zeros, but for the weights.
     pub fn block_len(&self) -> usize {
-        self.workspace(self.devices).start
+        self.layout.all(Region::Workspaces).end
     }
 
     /// Where the weights are in the block.
     pub fn weights(&self) -> Range<usize> {
-        self.vector(0)
+        self.layout.piece(Region::Weights, 0)
     }
 
     /// The bytes by use, given those of the host's `tables`.
     pub(crate) fn memory(&self, tables: usize) -> Memory {
-        let (vector, devices) = (4 * self.stride(), self.devices as usize);
+        let bytes = |region| 4 * self.layout.all(region).len();
         Memory {
-            weights: vector,
-            optimizer: vector * self.settings.optimizer.moments(),
-            sum: vector,
-            gradients: vector * devices,
-            arenas: 4 * self.workspace_len * devices,
+            weights: bytes(Region::Weights),
+            optimizer: bytes(Region::Moments) + bytes(Region::Counts),
+            sum: bytes(Region::Sum) + bytes(Region::Scratch),
+            gradients: bytes(Region::Gradients) + bytes(Region::Staging),
+            arenas: bytes(Region::Workspaces),
             outfeed: self.settings.outfeed_bytes,
             tables,
         }
     }
 
-    /// Where one of the optimizer's moments is, if it has that many.
-    pub(super) fn moment(&self, index: usize) -> Option<Range<usize>> {
-        (index < self.settings.optimizer.moments()).then(|| self.vector(1 + index))
+    pub(crate) fn consumers(&self) -> usize {
+        self.consumers
     }
 
-    pub(super) fn sum(&self) -> Range<usize> {
-        self.vector(1 + self.settings.optimizer.moments())
+    pub(crate) fn check_block(&self, block: &[f32]) -> Result<()> {
+        if block.len() >= self.block_len() {
+            return Ok(());
+        }
+        Err(Error::exhausted("the job needs a block of {} bytes, but has {}")
+            .numbers([4 * self.block_len(), 4 * block.len()]))
     }
 
-    pub(super) fn gradient(&self, device: u32) -> Range<usize> {
-        self.vector(2 + self.settings.optimizer.moments() + device as usize)
+    pub(super) fn check_step(&self, step: u32) -> Result<()> {
+        if step <= self.steps() {
+            return Ok(());
+        }
+        Err(Error::invalid("step {} is past the end of a run of {} steps")
+            .numbers([step, self.steps()]))
     }
 
-    pub(super) fn workspace(&self, device: u32) -> Range<usize> {
-        let start = self.gradient(self.devices).start + device as usize * self.workspace_len;
-        start..start + self.workspace_len
-    }
-
-    /// The distance from one vector in the block to the next.
-    pub(super) fn stride(&self) -> usize {
-        self.parameters.next_multiple_of(LINE)
+    /// Whether each update needs a task that sees the whole gradient.
+    pub(super) fn needs_preparing(&self) -> bool {
+        self.totals.flags + self.totals.sparse > 0 || self.settings.optimizer.clip().is_some()
     }
 
     pub(super) fn rows(&self, step: u32, replica: u32) -> Rows {
         let key =
             Key::new(self.settings.seed, Stream::Shuffle).fold(self.schedule.epoch(step).into());
         let positions = self.schedule.cut(step).part(replica);
-        Rows { positions, shuffle: Some((key, self.schedule.rows)), simd: self.simd }
+        Rows { positions, shuffle: Some((key, self.schedule.rows)), step, simd: self.simd }
     }
-
-    fn vector(&self, index: usize) -> Range<usize> {
-        index * self.stride()..index * self.stride() + self.parameters
-    }
-}
-
-/// The outputs of an executable that trains.
-pub(super) fn outputs(parameters: usize) -> [TensorType; 2] {
-    [TensorType::f32([parameters]), TensorType::f32(Shape::SCALAR)]
 }
 
 fn check_count(message: &'static str, count: usize) -> Result<u32> {

@@ -5,7 +5,8 @@
 //!
 //! An executable that trains takes the flat vector of parameters and then one argument for each
 //! column of the [`Dataset`]. Its outputs are the flat gradient and the loss, both means over the
-//! rows that it was given.
+//! rows that it was given. [`Executable::trainable`](crate::launch::Executable::trainable) can make
+//! tensors frozen, optional or sparse.
 //!
 //! ```
 //! use core::task::Poll;
@@ -34,14 +35,18 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
+mod checkpoint;
 mod coordinator;
 mod dataset;
 mod evaluate;
 mod examples;
 mod hash;
 mod job;
+mod layout;
 #[cfg(feature = "alloc")]
 mod model;
+#[cfg(feature = "model-file")]
+mod model_file;
 mod optimizer;
 mod progress;
 mod schedule;
@@ -51,8 +56,11 @@ mod worker;
 
 #[cfg(feature = "alloc")]
 pub use self::model::Model;
+#[cfg(feature = "model-file")]
+pub use self::model_file::ModelFile;
 pub(crate) use self::task::{Claim, Slices};
 pub use self::{
+    checkpoint::{Checkpoint, Position},
     coordinator::{Coordinator, Outcome, State},
     dataset::{Dataset, MAX_COLUMNS, Rows},
     evaluate::{Evaluation, evaluate},

@@ -1,4 +1,4 @@
-//! A classifier: its parameters, a program that trains them and one that predicts.
+//! A model: its parameters, a program that trains them and one that predicts.
 
 use alloc::{format, vec};
 
@@ -7,56 +7,79 @@ use super::{
     evaluate::{MOST_ROWS, evaluate, scratch_len},
 };
 use crate::{
-    error::{Error, Result},
-    program::{Builder, Init, Interpreter, Parameters, Program, Value},
+    error::Result,
+    program::{Builder, Interpreter, Optionals, Parameters, Program, Value},
     shape::Shape,
     tensor::TensorType,
 };
 
-/// A classifier that is trained with softmax cross-entropy. It holds no weights.
+/// What is trained, without its weights.
 #[derive(Clone, Debug)]
 pub struct Model {
-    parameters: Parameters,
-    training: Program<'static>,
-    prediction: Program<'static>,
+    pub(super) parameters: Parameters,
+    pub(super) training: Program<'static>,
+    pub(super) prediction: Program<'static>,
 }
 
 impl Model {
-    /// The classifier whose `logits`, one row for each row of the input `features`, are in `graph`.
-    pub fn classifier(mut graph: Builder, features: Value, logits: Value) -> Result<Self> {
-        let labels = graph.input(TensorType::i32([Shape::ANY]))?;
-        let losses = graph.softmax_cross_entropy(logits, labels)?;
-        let loss = graph.reduce_mean(losses, &[0], false)?;
+    /// The model that minimises `loss`. The data's columns are `features` and then `targets`, and
+    /// `prediction` may need only the first.
+    pub fn new(
+        graph: &Builder,
+        features: &[Value],
+        targets: &[Value],
+        prediction: Value,
+        loss: Value,
+    ) -> Result<Self> {
         Ok(Self {
-            training: graph.compile_training(&[features, labels], loss)?,
-            prediction: graph.compile(&[features], &[logits])?,
+            training: graph.compile_training(&[features, targets].concat(), loss)?,
+            prediction: graph.compile_prediction(features, &[prediction])?,
             parameters: graph.parameters().clone(),
         })
     }
 
-    /// Dense layers with ReLU between them. Layer `n` has a Glorot-uniform `dense{n}.weight` of
-    /// inputs by outputs, and a `dense{n}.bias` of zeros.
+    /// The classifier whose `logits` are in `graph`, trained by cross-entropy with `i32` labels.
+    pub fn classifier(mut graph: Builder, features: Value, logits: Value) -> Result<Self> {
+        let labels = graph.input(TensorType::i32([Shape::ANY]))?;
+        let loss = graph.cross_entropy_loss(logits, labels)?;
+        Self::new(&graph, &[features], &[labels], logits, loss)
+    }
+
+    /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so on.
     pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        let widths = hidden.iter().chain([&classes]);
-        if widths.clone().chain([&features]).any(|&width| width == 0) {
-            return Err(Error::invalid("a layer needs at least one input and one output"));
-        }
-        let mut graph = Builder::new();
+        Self::stack(features, |graph, mut x| {
+            for (layer, &units) in hidden.iter().enumerate() {
+                x = graph.dense(&format!("dense{layer}"), x, units).and_then(|x| graph.relu(x))?;
+            }
+            graph.dense(&format!("dense{}", hidden.len()), x, classes)
+        })
+    }
+
+    /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1` are
+    /// 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends it.
+    pub fn cnn([height, width, channels]: [usize; 3], classes: usize) -> Result<Self> {
+        Self::stack(Shape::new([height, width, channels]).len()?, |graph, x| {
+            let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
+            for (name, channels) in [("conv0", 8), ("conv1", 16)] {
+                // ReLU after pooling gives the same values and gradients, on a quarter of the elements.
+                x = graph
+                    .conv(name, x, 3, channels)
+                    .and_then(|x| graph.pool(x, 2))
+                    .and_then(|x| graph.relu(x))?;
+            }
+            graph.flatten(x).and_then(|x| graph.dense("dense0", x, classes))
+        })
+    }
+
+    fn stack(
+        features: usize,
+        layers: impl FnOnce(&mut Builder, Value) -> Result<Value>,
+    ) -> Result<Self> {
+        // With no conditionals, either layout gives the same program.
+        let mut graph = Builder::new(Optionals::On);
         let input = graph.input(TensorType::f32([Shape::ANY, features]))?;
-        let (mut x, mut inputs) = (input, features);
-        for (layer, &outputs) in widths.enumerate() {
-            let weight = graph.parameter(
-                &format!("dense{layer}.weight"),
-                [inputs, outputs],
-                Init::Glorot,
-            )?;
-            let bias =
-                graph.parameter(&format!("dense{layer}.bias"), [outputs], Init::Constant(0.0))?;
-            let activated = if layer == 0 { x } else { graph.relu(x)? };
-            let product = graph.matmul(activated, weight)?;
-            (x, inputs) = (graph.add(product, bias)?, outputs);
-        }
-        Self::classifier(graph, input, x)
+        let logits = layers(&mut graph, input)?;
+        Self::classifier(graph, input, logits)
     }
 
     /// The names and shapes of its weights.
@@ -69,12 +92,17 @@ impl Model {
         Interpreter::new(self.training.clone())
     }
 
-    /// The program that takes the weights and features, and gives the logits.
+    /// The program of [`Model::executable`].
+    pub fn training(&self) -> &Program<'static> {
+        &self.training
+    }
+
+    /// The program that takes the weights and the features, and gives the prediction.
     pub fn prediction(&self) -> &Program<'static> {
         &self.prediction
     }
 
-    /// Scores `weights` on a data set, with working memory from the heap.
+    /// Scores a classifier's `weights` on a data set, with working memory from the heap.
     pub fn evaluate(&self, weights: &[f32], dataset: &impl Dataset) -> Result<Evaluation> {
         const PLENTY: u64 = 1 << 22;
         let needs = |rows| scratch_len(&self.prediction, dataset, rows);

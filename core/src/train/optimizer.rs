@@ -10,12 +10,14 @@ use crate::{
 pub struct Optimizer {
     rate: f32,
     kind: Kind,
+    /// Infinite if there is no clipping.
+    clip: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
     Sgd { momentum: f32 },
-    Adam { beta1: f32, beta2: f32, epsilon: f32 },
+    Adam { beta1: f32, beta2: f32, epsilon: f32, decay: f32 },
 }
 
 impl Optimizer {
@@ -26,7 +28,7 @@ impl Optimizer {
 
     /// `m = momentum * m + g; w -= rate * m`.
     pub const fn sgd_with_momentum(rate: f32, momentum: f32) -> Self {
-        Self { rate, kind: Kind::Sgd { momentum } }
+        Self { rate, kind: Kind::Sgd { momentum }, clip: f32::INFINITY }
     }
 
     /// Adam with betas of 0.9 and 0.999, and an epsilon of 1e-8.
@@ -36,7 +38,50 @@ impl Optimizer {
 
     /// Adam as in Kingma and Ba's algorithm 1, where epsilon is added after the bias correction.
     pub const fn adam_with(rate: f32, beta1: f32, beta2: f32, epsilon: f32) -> Self {
-        Self { rate, kind: Kind::Adam { beta1, beta2, epsilon } }
+        Self::adamw_with(rate, beta1, beta2, epsilon, 0.0)
+    }
+
+    /// [`Optimizer::adam`] with decoupled weight decay: each update begins with `w *= 1 - rate * decay`.
+    pub const fn adamw(rate: f32, decay: f32) -> Self {
+        Self::adamw_with(rate, 0.9, 0.999, 1e-8, decay)
+    }
+
+    /// [`Optimizer::adam_with`] with decoupled weight decay.
+    pub const fn adamw_with(rate: f32, beta1: f32, beta2: f32, epsilon: f32, decay: f32) -> Self {
+        Self { rate, kind: Kind::Adam { beta1, beta2, epsilon, decay }, clip: f32::INFINITY }
+    }
+
+    /// Scales each step's mean gradient down, if need be, so that its norm over all trained tensors
+    /// is at most `norm`.
+    #[must_use]
+    pub const fn clipped(self, norm: f32) -> Self {
+        Self { clip: norm, ..self }
+    }
+
+    pub(super) fn clip(&self) -> Option<f32> {
+        self.clip.is_finite().then_some(self.clip)
+    }
+
+    pub(super) const WORDS: usize = 7;
+
+    pub(super) fn encode(&self) -> [u32; Self::WORDS] {
+        let (kind, [a, b, c, d]) = match self.kind {
+            Kind::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0].map(f32::to_bits)),
+            Kind::Adam { beta1, beta2, epsilon, decay } => {
+                (1, [beta1, beta2, epsilon, decay].map(f32::to_bits))
+            }
+        };
+        [kind, self.rate.to_bits(), self.clip.to_bits(), a, b, c, d]
+    }
+
+    pub(super) fn decode([kind, numbers @ ..]: [u32; Self::WORDS]) -> Self {
+        let [rate, clip, a, b, c, d] = numbers.map(f32::from_bits);
+        if kind == 0 {
+            Self::sgd_with_momentum(rate, a)
+        } else {
+            Self::adamw_with(rate, a, b, c, d)
+        }
+        .clipped(clip)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -51,6 +96,12 @@ impl Optimizer {
             }
             Kind::Adam { epsilon, .. } if !positive(epsilon) => {
                 "Adam's epsilon must be finite and above zero"
+            }
+            Kind::Adam { decay, .. } if !fraction(self.rate * decay) => {
+                "the weight decay must be at least 0 and below 1 / rate"
+            }
+            _ if !positive(self.clip.min(1.0)) || self.clip.is_nan() => {
+                "the clipping norm must be above zero"
             }
             _ => return Ok(()),
         }))
@@ -70,12 +121,12 @@ impl Optimizer {
         match self.kind {
             Kind::Sgd { momentum: 0.0 } => Rule::Plain { rate },
             Kind::Sgd { momentum } => Rule::Momentum { rate, momentum },
-            Kind::Adam { beta1, beta2, epsilon } => {
+            Kind::Adam { beta1, beta2, epsilon, decay } => {
                 let [first, second] =
-                    [beta1, beta2].map(|beta| 1.0 - power(beta.into(), steps + 1));
-                let root = libm::sqrt(second);
+                    [beta1, beta2].map(|beta| 1.0 - power(beta.into(), steps.saturating_add(1)));
+                let (root, keep) = (libm::sqrt(second), 1.0 - rate * decay);
                 let rate = (f64::from(rate) * root / first) as f32;
-                Rule::Adam { rate, beta1, beta2, epsilon: (f64::from(epsilon) * root) as f32 }
+                Rule::Adam { rate, beta1, beta2, epsilon: (f64::from(epsilon) * root) as f32, keep }
             }
         }
     }

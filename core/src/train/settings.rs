@@ -17,6 +17,7 @@ pub struct Settings {
     pub(super) epochs: u32,
     pub(super) replicas: u32,
     pub(super) seed: u64,
+    pub(super) fingerprint: u64,
     pub(super) deadline: Duration,
     pub(super) outfeed_bytes: usize,
     pub(super) simd: Option<Simd>,
@@ -36,6 +37,7 @@ impl Settings {
             epochs: 1,
             replicas: Self::DEFAULT_REPLICAS,
             seed: 0,
+            fingerprint: 0,
             deadline: Duration::from_secs(300),
             outfeed_bytes: 16 * 1024,
             simd: None,
@@ -64,6 +66,13 @@ impl Settings {
     #[must_use]
     pub const fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Sets a number that stands for the data and the model, such as part of their hash. A checkpoint
+    /// carries it, and is refused by a job that has another.
+    #[must_use]
+    pub const fn fingerprint(self, fingerprint: u64) -> Self {
+        Self { fingerprint, ..self }
     }
 
     /// Sets how long one step may take before the run fails: five minutes by default.

@@ -2,10 +2,8 @@
 
 use core::ops::Range;
 
-use super::Job;
 use crate::{
     error::{Error, Result},
-    kernel::update::Rule,
     launch::Context,
 };
 
@@ -23,15 +21,17 @@ pub(super) enum Work {
     Run(Context),
     /// Add a share of these replicas' gradients, which are on devices 0, 1 and so on, to the sum.
     Add { share: Range<usize>, replicas: Range<u32>, fresh: bool },
+    /// Do what needs the whole gradient, whose replicas have this weight between them.
+    Prepare { weight: f32 },
     /// Divide a share of the sum, and update that share of the weights.
-    Update { share: Range<usize>, rule: Rule, divisor: f32 },
+    Update { share: Range<usize>, divisor: f32 },
 }
 
 /// How a task ended.
 #[derive(Clone, Debug)]
 pub struct Report {
     pub(super) device: u32,
-    /// The loss, if the task was to run a replica.
+    /// The loss of a replica, or the divisor that preparing found.
     pub(super) outcome: Result<Option<f32>>,
 }
 
@@ -53,31 +53,6 @@ pub(crate) struct Claim {
 pub(crate) struct Slices<'a> {
     pub(crate) read: &'a [f32],
     pub(crate) writes: [&'a mut [f32]; 3],
-}
-
-impl Task {
-    pub(crate) fn claim(&self, job: &Job) -> Claim {
-        let within = |vector: Range<usize>, share: &Range<usize>| {
-            vector.start + share.start..vector.start + share.end
-        };
-        match &self.work {
-            Work::Run(_) => Claim {
-                read: job.weights(),
-                writes: [job.gradient(self.device), job.workspace(self.device), 0..0],
-            },
-            Work::Add { share, .. } => Claim {
-                read: job.gradient(0).start..job.gradient(job.devices() - 1).end,
-                writes: [within(job.sum(), share), 0..0, 0..0],
-            },
-            Work::Update { share, .. } => {
-                let moment = |index| job.moment(index).map_or(0..0, |moment| within(moment, share));
-                Claim {
-                    read: within(job.sum(), share),
-                    writes: [within(job.weights(), share), moment(0), moment(1)],
-                }
-            }
-        }
-    }
 }
 
 impl Claim {

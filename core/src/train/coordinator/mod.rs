@@ -6,7 +6,7 @@ mod step;
 use core::{fmt, ops::Range, task::Poll};
 
 use self::shares::Shares;
-use super::{Job, Report, Task, task::Work};
+use super::{Job, Position, Report, Task, task::Work};
 use crate::{
     accumulator::{Accumulator, Held, Pass, Round},
     error::{Code, Error, Result},
@@ -26,9 +26,11 @@ pub enum State {
     Computing,
     /// Devices are adding that wave's gradients to the sum, a share each.
     Adding,
+    /// One device is doing what needs the whole gradient: clipping, optional tensors and tables.
+    Preparing,
     /// Devices are updating the weights, a share each.
     Updating,
-    /// Every step has been taken.
+    /// Every step has been taken, or every step before the one to stop at.
     Finished,
     /// Something failed, and the run is over.
     Failed,
@@ -42,6 +44,8 @@ pub struct Outcome {
     pub steps: u32,
     /// The mean loss over the rows of the last epoch.
     pub loss: f32,
+    /// Where it stopped, for a [`Checkpoint`](super::Checkpoint).
+    pub position: Position,
 }
 
 /// [`State`], with what each state holds.
@@ -49,6 +53,7 @@ enum Phase {
     Launching,
     Computing(Range<u32>),
     Adding(Range<u32>, Pass<InBlock>, Shares),
+    Preparing(Round<InBlock>, Shares),
     Updating(Round<InBlock>, Shares),
     Finished,
     Failed(Error),
@@ -83,6 +88,9 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
     job: Job,
     phase: Phase,
     step: u32,
+    last_step: u32,
+    /// What this step's sum is divided by.
+    divisor: f32,
     deadline: Instant,
     /// A handle's value is the number itself for a loss. Larger tensors are in the block.
     launcher: Launcher<Option<f32>, (), S>,
@@ -109,6 +117,8 @@ impl<S: Tables> Coordinator<S> {
         Ok(Self {
             phase: Phase::Launching,
             step: 0,
+            last_step: job.steps(),
+            divisor: 1.0,
             deadline: Instant::ZERO,
             launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
             accumulator: Accumulator::sized_for(InBlock, 1, capacity.tasks),
@@ -139,10 +149,25 @@ impl<S: Tables> Coordinator<S> {
             Phase::Launching => State::Launching,
             Phase::Computing(_) => State::Computing,
             Phase::Adding(..) => State::Adding,
+            Phase::Preparing(..) => State::Preparing,
             Phase::Updating(..) => State::Updating,
             Phase::Finished => State::Finished,
             Phase::Failed(_) => State::Failed,
         }
+    }
+
+    /// Makes the run go on from `position` and end before step `stop`, or at the job's end if that is
+    /// sooner. A run that has finished can go on, but one that is within a step or has failed cannot.
+    pub fn resume(&mut self, position: Position, stop: u32) -> Result<()> {
+        if !matches!(self.phase, Phase::Launching | Phase::Finished) {
+            return Err(Error::out_of_turn("a run can be resumed only between steps"));
+        }
+        self.job.check_step(position.step)?;
+        (self.step, self.loss, self.last_step) =
+            (position.step, position.loss, stop.min(self.job.steps()));
+        self.accumulator.set_step(self.step.into());
+        self.phase = self.between_steps();
+        Ok(())
     }
 
     /// The next task for `device`, if there is one now. Ask again after any device has reported.
@@ -160,9 +185,11 @@ impl<S: Tables> Coordinator<S> {
                 replicas: wave.clone(),
                 fresh: pass.fresh,
             },
-            Phase::Updating(round, shares) => {
-                let rule = self.job.settings.optimizer.rule(self.step);
-                Work::Update { share: shares.claim(device)?, rule, divisor: round.weight() as f32 }
+            Phase::Preparing(_, shares) => {
+                shares.claim(device).map(|_| Work::Prepare { weight: self.divisor })?
+            }
+            Phase::Updating(_, shares) => {
+                Work::Update { share: shares.claim(device)?, divisor: self.divisor }
             }
             _ => return None,
         };
@@ -178,8 +205,15 @@ impl<S: Tables> Coordinator<S> {
         match (duty, outcome, &mut self.phase) {
             (Some(Duty::Replica(context)), outcome, _) => self.finish_replica(&context, outcome),
             (_, Err(error), _) => self.abort(error.at(device, None)),
-            (Some(Duty::Share), _, Phase::Adding(.., shares) | Phase::Updating(_, shares)) => {
-                shares.finish_one()
+            (
+                Some(Duty::Share),
+                Ok(divisor),
+                Phase::Adding(.., shares)
+                | Phase::Preparing(_, shares)
+                | Phase::Updating(_, shares),
+            ) => {
+                shares.finish_one();
+                self.divisor = divisor.unwrap_or(self.divisor);
             }
             _ => {}
         }
@@ -188,8 +222,11 @@ impl<S: Tables> Coordinator<S> {
 
     /// When to call [`Coordinator::handle_timeout`] next, if a step is under way.
     pub fn poll_at(&self) -> Option<Instant> {
-        matches!(self.state(), State::Computing | State::Adding | State::Updating)
-            .then_some(self.deadline)
+        matches!(
+            self.state(),
+            State::Computing | State::Adding | State::Preparing | State::Updating
+        )
+        .then_some(self.deadline)
     }
 
     /// Ends the run if the step's deadline has come, naming a device that has not finished.
@@ -216,8 +253,14 @@ impl<S: Tables> Coordinator<S> {
     pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
         match &self.phase {
             Phase::Finished => {
-                let loss = (self.loss / f64::from(self.job.schedule.rows)) as f32;
-                Poll::Ready(Ok(Outcome { steps: self.step, loss }))
+                let (step, rows) = (self.step, u64::from(self.job.schedule.rows));
+                let in_epoch = self.job.samples(step).saturating_sub(1) % rows + 1;
+                let position = Position { step, loss: self.loss };
+                Poll::Ready(Ok(Outcome {
+                    steps: step,
+                    loss: (self.loss / in_epoch as f64) as f32,
+                    position,
+                }))
             }
             Phase::Failed(error) => Poll::Ready(Err(error.clone())),
             _ => Poll::Pending,
@@ -233,7 +276,9 @@ impl<S: Tables> Coordinator<S> {
                 Phase::Computing(wave) => {
                     self.launcher.peek(device).is_some_and(|next| wave.contains(&next.replica))
                 }
-                Phase::Adding(.., shares) | Phase::Updating(_, shares) => shares.any_unclaimed(),
+                Phase::Adding(.., shares)
+                | Phase::Preparing(_, shares)
+                | Phase::Updating(_, shares) => shares.any_unclaimed(),
                 Phase::Finished | Phase::Failed(_) => false,
             }
     }

@@ -1,8 +1,8 @@
-//! Elementwise work on the parameters, cut up so that every device can help.
+//! Elementwise work on the flat gradient, cut up so that every device can help.
 
 use core::ops::Range;
 
-use crate::train::{Job, dataset::LINE, schedule::Cut};
+use crate::train::{dataset::LINE, schedule::Cut};
 
 /// Less than this is quicker done than handed to another device.
 const SMALLEST: usize = 4096;
@@ -10,22 +10,17 @@ const SMALLEST: usize = 4096;
 pub(super) struct Shares {
     /// Counted in cache lines.
     cut: Cut,
-    parameters: usize,
+    len: usize,
     unclaimed: u64,
     unfinished: u32,
 }
 
 impl Shares {
-    pub(super) fn new(job: &Job) -> Self {
-        let parameters = job.weights().len();
-        let count = job.devices().min(u64::BITS).min(parameters.div_ceil(SMALLEST) as u32);
-        let cut = Cut::new(0..parameters.div_ceil(LINE) as u32, count);
-        Self {
-            cut,
-            parameters,
-            unclaimed: u64::MAX >> (u64::BITS - cut.parts),
-            unfinished: cut.parts,
-        }
+    /// Cuts `0..len` for so many devices. There is always at least one share.
+    pub(super) fn new(len: usize, devices: u32) -> Self {
+        let count = devices.min(u64::BITS).min(len.div_ceil(SMALLEST).max(1) as u32);
+        let cut = Cut::new(0..len.div_ceil(LINE).max(1) as u32, count);
+        Self { cut, len, unclaimed: u64::MAX >> (u64::BITS - cut.parts), unfinished: cut.parts }
     }
 
     /// A device gets the same share in every step, which is then still in its cache. If that has
@@ -35,7 +30,7 @@ impl Shares {
         let index = if own { device } else { self.unclaimed.checked_ilog2()? };
         self.unclaimed &= !(1 << index);
         let lines = self.cut.part(index);
-        Some(lines.start as usize * LINE..(lines.end as usize * LINE).min(self.parameters))
+        Some(lines.start as usize * LINE..(lines.end as usize * LINE).min(self.len))
     }
 
     pub(super) fn any_unclaimed(&self) -> bool {

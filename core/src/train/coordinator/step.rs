@@ -12,7 +12,7 @@ use crate::{
     table::Tables,
     tensor::TensorType,
     time::Instant,
-    train::{job::outputs, schedule::Cut},
+    train::{layout::outputs, schedule::Cut},
 };
 
 const OUT_OF_STEP: Error = Error::new(Code::Internal, "the accumulator is out of step");
@@ -38,7 +38,7 @@ impl<S: Tables> Coordinator<S> {
         }
 
         self.deadline = now + self.job.deadline();
-        let signature = Signature { arguments: &types, outputs: &outputs(parameters) };
+        let signature = Signature { arguments: &types, outputs: &outputs(&self.job.totals) };
         let launch = Launch::new((), signature, Assignment::new(cut.parts, 1).over(devices))
             .seeded(self.job.seed(), self.step.into())
             .until(self.deadline);
@@ -60,7 +60,7 @@ impl<S: Tables> Coordinator<S> {
     }
 
     pub(super) fn finish_replica(&mut self, context: &Context, loss: Result<Option<f32>>) {
-        let types = outputs(self.job.weights().len());
+        let types = outputs(&self.job.totals);
         self.launcher.complete(context, loss.map(|loss| types.into_iter().zip([None, loss])));
     }
 
@@ -71,6 +71,7 @@ impl<S: Tables> Coordinator<S> {
             Phase::Adding(wave, pass, shares) if shares.all_finished() => {
                 self.finish_adding(wave, pass)
             }
+            Phase::Preparing(round, shares) if shares.all_finished() => Ok(self.updating(round)),
             Phase::Updating(round, shares) if shares.all_finished() => Ok(self.finish_step(round)),
             phase => Ok(phase),
         }
@@ -85,9 +86,11 @@ impl<S: Tables> Coordinator<S> {
 
     fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase> {
         match self.accumulator.begin(self.contributions(&wave))? {
-            Begun::Pass(pass) if pass.admitted == wave.len() => {
-                Ok(Phase::Adding(wave, pass, Shares::new(&self.job)))
-            }
+            Begun::Pass(pass) if pass.admitted == wave.len() => Ok(Phase::Adding(
+                wave,
+                pass,
+                Shares::new(self.job.totals.gradient(), self.job.devices()),
+            )),
             _ => Err(OUT_OF_STEP),
         }
     }
@@ -105,7 +108,14 @@ impl<S: Tables> Coordinator<S> {
         }
         let ticket = self.accumulator.take(Take::in_place(cut.parts))?;
         match self.accumulator.poll_undivided(ticket)? {
-            Poll::Ready(round) => Ok(Phase::Updating(round, Shares::new(&self.job))),
+            Poll::Ready(round) => {
+                self.divisor = round.weight() as f32;
+                Ok(if self.job.needs_preparing() {
+                    Phase::Preparing(round, Shares::new(0, 1))
+                } else {
+                    self.updating(round)
+                })
+            }
             Poll::Pending => Err(OUT_OF_STEP),
         }
     }
@@ -113,7 +123,15 @@ impl<S: Tables> Coordinator<S> {
     fn finish_step(&mut self, round: Round<InBlock>) -> Phase {
         self.accumulator.give_back(round);
         self.step += 1;
-        if self.step == self.job.steps() { Phase::Finished } else { Phase::Launching }
+        self.between_steps()
+    }
+
+    pub(super) fn between_steps(&self) -> Phase {
+        if self.step >= self.last_step { Phase::Finished } else { Phase::Launching }
+    }
+
+    fn updating(&self, round: Round<InBlock>) -> Phase {
+        Phase::Updating(round, Shares::new(self.job.totals.dense, self.job.devices()))
     }
 
     fn wave_from(&self, first: u32) -> Phase {

@@ -17,14 +17,21 @@ impl Lifetime {
 }
 
 /// Each buffer's offset, and the arena's length. The largest go first, each into the first gap.
-pub(super) fn plan(buffers: &[Lifetime]) -> (Vec<u64>, u64) {
+/// Two buffers that are `exclusive` are never both used in one run.
+pub(super) fn plan(
+    buffers: &[Lifetime],
+    exclusive: impl Fn(usize, usize) -> bool,
+) -> (Vec<u64>, u64) {
     let mut order: Vec<usize> = (0..buffers.len()).collect();
     order.sort_by_key(|&index| Reverse(buffers[index].len));
     let (mut offsets, mut total) = (vec![0; buffers.len()], 0);
     let mut by_offset: Vec<usize> = Vec::new();
     for index in order {
         let (buffer, mut offset) = (&buffers[index], 0);
-        for &other in by_offset.iter().filter(|&&other| buffers[other].meets(buffer)) {
+        for &other in by_offset
+            .iter()
+            .filter(|&&other| buffers[other].meets(buffer) && !exclusive(index, other))
+        {
             if offset + buffer.len <= offsets[other] {
                 break;
             }
@@ -44,7 +51,7 @@ mod tests {
     #[test]
     fn a_chain_needs_only_two_buffers() {
         let chain: Vec<_> = (0..9).map(|at| Lifetime { len: 10, alive: at..=at + 1 }).collect();
-        assert_eq!(plan(&chain).1, 20);
+        assert_eq!(plan(&chain, |_, _| false).1, 20);
     }
 
     #[test]
@@ -59,7 +66,7 @@ mod tests {
                 }
             };
             let buffers: Vec<_> = (0..25).map(lifetime).collect();
-            let (offsets, total) = plan(&buffers);
+            let (offsets, total) = plan(&buffers, |_, _| false);
             for (i, j) in (0..25).flat_map(|i| (0..i).map(move |j| (i, j))) {
                 let [a, b] = [i, j].map(|at| offsets[at]..offsets[at] + buffers[at].len);
                 assert!(!buffers[i].meets(&buffers[j]) || a.end <= b.start || b.end <= a.start);

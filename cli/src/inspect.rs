@@ -1,0 +1,78 @@
+//! `tallygrad inspect`.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use tallygrad::{
+    Shape, TensorType,
+    launch::{Executable, Form},
+    program::Program,
+    train::{ModelFile, Scaling},
+};
+
+use crate::{
+    args, model_file,
+    output::{count, escape, print},
+};
+
+pub fn run(args: &args::Inspect) -> Result<()> {
+    let describe = || {
+        let (bytes, mut text) = (model_file::read(&args.file)?, String::new());
+        if bytes.starts_with(Program::MAGIC) {
+            program(&mut text, "program", &Program::load(bytes)?, args.rows)?;
+        } else {
+            model(&mut text, &ModelFile::load(&bytes)?, args.rows)?;
+        }
+        anyhow::Ok(text)
+    };
+    print(describe().with_context(|| args.file.display().to_string())?.trim())
+}
+
+fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
+    let (parameters, executable) = (file.model.parameters(), file.model.executable());
+    let trainables = Vec::from_iter((0..).map_while(|index| executable.trainable(index)));
+    writeln!(
+        text,
+        "parameters: {} in {}",
+        count(parameters.elements()),
+        HumanBytes(4 * parameters.elements() as u64)
+    )?;
+    for parameter in parameters.iter() {
+        let note = match trainables
+            .iter()
+            .find(|tensor| tensor.weights == parameter.range)
+            .map(|tensor| tensor.form)
+        {
+            None => ", frozen",
+            Some(Form::Optional) => ", used by some branches",
+            Some(Form::Rows { .. }) => ", with a sparse gradient",
+            Some(_) => "",
+        };
+        writeln!(
+            text,
+            "  {} {} at {}{note}",
+            escape(&parameter.name),
+            TensorType::f32(parameter.shape),
+            parameter.range.start
+        )?;
+    }
+    match &file.scaling {
+        None => writeln!(text, "scaling: none yet"),
+        Some(Scaling::Divide(divisor)) => {
+            writeln!(text, "scaling: features are divided by {divisor}")
+        }
+        Some(_) => writeln!(text, "scaling: a shift and a divisor for each feature"),
+    }?;
+    if !file.classes.is_empty() {
+        writeln!(text, "classes: {}", escape(&file.classes.join(", ")))?;
+    }
+    program(text, "training program", file.model.training(), rows)?;
+    program(text, "prediction program", file.model.prediction(), rows)
+}
+
+fn program(text: &mut String, title: &str, program: &Program<'_>, rows: u32) -> Result<()> {
+    writeln!(text, "\n{title}: {} bytes\n{program}", count(program.as_bytes().len()))?;
+    let arena = program.arena_len((rows as usize).min(Shape::MAX_ELEMENTS))?;
+    Ok(writeln!(text, "memory for {rows} rows: an arena of {} bytes", count(4 * arena))?)
+}

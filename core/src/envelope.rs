@@ -1,0 +1,108 @@
+//! What every stored format has: a magic word, a version, a length and a checksum, around
+//! little-endian 32-bit words. Nothing needs to be aligned, so flash can be read in place.
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+
+const HEAD: usize = 16;
+const CHECKSUM: usize = 32;
+
+/// A stored format, with its errors.
+pub(crate) struct Envelope {
+    pub(crate) magic: [u8; 4],
+    pub(crate) version: u32,
+    pub(crate) foreign: &'static str,
+}
+
+impl Envelope {
+    /// The bytes that a body of so many words takes when sealed.
+    pub(crate) const fn sealed_len(words: usize) -> usize {
+        HEAD + 4 * words + CHECKSUM
+    }
+
+    /// Passes the sealed form of `body`, which has `words` words, to `write` in small pieces.
+    pub(crate) fn seal<E>(
+        &self,
+        words: usize,
+        body: impl Iterator<Item = u32>,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let [low, high] = halves(Self::sealed_len(words) as u64);
+        let head = [u32::from_le_bytes(self.magic), self.version, low, high];
+        let (mut bytes, mut hash) =
+            (head.into_iter().chain(body).flat_map(u32::to_le_bytes), Sha256::new());
+        loop {
+            let piece: heapless::Vec<u8, 256> = bytes.by_ref().take(256).collect();
+            if piece.is_empty() {
+                return write(&hash.finalize());
+            }
+            hash.update(&piece);
+            write(&piece)?;
+        }
+    }
+
+    /// The body, if it is whole. Bytes after the checksum are ignored, as erased flash follows it.
+    pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Words<'a>> {
+        if !bytes.starts_with(&self.magic) {
+            return Err(Error::invalid(self.foreign));
+        }
+        let [_, version, low, high] = Words(bytes).record(0);
+        let len = whole([low, high]).max(Self::sealed_len(0) as u64);
+        if bytes.len() >= HEAD && version != self.version {
+            return Err(Error::invalid(
+                "the file has format version {}, but this release reads {}",
+            )
+            .numbers([version, self.version]));
+        }
+        if len > bytes.len() as u64 {
+            return Err(Error::invalid("the file is truncated: it has {} of {} bytes")
+                .numbers([bytes.len() as u64, len]));
+        }
+        let (sealed, checksum) = bytes[..len as usize].split_at(len as usize - CHECKSUM);
+        if Sha256::digest(sealed)[..] != *checksum {
+            return Err(Error::invalid("the file is damaged: its checksum does not match"));
+        }
+        Ok(Words(&sealed[HEAD..]))
+    }
+
+    /// The body of bytes that have been opened before, and whatever follows it.
+    pub(crate) fn body(bytes: &[u8]) -> Words<'_> {
+        Words(bytes.get(HEAD..).unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Words<'a>(&'a [u8]);
+
+impl<'a> Words<'a> {
+    pub(crate) fn len(self) -> usize {
+        self.0.len() / 4
+    }
+
+    /// The words from `start` on.
+    pub(crate) fn iter(self, start: usize) -> impl Iterator<Item = u32> + 'a {
+        self.0
+            .as_chunks()
+            .0
+            .get(start..)
+            .unwrap_or_default()
+            .iter()
+            .map(|&word| u32::from_le_bytes(word))
+    }
+
+    /// `N` words from `start` on. Those past the end are zeros.
+    pub(crate) fn record<const N: usize>(self, start: usize) -> [u32; N] {
+        let mut record = [0; N];
+        record.iter_mut().zip(self.iter(start)).for_each(|(to, word)| *to = word);
+        record
+    }
+}
+
+pub(crate) fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+pub(crate) fn whole([low, high]: [u32; 2]) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}

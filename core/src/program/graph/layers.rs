@@ -1,0 +1,109 @@
+//! Layers and losses, made of the other operations.
+
+use alloc::{format, vec::Vec};
+
+use super::{Builder, Padding, Value, refuse};
+use crate::{
+    error::Result,
+    program::{
+        Init,
+        op::{Kind, Op, dims, images},
+    },
+    shape::Shape,
+};
+
+/// A layer called `name` has the parameters `{name}.weight` and, if it has a bias, `{name}.bias`.
+impl Builder {
+    /// `x * weight + bias`, with a Glorot-uniform weight of inputs by `units` and a bias of zeros.
+    pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
+        let shape = self.floats(name, x)?;
+        let [_, inputs] = dims(&shape)
+            .ok_or_else(|| refuse(name, format!("expected rows of features, found {shape}")))?;
+        let weight = self.weight(name, [inputs, units], Init::Glorot)?;
+        self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
+    }
+
+    /// A square convolution of NHWC `x` with stride 1 and [`Padding::Same`], plus a bias.
+    pub fn conv(&mut self, name: &str, x: Value, size: usize, channels: usize) -> Result<Value> {
+        let shape = self.floats(name, x)?;
+        let [.., inputs] = images(&shape)
+            .ok_or_else(|| refuse(name, format!("expected NHWC images, found {shape}")))?;
+        let filter = self.weight(name, [size, size, inputs, channels], Init::Glorot)?;
+        self.conv2d(x, filter, [1, 1], Padding::Same).and_then(|y| self.biased(name, y, channels))
+    }
+
+    /// Max pooling over squares of `size` that do not overlap.
+    pub fn pool(&mut self, x: Value, size: usize) -> Result<Value> {
+        self.max_pool(x, [size; 2], [size; 2], Padding::Valid)
+    }
+
+    /// `x` with all axes after the first joined into one.
+    pub fn flatten(&mut self, x: Value) -> Result<Value> {
+        let shape = self.ty(x)?.shape;
+        self.reshape(
+            x,
+            [shape.dim(0).unwrap_or(1), shape.dims().skip(1).fold(1, usize::saturating_mul)],
+        )
+    }
+
+    /// A vector of `width` for each `i32` in `ids`, from a table of `rows`. In training its gradient
+    /// is sparse, and only the rows that were looked up change, unless it is used within a branch.
+    pub fn embedding(
+        &mut self,
+        name: &str,
+        ids: Value,
+        rows: usize,
+        width: usize,
+    ) -> Result<Value> {
+        let table = self.weight(name, [rows, width], Init::Uniform(0.05))?;
+        self.gather(table, ids)
+    }
+
+    /// Zeroes each element with probability `rate`, and scales the rest to keep the mean. The choice
+    /// comes from the launch's seed. [`Builder::compile_prediction`] leaves it out.
+    pub fn dropout(&mut self, x: Value, rate: f32) -> Result<Value> {
+        if !(0.0..1.0).contains(&rate) {
+            return Err(refuse("dropout", "the rate must be at least 0 and below 1"));
+        }
+        let op = Op::new(Kind::DropoutMask, [rate.to_bits() as usize, self.nodes.len()]);
+        let mask = self.op(op, &[], self.floats("dropout", x)?)?;
+        self.mul(x, mask)
+    }
+
+    /// The mean of [`Builder::softmax_cross_entropy`].
+    pub fn cross_entropy_loss(&mut self, logits: Value, classes: Value) -> Result<Value> {
+        self.softmax_cross_entropy(logits, classes).and_then(|losses| self.mean(losses))
+    }
+
+    /// The mean of the squared differences between two tensors of one shape.
+    pub fn squared_error_loss(&mut self, predicted: Value, actual: Value) -> Result<Value> {
+        const NAME: &str = "squared_error_loss";
+        let (a, b) = (self.floats(NAME, predicted)?, self.floats(NAME, actual)?);
+        if a != b {
+            return Err(refuse(NAME, format!("the shapes {a} and {b} differ")));
+        }
+        let error = self.sub(predicted, actual)?;
+        self.mul(error, error).and_then(|squares| self.mean(squares))
+    }
+
+    fn mean(&mut self, x: Value) -> Result<Value> {
+        self.reduce_mean(x, &Vec::from_iter(0..self.ty(x)?.shape.rank()), false)
+    }
+
+    fn weight<const RANK: usize>(
+        &mut self,
+        name: &str,
+        dims: [usize; RANK],
+        init: Init,
+    ) -> Result<Value> {
+        if dims.contains(&0) {
+            return Err(refuse(name, format!("a weight of {} would be empty", Shape::new(dims))));
+        }
+        self.parameter(&format!("{name}.weight"), dims, init)
+    }
+
+    fn biased(&mut self, name: &str, x: Value, len: usize) -> Result<Value> {
+        let bias = self.parameter(&format!("{name}.bias"), [len], Init::Constant(0.0))?;
+        self.add(x, bias)
+    }
+}

@@ -1,0 +1,142 @@
+//! The one encoding of a run's state, for every host to store. `docs/formats.md` specifies it.
+
+use core::ops::Range;
+
+use super::{Job, Optimizer, Settings, layout::Region};
+use crate::{
+    envelope::{Envelope, Words, halves, whole},
+    error::{Error, Result},
+};
+
+const ENVELOPE: Envelope =
+    Envelope { magic: *b"TGCK", version: 1, foreign: "it is not a tallygrad checkpoint" };
+
+/// Where a run is, between two steps. With the settings, the step fixes the place in the data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Position {
+    pub(super) step: u32,
+    /// The losses of the last step's epoch so far, each times its rows.
+    pub(super) loss: f64,
+}
+
+impl Position {
+    /// The steps that have been taken.
+    pub fn step(&self) -> u32 {
+        self.step
+    }
+}
+
+/// The step, the loss and the epochs, which may differ between a checkpoint and a job.
+const FREE: usize = 4;
+/// The settings and sizes that may not. Each has its number of words, and the error if they differ.
+const FIXED: [(usize, &str); 10] = [
+    (1, "the checkpoint is of a run on {} rows, not {}"),
+    (1, "the checkpoint is of a run with batches of {}, not {}"),
+    (1, "the checkpoint is of a run with {} replicas, not {}"),
+    (2, "the checkpoint is of a run with another seed"),
+    (2, "the checkpoint is of a run with another fingerprint: its data or model differ"),
+    (
+        Optimizer::WORDS,
+        "the checkpoint is of a run with another optimizer, rate, decay or clipping",
+    ),
+    (1, "the checkpoint is of a model with {} weights, not {}"),
+    (1, "the checkpoint has optimizer state for {} weights, not {}"),
+    (1, "the checkpoint has optimizer state for {} weights, not {}"),
+    (1, "the checkpoint is of a model with {} optional tensors, not {}"),
+];
+const HEADER: usize = FREE + 11 + Optimizer::WORDS;
+
+/// The weights, the optimizer's state, the position and the settings of a run, read in place.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkpoint<'a> {
+    body: Words<'a>,
+}
+
+fn state(job: &Job) -> [Range<usize>; 4] {
+    [(Region::Weights, 0), (Region::Moments, 0), (Region::Moments, 1), (Region::Counts, 0)]
+        .map(|(region, index)| job.layout.piece(region, index))
+}
+
+fn body_words(job: &Job) -> usize {
+    HEADER + state(job).iter().map(Range::len).sum::<usize>()
+}
+
+fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = u32> + use<> {
+    let (settings, schedule, [low, high]) = (job.settings, job.schedule, halves(loss.to_bits()));
+    [step, low, high, settings.epochs, schedule.rows, schedule.batch, schedule.replicas]
+        .into_iter()
+        .chain([settings.seed, settings.fingerprint].into_iter().flat_map(halves))
+        .chain(settings.optimizer.encode())
+        .chain(state(job).map(|range| range.len() as u32))
+}
+
+impl<'a> Checkpoint<'a> {
+    /// The bytes in each checkpoint of `job`.
+    pub fn encoded_len(job: &Job) -> usize {
+        Envelope::sealed_len(body_words(job))
+    }
+
+    /// Passes the checkpoint of a job's `block` at `position` to `write`, at most 256 bytes at a time.
+    /// It allocates nothing. Fails if `write` does, or if the block is too small for the job.
+    pub fn encode<E: From<Error>>(
+        job: &Job,
+        position: Position,
+        block: &[f32],
+        write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        job.check_block(block)?;
+        let state =
+            state(job).into_iter().flat_map(|range| &block[range]).map(|word| word.to_bits());
+        ENVELOPE.seal(body_words(job), header(job, position).chain(state), write)
+    }
+
+    /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version.
+    pub fn load(bytes: &'a [u8]) -> Result<Self> {
+        let body = ENVELOPE.open(bytes)?;
+        if HEADER as u64 + body.record::<4>(HEADER - 4).into_iter().map(u64::from).sum::<u64>()
+            != body.len() as u64
+        {
+            return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
+        }
+        Ok(Self { body })
+    }
+
+    /// Where its run was.
+    pub fn position(&self) -> Position {
+        let [step, loss @ ..] = self.body.record::<3>(0);
+        Position { step, loss: f64::from_bits(whole(loss)) }
+    }
+
+    /// The settings that fixed its run's weights. The others have their defaults.
+    pub fn settings(&self) -> Settings {
+        let [epochs, _, batch, replicas] = self.body.record(FREE - 1);
+        let [seed, fingerprint] = [3, 5].map(|at| whole(self.body.record(FREE + at)));
+        let settings = Settings::new(Optimizer::decode(self.body.record(FREE + 7)));
+        settings
+            .epochs(epochs)
+            .batch(batch as usize)
+            .replicas(replicas)
+            .seed(seed)
+            .fingerprint(fingerprint)
+    }
+
+    /// Copies the weights and the optimizer's state into a job's `block`, and gives the position to
+    /// pass to [`Coordinator::resume`](super::Coordinator::resume). The job may have other devices
+    /// and more epochs. Any other difference fails with its name, and leaves the block as it was.
+    pub fn restore(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
+        job.check_block(block)?;
+        let mut pairs = self.body.iter(0).zip(header(job, Position::default())).skip(FREE);
+        for (words, message) in FIXED {
+            if let Some((stored, wanted)) =
+                pairs.by_ref().take(words).find(|(stored, wanted)| stored != wanted)
+            {
+                return Err(Error::invalid(message).numbers([stored, wanted]));
+            }
+        }
+        job.check_step(self.position().step)?;
+        for (at, word) in state(job).into_iter().flatten().zip(self.body.iter(HEADER)) {
+            block[at] = f32::from_bits(word);
+        }
+        Ok(self.position())
+    }
+}

@@ -1,0 +1,168 @@
+//! Where each trained tensor's gradient and state are, and where those are in the block.
+
+use core::ops::Range;
+
+use super::dataset::LINE;
+use crate::{
+    accumulator::Row,
+    error::{Error, Result},
+    launch::{Executable, Form, Trainable},
+    shape::Shape,
+    tensor::TensorType,
+};
+
+/// Running totals over a model's trained tensors.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    /// The elements whose gradients are dense.
+    pub(super) dense: usize,
+    /// The tensors that have a flag.
+    pub(super) flags: usize,
+    /// The elements whose gradients are sparse.
+    pub(super) sparse: usize,
+    /// The words of sparse gradients for each row of a batch.
+    pub(super) staged: usize,
+    /// The most words for each row of a batch that summing one table's gradients takes.
+    pub(super) scratch: usize,
+}
+
+impl Totals {
+    fn add(&mut self, Trainable { weights, form }: &Trainable) {
+        let Form::Rows { width, lookups } = *form else {
+            self.dense = self.dense.saturating_add(weights.len());
+            self.flags += usize::from(*form == Form::Optional);
+            return;
+        };
+        self.sparse = self.sparse.saturating_add(weights.len());
+        self.staged = self.staged.saturating_add(lookups.saturating_mul(width.saturating_add(1)));
+        let each = width.saturating_mul(2).saturating_add(size_of::<Row>() / 4);
+        self.scratch = self.scratch.max(lookups.saturating_mul(each));
+    }
+
+    /// The totals over all of an executable's tensors, which must be in order within the weights.
+    pub(super) fn of(executable: &impl Executable, parameters: usize) -> Result<Self> {
+        let (mut totals, mut end, mut tables) = (Self::default(), 0, 0);
+        for (index, (tensor, _)) in tensors(executable, parameters).enumerate() {
+            let Range { start, end: next } = tensor.weights;
+            let is_table = matches!(tensor.form, Form::Rows { width, .. } if width > 0 && tensor.weights.len().is_multiple_of(width));
+            tables += usize::from(is_table);
+            if start < end
+                || next <= start
+                || next > parameters
+                || tables > Form::MAX_TABLES
+                || is_table != matches!(tensor.form, Form::Rows { .. })
+            {
+                return Err(Error::invalid(
+                    "the executable's trainable tensor {} does not fit its {} weights",
+                )
+                .numbers([index, parameters]));
+            }
+            totals.add(&tensor);
+            end = next;
+        }
+        Ok(totals)
+    }
+
+    /// The length of the flat gradient.
+    pub(super) fn gradient(&self) -> usize {
+        self.dense + self.flags
+    }
+}
+
+/// Each trained tensor, with the totals of those before it.
+pub(super) fn tensors(
+    executable: &impl Executable,
+    parameters: usize,
+) -> impl Iterator<Item = (Trainable, Totals)> {
+    let whole = executable
+        .trainable(0)
+        .is_none()
+        .then_some(Trainable { weights: 0..parameters, form: Form::Dense });
+    let all = whole.into_iter().chain((0..).map_while(|index| executable.trainable(index)));
+    all.scan(Totals::default(), |totals, tensor| {
+        let before = *totals;
+        totals.add(&tensor);
+        Some((tensor, before))
+    })
+}
+
+/// The flat gradient and the loss, and then each table's indices and rows.
+pub(super) type Outputs<T> = heapless::Vec<T, { 2 + 2 * Form::MAX_TABLES }>;
+
+/// The types of the outputs that hold sparse gradients.
+pub(super) fn sparse_outputs(
+    executable: &impl Executable,
+    rows: usize,
+) -> impl Iterator<Item = TensorType> {
+    let pair = move |tensor: Trainable| match tensor.form {
+        Form::Rows { width, lookups } => {
+            Some([TensorType::i32([rows, lookups]), TensorType::f32([rows, lookups, width])])
+        }
+        _ => None,
+    };
+    (0..).map_while(|index| executable.trainable(index)).filter_map(pair).flatten()
+}
+
+/// The types of the two outputs that every executable that trains has.
+pub(super) fn outputs(totals: &Totals) -> [TensorType; 2] {
+    [TensorType::f32([totals.gradient()]), TensorType::f32(Shape::SCALAR)]
+}
+
+/// The parts of the block, in order. Each is a number of equal pieces.
+#[derive(Clone, Copy)]
+pub(super) enum Region {
+    Weights,
+    /// The dense tensors' and then the tables'.
+    Moments,
+    /// How many updates each optional tensor has had.
+    Counts,
+    Sum,
+    /// One for each device.
+    Gradients,
+    /// Each replica's sparse gradients.
+    Staging,
+    /// The sparse accumulator's.
+    Scratch,
+    /// Each device's batch and arena.
+    Workspaces,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    /// Each region's pieces: their length, and how many there are.
+    pieces: [(usize, usize); 8],
+}
+
+impl Layout {
+    pub(super) fn new(pieces: [(u64, u32); 8], other_bytes: usize) -> Result<Self> {
+        let words = |&(len, count): &(u64, u32)| {
+            len.div_ceil(LINE as u64).saturating_mul(LINE as u64 * u64::from(count))
+        };
+        let bytes = pieces.iter().map(words).fold(0, u64::saturating_add).saturating_mul(4);
+        if bytes.saturating_add(other_bytes as u64) > isize::MAX as u64 / 2 {
+            return Err(Error::exhausted("the job needs more memory than this target can address"));
+        }
+        Ok(Self {
+            pieces: pieces
+                .map(|(len, count)| (if count == 0 { 0 } else { len as usize }, count as usize)),
+        })
+    }
+
+    /// The distance from one of a region's pieces to the next.
+    pub(super) fn stride(&self, region: Region) -> usize {
+        self.pieces[region as usize].0.next_multiple_of(LINE)
+    }
+
+    pub(super) fn all(&self, region: Region) -> Range<usize> {
+        let words = |&(len, count): &(usize, usize)| len.next_multiple_of(LINE) * count;
+        let start = self.pieces[..region as usize].iter().map(words).sum();
+        start..start + words(&self.pieces[region as usize])
+    }
+
+    /// One piece, without its padding. It is empty past the last.
+    pub(super) fn piece(&self, region: Region, index: u32) -> Range<usize> {
+        let (len, count) = self.pieces[region as usize];
+        let start = self.all(region).start + count.min(index as usize) * self.stride(region);
+        start..start + if (index as usize) < count { len } else { 0 }
+    }
+}

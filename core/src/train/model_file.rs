@@ -1,0 +1,196 @@
+//! The one model file: safetensors, with the programs and the input scaling as metadata.
+//! `docs/formats.md` specifies it.
+
+use alloc::{
+    borrow::ToOwned,
+    format,
+    string::{String, ToString},
+    vec,
+    vec::Vec,
+};
+use core::fmt::Display;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
+use serde::{Deserialize, Serialize};
+
+use super::{Model, Scaling};
+use crate::{
+    error::{Code, Error, Result},
+    program::{Init, Parameters, Program},
+    shape::Shape,
+};
+
+/// One key holds everything, since safetensors writes several in no fixed order.
+const KEY: &str = "tallygrad";
+const FORMAT: u32 = 1;
+
+/// A model with its weights, and what is needed to feed it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelFile {
+    /// The programs and the parameters' names.
+    pub model: Model,
+    /// The parameters, one after another in name order.
+    pub weights: Vec<f32>,
+    /// The scaling of the features that it was trained on, if it has been.
+    pub scaling: Option<Scaling<'static>>,
+    /// The name of each class, if it has been trained as a classifier.
+    pub classes: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct About {
+    format: u32,
+    parameters: Vec<(String, Vec<usize>)>,
+    inputs: Vec<String>,
+    classes: Vec<String>,
+    scaling: Option<StoredScaling>,
+    training: String,
+    prediction: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredScaling {
+    PerFeature { shifts: Vec<f32>, divisors: Vec<f32> },
+    Divide { divisor: f32 },
+}
+
+fn invalid(reason: impl Display) -> Error {
+    Error::with_cause(Code::InvalidArgument, reason.to_string())
+}
+
+impl ModelFile {
+    /// A model with its first weights from `seed`, which has not met any data.
+    pub fn untrained(model: Model, seed: u64) -> Result<Self> {
+        let mut weights = vec![0.0; model.parameters.elements()];
+        model.parameters.initialise(seed, &mut weights)?;
+        Ok(Self::new(model, weights))
+    }
+
+    /// A model with these weights, and with no scaling or class names.
+    pub fn new(model: Model, weights: Vec<f32>) -> Self {
+        Self { model, weights, scaling: None, classes: Vec::new() }
+    }
+
+    /// The file. Fails if there are not as many weights as the model has.
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let Model { parameters, training, prediction } = &self.model;
+        Shape::new([parameters.elements()]).check_len(self.weights.len())?;
+        let about = About {
+            format: FORMAT,
+            parameters: parameters
+                .iter()
+                .map(|parameter| (parameter.name.clone(), parameter.shape.dims().collect()))
+                .collect(),
+            inputs: roles(&self.model),
+            classes: self.classes.clone(),
+            scaling: self.scaling.as_ref().map(|scaling| match scaling {
+                &Scaling::Divide(divisor) => StoredScaling::Divide { divisor },
+                Scaling::PerFeature { shifts, divisors } => StoredScaling::PerFeature {
+                    shifts: shifts.to_vec(),
+                    divisors: divisors.to_vec(),
+                },
+            }),
+            training: STANDARD.encode(training.as_bytes()),
+            prediction: STANDARD.encode(prediction.as_bytes()),
+        };
+        let bytes = Vec::from_iter(self.weights.iter().flat_map(|weight| weight.to_le_bytes()));
+        let tensors = parameters.iter().map(|parameter| {
+            let bytes = &bytes[4 * parameter.range.start..4 * parameter.range.end];
+            TensorView::new(Dtype::F32, parameter.shape.dims().collect(), bytes)
+                .map(|view| (&parameter.name, view))
+        });
+        let tensors = tensors.collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        let metadata = [(KEY.to_owned(), serde_json::to_string(&about).map_err(invalid)?)];
+        safetensors::serialize(tensors, Some(metadata.into_iter().collect())).map_err(invalid)
+    }
+
+    /// Reads a file, and verifies its programs. Fails with `InvalidArgument` and the cause.
+    pub fn load(bytes: &[u8]) -> Result<Self> {
+        let unreadable = |error| match error {
+            SafeTensorError::MetadataIncompleteBuffer | SafeTensorError::InvalidHeaderLength
+                if bytes.get(8) == Some(&b'{') =>
+            {
+                invalid("the file is truncated, or has bytes after its end")
+            }
+            error => invalid(format!("it is not a safetensors file ({error})")),
+        };
+        let (tensors, (_, header)) = (
+            SafeTensors::deserialize(bytes).map_err(unreadable)?,
+            SafeTensors::read_metadata(bytes).map_err(unreadable)?,
+        );
+        let text = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
+        let text = text.ok_or(Error::invalid("the file has weights but no tallygrad program"))?;
+        let damaged = |error| invalid(format!("the file's metadata is damaged ({error})"));
+        let Version { format } = serde_json::from_str(text).map_err(damaged)?;
+        if format != FORMAT {
+            return Err(Error::invalid(
+                "the file has format version {}, but this release reads {}",
+            )
+            .numbers([format, FORMAT]));
+        }
+        let mut about: About = serde_json::from_str(text).map_err(damaged)?;
+
+        about.parameters.sort();
+        let (mut parameters, mut weights) = (Parameters::new(), Vec::new());
+        for (name, dims) in &about.parameters {
+            let found = tensors
+                .tensor(name)
+                .ok()
+                .filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.shape() == dims);
+            let (tensor, shape) = found
+                .zip(Shape::from_slice(dims))
+                .ok_or_else(|| invalid(format!("the file has no f32 tensor {name} of {dims:?}")))?;
+            parameters.add(name, shape, Init::Stored)?;
+            weights
+                .extend(tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)));
+        }
+        let program = |name: &str, text: &str| {
+            let bytes = STANDARD
+                .decode(text)
+                .map_err(|_| Error::invalid("the file is damaged: it is not base64"));
+            let program = bytes.and_then(Program::load).map_err(|error| error.named(name))?;
+            let takes = program.arguments().next().and_then(|ty| ty.shape.elements());
+            (takes == Some(weights.len()))
+                .then_some(program)
+                .ok_or_else(|| invalid(format!("{name} is for other weights")))
+        };
+        let (training, prediction) = (
+            program("the training program", &about.training)?,
+            program("the prediction program", &about.prediction)?,
+        );
+        let scaling = about.scaling.map(|scaling| match scaling {
+            StoredScaling::Divide { divisor } => Scaling::Divide(divisor),
+            StoredScaling::PerFeature { shifts, divisors } => {
+                Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
+            }
+        });
+        let model = Model { parameters, training, prediction };
+        if about.inputs != roles(&model) {
+            return Err(Error::invalid("the file's inputs are not those of its programs"));
+        }
+        Ok(Self { model, weights, scaling, classes: about.classes })
+    }
+}
+
+/// The role of each argument of the training program.
+fn roles(model: &Model) -> Vec<String> {
+    let predicts_from = model.prediction.arguments().count();
+    let role = |index| {
+        if index == 0 {
+            "weights"
+        } else if index < predicts_from {
+            "features"
+        } else {
+            "targets"
+        }
+    };
+    (0..model.training.arguments().count()).map(|index| role(index).to_owned()).collect()
+}

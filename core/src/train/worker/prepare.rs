@@ -1,0 +1,117 @@
+//! The part of an update that needs the whole gradient, and so is done by one device: counting
+//! optional tensors' steps, finding the global norm, and summing and applying sparse gradients.
+
+use core::task::Poll;
+
+use super::Worker;
+use crate::{
+    accumulator::{Accumulator, Contribution, Reduction, Round, Row, Sparse, SparseGradient, Take},
+    error::{Code, Error, Result},
+    kernel::update::{Update, sum_of_squares},
+    launch::{Executable, Form},
+    shape::Shape,
+    table::Fixed,
+    train::{
+        Dataset, Slices,
+        layout::{Region, Totals, tensors},
+    },
+};
+
+/// A tensor whose gradient is sparse.
+struct Table {
+    first_weight: usize,
+    rows: usize,
+    width: usize,
+    lookups: usize,
+    before: Totals,
+}
+
+impl<E: Executable, D: Dataset> Worker<E, D> {
+    /// Gives what the sum is to be divided by: its `weight`, or more if the gradient is clipped.
+    pub(super) fn prepare(&self, step: u32, weight: f32, slices: Slices) -> Result<f32> {
+        let (job, Slices { read: staging, writes: [weights, state, scratch] }) =
+            (&self.job, slices);
+        let (moments, rest) = state.split_at_mut(job.layout.all(Region::Moments).len());
+        let (counts, sum) = rest.split_at_mut(job.layout.all(Region::Counts).len());
+        let (sum, flags) = sum[..job.totals.gradient()].split_at(job.totals.dense);
+        for (count, _) in counts.iter_mut().zip(flags).filter(|&(_, &flag)| flag != 0.0) {
+            *count = f32::from_bits(count.to_bits().saturating_add(1));
+        }
+
+        let mut divisor = weight;
+        if let Some(limit) = job.settings.optimizer.clip() {
+            let mut squares = sum_of_squares(job.simd, sum);
+            for table in self.tables() {
+                squares += sum_of_squares(
+                    job.simd,
+                    self.sum_rows(step, &table, staging, scratch)?.values(),
+                );
+            }
+            divisor = divisor.max((libm::sqrt(squares) / f64::from(limit)) as f32);
+        }
+
+        let (first, second) = moments.split_at_mut(job.layout.stride(Region::Moments));
+        for table in self.tables() {
+            let round = self.sum_rows(step, &table, staging, scratch)?;
+            for (row, sum) in round.indices().zip(round.values().chunks(table.width)) {
+                let at = |start: usize| {
+                    start + row as usize * table.width..start + (row as usize + 1) * table.width
+                };
+                let moments = [&mut *first, second].map(|all| {
+                    all.get_mut(at(job.totals.dense + table.before.sparse)).unwrap_or_default()
+                });
+                self.step(
+                    step,
+                    step,
+                    Update { weights: &mut weights[at(table.first_weight)], moments, sum, divisor },
+                )?;
+            }
+        }
+        Ok(divisor)
+    }
+
+    fn tables(&self) -> impl Iterator<Item = Table> {
+        tensors(&self.executable, self.job.weights().len()).filter_map(|(tensor, before)| {
+            let Form::Rows { width, lookups } = tensor.form else { return None };
+            Some(Table {
+                first_weight: tensor.weights.start,
+                rows: tensor.weights.len().checked_div(width)?,
+                width,
+                lookups,
+                before,
+            })
+        })
+    }
+
+    /// Passes every replica's gradient of a table through a sparse accumulator, in replica order.
+    fn sum_rows<'a>(
+        &self,
+        step: u32,
+        table: &Table,
+        staging: &[f32],
+        scratch: &'a mut [f32],
+    ) -> Result<Round<Sparse<&'a mut [f32], &'a mut [Row]>>> {
+        let cut = self.job.schedule.cut(step);
+        let (values, rest) =
+            scratch.split_at_mut(2 * cut.len as usize * table.lookups * table.width);
+        let (_, rows, _) = bytemuck::pod_align_to_mut::<f32, Row>(rest);
+        let sum = Sparse::new(Shape::new([table.rows, table.width]), values, rows);
+        let mut accumulator = Accumulator::<_, Fixed<1>>::fixed(sum).reduction(Reduction::Sum);
+        for replica in 0..cut.parts {
+            let rows = cut.part(replica).len();
+            let staged = &staging[replica as usize * self.job.layout.stride(Region::Staging)
+                + rows * table.before.staged..];
+            let (indices, values) =
+                staged[..rows * table.lookups * (1 + table.width)].split_at(rows * table.lookups);
+            let gradient = SparseGradient::from_i32(bytemuck::cast_slice(indices), values)
+                .shaped([indices.len(), table.width]);
+            let applied = accumulator.apply(gradient, Contribution::at(0).weight(rows as f64));
+            applied.map_err(|error| error.at(replica % self.job.devices(), Some(replica)))?;
+        }
+        let ticket = accumulator.take(Take::in_place(cut.parts))?;
+        let Poll::Ready(round) = accumulator.poll_take(ticket) else {
+            return Err(Error::new(Code::Internal, "the sparse accumulator is short of gradients"));
+        };
+        Ok(round?)
+    }
+}

@@ -1,0 +1,62 @@
+//! Stopping a run, and going on from its checkpoint.
+
+use tallygrad::{
+    Result,
+    program::Optionals,
+    train::{Checkpoint, Optimizer, Settings},
+};
+
+use crate::training::{DECAYING, Scripted, mixed, trainer};
+
+const DATA: Scripted = Scripted(|step, row| [step as usize % 3, row]);
+const SETTINGS: Settings =
+    Settings::new(DECAYING.clipped(1.0)).batch(3).epochs(3).seed(u64::MAX - 1).fingerprint(9 << 40);
+
+#[test]
+fn a_run_resumed_at_any_step_ends_as_an_unbroken_one() -> Result<()> {
+    let model = mixed(Optionals::On, true)?;
+    let unbroken = trainer(&model, DATA, SETTINGS).run()?;
+    for stop in [0, 1, 3, 7, 9, 99] {
+        let (first, bytes) = trainer(&model, DATA, SETTINGS).threads(1).run_until(stop)?;
+        let checkpoint = Checkpoint::load(&bytes)?;
+        assert_eq!(checkpoint.position().step(), stop.min(9));
+        let resumed = trainer(&model, DATA, checkpoint.settings()).threads(2);
+        assert_eq!(Checkpoint::encoded_len(&resumed.job()?), bytes.len());
+        let rest = resumed.resume(bytes).run()?;
+        assert_eq!((rest.hash(), rest.loss, rest.steps), (unbroken.hash(), unbroken.loss, 9));
+        assert_eq!(first.samples + rest.samples, 21);
+    }
+    let (_, shorter) = trainer(&model, DATA, SETTINGS.epochs(1)).run_until(u32::MAX)?;
+    assert_eq!(trainer(&model, DATA, SETTINGS).resume(shorter).run()?.hash(), unbroken.hash());
+    Ok(())
+}
+
+#[test]
+fn another_jobs_checkpoint_or_a_damaged_one_is_refused_with_the_cause() -> Result<()> {
+    let model = mixed(Optionals::On, true)?;
+    let (_, bytes) = trainer(&model, DATA, SETTINGS).run_until(4)?;
+    let mut altered = bytes.clone();
+    altered[500] ^= 1;
+    for (settings, bytes, cause) in [
+        (SETTINGS.batch(4), &bytes[..], "with batches of 3, not 4"),
+        (SETTINGS.replicas(3), &bytes, "with 2 replicas, not 3"),
+        (SETTINGS.seed(1), &bytes, "another seed"),
+        (SETTINGS.fingerprint(0), &bytes, "its data or model differ"),
+        (
+            Settings::new(Optimizer::adamw(0.01, 0.1))
+                .batch(3)
+                .seed(u64::MAX - 1)
+                .fingerprint(9 << 40),
+            &bytes,
+            "another optimizer",
+        ),
+        (SETTINGS.epochs(1), &bytes, "step 4 is past the end of a run of 3 steps"),
+        (SETTINGS, &bytes[..bytes.len() - 1], "truncated"),
+        (SETTINGS, &altered, "checksum"),
+        (SETTINGS, model.training().as_bytes(), "not a tallygrad checkpoint"),
+    ] {
+        let error = trainer(&model, DATA, settings).resume(bytes.to_vec()).run().unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+    Ok(())
+}

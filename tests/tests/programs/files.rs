@@ -1,0 +1,167 @@
+//! Program files and model files.
+
+use sha2::{Digest, Sha256};
+use tallygrad::{
+    Code, Result, TensorType,
+    program::{Padding, Program},
+    train::{Model, ModelFile, Scaling},
+};
+use tallygrad_tests::tensors::{Tensor, run, run_with};
+
+use crate::{ANY, builder, gradients, inputs};
+
+/// A program with nearly every kind of instruction.
+fn rich() -> Result<Program<'static>> {
+    let mut g = builder();
+    let ([images, filter, p], labels) =
+        (inputs(&mut g, [&[ANY, 4, 4, 2], &[2, 2, 2, 3], &[]]), g.input(TensorType::i32([ANY]))?);
+    let x = g
+        .conv2d(images, filter, [1, 2], Padding::Same)
+        .and_then(|x| g.pool(x, 2))
+        .and_then(|x| g.flatten(x))?;
+    let table = g.constant(Tensor::f32([2, 6], &[0.5; 12]).view()?)?;
+    let x = g.cond(
+        p,
+        |g| g.concat(&[x, x], 1).and_then(|x| g.slice(x, &[0, 2], [ANY, 6])),
+        |g| g.dropout(x, 0.5),
+    )?;
+    let square = g.matmul_transposed(x, true, x, false).and_then(|x| g.matmul(table, x))?;
+    let logits = g.gather(square, labels)?;
+    let loss = g.cross_entropy_loss(logits, labels)?;
+    let outputs = gradients(&mut g, loss, &[images, filter]);
+    g.compile(&[images, filter, p, labels], &outputs)
+}
+
+fn ones(program: &Program<'_>, rows: usize) -> Option<Vec<Tensor>> {
+    let small = |ty: TensorType| ty.with_rows(rows).shape.elements().filter(|&len| len < 10_000);
+    program.outputs().try_for_each(|ty| small(ty).map(drop))?;
+    program.arena_len(rows).ok().filter(|&len| len < 100_000)?;
+    program
+        .arguments()
+        .map(|ty| Some(Tensor::new(ty.with_rows(rows), vec![1.0; small(ty)?])))
+        .collect()
+}
+
+#[test]
+fn a_program_runs_in_place_from_bytes_at_any_alignment() -> Result<()> {
+    let program = rich()?;
+    let (flash, data) =
+        ([&[0], program.as_bytes(), &[0xff; 9]].concat(), ones(&program, 3).unwrap());
+    let loaded = Program::load(&flash[1..])?;
+    assert_eq!(loaded.as_bytes().as_ptr(), flash[1..].as_ptr());
+    assert_eq!(run(&loaded, &data)?, run(&program, &data)?);
+    Ok(())
+}
+
+#[test]
+fn a_truncated_or_altered_program_is_refused() -> Result<()> {
+    let bytes = rich()?.as_bytes().to_vec();
+    let message = |bytes: &[u8]| Program::load(bytes).unwrap_err().to_string();
+    for len in 4..bytes.len() {
+        assert!(message(&bytes[..len]).starts_with("the file is truncated"), "{len}");
+    }
+    for at in (0..bytes.len()).filter(|&at| at < 64 || at % 7 == 0) {
+        let mut altered = bytes.clone();
+        altered[at] ^= 1 << (at % 8);
+        assert_eq!(Program::load(altered).unwrap_err().code(), Code::InvalidArgument);
+    }
+    assert_eq!(message(b""), "it is not a tallygrad program");
+    assert_eq!(
+        message(&[&bytes[..4], &[2], &bytes[5..]].concat()),
+        "the file has format version 2, but this release reads 1"
+    );
+    Ok(())
+}
+
+#[test]
+fn whatever_the_verifier_accepts_runs_within_bounds() -> Result<()> {
+    let original = rich()?.as_bytes().to_vec();
+    let (end, mut random, mut outcomes) =
+        (original.len() - 32, fastrand::Rng::with_seed(1), [0; 2]);
+    let rounds = std::env::var("TALLYGRAD_ROUNDS").map_or(4_000, |rounds| rounds.parse().unwrap());
+    for _ in 0..rounds {
+        let mut bytes = original.clone();
+        for _ in 0..random.usize(1..4) {
+            let words = bytes[16..end].as_chunks_mut::<4>().0;
+            let at = random.usize(..words.len());
+            let old = u32::from_le_bytes(words[at]);
+            let choices = [
+                0,
+                1,
+                old.wrapping_add(1),
+                old.wrapping_sub(1),
+                random.u32(..48),
+                4096,
+                i32::MAX as u32,
+                u32::MAX,
+            ];
+            let (new, everywhere) = (choices[random.usize(..choices.len())], random.u8(..4) == 0);
+            // Changing a dimension in every tensor that has it keeps the shapes in agreement.
+            for (index, word) in words.iter_mut().enumerate() {
+                let is_dim = index >= 9
+                    && (index - 9) % 13 >= 5
+                    && u32::from_le_bytes(*word) == old
+                    && old > 1;
+                if index == at || everywhere && is_dim {
+                    *word = new.to_le_bytes();
+                }
+            }
+        }
+        let checksum = Sha256::digest(&bytes[..end]);
+        bytes[end..].copy_from_slice(&checksum);
+        let loaded = Program::load(bytes);
+        outcomes[usize::from(loaded.is_ok())] += 1;
+        if let Ok(program) = loaded
+            && let Some(data) = ones(&program, random.usize(..4))
+        {
+            assert!(program.to_string().contains("arena"));
+            let ran = run_with(&program, &data, [30, usize::MAX][random.usize(..2)], |_| ());
+            assert_ne!(ran.err().map(|error| error.code()), Some(Code::Internal));
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > rounds / 10), "{outcomes:?}");
+    Ok(())
+}
+
+#[test]
+fn a_model_file_keeps_everything_and_refuses_damage() -> Result<()> {
+    let mut file = ModelFile::untrained(Model::cnn([4, 4, 1], 2)?, 1)?;
+    file.classes = vec!["cat".into(), "\"dög\"".into()];
+    file.scaling = Some(Scaling::PerFeature {
+        shifts: vec![0.1, 1e-40].into(),
+        divisors: vec![1.0 / 3.0, f32::MAX].into(),
+    });
+    let bytes = file.encode()?;
+    let loaded = ModelFile::load(&bytes)?;
+    assert_eq!(
+        (&loaded.weights, &loaded.classes, loaded.encode()?),
+        (&file.weights, &file.classes, bytes.clone())
+    );
+
+    let message = |bytes: &[u8]| ModelFile::load(bytes).unwrap_err().to_string();
+    for len in [100, bytes.len() / 2, bytes.len() - 1] {
+        assert!(message(&bytes[..len]).contains("truncated"), "{len}");
+    }
+    let replaced = |old: &str, new: &str| {
+        let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+        message(&[&bytes[..at], new.as_bytes(), &bytes[at + old.len()..]].concat())
+    };
+    assert_eq!(
+        replaced("AAAAAAAAAAAAAAAAAAAAAAAA", "AAAAAAAAAAAABAAAAAAAAAAA"),
+        "the training program: the file is damaged: its checksum does not match"
+    );
+    assert_eq!(
+        replaced("\"conv0.bias\":", "\"conv9.bias\":"),
+        "the file has no f32 tensor conv0.bias of [8]"
+    );
+    assert_eq!(
+        replaced("format\\\":1", "format\\\":2"),
+        "the file has format version 2, but this release reads 1"
+    );
+    assert_eq!(
+        replaced("\"tallygrad\"", "\"othergrad\""),
+        "the file has weights but no tallygrad program"
+    );
+    assert!(message(b"hello, this is no model").starts_with("it is not a safetensors file"));
+    Ok(())
+}

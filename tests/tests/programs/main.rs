@@ -1,0 +1,50 @@
+//! Programs: building, differentiating, running, storing and training them.
+
+mod building;
+mod checkpoints;
+mod conditionals;
+mod files;
+mod gradients;
+mod outfeed;
+mod training;
+
+use tallygrad::{
+    Shape, TensorType,
+    program::{Builder, Optionals, Value},
+};
+use tallygrad_tests::tensors::Tensor;
+
+const ANY: usize = Shape::ANY;
+
+fn builder() -> Builder {
+    Builder::new(Optionals::On)
+}
+
+fn inputs<const N: usize>(graph: &mut Builder, shapes: [&[usize]; N]) -> [Value; N] {
+    shapes.map(|dims| graph.input(TensorType::f32(Shape::from_slice(dims).unwrap())).unwrap())
+}
+
+fn scalar(value: f32) -> Tensor {
+    Tensor::f32(Shape::SCALAR, &[value])
+}
+
+/// The gradients of values that the loss depends on.
+fn gradients(graph: &mut Builder, loss: Value, values: &[Value]) -> Vec<Value> {
+    graph
+        .gradients(loss, values)
+        .unwrap()
+        .into_iter()
+        .map(|gradient| gradient.unwrap().value)
+        .collect()
+}
+
+fn flat(tensors: Vec<Tensor>) -> Vec<f32> {
+    tensors.iter().flat_map(Tensor::values).collect()
+}
+
+#[test]
+fn every_recorded_program_passes_with_equal_bits_in_both_layouts() {
+    let mut tally = tallygrad_tests::replay::Tally::default();
+    tally.replay(include_str!("../../conformance/programs.jsonl"));
+    assert_eq!((tally.failures, tally.passed), (vec![], 153));
+}
