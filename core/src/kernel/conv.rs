@@ -5,7 +5,10 @@
 
 use core::ops::Range;
 
-use super::simd::{Simd, dispatch};
+use super::{
+    lanes::{Lanes, Scalar},
+    simd::{Simd, dispatch},
+};
 
 /// How windows move along one axis of an image.
 #[derive(Clone, Copy)]
@@ -22,7 +25,7 @@ pub(crate) struct Axis {
 impl Axis {
     /// The outputs for which `tap` falls inside the input.
     #[inline(always)]
-    pub(super) fn outputs(&self, tap: usize) -> Range<usize> {
+    fn outputs(&self, tap: usize) -> Range<usize> {
         let first =
             |position: usize| position.saturating_sub(tap).div_ceil(self.stride).min(self.output);
         first(self.pad)..first(self.input + self.pad)
@@ -30,7 +33,7 @@ impl Axis {
 
     /// Where `tap` falls for one of its [`Axis::outputs`].
     #[inline(always)]
-    pub(super) fn position(&self, output: usize, tap: usize) -> usize {
+    fn position(&self, output: usize, tap: usize) -> usize {
         output * self.stride + tap - self.pad
     }
 }
@@ -57,7 +60,7 @@ pub(crate) fn convolve(
     if rows.start == 0 {
         out.fill(0.0);
     }
-    dispatch!(simd, _ => for row in rows {
+    dispatch!(simd, lanes => for row in rows {
         let (image, y) = (row / down.output, row % down.output);
         for tap_y in (0..down.window).filter(|&tap| down.outputs(tap).contains(&y)) {
             for tap_x in 0..across.window {
@@ -75,7 +78,7 @@ pub(crate) fn convolve(
                     Pass::ToImage => ([in_result, in_filter, in_image], Product { size: [xs.len(), outputs, inputs], a: [outputs, 1], out: step }),
                     Pass::ToFilter => ([in_image, in_result, in_filter], Product { size: [inputs, xs.len(), outputs], a: [1, step], out: outputs }),
                 };
-                product.add(&a[starts[0]..], &b[starts[1]..], &mut out[starts[2]..]);
+                product.add(lanes.eight(), &a[starts[0]..], &b[starts[1]..], &mut out[starts[2]..]);
             }
         }
     });
@@ -91,62 +94,71 @@ struct Product {
     out: usize,
 }
 
-/// Channels are done so many at a time, which the compiler turns into one or two vectors.
-pub(super) const CHANNELS: usize = 8;
-
 impl Product {
     #[inline(always)]
-    fn add(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
+    fn add<L: Lanes>(&self, lanes: L, a: &[f32], b: &[f32], out: &mut [f32]) {
         let mut column = 0;
         while column < self.size[2] {
             let (b, out) = (&b[column..], &mut out[column..]);
-            column += match self.size[2] - column {
-                16.. => self.strip::<{ 2 * CHANNELS }>(a, b, out),
-                CHANNELS.. => self.strip::<CHANNELS>(a, b, out),
-                _ => self.strip::<1>(a, b, out),
+            column += match (self.size[2] - column) / L::LEN {
+                0 => self.strip::<Scalar, 1>(Scalar, a, b, out),
+                1 => self.strip::<L, 1>(lanes, a, b, out),
+                _ => self.strip::<L, 2>(lanes, a, b, out),
             };
         }
     }
 
+    /// Does so many vectors of columns, and says how many columns that was.
     #[inline(always)]
-    fn strip<const WIDTH: usize>(&self, a: &[f32], b: &[f32], out: &mut [f32]) -> usize {
-        let mut row = 0;
-        while row < self.size[0] {
-            let (a, out) = (&a[row * self.a[0]..], &mut out[row * self.out..]);
-            row += if self.size[0] - row >= 4 {
-                self.tile::<4, WIDTH>(a, b, out)
-            } else {
-                self.tile::<1, WIDTH>(a, b, out)
-            };
-        }
-        WIDTH
-    }
-
-    #[inline(always)]
-    fn tile<const ROWS: usize, const WIDTH: usize>(
+    fn strip<L: Lanes, const VECTORS: usize>(
         &self,
+        lanes: L,
         a: &[f32],
         b: &[f32],
         out: &mut [f32],
     ) -> usize {
-        let mut sums = [[0.0; WIDTH]; ROWS];
-        for (i, sums) in sums.iter_mut().enumerate() {
-            sums.copy_from_slice(&out[i * self.out..][..WIDTH]);
+        let mut row = 0;
+        while row < self.size[0] {
+            let (a, out) = (&a[row * self.a[0]..], &mut out[row * self.out..]);
+            row += match self.size[0] - row {
+                1 => self.tile::<L, 1, VECTORS>(lanes, a, b, out),
+                2 | 3 => self.tile::<L, 2, VECTORS>(lanes, a, b, out),
+                _ => self.tile::<L, 4, VECTORS>(lanes, a, b, out),
+            };
+        }
+        VECTORS * L::LEN
+    }
+
+    #[inline(always)]
+    fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        lanes: L,
+        a: &[f32],
+        b: &[f32],
+        out: &mut [f32],
+    ) -> usize {
+        let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
+        // Rows of one length share one bounds check.
+        let (mut rows, len) = ([a; ROWS], (self.size[1] - 1) * self.a[1] + 1);
+        for (i, (sums, row)) in sums.iter_mut().zip(&mut rows).enumerate() {
+            *row = &a[i * self.a[0]..][..len];
+            for (v, sum) in sums.iter_mut().enumerate() {
+                *sum = lanes.load(&out[i * self.out + v * L::LEN..]);
+            }
         }
         for k in 0..self.size[1] {
-            let from_b = &b[k * self.size[2]..][..WIDTH];
-            let from_a: [f32; ROWS] = core::array::from_fn(
-                #[inline(always)]
-                |i| a[i * self.a[0] + k * self.a[1]],
-            );
-            for (sums, from_a) in sums.iter_mut().zip(from_a) {
-                for (sum, from_b) in sums.iter_mut().zip(from_b) {
-                    *sum += from_a * from_b;
+            let from_b = &b[k * self.size[2]..][..VECTORS * L::LEN];
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                let from_a = lanes.splat(row[k * self.a[1]]);
+                for (v, sum) in sums.iter_mut().enumerate() {
+                    *sum = *sum + from_a * lanes.load(&from_b[v * L::LEN..]);
                 }
             }
         }
         for (i, sums) in sums.iter().enumerate() {
-            out[i * self.out..][..WIDTH].copy_from_slice(sums);
+            for (v, &sum) in sums.iter().enumerate() {
+                lanes.store(sum, &mut out[i * self.out + v * L::LEN..]);
+            }
         }
         ROWS
     }

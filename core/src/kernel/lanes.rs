@@ -12,7 +12,10 @@ pub(crate) trait Lanes: Copy {
         + Mul<Output = Self::V>
         + Div<Output = Self::V>;
     const LEN: usize;
+    /// Vectors of eight, whatever the registers hold, for work that is seldom wider.
+    type Eight: Lanes;
 
+    fn eight(self) -> Self::Eight;
     fn splat(self, value: f32) -> Self::V;
     /// Reads the first `LEN` elements.
     fn load(self, from: &[f32]) -> Self::V;
@@ -31,6 +34,12 @@ pub(crate) struct Scalar;
 impl Lanes for Scalar {
     type V = f32;
     const LEN: usize = 1;
+    type Eight = Self;
+
+    #[inline(always)]
+    fn eight(self) -> Self {
+        self
+    }
 
     #[inline(always)]
     fn splat(self, value: f32) -> f32 {
@@ -67,37 +76,54 @@ impl Lanes for Scalar {
 #[allow(dead_code, reason = "a microcontroller has no vectors")]
 pub(crate) struct Vectors<S>(pub(crate) S);
 
-impl<S: Simd> Lanes for Vectors<S> {
-    type V = S::f32s;
-    const LEN: usize = S::f32s::LEN;
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "a microcontroller has no vectors")]
+pub(crate) struct Eights<S>(S);
 
-    #[inline(always)]
-    fn splat(self, value: f32) -> Self::V {
-        S::f32s::splat(self.0, value)
-    }
+macro_rules! vectors {
+    ($name:ident, $vector:ty) => {
+        impl<S: Simd> Lanes for $name<S> {
+            type V = $vector;
+            const LEN: usize = <$vector>::LEN;
+            type Eight = Eights<S>;
 
-    #[inline(always)]
-    fn load(self, from: &[f32]) -> Self::V {
-        S::f32s::from_slice(self.0, &from[..Self::LEN])
-    }
+            #[inline(always)]
+            fn eight(self) -> Eights<S> {
+                Eights(self.0)
+            }
 
-    #[inline(always)]
-    fn store(self, value: Self::V, to: &mut [f32]) {
-        value.store_slice(&mut to[..Self::LEN]);
-    }
+            #[inline(always)]
+            fn splat(self, value: f32) -> Self::V {
+                <$vector>::splat(self.0, value)
+            }
 
-    #[inline(always)]
-    fn sqrt(self, value: Self::V) -> Self::V {
-        value.sqrt()
-    }
+            #[inline(always)]
+            fn load(self, from: &[f32]) -> Self::V {
+                <$vector>::from_slice(self.0, &from[..Self::LEN])
+            }
 
-    #[inline(always)]
-    fn zero_below(self, value: Self::V, limit: f32) -> Self::V {
-        value.abs().simd_lt(limit).select(self.splat(0.0), value)
-    }
+            #[inline(always)]
+            fn store(self, value: Self::V, to: &mut [f32]) {
+                value.store_slice(&mut to[..Self::LEN]);
+            }
 
-    #[inline(always)]
-    fn nonzero(self, value: Self::V) -> u64 {
-        (!value.simd_eq(0.0)).to_bitmask()
-    }
+            #[inline(always)]
+            fn sqrt(self, value: Self::V) -> Self::V {
+                value.sqrt()
+            }
+
+            #[inline(always)]
+            fn zero_below(self, value: Self::V, limit: f32) -> Self::V {
+                value.abs().simd_lt(limit).select(self.splat(0.0), value)
+            }
+
+            #[inline(always)]
+            fn nonzero(self, value: Self::V) -> u64 {
+                (!value.simd_eq(0.0)).to_bitmask()
+            }
+        }
+    };
 }
+
+vectors!(Vectors, S::f32s);
+vectors!(Eights, fearless_simd::f32x8<S>);

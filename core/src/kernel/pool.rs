@@ -4,9 +4,12 @@ use core::ops::Range;
 
 use super::{
     broadcast::maximum,
-    conv::{Axis, CHANNELS},
+    conv::Axis,
     simd::{Simd, dispatch},
 };
+
+/// Channels are done so many at a time, which the compiler turns into vectors.
+const CHANNELS: usize = 8;
 
 /// Pools some `rows` of `images` into `out` or, given the pooled images' `gradient`, adds each of
 /// its elements to `out` at the first largest element of its window. Row 0 comes first.
