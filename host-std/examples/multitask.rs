@@ -50,7 +50,8 @@ impl Dataset for Tasks {
     }
 }
 
-fn main() -> Result<()> {
+/// Trains the model, and checks that it has learned every task.
+pub fn main() -> Result<()> {
     let mut graph = tallygrad::builder();
     let points = graph.input(TensorType::f32([Shape::ANY, 2]))?;
     let tasks = graph.input(TensorType::f32([Shape::ANY]))?;

@@ -8,6 +8,7 @@ pub mod tensors;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/training.md")]
+#[doc = include_str!("../../docs/programs.md")]
 #[doc = include_str!("../../docs/accumulator.md")]
 #[doc = include_str!("../../docs/handles.md")]
 #[doc = include_str!("../../docs/outfeed.md")]

@@ -7,10 +7,12 @@ use std::{
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tallygrad::{
-    Fixed, StdRawMutex,
-    outfeed::WhenFull,
+    DType, Error, Fixed, Instant, Result, Shape, StdRawMutex, TensorType,
+    launch::Status,
+    outfeed::{Outfeed, WhenFull},
+    program::{Interpreter, Program},
     sync::Session,
-    train::{Optimizer, Settings},
+    train::{Checkpoint, Coordinator, Examples, Job, Model, Optimizer, Progress, Settings, Worker},
 };
 use tallygrad_tests::fixtures::hooked;
 
@@ -25,6 +27,7 @@ fn main() {
         a_steady_step_allocates_nothing(threads);
     }
     a_block_that_is_too_small_is_told_the_right_size();
+    a_stored_program_loads_trains_and_checkpoints_with_no_allocator().unwrap();
     println!("allocations: ok");
 }
 
@@ -73,4 +76,47 @@ fn a_block_that_is_too_small_is_told_the_right_size() {
         error.to_string(),
         format!("the job needs a block of {bytes} bytes, but has {}", bytes - 4)
     );
+}
+
+/// The program has a convolution, a conditional and an embedding, and the gradient is clipped.
+fn a_stored_program_loads_trains_and_checkpoints_with_no_allocator() -> Result<()> {
+    let mut graph = tallygrad::builder();
+    let x = graph.input(TensorType::f32([Shape::ANY, 2]))?;
+    let (ids, any) = (graph.cast(x, DType::I32)?, graph.reduce_max(x, &[0, 1], false)?);
+    let images = graph
+        .embedding("words", ids, 3, 2)
+        .and_then(|x| graph.reshape(x, [Shape::ANY, 2, 2, 1]))?;
+    let y = graph.cond(any, |graph| graph.conv("conv", images, 2, 1), |_| Ok(images))?;
+    let logits = graph.flatten(y)?;
+    let model = Model::classifier(graph, x, logits)?;
+    let (flash, mut block) = (model.training().as_bytes(), vec![0.0; 4096]);
+    let (weights, settings) =
+        (model.parameters().elements(), Settings::new(Optimizer::adam(0.1).clipped(1.0)).epochs(3));
+
+    let region = Region::new(ALLOCATOR);
+    let executable = Interpreter::new(Program::load(flash)?);
+    let data = Examples::bytes(2, &[0, 0, 1, 2][..], &[0, 1][..])?;
+    let job = Job::new(settings, weights, &executable, &data, 1)?;
+    let (mut coordinator, mut outfeed) =
+        (Coordinator::<Fixed<10>>::new(job.clone())?, Outfeed::new([0; 32]));
+    Progress::register(&mut outfeed, WhenFull::Drop)?;
+    let mut worker = Worker::new(job.clone(), executable, data);
+    while let Some(task) = coordinator.poll_task(0, Instant::ZERO) {
+        worker.start(task);
+        while worker.poll(&mut block, &mut outfeed.sink(0), 100) != Status::Done {}
+        coordinator.handle_report(worker.report().unwrap());
+    }
+    let (std::task::Poll::Ready(outcome), mut written) = (coordinator.poll_outcome(), 0) else {
+        panic!("it stopped early")
+    };
+    let outcome = outcome?;
+    Checkpoint::encode(&job, outcome.position, &block, |piece| {
+        written += piece.len();
+        Ok::<_, Error>(())
+    })?;
+    assert_eq!(
+        (region.change().allocations, outcome.steps, written),
+        (0, 3, Checkpoint::encoded_len(&job))
+    );
+    Ok(())
 }

@@ -5,6 +5,8 @@ mod checkpoints;
 mod conditionals;
 mod files;
 mod gradients;
+#[path = "../../../host-std/examples/multitask.rs"]
+mod multitask;
 mod outfeed;
 mod training;
 
@@ -47,4 +49,9 @@ fn every_recorded_program_passes_with_equal_bits_in_both_layouts() {
     let mut tally = tallygrad_tests::replay::Tally::default();
     tally.replay(include_str!("../../conformance/programs.jsonl"));
     assert_eq!((tally.failures, tally.passed), (vec![], 153));
+}
+
+#[test]
+fn the_multitask_example_learns_every_task() {
+    multitask::main().unwrap();
 }
