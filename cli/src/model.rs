@@ -1,14 +1,21 @@
 //! The model that `--model` names, fitted to the data.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tallygrad::{
     Shape, TensorType,
     train::{Model, ModelFile},
 };
 
-use crate::{data::Data, model_file};
+use crate::{
+    data::{self, Data, Known},
+    model_file,
+};
 
 /// A model as `--model` names it.
 #[derive(Clone)]
@@ -60,41 +67,60 @@ impl fmt::Display for Choice {
     }
 }
 
+/// A model with the data to train it on.
+pub struct Fitted {
+    pub model: Model,
+    /// The weights to start from, if it has any yet.
+    pub weights: Option<Vec<f32>>,
+    pub data: Data,
+    pub split_seed: u64,
+}
+
 impl Choice {
-    /// The model, and its weights if it has any yet. A model that has been trained keeps its own
-    /// scaling, which `data` is then given.
-    pub fn load(&self, data: &mut Data) -> Result<(Model, Option<Vec<f32>>)> {
-        let (features, classes) = (data.train.width(), data.classes.len());
+    /// A model that has been trained keeps its classes, its scaling and its held-out rows.
+    pub fn fit(&self, data: Option<&Path>, seed: u64) -> Result<Fitted> {
+        let flag = || format!("--model {self}");
+        let built = |build: &dyn Fn(&Data) -> Result<Model>| {
+            let data = data::load(data, &Known { split_seed: seed, classes: &[] })?;
+            Ok(Fitted {
+                model: build(&data).with_context(flag)?,
+                weights: None,
+                data,
+                split_seed: seed,
+            })
+        };
         match self {
-            Self::Mlp(hidden) => Ok((Model::mlp(features, hidden, classes)?, None)),
-            Self::Cnn => {
-                let side = features.isqrt();
-                let image = data.image.or((side * side == features).then_some([side, side, 1]));
-                let image =
-                    image.with_context(|| format!("{features} features are not a square image"))?;
-                ensure!(
-                    image[0].min(image[1]) >= 4,
-                    "the images are {} by {}, but must be at least 4 by 4",
-                    image[0],
-                    image[1]
-                );
-                Ok((Model::cnn(image, classes)?, None))
+            Self::Mlp(hidden) => {
+                built(&|data| Ok(Model::mlp(data.train.width(), hidden, data.classes.len())?))
             }
+            Self::Cnn => built(&cnn),
             Self::File(path) => {
-                let file = ModelFile::load(&model_file::read(path)?)?;
-                check_fit(&file, data)?;
+                let file = model_file::read(path)
+                    .and_then(|bytes| Ok(ModelFile::load(&bytes)?))
+                    .with_context(flag)?;
+                let split_seed = file.split_seed.unwrap_or(seed);
+                let mut data = data::load(data, &Known { split_seed, classes: &file.classes })?;
+                check_fit(&file, &data).with_context(flag)?;
                 if let Some(scaling) = file.scaling {
-                    (data.train, data.test) = (
-                        data.train.clone().scaled(scaling.clone())?,
-                        data.test.clone().scaled(scaling)?,
-                    );
+                    data.train = data.train.scaled(scaling.clone()).with_context(flag)?;
+                    data.test = data.test.scaled(scaling)?;
                 }
-                // Classes that only the model knows come after the data's, and keep their names.
-                data.classes.extend(file.classes.into_iter().skip(classes));
-                Ok((file.model, Some(file.weights)))
+                Ok(Fitted { model: file.model, weights: Some(file.weights), data, split_seed })
             }
         }
     }
+}
+
+fn cnn(data: &Data) -> Result<Model> {
+    let (features, side) = (data.train.width(), data.train.width().isqrt());
+    let image = data.image.or((side * side == features).then_some([side, side, 1]));
+    let image @ [height, width, _] =
+        image.with_context(|| format!("{features} features are not a square image"))?;
+    ensure!(
+        height.min(width) >= 4,
+        "the images are {height} by {width}, but must be at least 4 by 4"
+    );
+    Ok(Model::cnn(image, data.classes.len())?)
 }
 
 fn check_fit(file: &ModelFile, data: &Data) -> Result<()> {
@@ -117,10 +143,5 @@ fn check_fit(file: &ModelFile, data: &Data) -> Result<()> {
         "the model gives {gives:?}, not a score for each of {} classes",
         classes.len()
     );
-    let differ = (0..classes.len())
-        .find(|&at| !file.classes.is_empty() && file.classes.get(at) != Some(&classes[at]));
-    differ.map_or(Ok(()), |at| {
-        let known = file.classes.get(at).map_or("missing", String::as_str);
-        bail!("the model was trained on other classes: its class {at} is {known}, but the data's is {}", classes[at])
-    })
+    Ok(())
 }

@@ -10,7 +10,8 @@ use tallygrad::{
 };
 
 use crate::{
-    args, data,
+    args,
+    model::Fitted,
     model_file::Destination,
     output::{count, note, print},
     progress::Display,
@@ -20,10 +21,9 @@ pub fn run(args: &args::Train) -> Result<()> {
     let settings = args.settings()?;
     let destination =
         args.out.as_deref().map(|out| Destination::check(out, args.data.as_deref())).transpose()?;
-    let mut data = data::load(args.data.as_deref(), args.seed)?;
+    let Fitted { model, weights, data, split_seed } =
+        args.model.fit(args.data.as_deref(), args.seed)?;
     let (features, classes) = (data.train.width(), data.classes.len());
-    let (model, weights) =
-        args.model.load(&mut data).with_context(|| format!("--model {}", args.model))?;
 
     let mut trainer =
         Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
@@ -64,12 +64,15 @@ pub fn run(args: &args::Train) -> Result<()> {
         _ => error.into(),
     })?;
 
-    let accuracy = model.evaluate(&trained.weights, &data.test)?.accuracy();
+    // Saving comes first, so that a fault in the test rows does not cost the weights.
     if let Some(destination) = destination {
-        let mut file = ModelFile::new(model, trained.weights.clone());
-        (file.scaling, file.classes) = (Some(data.train.scaling().clone()), data.classes);
+        let mut file = ModelFile::new(model.clone(), trained.weights.clone());
+        file.scaling = Some(data.train.scaling().clone());
+        (file.classes, file.split_seed) = (data.classes, Some(split_seed));
         destination.write(&file)?;
     }
+    let accuracy =
+        model.evaluate(&trained.weights, &data.test).context("in the test rows")?.accuracy();
     let (speed, hash) = (trained.samples_per_second().round(), trained.hash());
     print(&if args.json {
         let summary = json!({

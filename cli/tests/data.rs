@@ -122,3 +122,15 @@ fn a_bad_idx_folder_gives_one_line() {
         folder.refuses("--data .", cause);
     }
 }
+
+#[test]
+fn a_row_of_numbers_is_not_taken_for_a_header_silently() {
+    let folder = Folder::new();
+    folder.write("data", format!("1,2,rare\n{}", rows()));
+    let log = String::from_utf8(folder.run("train --data data --epochs 1").stderr).unwrap();
+    assert!(
+        log.starts_with(
+            "data: line 1 is read as a header, since \"rare\" is no other row's label\n"
+        )
+    );
+}

@@ -33,17 +33,64 @@ fn a_model_file_trains_as_the_model_that_it_holds() {
         folder.train(&format!("--model mlp:8 {flags}"))["weights_sha256"]
     );
 
-    // Another seed holds out other rows, but the model keeps the scaling that it was trained with.
-    let second = folder.train(&format!("--model fresh {flags} --seed 1 --out again"));
-    assert!(second["loss"].as_f64() < first["loss"].as_f64());
-    let scaling = |name| match ModelFile::load(&fs::read(folder.0.path().join(name)).unwrap())
-        .unwrap()
-        .scaling
-    {
-        Some(tallygrad::train::Scaling::PerFeature { shifts, .. }) => shifts.to_vec(),
-        other => panic!("{other:?}"),
+    // With the weights all but still, another seed would score higher if it tested on other rows.
+    let second = folder.train("--model fresh --epochs 1 --lr 1e-20 --seed 1");
+    assert_eq!(second["test_accuracy"], first["test_accuracy"]);
+}
+
+#[test]
+fn a_trained_model_keeps_its_classes_and_scaling_on_data_that_lacks_a_class() {
+    let folder = Folder::new();
+    let rows = |classes: &[usize]| {
+        String::from_iter(
+            (0..60)
+                .map(|row| classes[row % classes.len()])
+                .map(|class| format!("{class},c{class}\n")),
+        )
     };
-    assert_eq!(scaling("fresh"), scaling("again"));
+    folder.write("all.csv", rows(&[0, 1, 2]));
+    folder.write("some.csv", rows(&[1, 2]));
+    assert_eq!(folder.train("--data all.csv --lr 0.05 --out model")["test_accuracy"], 1.0);
+    assert_eq!(
+        folder.train("--data some.csv --lr 1e-20 --model model --out model")["test_accuracy"],
+        1.0
+    );
+    let file = ModelFile::load(&fs::read(folder.0.path().join("model")).unwrap()).unwrap();
+    assert_eq!(file.classes, ["c0", "c1", "c2"]);
+}
+
+#[test]
+fn a_fault_in_the_test_rows_does_not_cost_the_weights() {
+    let mut graph = tallygrad::builder();
+    let x = graph.input(TensorType::f32([Shape::ANY, 1])).unwrap();
+    let ids = graph.cast(x, tallygrad::DType::I32).unwrap();
+    let logits = graph.embedding("ids", ids, 2, 2).and_then(|x| graph.flatten(x)).unwrap();
+    let (mut file, folder) = (
+        ModelFile::untrained(Model::classifier(graph, x, logits).unwrap(), 0).unwrap(),
+        Folder::new(),
+    );
+    file.scaling = Some(tallygrad::train::Scaling::Divide(1.0));
+    folder.write("model", file.encode().unwrap());
+    // One of five rows is held out.
+    let saved = (0..5).filter(|&bad| {
+        folder.write(
+            "ids.csv",
+            String::from_iter(
+                (0..5).map(|row| format!("{},{}\n", if row == bad { 9 } else { 1 }, row % 2)),
+            ),
+        );
+        let message = String::from_utf8(
+            folder.run(&format!("train --model model --data ids.csv --out {bad}")).stderr,
+        )
+        .unwrap();
+        assert!(message.contains("the gather index 9"));
+        assert_eq!(
+            message.contains("in the test rows"),
+            folder.0.path().join(bad.to_string()).exists()
+        );
+        message.contains("in the test rows")
+    });
+    assert_eq!(saved.count(), 1);
 }
 
 #[test]
@@ -81,8 +128,12 @@ fn a_model_that_is_damaged_or_does_not_fit_the_data_gives_one_line() {
     folder.write("pets.csv", rows(["cat", "dog"]));
     folder.write("other.csv", rows(["cat", "eel"]));
     folder.train("--data pets.csv --epochs 1 --out pets");
-    folder.refuses("--model pets", "the model takes [f32[?, 2], i32[?]], but the data's features and labels are [f32[?, 64], i32[?]]");
-    folder.refuses("--model pets --data other.csv", "its class 1 is dog, but the data's is eel");
+    folder.write("wide.csv", rows(["0,cat", "0,dog"]));
+    folder.refuses("--model pets --data wide.csv", "the model takes [f32[?, 2], i32[?]], but the data's features and labels are [f32[?, 3], i32[?]]");
+    folder.refuses(
+        "--model pets --data other.csv",
+        "line 2: the model was not trained on the label \"eel\"",
+    );
     folder.refuses("--model cnn --data pets.csv", "2 features are not a square image");
     folder.write(
         "narrow",

@@ -6,7 +6,8 @@ use ::csv::{ByteRecord, ReaderBuilder, StringRecord, Trim};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tallygrad::train::{Dataset, Examples};
 
-use super::{Data, labels::Labels};
+use super::{Data, Known, labels::Labels};
+use crate::output::note;
 
 const MOST_COLUMNS: usize = 1 << 16;
 const MOST_CELLS: usize = 1 << 29;
@@ -15,7 +16,7 @@ const MOST_ROW_BYTES: u64 = 1 << 24;
 /// One row in so many is held out for testing.
 const HELD_OUT: usize = 5;
 
-pub fn read(name: String, source: impl Read, seed: u64) -> Result<Data> {
+pub fn read(name: String, source: impl Read, known: &Known) -> Result<Data> {
     let mut rows = Rows::new(source);
     let first = rows.next()?.context("the file has no rows")?;
     ensure!(first.len() <= MOST_COLUMNS, "the file has more than {MOST_COLUMNS} columns");
@@ -34,6 +35,12 @@ pub fn read(name: String, source: impl Read, seed: u64) -> Result<Data> {
         table.push(&first)?;
         table.features.rotate_right(width);
         table.labels.rotate();
+    } else if first.iter().take(width).all(|cell| number(cell).is_some()) {
+        note(format!(
+            "{name}: line {} is read as a header, since {} is no other row's label",
+            line(&first),
+            quote(&first[width])
+        ));
     }
     let count = table.features.len() / width;
     ensure!(
@@ -41,9 +48,9 @@ pub fn read(name: String, source: impl Read, seed: u64) -> Result<Data> {
         "the file has {count} rows of data, but at least {HELD_OUT} are needed"
     );
 
-    let (labels, classes) = table.labels.finish()?;
+    let (labels, classes) = table.labels.finish(known.classes)?;
     let all = Examples::floats(width, table.features, labels)?;
-    let (train, test) = all.split(all.rows() / HELD_OUT, seed)?;
+    let (train, test) = all.split(all.rows() / HELD_OUT, known.split_seed)?;
     let scaling = train.standard_scaling();
     Ok(Data {
         name,

@@ -8,21 +8,25 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tallygrad::train::{Examples, Scaling};
 
-use super::{Data, file};
+use super::{Data, file, labels::number_of};
 
 const MOST_BYTES: usize = 1 << 31;
 const UNSIGNED_BYTES: u8 = 0x08;
 
-pub fn read(folder: &Path) -> Result<Data> {
+pub fn read(folder: &Path, known: &[String]) -> Result<Data> {
     let [train_images, train_labels, test_images, test_labels] = files(folder)?;
-    let (train, shape, most) = read_pair(&train_images, &train_labels)?;
-    let (test, test_shape, test_most) = read_pair(&test_images, &test_labels)?;
+    let (train, shape, most) = read_pair(&train_images, &train_labels, known)?;
+    let (test, test_shape, test_most) = read_pair(&test_images, &test_labels, known)?;
     ensure!(
         shape == test_shape,
         "{}: the images are {test_shape:?}, but those to train on are {shape:?}",
         test_images.display()
     );
-    let classes: Vec<_> = (0..=most.max(test_most)).map(|label| label.to_string()).collect();
+    let classes = if known.is_empty() {
+        (0..=most.max(test_most)).map(|label| label.to_string()).collect()
+    } else {
+        known.to_vec()
+    };
     ensure!(classes.len() > 1, "{}: every label is 0", train_labels.display());
     let image = match shape[..] {
         [height, width] => Some([height, width, 1]),
@@ -54,7 +58,11 @@ pub fn files(folder: &Path) -> Result<[PathBuf; 4]> {
 }
 
 /// The examples, the dimensions of one image, and the largest label.
-fn read_pair(images: &Path, labels: &Path) -> Result<(Examples<'static>, Vec<usize>, u8)> {
+fn read_pair(
+    images: &Path,
+    labels: &Path,
+    known: &[String],
+) -> Result<(Examples<'static>, Vec<usize>, u8)> {
     let read = |path: &Path| read_array(path).with_context(|| path.display().to_string());
     let ((label_dims, classes), (dims, pixels)) = (read(labels)?, read(images)?);
     ensure!(
@@ -73,11 +81,15 @@ fn read_pair(images: &Path, labels: &Path) -> Result<(Examples<'static>, Vec<usi
         classes.len()
     );
     let most = classes.iter().copied().max().unwrap_or(0);
-    let examples = Examples::bytes(
-        pixels.len() / dims[0],
-        pixels,
-        Vec::from_iter(classes.into_iter().map(i32::from)),
-    )?;
+    let number = |label: u8| {
+        if known.is_empty() { Ok(label.into()) } else { number_of(&label.to_string(), known) }
+    };
+    let classes = classes
+        .into_iter()
+        .map(number)
+        .collect::<Result<Vec<_>>>()
+        .with_context(|| labels.display().to_string())?;
+    let examples = Examples::bytes(pixels.len() / dims[0], pixels, classes)?;
     Ok((examples.scaled(Scaling::Divide(255.0))?, dims[1..].to_vec(), most))
 }
 

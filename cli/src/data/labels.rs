@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 const MOST_CLASSES: usize = 4096;
 
@@ -62,8 +62,8 @@ impl Labels {
         self.rows.rotate_right(1);
     }
 
-    /// Each row's class, and each class's name.
-    pub fn finish(self) -> Result<(Vec<i32>, Vec<String>)> {
+    /// Each row's class, and each class's name. If some are `known`, those are the classes.
+    pub fn finish(self, known: &[String]) -> Result<(Vec<i32>, Vec<String>)> {
         let mut classes = Vec::from_iter(self.classes);
         classes.sort_by(|(a, _), (b, _)| a.cmp(b));
         ensure!(classes.len() > 1, "every row has the same label, so there is nothing to learn");
@@ -81,15 +81,28 @@ impl Labels {
                 super::csv::quote(text)
             );
         }
-        let mut numbers = vec![0; classes.len()];
-        classes
-            .iter()
-            .zip(0..)
-            .for_each(|((_, class), number)| numbers[class.id as usize] = number);
-        let names = classes.into_iter().map(|(label, _)| match label {
+        let name = |label: &Label| match label {
             Label::Number(number) => number.to_string(),
-            Label::Text(text) => text,
-        });
-        Ok((self.rows.into_iter().map(|id| numbers[id as usize]).collect(), names.collect()))
+            Label::Text(text) => text.clone(),
+        };
+        let names = if known.is_empty() {
+            classes.iter().map(|(label, _)| name(label)).collect()
+        } else {
+            known.to_vec()
+        };
+        let mut numbers = vec![0; classes.len()];
+        for (label, class) in &classes {
+            numbers[class.id as usize] = number_of(&name(label), &names)
+                .with_context(|| format!("line {}", class.first_line))?;
+        }
+        Ok((self.rows.into_iter().map(|id| numbers[id as usize]).collect(), names))
     }
+}
+
+/// The position of a label among a model's classes.
+pub fn number_of(label: &str, classes: &[String]) -> Result<i32> {
+    let position = classes.iter().position(|class| class == label);
+    Ok(position.with_context(|| {
+        format!("the model was not trained on the label {}", super::csv::quote(label))
+    })? as i32)
 }

@@ -25,14 +25,22 @@ pub struct Data {
     pub image: Option<[usize; 3]>,
 }
 
+/// What a model that has been trained before asks of the data.
+pub struct Known<'a> {
+    /// The seed that chooses a CSV file's held-out rows.
+    pub split_seed: u64,
+    /// The names of its outputs, or none.
+    pub classes: &'a [String],
+}
+
 /// Reads a CSV file, a folder of IDX files or, with no path, the digits.
-pub fn load(path: Option<&Path>, seed: u64) -> Result<Data> {
+pub fn load(path: Option<&Path>, known: &Known) -> Result<Data> {
     match path {
-        None => csv::read("digits (Alpaydin and Kaynak, CC BY 4.0)".into(), DIGITS, seed),
-        Some(folder) if folder.is_dir() => idx::read(folder),
+        None => csv::read("digits (Alpaydin and Kaynak, CC BY 4.0)".into(), DIGITS, known),
+        Some(folder) if folder.is_dir() => idx::read(folder, known.classes),
         Some(path) => {
             let name = path.display().to_string();
-            file::open(path).and_then(|file| csv::read(name.clone(), file, seed)).context(name)
+            file::open(path).and_then(|file| csv::read(name.clone(), file, known)).context(name)
         }
     }
 }

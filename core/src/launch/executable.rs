@@ -119,7 +119,8 @@ pub enum Form {
     /// optimizer passes over a tensor that no replica used.
     Optional,
     /// In two further outputs: `i32[rows, lookups]` indices of the tensor's rows, and
-    /// `f32[rows, lookups, width]` to add at those. The optimizer leaves other rows alone.
+    /// `f32[rows, lookups, width]` to add at those. An index of -1 is passed over. The optimizer
+    /// leaves other rows alone.
     Rows {
         /// The elements in a row of the tensor.
         width: usize,

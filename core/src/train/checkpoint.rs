@@ -29,7 +29,7 @@ impl Position {
 /// The step, the loss and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
 /// The settings and sizes that may not. Each has its number of words, and the error if they differ.
-const FIXED: [(usize, &str); 10] = [
+const FIXED: [(usize, &str); 11] = [
     (1, "the checkpoint is of a run on {} rows, not {}"),
     (1, "the checkpoint is of a run with batches of {}, not {}"),
     (1, "the checkpoint is of a run with {} replicas, not {}"),
@@ -39,12 +39,13 @@ const FIXED: [(usize, &str); 10] = [
         Optimizer::WORDS,
         "the checkpoint is of a run with another optimizer, rate, decay or clipping",
     ),
+    (1, "the checkpoint is of a model with other tensors, or with others frozen"),
     (1, "the checkpoint is of a model with {} weights, not {}"),
     (1, "the checkpoint has optimizer state for {} weights, not {}"),
     (1, "the checkpoint has optimizer state for {} weights, not {}"),
     (1, "the checkpoint is of a model with {} optional tensors, not {}"),
 ];
-const HEADER: usize = FREE + 11 + Optimizer::WORDS;
+const HEADER: usize = FREE + 12 + Optimizer::WORDS;
 
 /// The weights, the optimizer's state, the position and the settings of a run, read in place.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +68,7 @@ fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = 
         .into_iter()
         .chain([settings.seed, settings.fingerprint].into_iter().flat_map(halves))
         .chain(settings.optimizer.encode())
+        .chain([job.totals.hash])
         .chain(state(job).map(|range| range.len() as u32))
 }
 

@@ -32,8 +32,8 @@ pub(super) const MOST_ROWS: usize = 128;
 /// Runs `program`, which takes the weights and every column but the last and gives a score for each
 /// class, and compares its choices with the labels in the last column.
 ///
-/// It works on as many rows at once as fit in `scratch`, which changes no result. After a run, the
-/// part of the block that follows the weights is free for this.
+/// It works on as many rows at once as fit in `scratch`, which changes no result as long as the
+/// program scores each row on its own. After a run, the part of the block that follows the weights is free for this.
 pub fn evaluate(
     program: &Program<'_>,
     weights: &[f32],

@@ -12,6 +12,7 @@ use crate::{
     error::{Error, Result},
     kernel::Simd,
     launch::{Executable, Signature},
+    outfeed::HEADER_BYTES,
     random::{Key, Stream},
     shape::Shape,
 };
@@ -76,7 +77,8 @@ impl Job {
     ///
     /// - `InvalidArgument`: a setting is out of range, there is nothing to train or to train on, or
     ///   the executable does not fit the parameters and the data.
-    /// - `ResourceExhausted`: the memory could not be addressed on this target.
+    /// - `ResourceExhausted`: the memory could not be addressed on this target, or the outfeed is
+    ///   too small for one item.
     pub fn new(
         settings: Settings,
         parameters: usize,
@@ -115,14 +117,25 @@ impl Job {
             (batch_len.saturating_add(arena_len as u64), devices),
         ];
         let items = || (0..).map_while(|index| executable.consumer(index));
+        let item_len =
+            items().filter_map(|(_, ty)| ty.shape.elements()).fold(Progress::ITEM_LEN, usize::max);
+        let item_bytes = item_len.saturating_mul(4).saturating_add(HEADER_BYTES);
+        if item_bytes > settings.outfeed_bytes {
+            return Err(Error::exhausted(
+                "an outfeed item takes {} bytes, but `Settings::outfeed_bytes` is {}",
+            )
+            .numbers([item_bytes, settings.outfeed_bytes]));
+        }
+        if items().any(|(consumer, _)| consumer == Progress::CONSUMER) {
+            return Err(Error::invalid("outfeed consumer {} is reserved for progress")
+                .numbers([Progress::CONSUMER]));
+        }
         Ok(Self {
             layout: Layout::new(pieces, settings.outfeed_bytes)?,
             simd: settings.simd.unwrap_or_else(Simd::best),
             batch_len: batch_len as usize,
             consumers: items().count(),
-            item_len: items()
-                .filter_map(|(_, ty)| ty.shape.elements())
-                .fold(Progress::ITEM_LEN, usize::max),
+            item_len,
             settings,
             schedule,
             columns,

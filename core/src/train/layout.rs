@@ -24,10 +24,15 @@ pub(super) struct Totals {
     pub(super) staged: usize,
     /// The most words for each row of a batch that summing one table's gradients takes.
     pub(super) scratch: usize,
+    /// A hash of where they are, by which a checkpoint tells models of one size apart.
+    pub(super) hash: u32,
 }
 
 impl Totals {
     fn add(&mut self, Trainable { weights, form }: &Trainable) {
+        for word in [weights.start, weights.end, matches!(form, Form::Rows { .. }).into()] {
+            self.hash = (self.hash ^ word as u32).wrapping_mul(0x0100_0193);
+        }
         let Form::Rows { width, lookups } = *form else {
             self.dense = self.dense.saturating_add(weights.len());
             self.flags += usize::from(*form == Form::Optional);

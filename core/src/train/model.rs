@@ -22,8 +22,8 @@ pub struct Model {
 }
 
 impl Model {
-    /// The model that minimises `loss`. The data's columns are `features` and then `targets`, and
-    /// `prediction` may need only the first.
+    /// The model that minimises `loss`, which must be a mean over the rows. The data's columns are
+    /// `features` and then `targets`, and `prediction` may need only the first.
     pub fn new(
         graph: &Builder,
         features: &[Value],

@@ -33,10 +33,13 @@ pub struct ModelFile {
     pub model: Model,
     /// The parameters, one after another in name order.
     pub weights: Vec<f32>,
-    /// The scaling of the features that it was trained on, if it has been.
+    /// The scaling of the features. With none, a trainer chooses one, so a model that needs its
+    /// features as they are, such as ids, sets `Scaling::Divide(1.0)`.
     pub scaling: Option<Scaling<'static>>,
     /// The name of each class, if it has been trained as a classifier.
     pub classes: Vec<String>,
+    /// The seed that chose the rows held out of its training, so that they can stay held out.
+    pub split_seed: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +54,7 @@ struct About {
     inputs: Vec<String>,
     classes: Vec<String>,
     scaling: Option<StoredScaling>,
+    split_seed: Option<u64>,
     training: String,
     prediction: String,
 }
@@ -76,13 +80,14 @@ impl ModelFile {
 
     /// A model with these weights, and with no scaling or class names.
     pub fn new(model: Model, weights: Vec<f32>) -> Self {
-        Self { model, weights, scaling: None, classes: Vec::new() }
+        Self { model, weights, scaling: None, classes: Vec::new(), split_seed: None }
     }
 
-    /// The file. Fails if there are not as many weights as the model has.
+    /// The file. Fails if there are not as many weights as the model has, or if they or the scaling
+    /// are not finite.
     pub fn encode(&self) -> Result<Vec<u8>> {
         let Model { parameters, training, prediction } = &self.model;
-        Shape::new([parameters.elements()]).check_len(self.weights.len())?;
+        self.check()?;
         let about = About {
             format: FORMAT,
             parameters: parameters
@@ -91,6 +96,7 @@ impl ModelFile {
                 .collect(),
             inputs: roles(&self.model),
             classes: self.classes.clone(),
+            split_seed: self.split_seed,
             scaling: self.scaling.as_ref().map(|scaling| match scaling {
                 &Scaling::Divide(divisor) => StoredScaling::Divide { divisor },
                 Scaling::PerFeature { shifts, divisors } => StoredScaling::PerFeature {
@@ -114,6 +120,9 @@ impl ModelFile {
 
     /// Reads a file, and verifies its programs. Fails with `InvalidArgument` and the cause.
     pub fn load(bytes: &[u8]) -> Result<Self> {
+        if bytes.starts_with(Program::MAGIC) {
+            return Err(Error::invalid("it is a program with no weights, not a model file"));
+        }
         let unreadable = |error| match error {
             SafeTensorError::MetadataIncompleteBuffer | SafeTensorError::InvalidHeaderLength
                 if bytes.get(8) == Some(&b'{') =>
@@ -176,7 +185,37 @@ impl ModelFile {
         if about.inputs != roles(&model) {
             return Err(Error::invalid("the file's inputs are not those of its programs"));
         }
-        Ok(Self { model, weights, scaling, classes: about.classes })
+        let file =
+            Self { model, weights, scaling, classes: about.classes, split_seed: about.split_seed };
+        file.check().map(|()| file)
+    }
+
+    /// What must hold of a file that is written, and of one that is read.
+    fn check(&self) -> Result<()> {
+        let parameters = &self.model.parameters;
+        Shape::new([parameters.elements()]).check_len(self.weights.len())?;
+        let finite = |values: &[f32]| values.iter().all(|value| value.is_finite());
+        if let Some(bad) =
+            parameters.iter().find(|parameter| !finite(&self.weights[parameter.range.clone()]))
+        {
+            return Err(invalid(format!("the tensor {} has a NaN or an infinity", bad.name)));
+        }
+        let usable = |divisors: &[f32]| finite(divisors) && !divisors.contains(&0.0);
+        match &self.scaling {
+            _ if parameters.get("__metadata__").is_some() => {
+                Err(Error::invalid("safetensors reserves the name __metadata__"))
+            }
+            None => Ok(()),
+            Some(Scaling::Divide(divisor)) if usable(&[*divisor]) => Ok(()),
+            Some(Scaling::PerFeature { shifts, divisors })
+                if finite(shifts) && usable(divisors) =>
+            {
+                Ok(())
+            }
+            Some(_) => {
+                Err(Error::invalid("the scaling has a NaN, an infinity or a divisor of zero"))
+            }
+        }
     }
 }
 

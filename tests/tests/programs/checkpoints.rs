@@ -60,3 +60,18 @@ fn another_jobs_checkpoint_or_a_damaged_one_is_refused_with_the_cause() -> Resul
     }
     Ok(())
 }
+
+#[test]
+fn a_model_of_the_same_size_with_another_layer_frozen_is_refused() -> Result<()> {
+    let [first, second] = ["a", "b"].map(|frozen| {
+        let mut g = crate::builder();
+        let [x] = crate::inputs(&mut g, [&[crate::ANY, 2]]);
+        let logits = g.dense("a", x, 2).and_then(|x| g.dense("b", x, 2))?;
+        g.freeze(frozen)?;
+        tallygrad::train::Model::classifier(g, x, logits)
+    });
+    let (_, bytes) = trainer(&first?, DATA, SETTINGS).run_until(1)?;
+    let error = trainer(&second?, DATA, SETTINGS).resume(bytes).run().unwrap_err();
+    assert!(error.to_string().ends_with("or with others frozen"));
+    Ok(())
+}

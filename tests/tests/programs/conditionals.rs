@@ -210,3 +210,38 @@ fn the_variable_gives_the_default_and_later_settings_win() {
         [default, other, default]
     );
 }
+
+#[test]
+fn an_absent_gradient_is_zeros_even_through_operations_outside_the_branch() -> Result<()> {
+    let mut g = builder();
+    let [w] = inputs(&mut g, [&[]]);
+    let log = g.log(w)?;
+    let y = g.cond(w, |_| Ok(log), |g| g.fill([], 0.0))?;
+    let with_another_path = g.add(y, w)?;
+    let outputs = [y, with_another_path].map(|loss| gradients(&mut g, loss, &[w])[0]);
+    let program = g.compile(&[w], &outputs)?;
+    assert_eq!([at(&program, [0.0]), at(&program, [2.0])], [[0.0, 1.0], [0.5, 1.5]]);
+    Ok(())
+}
+
+#[test]
+fn a_program_grows_in_proportion_to_its_heads() -> Result<()> {
+    let [few, many] = [8, 80].map(|heads| {
+        let mut g = builder();
+        let ([x], index) = (inputs(&mut g, [&[1, 2]]), g.input(TensorType::i32([]))?);
+        let loss = g.case(index, heads, |g, head| g.dense(&format!("head{head}"), x, 1))?;
+        g.compile_training(&[x, index], loss).map(|program| program.as_bytes().len())
+    });
+    assert!(many? <= 10 * few?);
+    Ok(())
+}
+
+#[test]
+fn a_refused_conditional_can_be_tried_again() -> Result<()> {
+    let mut g = builder();
+    let [p, x] = inputs(&mut g, [&[], &[1, 2]]);
+    assert!(g.cond(p, |g| g.dense("a", x, 1), |g| g.dense("b", x, 3)).is_err());
+    let loss = g.cond(p, |g| g.dense("a", x, 1), |g| g.dense("b", x, 1))?;
+    assert_eq!(g.compile_training(&[p, x], loss)?.outputs().next(), Some(TensorType::f32([6 + 4])));
+    Ok(())
+}

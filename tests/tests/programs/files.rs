@@ -163,5 +163,15 @@ fn a_model_file_keeps_everything_and_refuses_damage() -> Result<()> {
         "the file has weights but no tallygrad program"
     );
     assert!(message(b"hello, this is no model").starts_with("it is not a safetensors file"));
+    assert_eq!(
+        message(file.model.training().as_bytes()),
+        "it is a program with no weights, not a model file"
+    );
+    assert_eq!(
+        message(&[&bytes[..bytes.len() - 4], &[0xff; 4]].concat()),
+        "the tensor dense0.weight has a NaN or an infinity"
+    );
+    file.scaling = Some(Scaling::Divide(f32::NAN));
+    assert!(file.encode().unwrap_err().to_string().starts_with("the scaling has a NaN"));
     Ok(())
 }

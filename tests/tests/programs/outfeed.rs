@@ -88,5 +88,12 @@ fn a_trainer_delivers_the_programs_items() -> Result<()> {
     trainer().on_outfeed(5, move |item| log.lock().unwrap().push(item.as_f32()[7])).run()?;
     assert_eq!(*seen.lock().unwrap(), [0.0, -1.0, -2.0]);
     assert_eq!(trainer().run()?.weights, [-3.0; 8], "nobody has to listen");
+    let small =
+        Trainer::new(executable.clone(), g.parameters(), data.clone(), settings.outfeed_bytes(39))
+            .memory();
+    assert_eq!(
+        small.unwrap_err().to_string(),
+        "an outfeed item takes 40 bytes, but `Settings::outfeed_bytes` is 39"
+    );
     Ok(())
 }

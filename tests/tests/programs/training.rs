@@ -270,3 +270,34 @@ fn clipping_and_weight_decay_follow_their_formulas() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_embedding_that_only_some_branches_use_stays_sparse() -> Result<()> {
+    let mut g = builder();
+    let ([x], labels) = (inputs(&mut g, [&[ANY, 2]]), g.input(TensorType::i32([ANY]))?);
+    let table = g.parameter("table", [20], Init::Constant(1.0))?;
+    // Each feature is looked up, and counts only in the steps where it is not zero.
+    let mut loss = g.fill([], 0.0)?;
+    for column in 0..2 {
+        let ids = g.slice(x, &[0, column], [ANY, 1])?;
+        let found = g.cast(ids, DType::I32).and_then(|ids| g.gather(table, ids))?;
+        let used = g.reduce_max(ids, &[0, 1], false)?;
+        let term = g.cond(used, |g| g.reduce_mean(found, &[0, 1], false), |g| g.fill([], 0.0))?;
+        loss = g.add(loss, term)?;
+    }
+    let model = Model::new(&g, &[x], &[labels], loss, loss)?;
+    let data = Scripted(|step, row| [[0, 0], [1 + row % 2, 0], [0, 7], [9, 11]][step as usize]);
+    let after = |steps| {
+        trainer(&model, data.clone(), whole_batches(DECAYING.clipped(9.0), 4))
+            .run_until(steps)
+            .unwrap()
+            .0
+            .weights
+    };
+    let states = Vec::from_iter((0..=4).map(after));
+    let changed = states
+        .windows(2)
+        .map(|pair| Vec::from_iter((0..20).filter(|&row| pair[0][row] != pair[1][row])));
+    assert_eq!(Vec::from_iter(changed), [vec![], vec![1, 2], vec![7], vec![9, 11]]);
+    Ok(())
+}

@@ -81,7 +81,9 @@ impl Builder {
                 format!("there must be 1 to {MOST} branches, at most {} deep", Program::MAX_DEPTH),
             ));
         }
-        let (first, parent, effects) = (self.scopes.len() + 1, self.scope, self.effects.len());
+        let (first, parent, parameters) =
+            (self.scopes.len() + 1, self.scope, self.parameters.clone());
+        let (nodes, effects, frozen) = (self.nodes.len(), self.effects.len(), self.frozen.len());
         self.scopes.extend((0..count).map(|index| Scope { parent, selector, index, count }));
         let mut build = || {
             let (mut results, mut types) = (Vec::new(), Vec::new());
@@ -107,11 +109,21 @@ impl Builder {
             for (position, ty) in types.into_iter().enumerate() {
                 let operands =
                     Vec::from_iter(results.iter_mut().map(|result| result.as_mut()[position]));
-                results[0].as_mut()[position] = self.push(Source::Merge(first), &operands, ty)?;
+                results[0].as_mut()[position] =
+                    self.push(Source::Merge((first..first + count).collect()), &operands, ty)?;
             }
             Ok(results.swap_remove(0))
         };
-        build().inspect_err(|_| self.effects.truncate(effects))
+        // A refused conditional leaves no parameter behind, so that it can be tried again.
+        build().inspect_err(|_| {
+            self.parameters = parameters;
+            // Its nodes keep their numbers, so that a value which escaped is refused and not confused.
+            for node in self.nodes[nodes..].iter_mut().filter(|node| node.scope == 0) {
+                (node.source, node.scope) = (Source::Input, first);
+            }
+            self.effects.truncate(effects);
+            self.frozen.truncate(frozen);
+        })
     }
 
     /// Builds in another scope.
@@ -134,6 +146,11 @@ impl Builder {
 
     pub(super) fn encloses(&self, outer: usize, inner: usize) -> bool {
         outer == 0 || self.around(inner).any(|(number, _)| number == outer)
+    }
+
+    /// Whether these different branches of one conditional are all that it has.
+    pub(super) fn covers(&self, branches: &[usize]) -> bool {
+        self.scopes[branches[0] - 1].count == branches.len()
     }
 
     /// Whether the scopes are in different branches of one conditional, and so never both run.

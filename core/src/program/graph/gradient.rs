@@ -3,7 +3,11 @@
 //! A node's gradient is computed in the node's own branch, so it runs exactly when the node did and
 //! can read that branch's values. It leaves the branch through a merge on the same selector.
 
-use alloc::{collections::BTreeSet, format, vec, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    format, vec,
+    vec::Vec,
+};
 
 use super::{Builder, Source, Value, refuse};
 use crate::{
@@ -22,6 +26,8 @@ pub struct Gradient {
     pub value: Value,
     /// If there can be such runs: a scalar that is 0 in them, and 1 in the others.
     pub present: Option<Value>,
+    /// Whether `value` is known to be zeros when absent. Rules can make NaN of zeros, as in 0 / 0.
+    is_clean: bool,
 }
 
 /// A part of a value's gradient, which counts if this scope runs.
@@ -50,24 +56,37 @@ impl Builder {
         self.unshared_before = if self.optionals == Optionals::Off { self.nodes.len() } else { 0 };
         let gradients = self.propagate(loss, &wanted);
         self.unshared_before = 0;
-        gradients.map(|gradients| values.iter().map(|value| gradients[value.0]).collect())
+        let gradients = gradients?;
+        values
+            .iter()
+            .map(|value| gradients[value.0].map(|gradient| self.clean(gradient)).transpose())
+            .collect()
     }
 
     fn propagate(&mut self, loss: Value, wanted: &[bool]) -> Result<Vec<Option<Gradient>>> {
         let (mut terms, mut gradients) = (vec![Vec::new(); wanted.len()], vec![None; wanted.len()]);
         let value = self.fill(self.nodes[loss.0].ty.shape, 1.0)?;
-        terms[loss.0].push((self.scope, Gradient { value, present: None }));
+        terms[loss.0].push((self.scope, Gradient { value, present: None, is_clean: true }));
         for index in (0..=loss.0).rev() {
             let (scope, ty) = (self.nodes[index].scope, self.nodes[index].ty);
             gradients[index] = self.total(scope, ty, &core::mem::take(&mut terms[index]))?;
             let Some(incoming) = gradients[index] else { continue };
             for (position, operand) in self.nodes[index].operands.clone().into_iter().enumerate() {
-                let term = match self.nodes[index].source {
+                let term = match &self.nodes[index].source {
                     _ if !wanted[operand.0] => None,
-                    Source::Merge(first) => Some((first + position, incoming)),
+                    Source::Merge(scopes) => Some((scopes[position], incoming)),
                     _ => self
                         .within(scope, |graph| graph.term(Value(index), position, incoming.value))?
-                        .map(|value| (scope, Gradient { value, ..incoming })),
+                        .map(|value| {
+                            (
+                                scope,
+                                Gradient {
+                                    value,
+                                    is_clean: incoming.present.is_none(),
+                                    ..incoming
+                                },
+                            )
+                        }),
                 };
                 terms[operand.0].extend(term);
             }
@@ -85,49 +104,61 @@ impl Builder {
     fn total(&mut self, scope: usize, ty: TensorType, terms: &[Term]) -> Result<Option<Gradient>> {
         let mut parts =
             Vec::from_iter(terms.iter().filter(|term| term.0 == scope).map(|term| term.1));
-        let inner = terms
+        let mut conditionals = BTreeMap::<usize, BTreeSet<usize>>::new();
+        for (number, branch) in terms
             .iter()
-            .filter_map(|term| self.around(term.0).find(|(_, branch)| branch.parent == scope));
-        for (first, count) in
-            BTreeSet::from_iter(inner.map(|(number, branch)| (number - branch.index, branch.count)))
+            .filter_map(|term| self.around(term.0).find(|(_, branch)| branch.parent == scope))
         {
-            let totals = (first..first + count)
-                .map(|branch| self.total(branch, ty, terms))
+            conditionals.entry(number - branch.index).or_default().insert(number);
+        }
+        for branches in conditionals.into_values().map(Vec::from_iter) {
+            let totals = branches
+                .iter()
+                .filter_map(|&branch| self.total(branch, ty, terms).transpose())
                 .collect::<Result<Vec<_>>>()?;
-            parts.push(self.merge(scope, first, ty, &totals)?);
+            parts.push(self.within(scope, |graph| graph.merge(&branches, ty, &totals))?);
         }
         let Some((&first, rest)) = parts.split_first() else { return Ok(None) };
-        self.within(scope, |graph| {
-            rest.iter().try_fold(first, |sum, part| {
-                let present =
-                    sum.present.zip(part.present).map(|(a, b)| graph.maximum(a, b)).transpose()?;
-                Ok(Gradient { value: graph.add(sum.value, part.value)?, present })
-            })
-        })
-        .map(Some)
+        self.within(scope, |graph| rest.iter().try_fold(first, |sum, &part| graph.sum(sum, part)))
+            .map(Some)
     }
 
-    /// The chosen branch's gradient, which is zeros and absent for a branch that has none.
+    fn sum(&mut self, a: Gradient, b: Gradient) -> Result<Gradient> {
+        let (a, b) = (self.clean(a)?, self.clean(b)?);
+        let present = a.present.zip(b.present).map(|(a, b)| self.maximum(a, b)).transpose()?;
+        Ok(Gradient { value: self.add(a.value, b.value)?, present, is_clean: true })
+    }
+
+    fn clean(&mut self, gradient: Gradient) -> Result<Gradient> {
+        let Some(present) = gradient.present.filter(|_| !gradient.is_clean) else {
+            return Ok(gradient);
+        };
+        Ok(Gradient {
+            value: self.binary(Binary::Gate, present, gradient.value)?,
+            is_clean: true,
+            ..gradient
+        })
+    }
+
+    /// The chosen branch's gradient, which is zeros and absent if it is not one of `branches`.
     fn merge(
         &mut self,
-        scope: usize,
-        first: usize,
+        branches: &[usize],
         ty: TensorType,
-        totals: &[Option<Gradient>],
+        totals: &[Gradient],
     ) -> Result<Gradient> {
-        let mut merge = |ty: TensorType, part: &dyn Fn(Option<Gradient>) -> Result<Value, f32>| {
-            let operand = |(branch, &total)| {
-                part(total).or_else(|all| self.within(branch, |graph| graph.fill(ty.shape, all)))
-            };
-            let operands = (first..).zip(totals).map(operand).collect::<Result<Vec<_>>>()?;
-            self.within(scope, |graph| graph.push(Source::Merge(first), &operands, ty))
-        };
-        let value = merge(ty, &|total| total.map(|total| total.value).ok_or(0.0))?;
-        let is_certain =
-            totals.iter().all(|total| total.is_some_and(|total| total.present.is_none()));
-        let present = (!is_certain).then(|| {
-            merge(TensorType::f32(Shape::SCALAR), &|total| total.ok_or(0.0_f32)?.present.ok_or(1.0))
-        });
-        Ok(Gradient { value, present: present.transpose()? })
+        let values = Vec::from_iter(totals.iter().map(|total| total.value));
+        let value = self.push(Source::Merge(branches.into()), &values, ty)?;
+        let mut present = None;
+        if !self.covers(branches) || totals.iter().any(|total| total.present.is_some()) {
+            let one = self.fill(Shape::SCALAR, 1.0)?;
+            let flags = Vec::from_iter(totals.iter().map(|total| total.present.unwrap_or(one)));
+            present = Some(self.push(
+                Source::Merge(branches.into()),
+                &flags,
+                TensorType::f32(Shape::SCALAR),
+            )?);
+        }
+        Ok(Gradient { value, present, is_clean: totals.iter().all(|total| total.is_clean) })
     }
 }

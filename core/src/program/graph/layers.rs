@@ -47,7 +47,8 @@ impl Builder {
     }
 
     /// A vector of `width` for each `i32` in `ids`, from a table of `rows`. In training its gradient
-    /// is sparse, and only the rows that were looked up change, unless it is used within a branch.
+    /// is sparse, and only the rows that were looked up change. It is dense if the lookup itself is in
+    /// a branch, or if `ids` does not start with the row count.
     pub fn embedding(
         &mut self,
         name: &str,

@@ -25,7 +25,7 @@ use crate::{
     tensor::{DType, TensorType, View},
 };
 
-/// A tensor in a [`Builder`]'s graph.
+/// A tensor in a [`Builder`]'s graph. It means nothing to another builder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Value(usize);
 
@@ -44,8 +44,8 @@ enum Source {
         pastes: Vec<Op>,
         covered: bool,
     },
-    /// The operand of the chosen branch. The branches' scopes are this one and those that follow.
-    Merge(usize),
+    /// The operand of the chosen branch, or zeros if it has none. These are the operands' scopes.
+    Merge(Vec<usize>),
 }
 
 #[derive(Clone, Debug)]

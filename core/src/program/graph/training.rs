@@ -12,10 +12,20 @@ use crate::{
     tensor::TensorType,
 };
 
+/// The gradient of one `gather` from a table.
+struct Lookup {
+    rows: Value,
+    indices: Value,
+    /// As in [`Gradient`].
+    present: Option<Value>,
+}
+
 impl Builder {
     /// A program to train with. Its arguments are as for [`Builder::compile`]. Its outputs are the
     /// flat gradient, `loss`, and the sparse gradients, as each tensor's [`Form`] says. A parameter
     /// that the loss does not depend on is frozen.
+    ///
+    /// `loss` must be a mean over the rows, not a sum, since replicas are weighted by their rows.
     pub fn compile_training(&self, inputs: &[Value], loss: Value) -> Result<Program<'static>> {
         let mut graph = self.clone();
         let mut parameters: Vec<_> = (self.nodes.iter().enumerate())
@@ -33,12 +43,12 @@ impl Builder {
         let (mut dense, mut flags, mut others, mut trainables) =
             (Vec::new(), Vec::new(), vec![graph.reshape(loss, Shape::SCALAR)?], Vec::new());
         for ((parameter, _), gradient) in parameters.into_iter().zip(gradients) {
-            let Some(Gradient { value, present }) =
+            let Some(Gradient { value, present, .. }) =
                 gradient.filter(|_| !parameter.range.is_empty())
             else {
                 continue;
             };
-            let form = if let Some(lookups) = graph.lookups(value).filter(|_| present.is_none()) {
+            let form = if let Some(lookups) = graph.lookups(value) {
                 let width = parameter.shape.dims().skip(1).product();
                 let [indices, rows] = graph.join(&lookups, width)?;
                 others.extend([indices, rows]);
@@ -71,16 +81,19 @@ impl Builder {
     }
 
     /// The rows and indices of a gradient that only adds rows, looked up for each row of the batch.
-    fn lookups(&self, gradient: Value) -> Option<Vec<[Value; 2]>> {
-        let (mut found, mut pending) = (Vec::new(), vec![gradient]);
-        while let Some(value) = pending.pop() {
+    fn lookups(&self, gradient: Value) -> Option<Vec<Lookup>> {
+        let (mut found, mut pending) = (Vec::new(), vec![(gradient, None)]);
+        while let Some((value, present)) = pending.pop() {
             let node = &self.nodes[value.0];
             let (Source::Op(op), &[a, b]) = (&node.source, &node.operands[..]) else { return None };
-            let is_whole = |term: Value| self.nodes[term.0].ty == node.ty;
+            let [of_a, of_b] = [a, b].map(|operand| self.nodes[operand.0].ty.shape);
             match op.kind {
-                Kind::Binary(Binary::Add) if is_whole(a) && is_whole(b) => pending.extend([b, a]),
-                Kind::Scatter if self.nodes[b.0].ty.shape.dim(0) == Some(Shape::ANY) => {
-                    found.push([a, b])
+                Kind::Binary(Binary::Add) if of_a == of_b => {
+                    pending.extend([(b, present), (a, present)])
+                }
+                Kind::Binary(Binary::Gate) if of_a == Shape::SCALAR => pending.push((b, Some(a))),
+                Kind::Scatter if of_b.dim(0) == Some(Shape::ANY) => {
+                    found.push(Lookup { rows: a, indices: b, present })
                 }
                 _ => return None,
             }
@@ -89,10 +102,23 @@ impl Builder {
     }
 
     /// The indices as `[rows, lookups]`, and the rows to add as `[rows, lookups, width]`.
-    fn join(&mut self, lookups: &[[Value; 2]], width: usize) -> Result<[Value; 2]> {
+    fn join(&mut self, lookups: &[Lookup], width: usize) -> Result<[Value; 2]> {
         let (mut all_indices, mut all_rows) = (Vec::new(), Vec::new());
-        for &[rows, indices] in lookups {
-            let count = self.ty(indices)?.shape.with_rows(1).len()?;
+        for &Lookup { rows, mut indices, present } in lookups {
+            let ty = self.ty(indices)?;
+            if let Some(present) = present {
+                // Every bit of -1 is set, so it overrides any index.
+                let skip = self
+                    .fill(Shape::SCALAR, 1.0)
+                    .and_then(|one| self.sub(present, one))
+                    .and_then(|x| self.cast(x, ty.dtype))?;
+                indices = self.push(
+                    Source::Op(Kind::Binary(Binary::Either).into()),
+                    &[indices, skip],
+                    ty,
+                )?;
+            }
+            let count = ty.shape.with_rows(1).len()?;
             all_indices.push(self.reshape(indices, [Shape::ANY, count])?);
             all_rows.push(self.reshape(rows, [Shape::ANY, count, width])?);
         }

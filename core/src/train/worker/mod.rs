@@ -56,6 +56,8 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
 
     /// Works for about `budget` arithmetic operations on the job's `block`. Once it is done,
     /// well or badly, the report is ready.
+    ///
+    /// Two things are done whole: gathering a replica's rows, and the task that prepares an update.
     pub fn poll(&mut self, block: &mut [f32], outfeed: &mut dyn Sink, budget: usize) -> Status {
         let State::Working(task, _) = &self.state else { return Status::Done };
         self.poll_slices(self.claim(task).split(block), outfeed, budget)

@@ -17,6 +17,8 @@ use crate::{
     },
 };
 
+type RowSums<'a> = Round<Sparse<&'a mut [f32], &'a mut [Row]>>;
+
 /// A tensor whose gradient is sparse.
 struct Table {
     first_weight: usize,
@@ -42,17 +44,15 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         if let Some(limit) = job.settings.optimizer.clip() {
             let mut squares = sum_of_squares(job.simd, sum);
             for table in self.tables() {
-                squares += sum_of_squares(
-                    job.simd,
-                    self.sum_rows(step, &table, staging, scratch)?.values(),
-                );
+                let round = self.sum_rows(step, &table, staging, scratch)?;
+                squares += round.map_or(0.0, |round| sum_of_squares(job.simd, round.values()));
             }
             divisor = divisor.max((libm::sqrt(squares) / f64::from(limit)) as f32);
         }
 
         let (first, second) = moments.split_at_mut(job.layout.stride(Region::Moments));
         for table in self.tables() {
-            let round = self.sum_rows(step, &table, staging, scratch)?;
+            let Some(round) = self.sum_rows(step, &table, staging, scratch)? else { continue };
             for (row, sum) in round.indices().zip(round.values().chunks(table.width)) {
                 let at = |start: usize| {
                     start + row as usize * table.width..start + (row as usize + 1) * table.width
@@ -90,7 +90,7 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         table: &Table,
         staging: &[f32],
         scratch: &'a mut [f32],
-    ) -> Result<Round<Sparse<&'a mut [f32], &'a mut [Row]>>> {
+    ) -> Result<Option<RowSums<'a>>> {
         let cut = self.job.schedule.cut(step);
         let (values, rest) =
             scratch.split_at_mut(2 * cut.len as usize * table.lookups * table.width);
@@ -103,15 +103,30 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
                 + rows * table.before.staged..];
             let (indices, values) =
                 staged[..rows * table.lookups * (1 + table.width)].split_at(rows * table.lookups);
-            let gradient = SparseGradient::from_i32(bytemuck::cast_slice(indices), values)
-                .shaped([indices.len(), table.width]);
-            let applied = accumulator.apply(gradient, Contribution::at(0).weight(rows as f64));
-            applied.map_err(|error| error.at(replica % self.job.devices(), Some(replica)))?;
+            let mut start = 0;
+            for run in bytemuck::cast_slice::<f32, i32>(indices).split(|&index| index == -1) {
+                if !run.is_empty() {
+                    let gradient = SparseGradient::from_i32(
+                        run,
+                        &values[start * table.width..][..run.len() * table.width],
+                    );
+                    let applied = accumulator.apply(
+                        gradient.shaped([run.len(), table.width]),
+                        Contribution::at(0).weight(rows as f64),
+                    );
+                    applied
+                        .map_err(|error| error.at(replica % self.job.devices(), Some(replica)))?;
+                }
+                start += run.len() + 1;
+            }
         }
-        let ticket = accumulator.take(Take::in_place(cut.parts))?;
+        if accumulator.count() == 0 {
+            return Ok(None);
+        }
+        let ticket = accumulator.take(Take::in_place(1))?;
         let Poll::Ready(round) = accumulator.poll_take(ticket) else {
             return Err(Error::new(Code::Internal, "the sparse accumulator is short of gradients"));
         };
-        Ok(round?)
+        Ok(Some(round?))
     }
 }

@@ -89,8 +89,11 @@ impl Writer<'_> {
                     self.instruction(paste, node.scope, result, &[part])
                 })
             }
-            Source::Merge(first) => {
-                (*first..).zip(&node.operands).try_for_each(|(scope, &value)| {
+            Source::Merge(scopes) => {
+                if !self.graph.covers(scopes) {
+                    self.instruction(Kind::Fill.into(), node.scope, result, &[])?;
+                }
+                scopes.iter().zip(&node.operands).try_for_each(|(&scope, &value)| {
                     self.instruction(Kind::Copy.into(), scope, result, &[value])
                 })
             }

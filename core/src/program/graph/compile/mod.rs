@@ -111,7 +111,7 @@ impl Builder {
 
     /// The nodes whose elements a node reads: its operands, and the selectors that decide if it runs.
     fn reads<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
-        let scope = if let Source::Merge(first) = node.source { first } else { node.scope };
+        let scope = if let Source::Merge(scopes) = &node.source { scopes[0] } else { node.scope };
         let selectors = self.around(scope).map(|(_, scope)| scope.selector);
         node.operands.iter().copied().chain(selectors).map(|value| self.owner(value))
     }
