@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+step "Rust tests"
+cargo test --locked
