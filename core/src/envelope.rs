@@ -42,6 +42,33 @@ impl Envelope {
         }
     }
 
+    /// The sealed form of `body`, which has `words` words.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn sealed(
+        &self,
+        words: usize,
+        body: impl Iterator<Item = u32>,
+    ) -> alloc::vec::Vec<u8> {
+        let mut bytes = alloc::vec::Vec::with_capacity(Self::sealed_len(words));
+        let Ok(()) = self.seal::<core::convert::Infallible>(words, body, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        });
+        bytes
+    }
+
+    /// The body's first word, unverified, or 0 if the bytes are not of this format.
+    pub(crate) const fn first_word(&self, bytes: &[u8]) -> u32 {
+        match bytes.first_chunk::<{ HEAD + 4 }>() {
+            Some(&[a, b, c, d, .., e, f, g, h])
+                if u32::from_le_bytes([a, b, c, d]) == u32::from_le_bytes(self.magic) =>
+            {
+                u32::from_le_bytes([e, f, g, h])
+            }
+            _ => 0,
+        }
+    }
+
     /// The body, if it is whole. Bytes after the checksum are ignored, as erased flash follows it.
     pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Words<'a>> {
         if !bytes.starts_with(&self.magic) {
@@ -76,6 +103,24 @@ impl Envelope {
 pub(crate) struct Words<'a>(&'a [u8]);
 
 impl<'a> Words<'a> {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub(crate) fn as_bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Takes so many words off the front, if there are enough.
+    pub(crate) fn split_off(&mut self, words: usize) -> Option<Self> {
+        self.0.split_off(..words.checked_mul(4)?).map(Self)
+    }
+
+    /// Reads as many `f32`s as both sides have.
+    pub(crate) fn copy_to(self, out: &mut [f32]) {
+        out.iter_mut().zip(self.iter(0)).for_each(|(out, word)| *out = f32::from_bits(word));
+    }
+
     pub(crate) fn len(self) -> usize {
         self.0.len() / 4
     }

@@ -40,6 +40,7 @@ mod coordinator;
 mod dataset;
 mod evaluate;
 mod examples;
+mod export;
 mod hash;
 mod job;
 mod layout;
@@ -55,6 +56,8 @@ mod task;
 mod worker;
 
 #[cfg(feature = "alloc")]
+pub use self::export::ExportWriter;
+#[cfg(feature = "alloc")]
 pub use self::model::Model;
 #[cfg(feature = "model-file")]
 pub use self::model_file::ModelFile;
@@ -65,6 +68,7 @@ pub use self::{
     dataset::{Dataset, MAX_COLUMNS, Rows},
     evaluate::{Evaluation, evaluate},
     examples::{Examples, Scaling},
+    export::Export,
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,

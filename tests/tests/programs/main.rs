@@ -3,6 +3,7 @@
 mod building;
 mod checkpoints;
 mod conditionals;
+mod exports;
 mod files;
 mod gradients;
 #[path = "../../../host-std/examples/multitask.rs"]

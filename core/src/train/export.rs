@@ -1,0 +1,181 @@
+//! A model and its settings in one flat file, for hosts with no allocator. `docs/formats.md`
+//! specifies it.
+
+#[cfg(feature = "alloc")]
+mod writer;
+
+#[cfg(feature = "alloc")]
+pub use self::writer::ExportWriter;
+use super::{Optimizer, Scaling, Settings};
+use crate::{
+    envelope::{Envelope, Words, whole},
+    error::{Error, Result},
+    program::Program,
+    shape::Shape,
+    tensor::TensorType,
+};
+
+const ENVELOPE: Envelope =
+    Envelope { magic: *b"TGEX", version: 1, foreign: "it is not a tallygrad export" };
+
+/// The block's length, the epochs, batch and replicas, the seed and the fingerprint.
+const PLAIN: usize = 8;
+/// The training program, the prediction program, the scaling and the weights.
+const PARTS: usize = 4;
+const HEADER: usize = PLAIN + Optimizer::WORDS + PARTS;
+
+/// All that a device needs to train, but for the data: the training program and the settings, and
+/// perhaps the prediction program, the input scaling and the first weights.
+///
+/// It is read in place, at any alignment, so its bytes can be in flash or in a receive buffer.
+///
+/// ```
+/// use tallygrad_core::{program::Interpreter, train::*};
+///
+/// let (model, settings) = (Model::mlp(2, &[4], 2)?, Settings::new(Optimizer::sgd(0.1)).seed(7));
+/// let bytes = ExportWriter::new(model.training(), settings).encode()?;
+///
+/// let export = Export::load(&bytes)?;
+/// let executable = Interpreter::new(export.training().clone());
+/// let data = Examples::floats(2, vec![0.0, 1.0], vec![1])?;
+/// let job = Job::new(export.settings(), export.parameters(), &executable, &data, 1)?;
+/// assert_eq!((job.seed(), job.weights().len()), (7, 22));
+/// # Ok::<(), tallygrad_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Export<'a> {
+    header: Words<'a>,
+    training: Program<'a>,
+    prediction: Option<Program<'a>>,
+    scaling: Words<'a>,
+    weights: Words<'a>,
+    parameters: usize,
+}
+
+impl<'a> Export<'a> {
+    /// The bytes that an export starts with.
+    pub const MAGIC: &'static [u8; 4] = &ENVELOPE.magic;
+
+    /// Verifies an export and its programs. Bytes after its end are ignored.
+    ///
+    /// Fails with `InvalidArgument` if it is truncated, altered or of another version, if a setting
+    /// is out of range, or if its parts do not fit one another.
+    pub fn load(bytes: &'a [u8]) -> Result<Self> {
+        const UNEVEN: Error = Error::invalid("the export's parts do not add up to its length");
+        let mut rest = ENVELOPE.open(bytes)?;
+        let mut take = |words: u32| rest.split_off(words as usize).ok_or(UNEVEN);
+        let header = take(HEADER as u32)?;
+        let [training, prediction, scaling, weights] = header.record(HEADER - PARTS);
+        let training = Program::load(take(training)?.as_bytes())?;
+        let prediction = match take(prediction)?.as_bytes() {
+            [] => None,
+            bytes => Some(Program::load(bytes)?),
+        };
+        let (scaling, weights) = (take(scaling)?, take(weights)?);
+        if rest.len() != 0 {
+            return Err(UNEVEN);
+        }
+        let parameters = flat_argument(&training)?;
+        let export = Self { header, training, prediction, scaling, weights, parameters };
+        export.check().map(|()| export)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (settings, [scaling, weights]) =
+            (self.settings(), [self.scaling, self.weights].map(Words::len));
+        settings.check()?;
+        let predicts = self.prediction.as_ref().map_or(Ok(self.parameters), flat_argument)?;
+        let finite = |words: Words| words.iter(0).all(|word| f32::from_bits(word).is_finite());
+        Err(if settings.optimizer.encode() != self.header.record(PLAIN) {
+            Error::invalid("the export has an optimizer that this release does not know")
+        } else if predicts != self.parameters {
+            Error::invalid("the export trains {} weights, but predicts with {}")
+                .numbers([self.parameters, predicts])
+        } else if weights != 0 && weights != self.parameters {
+            Error::invalid("the model has {} weights, not {}").numbers([self.parameters, weights])
+        } else if scaling > 1 && scaling % 2 == 1 {
+            Error::invalid("the export's scaling needs a divisor for each shift")
+        } else if !(finite(self.weights) && finite(self.scaling)) {
+            Error::invalid("the export's weights and scaling must be finite")
+        } else {
+            return Ok(());
+        })
+    }
+
+    /// The [`Job::block_len`](super::Job::block_len) that was recorded when `bytes` were written, or
+    /// 0. It sizes a `static` at compile time, and checks nothing: the job refuses a short block.
+    pub const fn block_len(bytes: &[u8]) -> usize {
+        ENVELOPE.first_word(bytes) as usize
+    }
+
+    /// The settings that fix the trained weights. The others have their defaults.
+    pub fn settings(&self) -> Settings {
+        let [_, epochs, batch, replicas] = self.header.record(0);
+        Settings::new(Optimizer::decode(self.header.record(PLAIN)))
+            .epochs(epochs)
+            .batch(batch as usize)
+            .replicas(replicas)
+            .seed(whole(self.header.record(4)))
+            .fingerprint(whole(self.header.record(6)))
+    }
+
+    /// How many weights the model has.
+    pub fn parameters(&self) -> usize {
+        self.parameters
+    }
+
+    /// The program that gives the gradient and the loss.
+    pub fn training(&self) -> &Program<'a> {
+        &self.training
+    }
+
+    /// The program that gives the prediction, if there is one.
+    pub fn prediction(&self) -> Option<&Program<'a>> {
+        self.prediction.as_ref()
+    }
+
+    /// The `f32`s that [`Export::scaling`] needs: two for each feature, or none.
+    pub fn scaling_len(&self) -> usize {
+        self.scaling.len() & !1
+    }
+
+    /// The input scaling, if there is one. Shifts and divisors are copied to `buffer`, so they
+    /// outlive the export's bytes. Fails with `ResourceExhausted` if they do not fit.
+    pub fn scaling<'b>(&self, buffer: &'b mut [f32]) -> Result<Option<Scaling<'b>>> {
+        let (len, room) = (self.scaling_len(), buffer.len());
+        if len == 0 {
+            return Ok(self.scaling.iter(0).next().map(f32::from_bits).map(Scaling::Divide));
+        }
+        let Some(buffer) = buffer.get_mut(..len) else {
+            return Err(Error::exhausted("the input scaling needs {} bytes, but has {}")
+                .numbers([4 * len, 4 * room]));
+        };
+        self.scaling.copy_to(buffer);
+        let (shifts, divisors) = buffer.split_at(len / 2);
+        Ok(Some(Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }))
+    }
+
+    /// Whether it has the first weights.
+    pub fn has_weights(&self) -> bool {
+        self.weights.len() != 0
+    }
+
+    /// Writes the first weights. Fails with `InvalidArgument` if it has none, or if `weights` is not
+    /// [`Export::parameters`] long.
+    pub fn initialise(&self, weights: &mut [f32]) -> Result<()> {
+        if self.weights.len() != weights.len() || !self.has_weights() {
+            return Err(Error::invalid("the export has {} first weights, not {}")
+                .numbers([self.weights.len(), weights.len()]));
+        }
+        self.weights.copy_to(weights);
+        Ok(())
+    }
+}
+
+/// The length of the flat vector of weights that a program takes first.
+fn flat_argument(program: &Program<'_>) -> Result<usize> {
+    let first = program.arguments().next();
+    let len = first.and_then(|ty| ty.shape.dim(0)).filter(|&len| len != Shape::ANY);
+    len.filter(|&len| first == Some(TensorType::f32([len])))
+        .ok_or(Error::invalid("an export's programs must take a flat vector of weights first"))
+}

@@ -1,0 +1,105 @@
+//! The flat file that firmware embeds.
+
+use sha2::{Digest, Sha256};
+use tallygrad::{
+    Code, Result, Trainer,
+    program::Interpreter,
+    train::{Export, ExportWriter, Model, Optimizer, Scaling, Settings},
+};
+use tallygrad_tests::fixtures::{CLASSES, WIDTH, blobs};
+
+const SETTINGS: Settings = Settings::new(Optimizer::adamw(0.01, 0.1).clipped(0.5))
+    .batch(7)
+    .epochs(2)
+    .replicas(3)
+    .seed(u64::MAX - 1)
+    .fingerprint(9 << 40);
+
+fn model() -> Model {
+    Model::mlp(WIDTH, &[5], CLASSES).unwrap()
+}
+
+fn first_weights(model: &Model) -> Vec<f32> {
+    let mut weights = vec![0.0; model.parameters().elements()];
+    model.parameters().initialise(u64::MAX - 1, &mut weights).unwrap();
+    weights
+}
+
+/// `bytes` with one word changed, and the checksum made right again.
+fn resealed(bytes: &[u8], word: usize, value: u32) -> Vec<u8> {
+    let mut bytes = bytes[..bytes.len() - 32].to_vec();
+    bytes[4 * word..][..4].copy_from_slice(&value.to_le_bytes());
+    [&bytes[..], &Sha256::digest(&bytes)].concat()
+}
+
+#[test]
+fn an_export_at_any_alignment_trains_as_its_model_does() -> Result<()> {
+    let (model, scaling) = (model(), blobs(30).standard_scaling());
+    let data = blobs(30).scaled(scaling.clone())?;
+    let trainer = Trainer::new(model.executable(), model.parameters(), data, SETTINGS).threads(1);
+    let (job, expected, weights) = (trainer.job()?, trainer.run()?, first_weights(&model));
+    let writer = ExportWriter::new(model.training(), SETTINGS).prediction(model.prediction());
+    let bytes = writer.scaling(&scaling).weights(&weights).planned(&job).encode()?;
+    assert_eq!(Export::block_len(&bytes), job.block_len());
+
+    for shift in 0..4 {
+        let flash = [&vec![0; shift][..], &bytes, &[0xff; 9]].concat().leak();
+        let export = Export::load(&flash[shift..])?;
+        let mut weights = vec![0.0; export.parameters()];
+        export.initialise(&mut weights)?;
+        let scaling = export.scaling(vec![0.0; export.scaling_len()].leak())?.unwrap();
+        let (executable, data) =
+            (Interpreter::new(export.training().clone()), blobs(30).scaled(scaling)?);
+        let trainer = Trainer::new(executable, model.parameters(), data, export.settings());
+        assert_eq!(trainer.weights(weights).run()?.hash(), expected.hash());
+        assert_eq!(format!("{:?}", export.settings()), format!("{SETTINGS:?}"));
+        assert_eq!(export.prediction().unwrap().as_bytes(), model.prediction().as_bytes());
+        let error = export.scaling(&mut [0.0; 3]).unwrap_err();
+        assert_eq!(error.to_string(), "the input scaling needs 296 bytes, but has 12");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_export_may_have_only_a_program_and_settings() -> Result<()> {
+    let model = model();
+    let writer = ExportWriter::new(model.training(), SETTINGS);
+    let bytes = writer.encode()?;
+    let export = Export::load(&bytes)?;
+    assert!(export.prediction().is_none() && export.scaling(&mut [])?.is_none());
+    assert!(!export.has_weights() && export.initialise(&mut first_weights(&model)).is_err());
+    assert_eq!([&bytes[..], b"TGEX", model.training().as_bytes()].map(Export::block_len), [0; 3]);
+
+    let bytes = writer.scaling(&Scaling::Divide(255.0)).encode()?;
+    assert!(matches!(Export::load(&bytes)?.scaling(&mut [])?, Some(Scaling::Divide(255.0))));
+    Ok(())
+}
+
+#[test]
+fn a_damaged_or_inconsistent_export_is_refused_with_the_cause() -> Result<()> {
+    let (model, other) = (model(), Model::mlp(2, &[], 2)?);
+    let (writer, weights) = (ExportWriter::new(model.training(), SETTINGS), first_weights(&model));
+    let bytes = writer.weights(&weights).encode()?;
+    for len in 0..bytes.len() {
+        assert_eq!(Export::load(&bytes[..len]).unwrap_err().code(), Code::InvalidArgument);
+    }
+    let load = |bytes: Vec<u8>| Export::load(&bytes).map(|_| vec![]);
+    let mut altered = bytes.clone();
+    altered[bytes.len() - 40] ^= 1;
+    for (result, cause) in [
+        (load(altered), "checksum"),
+        (load(model.training().as_bytes().into()), "not a tallygrad export"),
+        (load(resealed(&bytes, 1, 2)), "format version 2"),
+        (load(resealed(&bytes, 6, 0)), "at least one row"),
+        (load(resealed(&bytes, 12, 2)), "an optimizer that this release does not know"),
+        (load(resealed(&bytes, 19, u32::MAX)), "do not add up"),
+        (load(resealed(&bytes, 22, 1)), "do not add up"),
+        (writer.weights(&[1.0]).encode(), "the model has 208 weights, not 1"),
+        (writer.weights(&[f32::NAN; 208]).encode(), "must be finite"),
+        (writer.prediction(other.prediction()).encode(), "trains 208 weights, but predicts with 6"),
+    ] {
+        let error = result.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    Ok(())
+}
