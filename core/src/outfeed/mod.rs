@@ -76,6 +76,16 @@ pub trait Sink {
     fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent>;
 }
 
+/// The sink of a host that has no reader: it drops every item.
+#[derive(Clone, Copy, Debug)]
+pub struct Discard;
+
+impl Sink for Discard {
+    fn send(&mut self, _: u32, _: &[View<'_>]) -> Result<Sent> {
+        Ok(Sent::Dropped)
+    }
+}
+
 /// One device's place in the ring, which holds all devices' items in the order they were sent.
 #[derive(Clone, Copy, Default)]
 struct Lane {

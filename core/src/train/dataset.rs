@@ -88,8 +88,12 @@ pub(crate) const LINE: usize = 16;
 
 impl Columns {
     pub(super) fn of(dataset: &impl Dataset) -> Result<Self> {
+        Self::new((0..).map_while(|index| dataset.column(index)))
+    }
+
+    pub(super) fn new(types: impl Iterator<Item = TensorType>) -> Result<Self> {
         let mut columns = heapless::Vec::new();
-        while let Some(ty) = dataset.column(columns.len()) {
+        for ty in types {
             if ty.shape.dim(0) != Some(crate::Shape::ANY) {
                 return Err(Error::invalid(
                     "a column's shape must start with the row count, unlike {}",

@@ -165,6 +165,11 @@ impl Job {
         self.item_len
     }
 
+    /// The most rows that one replica has in a step.
+    pub fn most_rows(&self) -> usize {
+        self.schedule.cut(0).part(0).len()
+    }
+
     /// The seed of the settings.
     pub fn seed(&self) -> u64 {
         self.settings.seed
@@ -197,6 +202,12 @@ impl Job {
             outfeed: self.settings.outfeed_bytes,
             tables,
         }
+    }
+
+    /// The same job, for a coordinator whose replicas all run elsewhere.
+    pub(super) fn without_arenas(mut self) -> Self {
+        self.layout.shrink(Region::Workspaces, self.batch_len);
+        self
     }
 
     pub(crate) fn consumers(&self) -> usize {

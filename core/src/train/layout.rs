@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     launch::{Executable, Form, Trainable},
     shape::Shape,
-    tensor::TensorType,
+    tensor::{TensorType, ViewMut},
 };
 
 /// Running totals over a model's trained tensors.
@@ -113,6 +113,25 @@ pub(super) fn outputs(totals: &Totals) -> [TensorType; 2] {
     [TensorType::f32([totals.gradient()]), TensorType::f32(Shape::SCALAR)]
 }
 
+/// All the outputs of a replica that has so many `rows`.
+pub(super) fn output_views<'a>(
+    executable: &impl Executable,
+    rows: usize,
+    gradient: &'a mut [f32],
+    loss: &'a mut f32,
+    mut staging: &'a mut [f32],
+) -> Result<Outputs<ViewMut<'a>>> {
+    let loss = ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?;
+    let mut outputs = Outputs::from_iter([ViewMut::f32([gradient.len()], gradient)?, loss]);
+    for ty in sparse_outputs(executable, rows).take(outputs.capacity() - outputs.len()) {
+        let words = staging
+            .split_off_mut(..ty.shape.len()?)
+            .ok_or(Error::invalid("the executable is not the job's"))?;
+        outputs.extend([ViewMut::from_words(ty, words)?]);
+    }
+    Ok(outputs)
+}
+
 /// The parts of the block, in order. Each is a number of equal pieces.
 #[derive(Clone, Copy)]
 pub(super) enum Region {
@@ -151,6 +170,12 @@ impl Layout {
             pieces: pieces
                 .map(|(len, count)| (if count == 0 { 0 } else { len as usize }, count as usize)),
         })
+    }
+
+    /// Makes each of a region's pieces no longer than `len`.
+    pub(super) fn shrink(&mut self, region: Region, len: usize) {
+        let (old, _) = &mut self.pieces[region as usize];
+        *old = len.min(*old);
     }
 
     /// The distance from one of a region's pieces to the next.

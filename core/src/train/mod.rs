@@ -38,6 +38,7 @@
 mod checkpoint;
 mod coordinator;
 mod dataset;
+mod dispatch;
 mod evaluate;
 mod examples;
 mod export;
@@ -66,6 +67,7 @@ pub use self::{
     checkpoint::{Checkpoint, Position},
     coordinator::{Coordinator, Outcome, State},
     dataset::{Dataset, MAX_COLUMNS, Rows},
+    dispatch::{Dispatcher, Order, Peer},
     evaluate::{Evaluation, evaluate},
     examples::{Examples, Scaling},
     export::Export,

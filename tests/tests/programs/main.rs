@@ -3,6 +3,7 @@
 mod building;
 mod checkpoints;
 mod conditionals;
+mod dispatch;
 mod exports;
 mod files;
 mod gradients;

@@ -6,6 +6,7 @@ mod shares;
 
 use core::ops::Range;
 
+pub(super) use self::replica::check_loss;
 use super::{Claim, Dataset, Job, Report, Slices, Task, layout::Region, task::Work};
 use crate::{
     error::{Code, Error, Result},

@@ -2,18 +2,26 @@
 
 use super::{Stage, Worker, diverged};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     launch::{Context, Executable, Frame, Status},
     outfeed::{Sent, Sink},
-    shape::Shape,
-    tensor::ViewMut,
-    train::{
-        Dataset, Progress, Slices,
-        layout::{Outputs, sparse_outputs},
-    },
+    train::{Dataset, Progress, Slices, layout::output_views},
 };
 
+pub(in crate::train) fn check_loss(loss: f32, step: u32) -> Result<f32> {
+    if loss.is_finite() {
+        Ok(loss)
+    } else {
+        Err(diverged("the loss of step {} is not finite", step))
+    }
+}
+
 impl<E: Executable, D: Dataset> Worker<E, D> {
+    pub(in crate::train) fn gather(&self, context: &Context, batch: &mut [f32]) -> Result<()> {
+        let rows = self.job.rows(context.step as u32, context.replica);
+        self.job.columns.gather(&self.dataset, rows, batch)
+    }
+
     pub(super) fn run(
         &mut self,
         context: Context,
@@ -22,28 +30,20 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         outfeed: &mut dyn Sink,
         budget: usize,
     ) -> Result<Status> {
-        let Slices { read: weights, writes: [gradient, workspace, mut staging] } = slices;
+        let Slices { read: weights, writes: [gradient, workspace, staging] } = slices;
         let (batch, arena) = workspace.split_at_mut(self.job.batch_len);
         let Context { replica, device, .. } = context;
         let (step, rows) = (context.step as u32, self.job.rows(context.step as u32, replica));
         let count = rows.len();
         if let Stage::Starting(_) = stage {
-            self.job.columns.gather(&self.dataset, rows, batch)?;
+            self.gather(&context, batch)?;
             self.executable.start();
             *stage = Stage::Executing;
         }
         if let Stage::Executing = stage {
             let arguments = self.job.columns.view(weights, count, batch)?;
-            let loss = ViewMut::f32(Shape::SCALAR, core::slice::from_mut(&mut self.answer))?;
-            let mut outputs = Outputs::from_iter([ViewMut::f32([gradient.len()], gradient)?, loss]);
-            for ty in
-                sparse_outputs(&self.executable, count).take(outputs.capacity() - outputs.len())
-            {
-                let words = staging
-                    .split_off_mut(..ty.shape.len()?)
-                    .ok_or(Error::invalid("the executable is not the job's"))?;
-                outputs.extend([ViewMut::from_words(ty, words)?]);
-            }
+            let mut outputs =
+                output_views(&self.executable, count, gradient, &mut self.answer, staging)?;
             let (arguments, outputs, simd) = (&arguments[..], &mut outputs[..], self.job.simd);
             let mut frame =
                 Frame { context, arguments, outputs, arena, outfeed: Some(&mut *outfeed), simd };
@@ -52,9 +52,7 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
                 paused => return Ok(paused),
             }
         }
-        if !self.answer.is_finite() {
-            return Err(diverged("the loss of step {} is not finite", step));
-        }
+        check_loss(self.answer, step)?;
         let epoch = self.job.schedule.epoch(step);
         let progress =
             Progress { step, epoch, replica, device, rows: count as u32, loss: self.answer };

@@ -1,0 +1,305 @@
+//! Synchronous training on peers that share no memory with the coordinator, and may be lost.
+
+mod order;
+mod peer;
+
+use core::{fmt, ops::Range, task::Poll, time::Duration};
+
+pub use self::{order::Order, peer::Peer};
+use super::{
+    Coordinator, Dataset, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
+    task::Work,
+};
+use crate::{
+    error::{Code, Error, Result},
+    launch::{Context, Executable, Status},
+    outfeed::Discard,
+    table::{Fixed, Table, Tables},
+    tensor::View,
+    time::Instant,
+};
+
+/// A replica that has one of the job's devices for its batch and its gradient.
+#[derive(Clone, Copy)]
+struct Staged {
+    context: Context,
+    /// How many peers have been lost with it.
+    losses: u32,
+    lease: Option<(Order, Instant)>,
+}
+
+/// Leases a job's replicas to peers, such as Web Workers or other machines, and takes their
+/// gradients back. A lost or late peer's replica runs again on another, to the same weights.
+///
+/// Peers are numbered by the host, and can come and go. Each of the job's devices is a staging
+/// buffer, so that many replicas can be out at once. The dispatcher sums and updates in its own
+/// block, inside [`Dispatcher::finish`], so between calls the block is fit for a checkpoint.
+///
+/// ```
+/// use core::task::Poll;
+/// use tallygrad_core::{Heap, Instant, launch::Status, outfeed::Discard, train::*};
+///
+/// let data = Examples::floats(1, vec![-1.0, -2.0, 1.0, 2.0], vec![0, 0, 1, 1])?;
+/// let model = Model::mlp(1, &[4], 2)?;
+/// let settings = Settings::new(Optimizer::sgd(0.5)).batch(4).epochs(20);
+/// let job = Job::new(settings, model.parameters().elements(), &model.executable(), &data, 2)?;
+/// let mut peer = Peer::new(model.executable(), model.training().arguments(), job.most_rows())?;
+/// let mut dispatcher = Dispatcher::<_, _, Heap>::new(job, model.executable(), &data)?;
+///
+/// let (mut here, mut there) = (vec![0.0; dispatcher.job().block_len()], vec![0.0; peer.block_len()]);
+/// model.parameters().initialise(1, &mut here[dispatcher.job().weights()])?;
+/// while let Some(order) = dispatcher.poll_order(0, &mut here, Instant::ZERO) {
+///     peer.start(order)?;
+///     for (from, to) in dispatcher.arguments(order.id).unwrap().into_iter().zip(peer.arguments()) {
+///         there[to].copy_from_slice(&here[from]);
+///     }
+///     while peer.poll(&mut there, &mut Discard, 1_000)? != Status::Done {}
+///     for (to, from) in dispatcher.results(order.id).unwrap().into_iter().zip(peer.results()) {
+///         here[to].copy_from_slice(&there[from]);
+///     }
+///     dispatcher.finish(order.id, Ok(peer.loss()), &mut here, Instant::ZERO);
+/// }
+/// assert!(matches!(dispatcher.poll_outcome(), Poll::Ready(Ok(outcome)) if outcome.steps == 20));
+/// # Ok::<(), tallygrad_core::Error>(())
+/// ```
+pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
+    job: Job,
+    /// It is given one step at a time, so that the position between two steps can be kept.
+    coordinator: Coordinator<S>,
+    worker: Worker<E, D>,
+    staged: S::Of<Option<Staged>>,
+    position: Position,
+    stop: u32,
+    last_id: u64,
+    lease: Duration,
+    attempts: u32,
+}
+
+impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
+    /// A dispatcher before the first step. It never runs the executable, and asks it only which
+    /// tensors are trained. Fails with `ResourceExhausted` if `S` is too small.
+    pub fn new(job: Job, executable: E, dataset: D) -> Result<Self> {
+        let job = job.without_arenas();
+        let (coordinator, devices) = (Coordinator::new(job.clone())?, job.devices() as usize);
+        let mut staged: S::Of<_> = Table::sized_for(devices);
+        if !staged.extend_to(devices, || None) {
+            return Err(Error::exhausted("there is no room for {} devices").numbers([devices]));
+        }
+        let mut this = Self {
+            worker: Worker::new(job.clone(), executable, dataset),
+            lease: Duration::from_secs(30),
+            position: Position::default(),
+            attempts: 8,
+            last_id: 0,
+            stop: 0,
+            coordinator,
+            staged,
+            job,
+        };
+        this.resume(Position::default(), u32::MAX).map(|()| this)
+    }
+
+    /// Sets how long a peer may take over a replica: 30 seconds by default. The run still fails if
+    /// a whole step passes [`Job::deadline`], as it does when there are no peers.
+    #[must_use]
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// Sets how many peers can be lost with one replica of one step before the run fails: 8 by default.
+    #[must_use]
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
+    }
+
+    /// The job, whose block is smaller than it was: peers have the arenas.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Where the weights and the optimizer's state in the block are, unless the run has failed.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// As [`Coordinator::resume`], before the first order or after the run has finished.
+    pub fn resume(&mut self, position: Position, stop: u32) -> Result<()> {
+        self.coordinator.resume(position, stop.min(position.step.saturating_add(1)))?;
+        (self.position, self.stop) = (position, stop.min(self.job.steps()));
+        Ok(())
+    }
+
+    /// Leases the first replica that needs a peer to `peer`, unless it has one. Ask again for each
+    /// free peer after [`Dispatcher::finish`], [`Dispatcher::lose`] and [`Dispatcher::handle_timeout`].
+    pub fn poll_order(&mut self, peer: u32, block: &mut [f32], now: Instant) -> Option<Order> {
+        self.advance(block, now);
+        if self.orders().any(|(order, _)| order.peer == peer) {
+            return None;
+        }
+        let staged = self.staged.iter_mut().flatten().find(|staged| staged.lease.is_none())?;
+        let Context { step, replica, seed, .. } = staged.context;
+        let (step, id) = (step as u32, self.last_id + 1);
+        let rows = self.job.rows(step, replica).len() as u32;
+        let order = Order { id, step, replica, rows, peer, seed };
+        (staged.lease, self.last_id) = (Some((order, now + self.lease)), id);
+        Some(order)
+    }
+
+    /// Where the weights and the batch of an order are in the block, or `None` if its lease is over.
+    pub fn arguments(&self, id: u64) -> Option<[Range<usize>; 2]> {
+        let (device, order) = self.leased(id)?;
+        let start = self.job.layout.piece(Region::Workspaces, device).start;
+        let len = self.job.columns.len(order.rows as usize).ok()? as usize;
+        Some([self.job.weights(), start..start + len])
+    }
+
+    /// The batch of an order, column by column, for a peer that is not a [`Peer`].
+    pub fn columns<'a>(
+        &self,
+        id: u64,
+        block: &'a [f32],
+    ) -> Option<impl Iterator<Item = View<'a>> + use<'a, E, D, S>> {
+        let ([_, batch], (_, order)) = (self.arguments(id)?, self.leased(id)?);
+        let views = self.job.columns.view(&[], order.rows as usize, block.get(batch)?).ok()?;
+        Some(views.into_iter().skip(1))
+    }
+
+    /// Where an order's dense gradient and sparse ones go in the block, or `None` if its lease is over.
+    pub fn results(&self, id: u64) -> Option<[Range<usize>; 2]> {
+        let ((device, order), layout) = (self.leased(id)?, &self.job.layout);
+        let start = layout.piece(Region::Staging, order.replica).start;
+        let len = order.rows as usize * self.job.totals.staged;
+        Some([layout.piece(Region::Gradients, device), start..start + len])
+    }
+
+    /// Ends a lease whose results are whole, with their loss, and updates the weights if that
+    /// completes the step. The executable's error ends the run. A lease that is over is ignored.
+    pub fn finish(
+        &mut self,
+        id: u64,
+        loss: Result<f32>,
+        block: &mut [f32],
+        now: Instant,
+    ) -> Option<Progress> {
+        let (device, Order { step, replica, rows, peer, .. }) = self.leased(id)?;
+        let loss = loss.and_then(|loss| super::worker::check_loss(loss, step));
+        let progress = loss.as_ref().ok().map(|&loss| {
+            let epoch = self.job.schedule.epoch(step);
+            Progress { step, epoch, replica, device: peer, rows, loss }
+        });
+        self.report(device, loss.map_err(|error| error.at(peer, Some(replica))));
+        self.advance(block, now);
+        progress
+    }
+
+    /// Ends a lost peer's lease, if it has one, so that another can run its replica.
+    pub fn lose(&mut self, peer: u32) {
+        let order = self.orders().find(|(order, _)| order.peer == peer);
+        let Some((device, order)) = order.and_then(|(order, _)| self.leased(order.id)) else {
+            return;
+        };
+        let Some(staged) = &mut self.staged[device as usize] else { return };
+        (staged.lease, staged.losses) = (None, staged.losses + 1);
+        if staged.losses >= self.attempts {
+            let error = Error::new(Code::Closed, "{} workers were lost or late with it in step {}");
+            let error = error.numbers([staged.losses, order.step]);
+            self.report(device, Err(error.at(peer, Some(order.replica))));
+        }
+    }
+
+    /// When to call [`Dispatcher::handle_timeout`] next, if a step is under way.
+    pub fn poll_at(&self) -> Option<Instant> {
+        let step = self.coordinator.poll_at()?;
+        Some(self.orders().map(|(_, expiry)| expiry).fold(step, Ord::min))
+    }
+
+    /// Ends one lease that has expired, and gives its peer, which may still be busy with it. Call it
+    /// until it gives `None`. It also ends the run if the step has passed its deadline.
+    pub fn handle_timeout(&mut self, now: Instant) -> Option<u32> {
+        if self.coordinator.poll_at().is_some_and(|deadline| deadline <= now) {
+            let error = Error::new(
+                Code::DeadlineExceeded,
+                "step {} missed its deadline: {} replicas were running, and {} had no worker",
+            );
+            let (all, running) = (self.staged.iter().flatten().count(), self.orders().count());
+            self.abort(error.numbers([self.position.step as usize, running, all - running]));
+        }
+        let (Order { peer, .. }, _) = self.orders().find(|&(_, expiry)| expiry <= now)?;
+        self.lose(peer);
+        Some(peer)
+    }
+
+    /// Ends the run with `error`, unless it is already over.
+    pub fn abort(&mut self, error: Error) {
+        self.coordinator.abort(error);
+        self.staged.fill(None);
+    }
+
+    /// Ready when the run is over: with what it did, or with the first failure.
+    pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
+        self.coordinator.poll_outcome()
+    }
+
+    /// Does whatever needs no peer, such as launching the first step, which starts its deadline.
+    /// [`Dispatcher::poll_order`] does this too, so only a host that has no peer yet needs it.
+    pub fn advance(&mut self, block: &mut [f32], now: Instant) {
+        if let Err(error) = self.job.check_block(block) {
+            return self.abort(error);
+        }
+        loop {
+            let task =
+                (0..self.job.devices()).find_map(|device| self.coordinator.poll_task(device, now));
+            match (task, self.coordinator.poll_outcome()) {
+                (Some(task), _) => {
+                    if let Work::Run(context) = task.work {
+                        self.stage(context, block);
+                        continue;
+                    }
+                    self.worker.start(task);
+                    while self.worker.poll(block, &mut Discard, usize::MAX) != Status::Done {}
+                    let reports = self.worker.report().into_iter();
+                    reports.for_each(|report| self.coordinator.handle_report(report));
+                }
+                (None, Poll::Ready(Ok(outcome))) if outcome.steps > self.position.step => {
+                    // It has just finished a step of this job, so it can go on from there.
+                    drop(self.resume(outcome.position, self.stop));
+                }
+                (None, Poll::Ready(_)) => return self.staged.fill(None),
+                (None, Poll::Pending) => return,
+            }
+        }
+    }
+
+    fn stage(&mut self, context: Context, block: &mut [f32]) {
+        let batch = &mut block[self.job.layout.piece(Region::Workspaces, context.device)];
+        self.staged[context.device as usize] = Some(Staged { context, losses: 0, lease: None });
+        if let Err(error) = self.worker.gather(&context, batch) {
+            self.report(context.device, Err(error));
+        }
+    }
+
+    fn report(&mut self, device: u32, loss: Result<f32>) {
+        self.staged[device as usize] = None;
+        self.coordinator.handle_report(Report { device, outcome: loss.map(Some) });
+        if self.coordinator.poll_outcome().is_ready() {
+            self.staged.fill(None);
+        }
+    }
+
+    fn orders(&self) -> impl Iterator<Item = (Order, Instant)> {
+        self.staged.iter().filter_map(|staged| staged.as_ref()?.lease)
+    }
+
+    fn leased(&self, id: u64) -> Option<(u32, Order)> {
+        (0..).zip(self.staged.iter()).find_map(|(device, staged)| {
+            let (order, _) = staged.as_ref()?.lease?;
+            (order.id == id).then_some((device, order))
+        })
+    }
+}
+
+impl<E, D, S: Tables> fmt::Debug for Dispatcher<E, D, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dispatcher").field("coordinator", &self.coordinator).finish_non_exhaustive()
+    }
+}
