@@ -19,6 +19,14 @@ impl Id {
     /// An id that names nothing.
     pub(crate) const NONE: Self = Self { index: NONE, generation: 0 };
 
+    pub(crate) const fn to_bits(self) -> u64 {
+        (self.generation as u64) << 32 | self.index as u64
+    }
+
+    pub(crate) const fn from_bits(bits: u64) -> Self {
+        Self { index: bits as u32, generation: (bits >> 32) as u32 }
+    }
+
     /// A small number that no other live entry has.
     pub(crate) fn index(self) -> u32 {
         self.index

@@ -31,9 +31,12 @@ mod values;
 
 use core::fmt;
 
+// For the wasm bindings, whose one sum stands for every kind so that the machine is compiled once.
+#[doc(hidden)]
+pub use self::sum::Held;
 pub(crate) use self::{
     apply::{Begun, Pass, contributions, report},
-    sum::{Batch, Held},
+    sum::Batch,
 };
 pub use self::{
     contribution::{Applied, Contribution, Counters},

@@ -53,6 +53,18 @@ impl<K: Held> Take<K> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket(pub(crate) Id);
 
+impl Ticket {
+    /// The ticket as a number, for bindings to other languages.
+    pub const fn to_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    /// The ticket that gave `bits`.
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(Id::from_bits(bits))
+    }
+}
+
 /// A take's outcome. A failure returns the spare sum, if there was one.
 pub type Taken<K> = Result<Round<K>, Refused<Option<K>>>;
 

@@ -1,4 +1,4 @@
-//! What the machine asks of a sum. Nobody outside can name the two halves, which seals [`Sum`].
+//! What the machine asks of a sum. Both halves are hidden, and not for users to implement.
 
 use super::Contribution;
 use crate::{

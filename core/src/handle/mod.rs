@@ -43,6 +43,16 @@ pub struct Handle(pub(crate) Id);
 impl Handle {
     /// A handle that names nothing, to fill an array before it is written.
     pub const NONE: Self = Self(Id::NONE);
+
+    /// The handle as a number, for bindings to other languages.
+    pub const fn to_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    /// The handle that gave `bits`.
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(Id::from_bits(bits))
+    }
 }
 
 /// What is known of a tensor before it exists.
