@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
-const HEAD: usize = 16;
-const CHECKSUM: usize = 32;
+pub(crate) const HEAD: usize = 16;
+pub(crate) const CHECKSUM: usize = 32;
 
 /// A stored format, with its errors.
 pub(crate) struct Envelope {
@@ -69,19 +69,25 @@ impl Envelope {
         }
     }
 
-    /// The body, if it is whole. Bytes after the checksum are ignored, as erased flash follows it.
-    pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Words<'a>> {
+    /// Checks the magic word and, if the head is all there, the version.
+    pub(crate) fn check_head(&self, bytes: &[u8]) -> Result<()> {
         if !bytes.starts_with(&self.magic) {
             return Err(Error::invalid(self.foreign));
         }
-        let [_, version, low, high] = Words(bytes).record(0);
-        let len = whole([low, high]).max(Self::sealed_len(0) as u64);
+        let [_, version] = Words(bytes).record(0);
         if bytes.len() >= HEAD && version != self.version {
             return Err(Error::invalid(
                 "the file has format version {}, but this release reads {}",
             )
             .numbers([version, self.version]));
         }
+        Ok(())
+    }
+
+    /// The body, if it is whole. Bytes after the checksum are ignored, as erased flash follows it.
+    pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Words<'a>> {
+        self.check_head(bytes)?;
+        let len = whole(Words(bytes).record(2)).max(Self::sealed_len(0) as u64);
         if len > bytes.len() as u64 {
             return Err(Error::invalid("the file is truncated: it has {} of {} bytes")
                 .numbers([bytes.len() as u64, len]));

@@ -1,5 +1,8 @@
 //! The one error type: a code to match on, a cause to read, and where it happened.
 
+#[cfg(feature = "defmt")]
+mod deferred;
+
 use core::fmt;
 
 use crate::shape::Shape;
@@ -9,6 +12,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// What kind of failure an [`Error`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Code {
     /// An argument is wrong, and will stay wrong.
@@ -37,6 +41,7 @@ pub enum Code {
 
 /// The replica and device on which something failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Origin {
     /// The device.
@@ -47,6 +52,7 @@ pub struct Origin {
 
 /// How far a round had come when a take's deadline passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Shortfall {
     /// The contributions that the round had.
@@ -135,6 +141,7 @@ pub struct Error {
 
 /// Which of a call's numbered tensors an error is about.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Subject {
     Argument,
     Output,

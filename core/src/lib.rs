@@ -16,7 +16,9 @@
 //! refused changes nothing.
 //!
 //! The feature `alloc` adds the program builder and storage on the heap, and `model-file` the
-//! model file. `std` adds both, and run-time detection of x86 vector instructions. For threads, use the crate `tallygrad`.
+//! model file. `std` adds both, and run-time detection of x86 vector instructions.
+//! For firmware, `embedded-storage` adds checkpoints in flash, and `defmt` formats the plain values.
+//! For threads, use the crate `tallygrad`.
 
 #![no_std]
 #![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder writes programs"))]

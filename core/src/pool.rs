@@ -10,6 +10,7 @@ const NONE: u32 = u32::MAX;
 /// Names an entry. Once the entry is removed, the id names nothing, even if its slot is reused,
 /// until the generation comes round after 2^32 reuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) struct Id {
     index: u32,
     generation: u32,

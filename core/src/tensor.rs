@@ -9,6 +9,7 @@ use crate::{
 
 /// The element type of a tensor that an executable reads or writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum DType {
     /// `f32`.
@@ -21,6 +22,7 @@ pub enum DType {
 
 /// The element type and shape of a tensor.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct TensorType {
     /// The element type.
     pub dtype: DType,

@@ -4,6 +4,7 @@ use core::{ops::Add, time::Duration};
 
 /// A moment on the host's monotonic clock, in microseconds from any start that the host likes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Instant(u64);
 
 impl Instant {

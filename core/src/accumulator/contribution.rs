@@ -2,6 +2,7 @@
 
 /// Who computed a gradient, at which step, and how much it counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Contribution {
     pub(super) step: i64,
     pub(super) weight: f64,
@@ -29,6 +30,7 @@ impl Contribution {
 
 /// What became of a contribution that was not refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Applied {
     /// It is in the sum.
     Accepted,
@@ -43,6 +45,7 @@ pub enum Applied {
 
 /// What has become of all contributions so far. One that was told to retry is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Counters {
     /// Those added to a sum.

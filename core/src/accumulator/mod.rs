@@ -58,6 +58,7 @@ use crate::{
 
 /// How a round's contributions become its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Reduction {
     /// `sum(weight * gradient) / sum(weight)`.
@@ -68,6 +69,7 @@ pub enum Reduction {
 
 /// What an accumulator is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum State {
     /// It accepts contributions.

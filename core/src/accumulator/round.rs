@@ -51,6 +51,7 @@ impl<K: Held> Take<K> {
 
 /// Names a take until its outcome has been collected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Ticket(pub(crate) Id);
 
 impl Ticket {

@@ -38,6 +38,7 @@ use crate::{
 
 /// Names a tensor in a [`Handles`] table. Once released it names nothing, never another tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Handle(pub(crate) Id);
 
 impl Handle {

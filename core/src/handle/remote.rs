@@ -13,6 +13,7 @@ use crate::{
 
 /// Names a tensor on its worker. Within a context an op's id is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Key {
     /// The op that makes the tensor.
     pub op: u64,
@@ -22,6 +23,7 @@ pub struct Key {
 
 /// Where a remote tensor is. It is also the message that releases the tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Address {
     /// The context that the handle was made in.
     pub context: u64,

@@ -19,6 +19,7 @@ enum Devices<'a> {
 
 /// One part of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Placement {
     /// The replica.

@@ -20,10 +20,12 @@ pub struct Signature<'a> {
 
 /// Names a launch. All its replicas share it, and no other launch of the same launcher has it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct RunId(pub u64);
 
 /// Which part of which launch is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Context {
     /// The launch.
@@ -91,6 +93,7 @@ impl fmt::Debug for Frame<'_, '_> {
 
 /// Why a poll returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Status {
     /// The outputs are written.
     Done,
@@ -102,6 +105,7 @@ pub enum Status {
 
 /// A tensor that is trained, and the form in which its gradient is given.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Trainable {
     /// Where it is in the flat vector of weights.
     pub weights: core::ops::Range<usize>,
@@ -111,6 +115,7 @@ pub struct Trainable {
 
 /// How an executable that trains gives one tensor's gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Form {
     /// In output 0, after the earlier tensors that are there.

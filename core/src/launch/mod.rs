@@ -89,6 +89,7 @@ struct Device {
 
 /// How much a launcher has room for.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Capacity {
     /// Live handles.
     pub handles: usize,

@@ -11,6 +11,7 @@ use crate::{
 
 /// What has become of one consumer's items.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Counters {
     /// Those that were queued.

@@ -15,6 +15,7 @@ const MAGIC: u32 = 271_828;
 
 /// What the bytes that were given to [`Outfeed::send_frame`] began with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use = "it says how many of the bytes were used"]
 pub enum Framed {
     /// Part of a frame. Nothing was used.

@@ -38,6 +38,7 @@ pub const HEADER_BYTES: usize = 8;
 
 /// What happens to a consumer's item when the outfeed has no room for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum WhenFull {
     /// The producer waits. Nothing is lost.
     #[default]
@@ -48,6 +49,7 @@ pub enum WhenFull {
 
 /// What became of an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use = "a stalled item has to be sent again"]
 pub enum Sent {
     /// It will be delivered.
@@ -60,6 +62,7 @@ pub enum Sent {
 
 /// What an outfeed is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum State {
     /// It accepts items.

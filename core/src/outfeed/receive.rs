@@ -58,6 +58,7 @@ impl Receipt {
 
 /// Stands for everything that had been sent when it was made.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Barrier(u64);
 
 impl<B, S: Tables> Outfeed<B, S> {

@@ -4,6 +4,7 @@ use core::sync::atomic::{AtomicU8, Ordering};
 
 /// Where a branch's values wait for its gradient. Both layouts give the same bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Optionals {
     /// The branches of a conditional share slots, which only the chosen one fills.
     On = 1,

@@ -188,6 +188,16 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
         until: impl Future<Output = ()>,
         clock: impl Fn() -> Instant,
     ) -> Option<Result<Outcome>> {
+        self.stopped(until, clock).await.inspect(|_| self.outfeed.lock(Outfeed::shut_down))
+    }
+
+    /// Like [`Session::outcome`], but the outfeed stays open unless the run has failed. A host can
+    /// then save a checkpoint, call [`Coordinator::resume`], and run its devices again.
+    pub async fn stopped(
+        &self,
+        until: impl Future<Output = ()>,
+        clock: impl Fn() -> Instant,
+    ) -> Option<Result<Outcome>> {
         let over = |coordinator: &mut Coordinator<S>| coordinator.poll_outcome().map(|_| Ok(()));
         // However the wait ends, the coordinator has the answer.
         let _ = self.coordinator.wait(Key::Progress, pin!(until), over).await;
@@ -197,8 +207,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
         }) else {
             return None;
         };
-        self.outfeed.lock(Outfeed::shut_down);
-        Some(outcome)
+        Some(outcome.inspect_err(|_| self.outfeed.lock(Outfeed::shut_down)))
     }
 }
 

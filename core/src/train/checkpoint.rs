@@ -8,11 +8,12 @@ use crate::{
     error::{Error, Result},
 };
 
-const ENVELOPE: Envelope =
+pub(super) const ENVELOPE: Envelope =
     Envelope { magic: *b"TGCK", version: 1, foreign: "it is not a tallygrad checkpoint" };
 
 /// Where a run is, between two steps. With the settings, the step fixes the place in the data.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Position {
     pub(super) step: u32,
     /// The losses of the last step's epoch so far, each times its rows.
@@ -45,7 +46,7 @@ const FIXED: [(usize, &str); 11] = [
     (1, "the checkpoint has optimizer state for {} weights, not {}"),
     (1, "the checkpoint is of a model with {} optional tensors, not {}"),
 ];
-const HEADER: usize = FREE + 12 + Optimizer::WORDS;
+pub(super) const HEADER: usize = FREE + 12 + Optimizer::WORDS;
 
 /// The weights, the optimizer's state, the position and the settings of a run, read in place.
 #[derive(Clone, Copy, Debug)]
@@ -95,12 +96,7 @@ impl<'a> Checkpoint<'a> {
     /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let body = ENVELOPE.open(bytes)?;
-        if HEADER as u64 + body.record::<4>(HEADER - 4).into_iter().map(u64::from).sum::<u64>()
-            != body.len() as u64
-        {
-            return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
-        }
-        Ok(Self { body })
+        check_parts(body, body.len()).map(|()| Self { body })
     }
 
     /// Where its run was.
@@ -126,19 +122,40 @@ impl<'a> Checkpoint<'a> {
     /// pass to [`Coordinator::resume`](super::Coordinator::resume). The job may have other devices
     /// and more epochs. Any other difference fails with its name, and leaves the block as it was.
     pub fn restore(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
-        job.check_block(block)?;
-        let mut pairs = self.body.iter(0).zip(header(job, Position::default())).skip(FREE);
-        for (words, message) in FIXED {
-            if let Some((stored, wanted)) =
-                pairs.by_ref().take(words).find(|(stored, wanted)| stored != wanted)
-            {
-                return Err(Error::invalid(message).numbers([stored, wanted]));
-            }
-        }
-        job.check_step(self.position().step)?;
-        for (at, word) in state(job).into_iter().flatten().zip(self.body.iter(HEADER)) {
-            block[at] = f32::from_bits(word);
-        }
-        Ok(self.position())
+        let mut words = self.body.iter(HEADER);
+        restore(self.body, job, block, || Ok(words.next().unwrap_or(0)))
     }
+}
+
+/// Checks a checkpoint's `header` against the `words` in its body.
+pub(super) fn check_parts(header: Words<'_>, words: usize) -> Result<()> {
+    let parts: u64 = header.record::<4>(HEADER - 4).into_iter().map(u64::from).sum();
+    if HEADER as u64 + parts != words as u64 {
+        return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
+    }
+    Ok(())
+}
+
+/// [`Checkpoint::restore`], where `next` gives the words after the `stored` header.
+pub(super) fn restore(
+    stored: Words<'_>,
+    job: &Job,
+    block: &mut [f32],
+    mut next: impl FnMut() -> Result<u32>,
+) -> Result<Position> {
+    job.check_block(block)?;
+    let mut pairs = stored.iter(0).zip(header(job, Position::default())).skip(FREE);
+    for (words, message) in FIXED {
+        if let Some((stored, wanted)) =
+            pairs.by_ref().take(words).find(|(stored, wanted)| stored != wanted)
+        {
+            return Err(Error::invalid(message).numbers([stored, wanted]));
+        }
+    }
+    let position = Checkpoint { body: stored }.position();
+    job.check_step(position.step)?;
+    for at in state(job).into_iter().flatten() {
+        block[at] = f32::from_bits(next()?);
+    }
+    Ok(position)
 }

@@ -12,6 +12,7 @@ use crate::{
 
 /// How many rows a classifier got right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Evaluation {
     /// The rows whose label had the highest score.

@@ -1,9 +1,11 @@
 //! A model and its settings in one flat file, for hosts with no allocator. `docs/formats.md`
 //! specifies it.
 
+mod examples;
 #[cfg(feature = "alloc")]
 mod writer;
 
+pub use self::examples::StoredExamples;
 #[cfg(feature = "alloc")]
 pub use self::writer::ExportWriter;
 use super::{Optimizer, Scaling, Settings};

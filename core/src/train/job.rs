@@ -19,6 +19,7 @@ use crate::{
 
 /// The bytes that a run needs, by use. The data set and the executables' own state are not in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Memory {
     /// The parameters.
@@ -152,6 +153,11 @@ impl Job {
     /// The steps in the whole run.
     pub fn steps(&self) -> u32 {
         self.schedule.steps_per_epoch() * self.settings.epochs
+    }
+
+    /// The steps in one pass over the data.
+    pub fn steps_per_epoch(&self) -> u32 {
+        self.schedule.steps_per_epoch()
     }
 
     /// The rows in the first so many steps, counted once in each epoch.

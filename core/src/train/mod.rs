@@ -42,6 +42,8 @@ mod dispatch;
 mod evaluate;
 mod examples;
 mod export;
+#[cfg(feature = "embedded-storage")]
+mod flash;
 mod hash;
 mod job;
 mod layout;
@@ -58,6 +60,8 @@ mod worker;
 
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
+#[cfg(feature = "embedded-storage")]
+pub use self::flash::FlashCheckpoints;
 #[cfg(feature = "alloc")]
 pub use self::model::Model;
 #[cfg(feature = "model-file")]
@@ -70,7 +74,7 @@ pub use self::{
     dispatch::{Dispatcher, Order, Peer},
     evaluate::{Evaluation, evaluate},
     examples::{Examples, Scaling},
-    export::Export,
+    export::{Export, StoredExamples},
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,

@@ -7,6 +7,7 @@ use crate::{
 
 /// How the mean gradient changes the weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Optimizer {
     rate: f32,
     kind: Kind,
@@ -15,6 +16,7 @@ pub struct Optimizer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 enum Kind {
     Sgd { momentum: f32 },
     Adam { beta1: f32, beta2: f32, epsilon: f32, decay: f32 },

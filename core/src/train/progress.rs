@@ -11,6 +11,7 @@ use crate::{
 
 /// What one replica did in one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Progress {
     /// The step, from 0.

@@ -11,6 +11,7 @@ use crate::{
 /// The choices for a run. The optimizer, batch, epochs, replicas and seed fix the trained weights,
 /// and the others never change them.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Settings {
     pub(super) optimizer: Optimizer,
     pub(super) batch: usize,

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 use tallygrad::{
     Code, Result, Trainer,
     program::Interpreter,
-    train::{Export, ExportWriter, Model, Optimizer, Scaling, Settings},
+    train::{Examples, Export, ExportWriter, Model, Optimizer, Scaling, Settings, StoredExamples},
 };
 use tallygrad_tests::fixtures::{CLASSES, WIDTH, blobs};
 
@@ -100,6 +100,35 @@ fn a_damaged_or_inconsistent_export_is_refused_with_the_cause() -> Result<()> {
     ] {
         let error = result.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn stored_examples_train_as_the_originals_do_and_take_a_byte_where_they_can() -> Result<()> {
+    let (model, labels) = (model(), Vec::from_iter((0..30).map(|row| row % 3)));
+    let pixels = Vec::from_iter((0..30 * WIDTH).map(|at| (at * at % 256) as f32));
+    let signed = [&[-0.0], &pixels[1..]].concat();
+    for (features, len) in [(pixels, 1296), (signed, 4624)] {
+        let (train, test) = Examples::floats(WIDTH, features, labels.clone())?.split(7, 1)?;
+        let scaling = train.standard_scaling();
+        let bytes = StoredExamples::encode(&train.clone().scaled(scaling.clone())?, &test)?;
+        assert_eq!(bytes.len(), len);
+        let words: &[u32] = bytemuck::pod_collect_to_vec(&bytes).leak();
+        let stored = StoredExamples::load(bytemuck::cast_slice(words))?;
+        let hash = |data: Examples<'static>| {
+            let data = data.scaled(scaling.clone())?;
+            Trainer::new(model.executable(), model.parameters(), data, SETTINGS).run()
+        };
+        assert_eq!(hash(stored.train)?.hash(), hash(train)?.hash());
+        assert_eq!(hash(stored.test)?.hash(), hash(test)?.hash());
+
+        let shifted: Vec<u32> = bytemuck::pod_collect_to_vec(&[&[0], &bytes[..]].concat());
+        let error = StoredExamples::load(&bytemuck::cast_slice(&shifted)[1..]).unwrap_err();
+        assert!(error.to_string().contains("4-byte aligned"), "{error}");
+        for (word, value) in (4..8).flat_map(|word| [0, 2, u32::MAX].map(|value| (word, value))) {
+            assert!(StoredExamples::load(&resealed(&bytes, word, value)).is_err(), "{word}");
+        }
     }
     Ok(())
 }

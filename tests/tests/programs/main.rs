@@ -6,6 +6,7 @@ mod conditionals;
 mod dispatch;
 mod exports;
 mod files;
+mod flash;
 mod gradients;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;

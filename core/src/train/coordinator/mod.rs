@@ -18,6 +18,7 @@ use crate::{
 
 /// What a coordinator is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum State {
     /// The next device that asks for work will launch a step.
@@ -38,6 +39,7 @@ pub enum State {
 
 /// What a finished run did.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Outcome {
     /// The steps taken.

@@ -1,0 +1,254 @@
+//! Checkpoints in NOR flash, in two slots, so that a power cut never loses the last good one.
+
+use core::ops::Range;
+
+use embedded_storage::nor_flash::{NorFlash, NorFlashError, NorFlashErrorKind};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Checkpoint, Job, Position,
+    checkpoint::{ENVELOPE, HEADER, check_parts, restore},
+};
+use crate::{
+    envelope::{CHECKSUM, Envelope, HEAD, Words, whole},
+    error::{Code, Error, Result},
+};
+
+/// The bytes that are read or written at once. A slot's first page holds only its number.
+const PAGE: usize = 256;
+
+/// Keeps a run's latest [`Checkpoint`] in a region of NOR flash, which need not be memory-mapped.
+///
+/// A save erases and writes the slot that does not hold the latest one, reads it back, and only then
+/// numbers it. A cut at any moment leaves the old checkpoint or the new one. No word is written
+/// twice. The flash's read and write sizes must divide 256, which is checked when compiling.
+#[derive(Debug)]
+pub struct FlashCheckpoints<F> {
+    flash: F,
+    start: u32,
+    slot_len: u32,
+}
+
+/// A slot whose checkpoint is whole.
+#[derive(Clone, Copy)]
+struct Slot {
+    start: u32,
+    number: u32,
+    len: u32,
+}
+
+impl<F: NorFlash> FlashCheckpoints<F> {
+    /// The bytes of flash that the checkpoints of `job` need.
+    pub fn region_len(job: &Job) -> usize {
+        2 * Self::slot_len(job)
+    }
+
+    fn slot_len(job: &Job) -> usize {
+        (PAGE + Checkpoint::encoded_len(job)).next_multiple_of(F::ERASE_SIZE)
+    }
+
+    /// Uses the offsets `region` of `flash`, and reads nothing yet. Fails with `InvalidArgument`
+    /// unless the region is inside the flash and each half of it is whole erase blocks.
+    pub fn new(flash: F, region: Range<u32>) -> Result<Self> {
+        const { assert!(PAGE.is_multiple_of(F::READ_SIZE) && PAGE.is_multiple_of(F::WRITE_SIZE)) };
+        if region.end as usize > flash.capacity()
+            || region.len() < 4 * PAGE
+            || !(region.start as usize).is_multiple_of(F::ERASE_SIZE)
+            || !region.len().is_multiple_of(2 * F::ERASE_SIZE)
+        {
+            return Err(Error::invalid(
+                "flash {}..{} is not two slots of whole {}-byte erase blocks",
+            )
+            .numbers([region.start as usize, region.end as usize, F::ERASE_SIZE]));
+        }
+        Ok(Self { flash, start: region.start, slot_len: region.len() as u32 / 2 })
+    }
+
+    /// Gives the flash back.
+    pub fn into_inner(self) -> F {
+        self.flash
+    }
+
+    /// Fails with `ResourceExhausted`, and the right size, if the region is too small for `job`.
+    pub fn check_room(&self, job: &Job) -> Result<()> {
+        if Self::slot_len(job) <= self.slot_len as usize {
+            return Ok(());
+        }
+        Err(Error::exhausted("checkpoints need {} bytes of flash, but have {}")
+            .numbers([Self::region_len(job), 2 * self.slot_len as usize]))
+    }
+
+    /// Stores the checkpoint of a job's `block` at `position`. It blocks for as long as the flash does.
+    ///
+    /// Fails as [`FlashCheckpoints::check_room`] does, or with `Failed` if the flash reports an error
+    /// or reads back wrongly. The last good checkpoint is then still there.
+    pub fn save(&mut self, job: &Job, position: Position, block: &[f32]) -> Result<()> {
+        self.check_room(job)?;
+        job.check_block(block)?;
+        let latest = self.latest()?;
+        let is_first_kept = latest.is_some_and(|slot| slot.start == self.start);
+        let start = self.start + if is_first_kept { self.slot_len } else { 0 };
+        let number = latest.map_or(0, |slot| slot.number.wrapping_add(1));
+        let end = start + Self::slot_len(job) as u32;
+        self.flash.erase(start, end).map_err(|error| failed(error.kind(), start))?;
+
+        let mut writer = Writer::at(start + PAGE as u32);
+        Checkpoint::encode(job, position, block, |bytes| writer.write(&mut self.flash, bytes))?;
+        writer.flush(&mut self.flash)?;
+        if self.whole_len(start)?.is_some() {
+            writer.at = start;
+            writer
+                .write(&mut self.flash, [number, !number].map(u32::to_le_bytes).as_flattened())?;
+            writer.flush(&mut self.flash)?;
+            if self.number(start)? == Some(number) {
+                return Ok(());
+            }
+        }
+        Err(Error::new(Code::Failed, "the flash at {} does not hold what was written")
+            .numbers([start]))
+    }
+
+    /// [`Checkpoint::restore`] of the latest whole checkpoint, or `None` if there is none.
+    ///
+    /// One of another job is refused with `InvalidArgument`, and the block stays as it was. If the
+    /// flash reports an error it is `Failed`, and the block may be partly written.
+    pub fn restore(&mut self, job: &Job, block: &mut [f32]) -> Result<Option<Position>> {
+        let Some(Slot { start, len, .. }) = self.latest()? else { return Ok(None) };
+        let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD + 4 * HEADER]);
+        reader.read(&mut head)?;
+        ENVELOPE.check_head(&head)?;
+        let header = Envelope::body(&head);
+        check_parts(header, (len as usize - HEAD - CHECKSUM) / 4)?;
+        restore(header, job, block, || reader.word()).map(Some)
+    }
+
+    /// The whole slot with the later number.
+    fn latest(&mut self) -> Result<Option<Slot>> {
+        let starts = [self.start, self.start + self.slot_len];
+        let mut slots =
+            [(starts[0], self.number(starts[0])?), (starts[1], self.number(starts[1])?)];
+        if let [(_, Some(first)), (_, Some(second))] = slots
+            && second.wrapping_sub(first).cast_signed() > 0
+        {
+            slots.swap(0, 1);
+        }
+        for (start, number) in slots {
+            if let Some(number) = number
+                && let Some(len) = self.whole_len(start)?
+            {
+                return Ok(Some(Slot { start, number, len }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An erase only sets bits and a write only clears them, so half of either cannot leave another
+    /// number beside its complement.
+    fn number(&mut self, start: u32) -> Result<Option<u32>> {
+        let mut reader = self.reader(start);
+        let (number, complement) = (reader.word()?, reader.word()?);
+        Ok((number == !complement).then_some(number))
+    }
+
+    /// The length of a slot's checkpoint, if its checksum matches.
+    fn whole_len(&mut self, start: u32) -> Result<Option<u32>> {
+        let lengths = Envelope::sealed_len(HEADER) as u64..=u64::from(self.slot_len) - PAGE as u64;
+        let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
+        reader.read(&mut head)?;
+        let len = whole(Words::of(&head).record(2));
+        if !lengths.contains(&len) {
+            return Ok(None);
+        }
+        let (mut hash, mut checksum) = (Sha256::new_with_prefix(head), [0; CHECKSUM]);
+        reader.pieces(len as usize - HEAD - CHECKSUM, &mut |piece| hash.update(piece))?;
+        reader.read(&mut checksum)?;
+        Ok((hash.finalize()[..] == checksum).then_some(len as u32))
+    }
+
+    fn reader(&mut self, at: u32) -> Reader<'_, F> {
+        let end = self.start + 2 * self.slot_len;
+        Reader { flash: &mut self.flash, at, end, page: [0; PAGE], unread: 0..0 }
+    }
+}
+
+/// Reads any number of bytes from flash that gives whole words.
+struct Reader<'a, F> {
+    flash: &'a mut F,
+    at: u32,
+    end: u32,
+    page: [u8; PAGE],
+    unread: Range<usize>,
+}
+
+impl<F: NorFlash> Reader<'_, F> {
+    fn pieces(&mut self, mut len: usize, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        while len > 0 {
+            if self.unread.is_empty() {
+                let (at, count) = (self.at, PAGE.min((self.end - self.at) as usize));
+                if count == 0 {
+                    return Err(failed(NorFlashErrorKind::OutOfBounds, at));
+                }
+                let read = self.flash.read(at, &mut self.page[..count]);
+                read.map_err(|error| failed(error.kind(), at))?;
+                (self.at, self.unread) = (at + count as u32, 0..count);
+            }
+            let count = len.min(self.unread.len());
+            take(&self.page[self.unread.start..][..count]);
+            (self.unread.start, len) = (self.unread.start + count, len - count);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, out: &mut [u8]) -> Result<()> {
+        let mut done = 0;
+        self.pieces(out.len(), &mut |piece| {
+            out[done..][..piece.len()].copy_from_slice(piece);
+            done += piece.len();
+        })
+    }
+
+    fn word(&mut self) -> Result<u32> {
+        let mut word = [0; 4];
+        self.read(&mut word).map(|()| u32::from_le_bytes(word))
+    }
+}
+
+/// Writes any number of bytes to flash that takes whole words.
+struct Writer {
+    at: u32,
+    page: [u8; PAGE],
+    len: usize,
+}
+
+impl Writer {
+    fn at(at: u32) -> Self {
+        Self { at, page: [0; PAGE], len: 0 }
+    }
+
+    fn write<F: NorFlash>(&mut self, flash: &mut F, bytes: &[u8]) -> Result<()> {
+        for &byte in bytes {
+            if self.len == PAGE {
+                self.flush(flash)?;
+            }
+            self.page[self.len] = byte;
+            self.len += 1;
+        }
+        Ok(())
+    }
+
+    fn flush<F: NorFlash>(&mut self, flash: &mut F) -> Result<()> {
+        let (at, padded) = (self.at, self.len.next_multiple_of(F::WRITE_SIZE));
+        self.page[self.len..padded].fill(0xff);
+        (self.at, self.len) = (at + padded as u32, 0);
+        flash.write(at, &self.page[..padded]).map_err(|error| failed(error.kind(), at))
+    }
+}
+
+fn failed(kind: NorFlashErrorKind, at: u32) -> Error {
+    let message = match kind {
+        NorFlashErrorKind::NotAligned => "the flash refused an unaligned access at {}",
+        NorFlashErrorKind::OutOfBounds => "the flash has no offset {}",
+        _ => "the flash failed at {}",
+    };
+    Error::new(Code::Failed, message).numbers([at])
+}
