@@ -45,6 +45,7 @@ pub type Batch<'a, K> = [(<K as Sum>::Gradient<'a>, Contribution)];
 
 /// The bookkeeping half of a sum. These run under the lock, so none may touch the elements.
 pub trait Held: Sized {
+    /// Forgets what has been added.
     fn clear(&mut self);
     /// Whether the sum, or the `divisor` of a mean, is too large for the element type.
     fn overflowed(&self, divisor: Option<f64>) -> bool;
