@@ -12,13 +12,15 @@ use tallygrad::{
 };
 
 use crate::{
-    args, model_file,
+    args,
+    data::{Kind, Schema},
+    files,
     output::{count, escape, print},
 };
 
 pub fn run(args: &args::Inspect) -> Result<()> {
     let describe = || {
-        let (bytes, mut text) = (model_file::read(&args.file)?, String::new());
+        let (bytes, mut text) = (files::read(&args.file)?, String::new());
         if bytes.starts_with(Program::MAGIC) {
             program(&mut text, "program", &Program::load(bytes)?, args.rows)?;
         } else {
@@ -67,8 +69,29 @@ fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
     if !file.classes.is_empty() {
         writeln!(text, "classes: {}", escape(&file.classes.join(", ")))?;
     }
+    if let Some(json) = &file.schema {
+        columns(text, &Schema::from_json(json)?)?;
+    }
     program(text, "training program", file.model.training(), rows)?;
     program(text, "prediction program", file.model.prediction(), rows)
+}
+
+fn columns(text: &mut String, schema: &Schema) -> Result<()> {
+    if schema.columns.iter().all(|column| column.name.is_none() && column.kind.width() < 2) {
+        return Ok(writeln!(text, "columns: {}, with no names", count(schema.columns.len()))?);
+    }
+    writeln!(text, "columns:")?;
+    for (number, column) in (1..).zip(&schema.columns) {
+        let kind = match &column.kind {
+            Kind::Number { .. } => "a number".into(),
+            Kind::Category { categories, .. } => format!("one of {}", categories.join(", ")),
+            Kind::Label => "the label".into(),
+            Kind::Ignored => "ignored".into(),
+        };
+        let name = column.name.clone().unwrap_or_else(|| format!("{number}"));
+        writeln!(text, "  {}", escape(&format!("{name}: {kind}")))?;
+    }
+    Ok(())
 }
 
 fn program(text: &mut String, title: &str, program: &Program<'_>, rows: u32) -> Result<()> {

@@ -1,12 +1,20 @@
 //! The `tallygrad` program.
 
 mod args;
+mod checkpoints;
+mod curve;
 mod data;
+mod files;
 mod inspect;
+mod interrupt;
+mod job;
+mod metrics;
 mod model;
-mod model_file;
 mod output;
+mod predict;
 mod progress;
+mod start;
+mod summary;
 mod train;
 
 use std::process::ExitCode;
@@ -15,12 +23,14 @@ use clap::{CommandFactory, Parser};
 
 use crate::{
     args::{Cli, Command},
+    interrupt::Interrupted,
     output::note,
 };
 
 fn main() -> ExitCode {
     let result = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Some(Command::Train(args))) => train::run(&args),
+        Ok(Some(Command::Predict(args))) => predict::run(&args),
         Ok(Some(Command::Inspect(args))) => inspect::run(&args),
         Ok(None) => output::print(Cli::command().render_help().to_string().trim_end()),
         Err(error) if !error.use_stderr() => error.exit(),
@@ -29,11 +39,11 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    result.map_or_else(
-        |error| {
-            note(format!("error: {error:#}"));
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if let Some(Interrupted { signal, message }) = error.downcast_ref() {
+        note(message);
+        return ExitCode::from(128 + signal);
+    }
+    note(format!("error: {error:#}"));
+    ExitCode::FAILURE
 }

@@ -6,15 +6,15 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tallygrad::{
     Shape, TensorType,
     train::{Model, ModelFile},
 };
 
 use crate::{
-    data::{self, Data, Known},
-    model_file,
+    data::{self, Data, DataFlags, Known, Schema, Target, Task},
+    files,
 };
 
 /// A model as `--model` names it.
@@ -77,11 +77,11 @@ pub struct Fitted {
 }
 
 impl Choice {
-    /// A model that has been trained keeps its classes, its scaling and its held-out rows.
-    pub fn fit(&self, data: Option<&Path>, seed: u64) -> Result<Fitted> {
+    /// A model that has been trained keeps its schema, its scaling and its held-out rows.
+    pub fn fit(&self, flags: &DataFlags, seed: u64) -> Result<Fitted> {
         let flag = || format!("--model {self}");
         let built = |build: &dyn Fn(&Data) -> Result<Model>| {
-            let data = data::load(data, &Known { split_seed: seed, classes: &[] })?;
+            let data = data::load(flags, Known { split_seed: seed, ..Known::default() })?;
             Ok(Fitted {
                 model: build(&data).with_context(flag)?,
                 weights: None,
@@ -90,28 +90,39 @@ impl Choice {
             })
         };
         match self {
-            Self::Mlp(hidden) => {
-                built(&|data| Ok(Model::mlp(data.train.width(), hidden, data.classes.len())?))
-            }
+            Self::Mlp(hidden) => built(&|data| {
+                Ok(match data.schema.classes().len() {
+                    0 => Model::mlp_regressor(data.train.width(), hidden)?,
+                    classes => Model::mlp(data.train.width(), hidden, classes)?,
+                })
+            }),
             Self::Cnn => built(&cnn),
             Self::File(path) => {
-                let file = model_file::read(path)
-                    .and_then(|bytes| Ok(ModelFile::load(&bytes)?))
-                    .with_context(flag)?;
-                let split_seed = file.split_seed.unwrap_or(seed);
-                let mut data = data::load(data, &Known { split_seed, classes: &file.classes })?;
-                check_fit(&file, &data).with_context(flag)?;
-                if let Some(scaling) = file.scaling {
+                let stored = Stored::read(path)?;
+                ensure!(
+                    flags.task.is_none_or(|task| task == stored.task),
+                    "{}: it is for another --task",
+                    flag()
+                );
+                let split_seed = stored.file.split_seed.unwrap_or(seed);
+                let known =
+                    Known { split_seed, task: Some(stored.task), schema: stored.schema.clone() };
+                let mut data = data::load(flags, known)?;
+                stored.check_fit(&data.schema).with_context(flag)?;
+                let ModelFile { model, weights, scaling, .. } = stored.file;
+                if let Some(scaling) = scaling {
                     data.train = data.train.scaled(scaling.clone()).with_context(flag)?;
                     data.test = data.test.scaled(scaling)?;
                 }
-                Ok(Fitted { model: file.model, weights: Some(file.weights), data, split_seed })
+                Ok(Fitted { model, weights: Some(weights), data, split_seed })
             }
         }
     }
 }
 
 fn cnn(data: &Data) -> Result<Model> {
+    let classes = data.schema.classes().len();
+    ensure!(classes > 0, "it is a classifier, but the label is read as a quantity (see --task)");
     let (features, side) = (data.train.width(), data.train.width().isqrt());
     let image = data.image.or((side * side == features).then_some([side, side, 1]));
     let image @ [height, width, _] =
@@ -120,28 +131,88 @@ fn cnn(data: &Data) -> Result<Model> {
         height.min(width) >= 4,
         "the images are {height} by {width}, but must be at least 4 by 4"
     );
-    Ok(Model::cnn(image, data.classes.len())?)
+    Ok(Model::cnn(image, classes)?)
 }
 
-fn check_fit(file: &ModelFile, data: &Data) -> Result<()> {
-    let (features, classes) = (data.train.width(), &data.classes);
-    let (takes, gives) = (
-        Vec::from_iter(file.model.training().arguments().skip(1)),
-        Vec::from_iter(file.model.prediction().outputs()),
-    );
-    let columns = [TensorType::f32([Shape::ANY, features]), TensorType::i32([Shape::ANY])];
-    ensure!(
-        takes == columns,
-        "the model takes {takes:?}, but the data's features and labels are {columns:?}"
-    );
-    let scores = |ty: &TensorType| {
-        ty.shape.dim(1).filter(|&scores| *ty == TensorType::f32([Shape::ANY, scores]))
-    };
-    let is_classifier = file.model.prediction().arguments().count() == 2 && gives.len() == 1;
-    ensure!(
-        is_classifier && scores(&gives[0]) >= Some(classes.len()),
-        "the model gives {gives:?}, not a score for each of {} classes",
-        classes.len()
-    );
-    Ok(())
+/// A model file that takes rows of numbers, and gives a class or a number for each.
+pub struct Stored {
+    pub file: ModelFile,
+    /// None if it has not met any data yet.
+    pub schema: Option<Schema>,
+    task: Task,
+    features: usize,
+    /// The numbers that it gives for each row.
+    pub outputs: usize,
+}
+
+impl Stored {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || Self::new(ModelFile::load(&files::read(path)?)?);
+        read().with_context(|| format!("--model {}", path.display()))
+    }
+
+    pub fn new(file: ModelFile) -> Result<Self> {
+        let takes = Vec::from_iter(file.model.training().arguments().skip(1));
+        let gives = Vec::from_iter(file.model.prediction().outputs());
+        let width = |ty: &TensorType| {
+            ty.shape
+                .dim(1)
+                .filter(|&width| width < Shape::ANY && *ty == TensorType::f32([Shape::ANY, width]))
+        };
+        let parts = match (&takes[..], &gives[..], file.model.prediction().arguments().count()) {
+            ([features, labels], [output], 2) => {
+                width(features).zip(width(output)).map(|widths| (widths, *labels))
+            }
+            _ => None,
+        };
+        let (task, (features, outputs)) = match parts {
+            Some((widths @ (1..=0x10_0000, 1..=0x10_0000), labels))
+                if labels == TensorType::i32([Shape::ANY]) =>
+            {
+                (Task::Classification, widths)
+            }
+            Some((widths @ (1..=0x10_0000, 1), labels)) if labels == gives[0] => {
+                (Task::Regression, widths)
+            }
+            _ => bail!(
+                "the model takes {takes:?} and gives {gives:?}, but needs to take rows of features and a label, and give a score for each class or one number"
+            ),
+        };
+        let mut stored = Self { file, schema: None, task, features, outputs };
+        let has_met_data = !stored.file.classes.is_empty()
+            || task == Task::Regression && stored.file.scaling.is_some();
+        stored.schema = match &stored.file.schema {
+            Some(json) => Some(Schema::from_json(json)?),
+            None => has_met_data.then(|| stored.schema_or_plain()),
+        };
+        stored.schema.iter().try_for_each(|schema| stored.check_fit(schema))?;
+        Ok(stored)
+    }
+
+    /// A model with no schema takes numbers by position, and its classes may have only numbers.
+    pub fn schema_or_plain(&self) -> Schema {
+        let numbered = || (0..self.outputs).map(|class| class.to_string()).collect();
+        let target = || match (self.task, &self.file.classes[..]) {
+            (Task::Regression, _) => Target::Regression { shift: 0.0, divisor: 1.0 },
+            (_, []) => Target::Classification { classes: numbered() },
+            (_, classes) => Target::Classification { classes: classes.to_vec() },
+        };
+        self.schema.clone().unwrap_or_else(|| Schema::plain(self.features, target()))
+    }
+
+    fn check_fit(&self, schema: &Schema) -> Result<()> {
+        let (features, classes) = (schema.width(), schema.classes().len());
+        ensure!(schema.task() == self.task, "the model is for another task than the data");
+        ensure!(
+            features == self.features,
+            "the model takes {} features, but the data has {features}",
+            self.features
+        );
+        ensure!(
+            classes <= self.outputs,
+            "the model gives {} scores, not a score for each of {classes} classes",
+            self.outputs
+        );
+        Ok(())
+    }
 }

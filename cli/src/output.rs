@@ -29,3 +29,21 @@ pub fn escape(text: &str) -> String {
 pub fn count(number: usize) -> indicatif::HumanCount {
     indicatif::HumanCount(number as u64)
 }
+
+/// `1 row` or `2 rows`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A number to four significant digits.
+pub fn significant(number: f64) -> String {
+    let rounded: f64 = format!("{number:.3e}").parse().unwrap_or(number);
+    let is_short = rounded == 0.0 || (1e-4..1e9).contains(&rounded.abs());
+    if is_short { rounded.to_string() } else { format!("{rounded:e}") }
+}
+
+/// A bar of `width` characters, of which this `fraction` is full.
+pub fn bar(fraction: f64, width: usize) -> String {
+    let full = ((fraction * width as f64).round() as usize).min(width);
+    "█".repeat(full) + &"░".repeat(width - full)
+}

@@ -1,99 +1,219 @@
 //! `tallygrad train`.
 
-use std::sync::Arc;
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::json;
 use tallygrad::{
-    Code, Trainer,
-    train::{Dataset, ModelFile},
+    Code, Error, Trainer,
+    program::Interpreter,
+    train::{Checkpoint, Examples, Job, Position},
 };
 
 use crate::{
     args,
-    model::Fitted,
-    model_file::Destination,
-    output::{count, note, print},
+    checkpoints::Saver,
+    files::{Destination, suffixed},
+    interrupt::{Interrupt, Interrupted},
+    job::Prepared,
+    metrics::Metrics,
+    output::{count, counted, note, print, significant},
     progress::Display,
+    summary::Summary,
 };
 
-pub fn run(args: &args::Train) -> Result<()> {
-    let settings = args.settings()?;
-    let destination =
-        args.out.as_deref().map(|out| Destination::check(out, args.data.as_deref())).transpose()?;
-    let Fitted { model, weights, data, split_seed } =
-        args.model.fit(args.data.as_deref(), args.seed)?;
-    let (features, classes) = (data.train.width(), data.classes.len());
+type Run = Trainer<Interpreter<'static>, Examples<'static>>;
 
+/// The files that a run writes, checked before it starts.
+struct Outputs {
+    model: Option<Destination>,
+    saver: Option<Saver>,
+    /// Not for a pipe or a device, which is only added to.
+    metrics: Option<Destination>,
+}
+
+pub fn run(args: &args::Train) -> Result<()> {
+    let Outputs { model, saver, metrics } = Outputs::check(args)?;
+    let resumed = args.checkpoints.load()?;
+    let prepared = args.job.prepare()?;
+    let mut trainer = trainer(args, &prepared);
+    let (job, memory, mut from) = (trainer.job()?, trainer.memory()?.total(), Position::default());
+    if let Some((path, bytes)) = resumed {
+        from = position(&bytes, &job)
+            .with_context(|| format!("cannot resume from {}", path.display()))?;
+        trainer = trainer.resume(bytes);
+    }
+    let metrics = match (metrics, &args.metrics) {
+        (Some(file), _) => {
+            Some(Metrics::open(&file, from.step() / (job.steps() / prepared.epochs))?)
+        }
+        (None, stream) => stream.as_deref().map(Metrics::append).transpose()?,
+    };
+    let interrupt = Interrupt::catch()?;
+    announce(args, &prepared, &job, memory, from);
+
+    let display = Arc::new(Display::new(&job, prepared.epochs, from, metrics));
+    let (fed, asked) = (display.clone(), interrupt.clone());
+    trainer = trainer
+        .on_progress(move |progress| fed.update(progress))
+        .stop_when(move || asked.signal().is_some());
+    let saver = saver.map(|saver| Arc::new(Mutex::new(saver)));
+    if let Some(saver) = saver.clone() {
+        let (display, mut warned) = (display.clone(), false);
+        // The disk may have room again later, so the run goes on.
+        trainer = trainer.on_checkpoint(args.checkpoints.every(), move |bytes| {
+            let saved = saver.lock().unwrap_or_else(PoisonError::into_inner).save(bytes);
+            if let Some(error) = saved.as_ref().err().filter(|_| !warned) {
+                display.aside(|| note(format!("warning: {error:#}; the run goes on")));
+            }
+            warned = saved.is_err();
+            Ok(())
+        });
+    }
+    let outcome = trainer.run_until(job.steps());
+    display.finish();
+    let mut saver =
+        saver.as_ref().map(|saver| saver.lock().unwrap_or_else(PoisonError::into_inner));
+    let (trained, checkpoint) =
+        outcome.map_err(|error| failure(error, &prepared, saver.as_deref()))?;
+    if let Some(signal) = interrupt.signal().filter(|_| trained.steps < job.steps()) {
+        let kept = keep(args, saver.as_deref_mut(), &checkpoint)?;
+        let (done, all) = (count(trained.steps as usize), count(job.steps() as usize));
+        return Err(Interrupted {
+            signal,
+            message: format!("stopped after {done} of {all} steps; {kept}"),
+        }
+        .into());
+    }
+
+    // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
+    let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint));
+    if let Some(destination) = model {
+        destination.write(&prepared.model_file(trained.weights.clone()).encode()?)?;
+    }
+    let summary = Summary {
+        steps: trained.steps,
+        loss: trained.loss,
+        score: prepared.score(&trained.weights)?,
+        samples: trained.samples,
+        elapsed: trained.elapsed,
+        hash: trained.hash(),
+    };
+    let line = summary.json(
+        json!({ "threads": job.devices(), "simd": args.simd().name(), "memory_bytes": memory }),
+    );
+    display.record(&line);
+    print(&if args.json { line } else { display.curve() + &summary.text() })?;
+    saved
+}
+
+impl Outputs {
+    fn check(args: &args::Train) -> Result<Self> {
+        let check = |path: &Path| Destination::check(path, args.job.inputs());
+        let is_stream = |path: &Path| {
+            path.exists() && !path.is_file() && !path.is_dir() || path.starts_with("/dev")
+        };
+        let model = args.out.as_deref().map(check).transpose()?;
+        let metrics =
+            args.metrics.as_deref().filter(|path| !is_stream(path)).map(check).transpose()?;
+        let saver = args.checkpoints.saver(args.job.inputs())?;
+        let all = Vec::from_iter(
+            model.iter().chain(&metrics).chain(saver.iter().map(|saver| &saver.destination)),
+        );
+        for (at, file) in all.iter().enumerate() {
+            let path = file.path().display();
+            ensure!(
+                !all[..at].contains(file),
+                "--out, --metrics and the checkpoint must differ, but two are {path}"
+            );
+        }
+        let mut sources = args.job.sources().chain(args.checkpoints.source());
+        ensure!(
+            !metrics.as_ref().is_some_and(|metrics| sources.any(|source| metrics.is(source))),
+            "--metrics would replace the file that the weights come from"
+        );
+        Ok(Self { model, saver, metrics })
+    }
+}
+
+fn trainer(args: &args::Train, Prepared { model, settings, weights, data, .. }: &Prepared) -> Run {
+    let settings = settings.deadline(args.deadline()).simd(args.simd());
     let mut trainer =
         Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
     if let Some(weights) = weights {
-        trainer = trainer.weights(weights);
+        trainer = trainer.weights(weights.clone());
     }
-    if let Some(threads) = args.threads {
-        trainer = trainer.threads(threads as usize);
+    match args.threads {
+        Some(threads) => trainer.threads(threads as usize),
+        None => trainer,
     }
-    let (job, memory) = (trainer.job()?, trainer.memory()?.total());
-    let rows = [&data.train, &data.test].map(|part| count(part.rows()));
+}
+
+/// Where a checkpoint of this job is. Another job's is refused before any file is touched.
+fn position(bytes: &[u8], job: &Job) -> Result<Position> {
+    let checkpoint = Checkpoint::load(bytes)?;
+    let (step, steps) = (checkpoint.position().step(), job.steps());
+    checkpoint.check(job).map_err(|error| match error.to_string() {
+        message if message.contains("past the end") => {
+            anyhow!("it has taken {step} steps, but this run has only {steps}; raise --epochs")
+        }
+        message => anyhow!(
+            "{message}; give the same flags and data, or start anew from its weights with --init"
+        ),
+    })?;
+    Ok(checkpoint.position())
+}
+
+fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: usize, from: Position) {
+    prepared.describe();
     note(format!(
-        "{}: {} rows to train and {} to test, {} features, {classes} classes",
-        data.name,
-        rows[0],
-        rows[1],
-        count(features)
-    ));
-    note(format!(
-        "{}: {} parameters, {} on {} thread{} with {}",
-        args.model,
-        count(model.parameters().elements()),
+        "{}: {} parameters, {} on {} with {}",
+        args.job.model,
+        count(prepared.model.parameters().elements()),
         indicatif::HumanBytes(memory as u64),
-        job.devices(),
-        if job.devices() == 1 { "" } else { "s" },
+        counted(job.devices() as usize, "thread"),
         args.simd().name(),
     ));
     if args.threads.is_some_and(|threads| threads > job.devices()) {
         note("each thread needs a replica: raise --replicas to use more");
     }
-
-    let display = Arc::new(Display::new(data.train.rows(), args.epochs));
-    let fed = display.clone();
-    let trained = trainer.on_progress(move |progress| fed.update(progress)).run();
-    display.finish();
-    let trained = trained.map_err(|error| match error.code() {
-        Code::NotFinite => anyhow!("training diverged ({error}); try a lower --lr"),
-        _ => error.into(),
-    })?;
-
-    // Saving comes first, so that a fault in the test rows does not cost the weights.
-    if let Some(destination) = destination {
-        let mut file = ModelFile::new(model.clone(), trained.weights.clone());
-        file.scaling = Some(data.train.scaling().clone());
-        (file.classes, file.split_seed) = (data.classes, Some(split_seed));
-        destination.write(&file)?;
+    if from.step() > 0 {
+        note(format!(
+            "resuming after {} of {} steps",
+            count(from.step() as usize),
+            count(job.steps() as usize)
+        ));
     }
-    let accuracy =
-        model.evaluate(&trained.weights, &data.test).context("in the test rows")?.accuracy();
-    let (speed, hash) = (trained.samples_per_second().round(), trained.hash());
-    print(&if args.json {
-        let summary = json!({
-            "steps": trained.steps,
-            "loss": trained.loss,
-            "test_accuracy": accuracy,
-            "samples_per_second": speed,
-            "weights_sha256": hash.to_string(),
-            "seconds": trained.elapsed.as_secs_f64(),
-            "threads": job.devices(),
-            "simd": args.simd().name(),
-            "memory_bytes": memory,
-        });
-        summary.to_string()
-    } else {
-        format!(
-            "test accuracy {accuracy:.4}, loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {hash}",
-            trained.loss,
-            count(trained.steps as usize),
-            trained.elapsed,
-            count(speed as usize),
-        )
-    })
+}
+
+fn failure(error: Error, prepared: &Prepared, saver: Option<&Saver>) -> anyhow::Error {
+    let kept = saver.filter(|saver| saver.has_saved).map_or_else(String::new, |saver| {
+        format!("; the last good checkpoint is {}", saver.destination.path().display())
+    });
+    match error.code() {
+        Code::NotFinite => {
+            let lower = significant(f64::from(prepared.rate) / 10.0);
+            anyhow!("training diverged ({error}){kept}; try a lower --lr, such as {lower}")
+        }
+        _ => anyhow!("{error}{kept}"),
+    }
+}
+
+/// Saves an interrupted run, beside `--out` if it has no `--checkpoint`, and says where.
+fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) -> Result<String> {
+    let mut spare;
+    let saver = match (saver, &args.out) {
+        (Some(saver), _) => saver,
+        (None, Some(out)) => {
+            spare =
+                Saver::new(Destination::check(&suffixed(out, ".checkpoint"), args.job.inputs())?)?;
+            &mut spare
+        }
+        (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),
+    };
+    saver.save(checkpoint)?;
+    Ok(format!("to go on, run it again with --resume {}", saver.destination.path().display()))
 }

@@ -129,7 +129,10 @@ fn a_model_that_is_damaged_or_does_not_fit_the_data_gives_one_line() {
     folder.write("other.csv", rows(["cat", "eel"]));
     folder.train("--data pets.csv --epochs 1 --out pets");
     folder.write("wide.csv", rows(["0,cat", "0,dog"]));
-    folder.refuses("--model pets --data wide.csv", "the model takes [f32[?, 2], i32[?]], but the data's features and labels are [f32[?, 3], i32[?]]");
+    folder.refuses(
+        "--model pets --data wide.csv",
+        "the file has 4 columns, but the model takes 2 features and a label",
+    );
     folder.refuses(
         "--model pets --data other.csv",
         "line 2: the model was not trained on the label \"eel\"",

@@ -20,8 +20,10 @@ pub mod blocking;
 mod clock;
 mod closure;
 mod environment;
+mod file;
 mod lock;
 mod park;
+mod pauses;
 mod threads;
 mod trainer;
 
@@ -30,6 +32,7 @@ pub use tallygrad_core::*;
 pub use self::{
     closure::{Batch, BoxError, FromFn, from_fn},
     environment::builder,
+    file::write_atomically,
     lock::StdRawMutex,
     trainer::{Trained, Trainer},
 };

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use tallygrad_core::{
     Code, Error, Heap, Result,
     launch::Executable,
-    outfeed::{Item, WhenFull},
+    outfeed::{Item, Outfeed, WhenFull},
     program::Parameters,
     train::{
         Checkpoint, Dataset, Job, Memory, Outcome, Position, Progress, Report, Settings,
@@ -14,13 +14,14 @@ use tallygrad_core::{
 };
 
 use crate::{
-    StdRawMutex,
+    BoxError, StdRawMutex,
     clock::Clock,
     park::{block_on, block_on_eagerly, timer},
+    pauses::{Pauses, encode},
     threads::{Threads, catch},
 };
 
-type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
+pub(crate) type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
 type Callback = Arc<dyn Fn(Item<'_>) + Send + Sync>;
 
 /// How long a device stays awake for its next task.
@@ -41,6 +42,7 @@ pub struct Trainer<E, D> {
     threads: usize,
     start: Start,
     callbacks: Vec<Callback>,
+    pauses: Pauses,
 }
 
 /// Where a run's first weights come from.
@@ -97,6 +99,7 @@ where
             threads,
             start: Start::Seed,
             callbacks: Vec::new(),
+            pauses: Pauses::default(),
         }
     }
 
@@ -117,6 +120,26 @@ where
     #[must_use]
     pub fn resume(self, checkpoint: Vec<u8>) -> Self {
         Self { start: Start::Checkpoint(checkpoint), ..self }
+    }
+
+    /// Passes a checkpoint to `save` about once in `every`, or less often if saving would take over a
+    /// tenth of the time. It is called on the thread that runs, and its error or panic ends the run.
+    /// [`write_atomically`](crate::write_atomically) stores one safely.
+    #[must_use]
+    pub fn on_checkpoint(
+        mut self,
+        every: Duration,
+        save: impl FnMut(&[u8]) -> Result<(), BoxError> + Send + 'static,
+    ) -> Self {
+        self.pauses.save = Some((every, Box::new(save)));
+        self
+    }
+
+    /// Ends the run early, between two steps, once `stop` says so. It is asked twenty times a second.
+    #[must_use]
+    pub fn stop_when(mut self, stop: impl FnMut() -> bool + Send + 'static) -> Self {
+        self.pauses.stop = Some(Box::new(stop));
+        self
     }
 
     /// Calls `callback` for each replica of each step, off the devices' threads. Each device's calls
@@ -176,18 +199,11 @@ where
     /// gives the checkpoint to [`Trainer::resume`] from.
     pub fn run_until(self, steps: u32) -> Result<(Trained, Vec<u8>)> {
         let (trained, session, position) = self.train(steps)?;
-        let mut bytes = Vec::with_capacity(Checkpoint::encoded_len(session.job()));
-        let append = |piece: &[u8]| {
-            bytes.extend_from_slice(piece);
-            Ok::<_, Error>(())
-        };
-        session
-            .with_block(|block| Checkpoint::encode(session.job(), position, block, append))??;
-        Ok((trained, bytes))
+        Ok((trained, encode(&session, position)?))
     }
 
-    fn train(self, stop: u32) -> Result<(Trained, Arc<Session>, Position)> {
-        let has_reader = !self.callbacks.is_empty();
+    fn train(mut self, stop: u32) -> Result<(Trained, Arc<Session>, Position)> {
+        let (has_reader, pauses) = (!self.callbacks.is_empty(), std::mem::take(&mut self.pauses));
         let when_full = if has_reader { WhenFull::Stall } else { WhenFull::Drop };
         let session = Arc::new(Session::allocate(self.job()?, when_full)?);
         session.register(&self.executable, when_full)?;
@@ -199,7 +215,7 @@ where
         if let Err(error) = catch(|| self.spawn(&session, &clock, &mut threads)).flatten() {
             session.coordinator().lock(|coordinator| coordinator.abort(error));
         }
-        let outcome = watch(&session, &clock);
+        let outcome = watch(&session, &clock, pauses, stop);
         let (elapsed, job) = (start.elapsed(), session.job());
 
         let limit = if outcome.is_ok() { job.deadline() } else { GRACE };
@@ -261,11 +277,20 @@ where
 }
 
 /// Tells the coordinator the time until the run is over.
-fn watch(session: &Session, clock: &Clock) -> Result<Outcome> {
+fn watch(session: &Session, clock: &Clock, mut pauses: Pauses, stop: u32) -> Result<Outcome> {
     loop {
         let asleep = clock.now();
+        let tick = match pauses.attend(session, stop) {
+            Ok(true) => Duration::from_millis(1),
+            Ok(false) => TICK,
+            Err(error) => {
+                session.coordinator().lock(|coordinator| coordinator.abort(error.clone()));
+                session.outfeed().lock(Outfeed::shut_down);
+                return Err(error);
+            }
+        };
         if let Some(outcome) =
-            block_on(session.outcome(timer(TICK), || clock.after_sleep(asleep, TICK)))
+            block_on(session.outcome(timer(tick), || clock.after_sleep(asleep, tick)))
         {
             return outcome;
         }

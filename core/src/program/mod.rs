@@ -22,6 +22,8 @@
 mod execute;
 mod format;
 #[cfg(feature = "alloc")]
+mod freeze;
+#[cfg(feature = "alloc")]
 mod graph;
 mod interpreter;
 mod listing;

@@ -25,21 +25,29 @@ impl Position {
     pub fn step(&self) -> u32 {
         self.step
     }
+
+    /// The losses of the last step's epoch so far, each times its rows.
+    pub fn loss_sum(&self) -> f64 {
+        self.loss
+    }
 }
 
 /// The step, the loss and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
 /// The settings and sizes that may not. Each has its number of words, and the error if they differ.
-const FIXED: [(usize, &str); 11] = [
+const FIXED: [(usize, &str); 17] = [
     (1, "the checkpoint is of a run on {} rows, not {}"),
     (1, "the checkpoint is of a run with batches of {}, not {}"),
     (1, "the checkpoint is of a run with {} replicas, not {}"),
     (2, "the checkpoint is of a run with another seed"),
-    (2, "the checkpoint is of a run with another fingerprint: its data or model differ"),
-    (
-        Optimizer::WORDS,
-        "the checkpoint is of a run with another optimizer, rate, decay or clipping",
-    ),
+    (1, "the checkpoint is of a run on other data"),
+    (1, "the checkpoint is of a run with another model or other first weights"),
+    (1, "the checkpoint is of a run with another optimizer"),
+    (1, "the checkpoint is of a run with another learning rate"),
+    (1, "the checkpoint is of a run with another clipping norm"),
+    (1, "the checkpoint is of a run with another momentum"),
+    (2, "the checkpoint is of a run with another beta or epsilon"),
+    (1, "the checkpoint is of a run with another weight decay"),
     (1, "the checkpoint is of a model with other tensors, or with others frozen"),
     (1, "the checkpoint is of a model with {} weights, not {}"),
     (1, "the checkpoint has optimizer state for {} weights, not {}"),
@@ -118,12 +126,23 @@ impl<'a> Checkpoint<'a> {
             .fingerprint(fingerprint)
     }
 
+    /// The weights, in name order.
+    pub fn weights(&self) -> impl Iterator<Item = f32> + use<'a> {
+        let [len] = self.body.record(HEADER - 4);
+        self.body.iter(HEADER).take(len as usize).map(f32::from_bits)
+    }
+
     /// Copies the weights and the optimizer's state into a job's `block`, and gives the position to
     /// pass to [`Coordinator::resume`](super::Coordinator::resume). The job may have other devices
     /// and more epochs. Any other difference fails with its name, and leaves the block as it was.
     pub fn restore(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
         let mut words = self.body.iter(HEADER);
         restore(self.body, job, block, || Ok(words.next().unwrap_or(0)))
+    }
+
+    /// Fails as [`Checkpoint::restore`] would if the checkpoint is not of this job.
+    pub fn check(&self, job: &Job) -> Result<()> {
+        check(self.body, job).map(drop)
     }
 }
 
@@ -144,6 +163,14 @@ pub(super) fn restore(
     mut next: impl FnMut() -> Result<u32>,
 ) -> Result<Position> {
     job.check_block(block)?;
+    let position = check(stored, job)?;
+    for at in state(job).into_iter().flatten() {
+        block[at] = f32::from_bits(next()?);
+    }
+    Ok(position)
+}
+
+fn check(stored: Words<'_>, job: &Job) -> Result<Position> {
     let mut pairs = stored.iter(0).zip(header(job, Position::default())).skip(FREE);
     for (words, message) in FIXED {
         if let Some((stored, wanted)) =
@@ -153,9 +180,5 @@ pub(super) fn restore(
         }
     }
     let position = Checkpoint { body: stored }.position();
-    job.check_step(position.step)?;
-    for at in state(job).into_iter().flatten() {
-        block[at] = f32::from_bits(next()?);
-    }
-    Ok(position)
+    job.check_step(position.step).map(|()| position)
 }

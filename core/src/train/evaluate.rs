@@ -1,4 +1,4 @@
-//! Scores a classifier on a data set.
+//! Runs a model over a data set, for its predictions or to score it.
 
 use super::{Dataset, Rows, dataset::Columns};
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
     launch::{Executable, Frame},
     program::{Interpreter, Program},
     shape::Shape,
-    tensor::ViewMut,
+    tensor::{View, ViewMut},
 };
 
 /// How many rows a classifier got right.
@@ -41,6 +41,24 @@ pub fn evaluate(
     dataset: &impl Dataset,
     scratch: &mut [f32],
 ) -> Result<Evaluation> {
+    let (classes, mut correct) = (classes(program)?, 0);
+    predict(program, weights, dataset, scratch, |scores, labels| {
+        let rows = scores.chunks(classes).zip(labels.as_i32()?);
+        correct += rows.filter(|&(scores, &label)| argmax(scores) == Some(label as usize)).count();
+        Ok(())
+    })?;
+    Ok(Evaluation { correct, rows: dataset.rows() })
+}
+
+/// Runs `program` as [`evaluate`] does, and passes its output for some rows at a time to `each`, in
+/// order, with those rows of the last column. The first error of either ends it.
+pub fn predict(
+    program: &Program<'_>,
+    weights: &[f32],
+    dataset: &impl Dataset,
+    scratch: &mut [f32],
+    mut each: impl FnMut(&[f32], &View<'_>) -> Result<()>,
+) -> Result<()> {
     let (columns, total) = (Columns::of(dataset)?, Shape::new([dataset.rows()]).len()?);
     let fits = |&rows: &usize| {
         scratch_len(program, dataset, rows).is_ok_and(|len| len <= scratch.len() as u64)
@@ -52,7 +70,6 @@ pub fn evaluate(
     let (classes, mut interpreter) = (classes(program)?, Interpreter::new(program.clone()));
     let (batch, rest) = scratch.split_at_mut(columns.len(most)? as usize);
     let (scores, arena) = rest.split_at_mut(most * classes);
-    let mut correct = 0;
     for start in (0..total).step_by(most) {
         let count = most.min(total - start);
         let rows = Rows::in_order(start as u32..(start + count) as u32);
@@ -65,10 +82,9 @@ pub fn evaluate(
             &mut [ViewMut::f32([count, classes], scores)?],
             arena,
         ))?;
-        let rows = scores.chunks(classes).zip(labels[0].as_i32()?);
-        correct += rows.filter(|&(scores, &label)| argmax(scores) == Some(label as usize)).count();
+        each(scores, &labels[0])?;
     }
-    Ok(Evaluation { correct, rows: total })
+    Ok(())
 }
 
 pub(super) fn scratch_len(

@@ -1,4 +1,4 @@
-//! The usual data set: rows of numbers, each with a class.
+//! The usual data set: rows of numbers, each with a class or a number to predict.
 
 use super::{Dataset, Rows};
 use crate::{
@@ -31,12 +31,27 @@ enum Features<'a> {
     Floats(Data<'a, f32>),
 }
 
-/// Rows of features with an `i32` label each. Clones and splits share the data.
+#[derive(Clone, Debug)]
+enum Labels<'a> {
+    Classes(Data<'a, i32>),
+    Numbers(Data<'a, f32>),
+}
+
+impl Labels<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Classes(classes) => classes.len(),
+            Self::Numbers(numbers) => numbers.len(),
+        }
+    }
+}
+
+/// Rows of features with a label each. Clones and splits share the data.
 #[derive(Clone, Debug)]
 pub struct Examples<'a> {
     width: usize,
     features: Features<'a>,
-    labels: Data<'a, i32>,
+    labels: Labels<'a>,
     scaling: Scaling<'a>,
     /// These examples are positions `start..start + rows` of the stored rows, in this order.
     order: Option<Key>,
@@ -52,7 +67,7 @@ impl<'a> Examples<'a> {
         labels: impl Into<Data<'a, i32>>,
     ) -> Result<Self> {
         let features = features.into();
-        Self::new(width, features.len(), Features::Bytes(features), labels.into())
+        Self::new(width, features.len(), Features::Bytes(features), Labels::Classes(labels.into()))
     }
 
     /// Rows of `width` numbers. Fails unless there is one label for each row.
@@ -62,15 +77,21 @@ impl<'a> Examples<'a> {
         labels: impl Into<Data<'a, i32>>,
     ) -> Result<Self> {
         let features = features.into();
-        Self::new(width, features.len(), Features::Floats(features), labels.into())
+        Self::new(width, features.len(), Features::Floats(features), Labels::Classes(labels.into()))
     }
 
-    fn new(
+    /// Like [`Examples::floats`], with a number to predict for each row. The labels' column is
+    /// `f32[rows, 1]`.
+    pub fn regression(
         width: usize,
-        len: usize,
-        features: Features<'a>,
-        labels: Data<'a, i32>,
+        features: impl Into<Data<'a, f32>>,
+        labels: impl Into<Data<'a, f32>>,
     ) -> Result<Self> {
+        let features = features.into();
+        Self::new(width, features.len(), Features::Floats(features), Labels::Numbers(labels.into()))
+    }
+
+    fn new(width: usize, len: usize, features: Features<'a>, labels: Labels<'a>) -> Result<Self> {
         let rows = Shape::new([labels.len()]).len()?;
         if width == 0 || rows.checked_mul(width) != Some(len) {
             return Err(
@@ -165,9 +186,12 @@ impl Dataset for Examples<'_> {
     }
 
     fn column(&self, index: usize) -> Option<TensorType> {
-        [TensorType::f32([Shape::ANY, self.width]), TensorType::i32([Shape::ANY])]
-            .get(index)
-            .copied()
+        match (index, &self.labels) {
+            (0, _) => Some(TensorType::f32([Shape::ANY, self.width])),
+            (1, Labels::Classes(_)) => Some(TensorType::i32([Shape::ANY])),
+            (1, Labels::Numbers(_)) => Some(TensorType::f32([Shape::ANY, 1])),
+            _ => None,
+        }
     }
 
     fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()> {
@@ -178,8 +202,14 @@ impl Dataset for Examples<'_> {
             Scaling::Divide(divisor) => Scale::Uniform(*divisor),
             Scaling::PerFeature { shifts, divisors } => Scale::PerColumn(shifts, divisors),
         };
-        let (simd, outs) =
-            (rows.simd, features.as_f32()?.chunks_mut(self.width).zip(labels.as_i32()?));
+        // Either kind of label is copied as a word.
+        let (all, labels): (&[i32], &mut [i32]) = match &self.labels {
+            Labels::Classes(all) => (all, labels.as_i32()?),
+            Labels::Numbers(all) => {
+                (bytemuck::cast_slice(all), bytemuck::cast_slice_mut(labels.as_f32()?))
+            }
+        };
+        let (simd, outs) = (rows.simd, features.as_f32()?.chunks_mut(self.width).zip(labels));
         for (row, (features, label)) in rows.zip(outs) {
             if row >= self.rows() {
                 return Err(
@@ -188,7 +218,7 @@ impl Dataset for Examples<'_> {
             }
             let stored = self.stored(row as u32);
             scale_row(simd, self.features(stored), scale, features);
-            *label = self.labels[stored];
+            *label = all[stored];
         }
         Ok(())
     }

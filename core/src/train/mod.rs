@@ -72,7 +72,7 @@ pub use self::{
     coordinator::{Coordinator, Outcome, State},
     dataset::{Dataset, MAX_COLUMNS, Rows},
     dispatch::{Dispatcher, Order, Peer},
-    evaluate::{Evaluation, evaluate},
+    evaluate::{Evaluation, evaluate, predict},
     examples::{Examples, Scaling},
     export::{Export, StoredExamples},
     hash::WeightsHash,

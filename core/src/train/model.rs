@@ -1,16 +1,16 @@
 //! A model: its parameters, a program that trains them and one that predicts.
 
-use alloc::{format, vec};
+use alloc::{format, vec, vec::Vec};
 
 use super::{
     Dataset, Evaluation,
-    evaluate::{MOST_ROWS, evaluate, scratch_len},
+    evaluate::{MOST_ROWS, evaluate, predict, scratch_len},
 };
 use crate::{
     error::Result,
-    program::{Builder, Interpreter, Optionals, Parameters, Program, Value},
+    program::{Builder, Interpreter, Optionals, Parameter, Parameters, Program, Value},
     shape::Shape,
-    tensor::TensorType,
+    tensor::{TensorType, View},
 };
 
 /// What is trained, without its weights.
@@ -45,20 +45,29 @@ impl Model {
         Self::new(&graph, &[features], &[labels], logits, loss)
     }
 
+    /// The model whose `prediction` is in `graph`, trained by squared error with `f32` labels of
+    /// the same shape.
+    pub fn regressor(mut graph: Builder, features: Value, prediction: Value) -> Result<Self> {
+        let labels = graph.input(graph.ty(prediction)?)?;
+        let loss = graph.squared_error_loss(prediction, labels)?;
+        Self::new(&graph, &[features], &[labels], prediction, loss)
+    }
+
     /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so on.
     pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        Self::stack(features, |graph, mut x| {
-            for (layer, &units) in hidden.iter().enumerate() {
-                x = graph.dense(&format!("dense{layer}"), x, units).and_then(|x| graph.relu(x))?;
-            }
-            graph.dense(&format!("dense{}", hidden.len()), x, classes)
-        })
+        Self::stack(features, Self::classifier, |graph, x| perceptron(graph, x, hidden, classes))
+    }
+
+    /// The layers of [`Model::mlp`] with one output, for
+    /// [`Examples::regression`](super::Examples::regression).
+    pub fn mlp_regressor(features: usize, hidden: &[usize]) -> Result<Self> {
+        Self::stack(features, Self::regressor, |graph, x| perceptron(graph, x, hidden, 1))
     }
 
     /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1` are
     /// 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends it.
     pub fn cnn([height, width, channels]: [usize; 3], classes: usize) -> Result<Self> {
-        Self::stack(Shape::new([height, width, channels]).len()?, |graph, x| {
+        Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, |graph, x| {
             let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
             for (name, channels) in [("conv0", 8), ("conv1", 16)] {
                 // ReLU after pooling gives the same values and gradients, on a quarter of the elements.
@@ -73,13 +82,24 @@ impl Model {
 
     fn stack(
         features: usize,
+        finish: fn(Builder, Value, Value) -> Result<Self>,
         layers: impl FnOnce(&mut Builder, Value) -> Result<Value>,
     ) -> Result<Self> {
         // With no conditionals, either layout gives the same program.
         let mut graph = Builder::new(Optionals::On);
         let input = graph.input(TensorType::f32([Shape::ANY, features]))?;
-        let logits = layers(&mut graph, input)?;
-        Self::classifier(graph, input, logits)
+        let output = layers(&mut graph, input)?;
+        finish(graph, input, output)
+    }
+
+    /// This model, but training leaves the `frozen` parameters as they are. Unlike
+    /// [`Builder::freeze`] it needs no graph, so it works on a model from a file. Fails if nothing
+    /// would be left to train.
+    pub fn freeze(&self, frozen: impl Fn(&Parameter) -> bool) -> Result<Self> {
+        let ranges = self.parameters.iter().filter(|parameter| frozen(parameter));
+        let ranges = Vec::from_iter(ranges.map(|parameter| &parameter.range));
+        let training = self.training.without(|tensor| ranges.contains(&&tensor.weights))?;
+        Ok(Self { training, ..self.clone() })
     }
 
     /// The names and shapes of its weights.
@@ -104,9 +124,35 @@ impl Model {
 
     /// Scores a classifier's `weights` on a data set, with working memory from the heap.
     pub fn evaluate(&self, weights: &[f32], dataset: &impl Dataset) -> Result<Evaluation> {
+        evaluate(&self.prediction, weights, dataset, &mut self.scratch(dataset)?)
+    }
+
+    /// [`predict`] with working memory from the heap.
+    pub fn predict(
+        &self,
+        weights: &[f32],
+        dataset: &impl Dataset,
+        each: impl FnMut(&[f32], &View<'_>) -> Result<()>,
+    ) -> Result<()> {
+        predict(&self.prediction, weights, dataset, &mut self.scratch(dataset)?, each)
+    }
+
+    fn scratch(&self, dataset: &impl Dataset) -> Result<Vec<f32>> {
         const PLENTY: u64 = 1 << 22;
         let needs = |rows| scratch_len(&self.prediction, dataset, rows);
         let len = needs(MOST_ROWS).map_or(PLENTY, |len| len.min(PLENTY)).max(needs(1)?);
-        evaluate(&self.prediction, weights, dataset, &mut vec![0.0; len as usize])
+        Ok(vec![0.0; len as usize])
     }
+}
+
+fn perceptron(
+    graph: &mut Builder,
+    mut x: Value,
+    hidden: &[usize],
+    outputs: usize,
+) -> Result<Value> {
+    for (layer, &units) in hidden.iter().enumerate() {
+        x = graph.dense(&format!("dense{layer}"), x, units).and_then(|x| graph.relu(x))?;
+    }
+    graph.dense(&format!("dense{}", hidden.len()), x, outputs)
 }

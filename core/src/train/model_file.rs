@@ -14,7 +14,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Scaling};
+use super::{Model, Scaling, WeightsHash};
 use crate::{
     error::{Code, Error, Result},
     program::{Init, Parameters, Program},
@@ -40,6 +40,8 @@ pub struct ModelFile {
     pub classes: Vec<String>,
     /// The seed that chose the rows held out of its training, so that they can stay held out.
     pub split_seed: Option<u64>,
+    /// How a table's columns became its features and labels. It is kept, but never read, here.
+    pub schema: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +57,8 @@ struct About {
     classes: Vec<String>,
     scaling: Option<StoredScaling>,
     split_seed: Option<u64>,
+    schema: Option<String>,
+    weights_sha256: Option<String>,
     training: String,
     prediction: String,
 }
@@ -80,7 +84,7 @@ impl ModelFile {
 
     /// A model with these weights, and with no scaling or class names.
     pub fn new(model: Model, weights: Vec<f32>) -> Self {
-        Self { model, weights, scaling: None, classes: Vec::new(), split_seed: None }
+        Self { model, weights, scaling: None, classes: Vec::new(), split_seed: None, schema: None }
     }
 
     /// The file. Fails if there are not as many weights as the model has, or if they or the scaling
@@ -97,6 +101,8 @@ impl ModelFile {
             inputs: roles(&self.model),
             classes: self.classes.clone(),
             split_seed: self.split_seed,
+            schema: self.schema.clone(),
+            weights_sha256: Some(WeightsHash::of(&self.weights).to_string()),
             scaling: self.scaling.as_ref().map(|scaling| match scaling {
                 &Scaling::Divide(divisor) => StoredScaling::Divide { divisor },
                 Scaling::PerFeature { shifts, divisors } => StoredScaling::PerFeature {
@@ -118,7 +124,7 @@ impl ModelFile {
         safetensors::serialize(tensors, Some(metadata.into_iter().collect())).map_err(invalid)
     }
 
-    /// Reads a file, and verifies its programs. Fails with `InvalidArgument` and the cause.
+    /// Reads a file, and verifies its programs and weights. Fails with `InvalidArgument` and the cause.
     pub fn load(bytes: &[u8]) -> Result<Self> {
         if bytes.starts_with(Program::MAGIC) {
             return Err(Error::invalid("it is a program with no weights, not a model file"));
@@ -185,9 +191,15 @@ impl ModelFile {
         if about.inputs != roles(&model) {
             return Err(Error::invalid("the file's inputs are not those of its programs"));
         }
-        let file =
-            Self { model, weights, scaling, classes: about.classes, split_seed: about.split_seed };
-        file.check().map(|()| file)
+        let About { classes, split_seed, schema, weights_sha256, .. } = about;
+        let file = Self { model, weights, scaling, classes, split_seed, schema };
+        file.check()?;
+        if weights_sha256.is_some_and(|hash| hash != WeightsHash::of(&file.weights).to_string()) {
+            return Err(Error::invalid(
+                "the weights do not match their checksum: they are damaged, or another tool changed them",
+            ));
+        }
+        Ok(file)
     }
 
     /// What must hold of a file that is written, and of one that is read.

@@ -69,8 +69,8 @@ impl Settings {
         Self { seed, ..self }
     }
 
-    /// Sets a number that stands for the data and the model, such as part of their hash. A checkpoint
-    /// carries it, and is refused by a job that has another.
+    /// Sets a number that stands for the data in its low half and for the model in its high half,
+    /// such as their checksums. A checkpoint carries it, and a job with another says which half differs.
     #[must_use]
     pub const fn fingerprint(self, fingerprint: u64) -> Self {
         Self { fingerprint, ..self }

@@ -41,14 +41,15 @@ fn another_jobs_checkpoint_or_a_damaged_one_is_refused_with_the_cause() -> Resul
         (SETTINGS.batch(4), &bytes[..], "with batches of 3, not 4"),
         (SETTINGS.replicas(3), &bytes, "with 2 replicas, not 3"),
         (SETTINGS.seed(1), &bytes, "another seed"),
-        (SETTINGS.fingerprint(0), &bytes, "its data or model differ"),
+        (SETTINGS.fingerprint(0), &bytes, "another model"),
+        (SETTINGS.fingerprint(9 << 40 | 1), &bytes, "other data"),
         (
             Settings::new(Optimizer::adamw(0.01, 0.1))
                 .batch(3)
                 .seed(u64::MAX - 1)
                 .fingerprint(9 << 40),
             &bytes,
-            "another optimizer",
+            "another clipping norm",
         ),
         (SETTINGS.epochs(1), &bytes, "step 4 is past the end of a run of 3 steps"),
         (SETTINGS, &bytes[..bytes.len() - 1], "truncated"),

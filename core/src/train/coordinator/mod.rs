@@ -91,6 +91,8 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
     phase: Phase,
     step: u32,
     last_step: u32,
+    /// Whether the next step waits for [`Coordinator::resume`].
+    paused: bool,
     /// What this step's sum is divided by.
     divisor: f32,
     deadline: Instant,
@@ -120,6 +122,7 @@ impl<S: Tables> Coordinator<S> {
             phase: Phase::Launching,
             step: 0,
             last_step: job.steps(),
+            paused: false,
             divisor: 1.0,
             deadline: Instant::ZERO,
             launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
@@ -168,13 +171,21 @@ impl<S: Tables> Coordinator<S> {
         (self.step, self.loss, self.last_step) =
             (position.step, position.loss, stop.min(self.job.steps()));
         self.accumulator.set_step(self.step.into());
-        self.phase = self.between_steps();
+        (self.phase, self.paused) = (self.between_steps(), false);
         Ok(())
+    }
+
+    /// Keeps the next step from starting until [`Coordinator::resume`]. Once the step under way has
+    /// ended, it gives the position, and no device is using the block. A run that is over gives none.
+    pub fn pause(&mut self) -> Option<Position> {
+        self.paused = true;
+        matches!(self.phase, Phase::Launching)
+            .then_some(Position { step: self.step, loss: self.loss })
     }
 
     /// The next task for `device`, if there is one now. Ask again after any device has reported.
     pub fn poll_task(&mut self, device: u32, now: Instant) -> Option<Task> {
-        if let Phase::Launching = self.phase {
+        if matches!(self.phase, Phase::Launching) && !self.paused {
             self.enter(|this, _| this.launch(now));
         }
         if !self.has_task(device) {
@@ -273,7 +284,7 @@ impl<S: Tables> Coordinator<S> {
     pub(crate) fn has_task(&mut self, device: u32) -> bool {
         matches!(self.duties.get(device as usize), Some(Duty::Idle))
             && match &self.phase {
-                Phase::Launching => true,
+                Phase::Launching => !self.paused,
                 // A device's next replica waits until its gradient buffer has been added to the sum.
                 Phase::Computing(wave) => {
                     self.launcher.peek(device).is_some_and(|next| wave.contains(&next.replica))

@@ -1,0 +1,117 @@
+//! `--checkpoint` and `--resume`: which file a run goes on from, and where it saves its state.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use crate::{
+    files::{self, Destination},
+    output::note,
+};
+
+/// The bytes that a checkpoint starts with.
+pub const MAGIC: &[u8; 4] = b"TGCK";
+
+#[derive(Args, Clone)]
+pub struct CheckpointFlags {
+    /// Save the run's state to this file as it goes, at its end, and on Ctrl-C
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// How often to save it
+    #[arg(long, value_name = "SECONDS", default_value_t = 1.0, value_parser = crate::args::positive)]
+    checkpoint_every: f32,
+    /// Go on from a checkpoint, and keep saving to it [default: that of --checkpoint, if it exists yet]
+    #[arg(long, value_name = "FILE")]
+    resume: Option<Option<PathBuf>>,
+}
+
+/// Writes one run's checkpoints.
+pub struct Saver {
+    pub destination: Destination,
+    /// Whether the file holds another run's checkpoint, which must not be lost.
+    is_foreign: bool,
+    /// Whether the file holds a checkpoint of this run.
+    pub has_saved: bool,
+}
+
+impl CheckpointFlags {
+    pub fn every(&self) -> Duration {
+        Duration::try_from_secs_f32(self.checkpoint_every).unwrap_or(Duration::MAX)
+    }
+
+    /// The file to go on from.
+    pub fn source(&self) -> Option<&Path> {
+        self.resume.as_ref()?.as_deref().or(self.checkpoint.as_deref())
+    }
+
+    /// The checkpoint to go on from, with its path.
+    pub fn load(&self) -> Result<Option<(&Path, Vec<u8>)>> {
+        let path = match (&self.resume, &self.checkpoint) {
+            (None, _) => return Ok(None),
+            (Some(Some(path)), _) | (Some(None), Some(path)) => path,
+            (Some(None), None) => bail!("--resume needs a file, or --checkpoint"),
+        };
+        // So one command serves for the first start and for every restart.
+        if self.checkpoint.as_ref() == Some(path) && !path.exists() {
+            note(format!(
+                "{} does not exist yet, so the run starts from the beginning",
+                path.display()
+            ));
+            return Ok(None);
+        }
+        let bytes =
+            files::read(path).with_context(|| format!("cannot resume from {}", path.display()))?;
+        Ok(Some((path, bytes)))
+    }
+
+    /// Where checkpoints go, if anywhere. It is never one of the data's `inputs`.
+    pub fn saver<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Option<Saver>> {
+        let resumed = self.source();
+        let Some(path) = self.checkpoint.as_deref().or(resumed) else { return Ok(None) };
+        let destination = Destination::check(path, inputs)?;
+        if resumed.is_some_and(|resumed| destination.is(resumed)) {
+            return Ok(Some(Saver { has_saved: path.exists(), is_foreign: false, destination }));
+        }
+        Saver::new(destination).map(Some)
+    }
+}
+
+impl Saver {
+    /// For a run that does not go on from this file.
+    pub fn new(destination: Destination) -> Result<Self> {
+        let (path, mut start) = (destination.path(), Vec::new());
+        if let Ok(file) = File::open(path) {
+            file.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+        }
+        ensure!(
+            start.is_empty() || start == MAGIC,
+            "cannot write {}: it is not a checkpoint, and would be lost",
+            path.display()
+        );
+        Ok(Self { is_foreign: !start.is_empty(), has_saved: false, destination })
+    }
+
+    pub fn save(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.is_foreign {
+            // Forgetting --resume must not cost the hours that are in the file.
+            let (path, old) =
+                (self.destination.path(), files::suffixed(self.destination.path(), ".old"));
+            let kept = fs::read(path).and_then(|bytes| tallygrad::write_atomically(&old, &bytes));
+            kept.with_context(|| format!("cannot write {}", old.display()))?;
+            note(format!(
+                "this run did not --resume, so the earlier checkpoint is kept as {}",
+                old.display()
+            ));
+            self.is_foreign = false;
+        }
+        self.destination.write(bytes)?;
+        self.has_saved = true;
+        Ok(())
+    }
+}

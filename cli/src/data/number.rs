@@ -1,0 +1,117 @@
+//! What one cell holds: a number as a spreadsheet shows it, nothing, or text.
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// A decimal mark.
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mark {
+    #[value(alias = ".", alias = "dot")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+/// Whether a cell of any column stands for no value.
+pub fn is_missing(cell: &str) -> bool {
+    const WORDS: [&str; 8] = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"];
+    cell.len() <= 4 && WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// The same for a column of numbers. Elsewhere, these further words could be categories.
+pub fn is_missing_number(cell: &str) -> bool {
+    !cell.starts_with(|c: char| c.is_ascii_digit())
+        && (is_missing(cell) || ["-", "--", "–", "—", ".", "None", "none", "\\N"].contains(&cell))
+}
+
+/// Whether a cell is a number with either mark.
+pub fn is_number(cell: &str) -> bool {
+    parse(cell, Mark::Point).or_else(|| parse(cell, Mark::Comma)).is_some()
+}
+
+/// Whether text is a finite number as a program writes one.
+pub fn is_plain_number(text: &str) -> bool {
+    text.parse().is_ok_and(f64::is_finite)
+}
+
+/// The number in a cell, which may be infinite. It may have thousands separators, a currency sign, a
+/// percent sign, or the brackets of accounts.
+pub fn parse(cell: &str, mark: Mark) -> Option<f64> {
+    if (mark == Mark::Point || !cell.contains('.'))
+        && let Ok(number) = cell.parse::<f64>()
+    {
+        return (!number.is_nan()).then_some(number);
+    }
+    let money = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
+    // Spreadsheets mark a number as text with an apostrophe.
+    let cell = cell.strip_prefix('\'').unwrap_or(cell).trim_matches(money);
+    let bracketed = cell.strip_prefix('(').and_then(|cell| cell.strip_suffix(')'));
+    let negative = bracketed.or(cell.strip_prefix(['-', '−', '–'])).or(cell.strip_suffix('-'));
+    let size = negative.or(cell.strip_prefix('+')).unwrap_or(cell).trim_matches(money);
+    let (size, exponent) = match (size.strip_suffix('%'), size.split_once(['e', 'E'])) {
+        (Some(size), _) => (size.trim_end(), "-2"),
+        (None, parts) => parts.unwrap_or((size, "0")),
+    };
+    let (decimal, thousands) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
+    let (whole, fraction) = size.split_once(decimal).unwrap_or((size, ""));
+    let separates = |c: char| c == thousands || c == '\'' || c == '’' || c.is_whitespace();
+    if !are_digits(fraction) || !(are_digits(whole) || is_grouped(whole, separates)) {
+        return None;
+    }
+    let sign = if negative.is_some() { "-" } else { "" };
+    format!("{sign}{}.{fraction}e{exponent}", whole.replace(separates, "")).parse().ok()
+}
+
+fn are_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Digits in threes or, as in India, in twos before the last three.
+fn is_grouped(whole: &str, separates: impl Fn(char) -> bool) -> bool {
+    let mut groups = whole.split(separates);
+    let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
+    let is = |group: &str, lens| are_digits(group) && <[_]>::contains(lens, &group.len());
+    is(first, &[1, 2, 3])
+        && !first.starts_with('0')
+        && is(last, &[3])
+        && groups.all(|group| is(group, &[2, 3]))
+}
+
+/// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`.
+pub fn category(cell: &str, mark: Mark) -> std::borrow::Cow<'_, str> {
+    let starts = |c: char| c.is_ascii_digit() || "+-.,".contains(c);
+    let is_bare = cell.starts_with(starts) && cell.chars().all(|c| starts(c) || "eE".contains(c));
+    match parse(cell, mark).filter(|number| is_bare && number.abs() < 1e15) {
+        Some(number) => (number + 0.0).to_string().into(),
+        None => cell.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_as_spreadsheets_show_them() {
+        for (cell, point, comma) in [
+            ("-1.5e3", Some(-1500.0), None),
+            ("1,5E-01", None, Some(0.15)),
+            (",5", None, Some(0.5)),
+            ("1,234", Some(1234.0), Some(1.234)),
+            ("0,234", None, Some(0.234)),
+            ("1.234,5", None, Some(1234.5)),
+            ("12,34,567.5", Some(1_234_567.5), None),
+            ("1\u{a0}234,5 €", None, Some(1234.5)),
+            ("1'234.5", Some(1234.5), None),
+            ("($1,200.00)", Some(-1200.0), None),
+            ("−3", Some(-3.0), Some(-3.0)),
+            ("12.5 %", Some(0.125), None),
+        ] {
+            assert_eq!([Mark::Point, Mark::Comma].map(|mark| parse(cell, mark)), [point, comma]);
+        }
+        for text in ["", "-", "$", "e", "1e", "1 2", "1.2.3", "--1", "2024-01-05", "5 kg", "NaN"] {
+            assert!(!is_number(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Turns Ctrl-C and SIGTERM into a request to stop, so that a run can save first.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+};
+
+use anyhow::{Context, Result};
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag,
+};
+
+#[derive(Clone, Default)]
+pub struct Interrupt(Arc<AtomicUsize>);
+
+/// The error that ends an interrupted run. The exit status is 128 plus its signal.
+#[derive(Debug)]
+pub struct Interrupted {
+    pub signal: u8,
+    pub message: String,
+}
+
+impl Interrupt {
+    /// From now on the first signal is only noted. A second Ctrl-C ends the process at once.
+    pub fn catch() -> Result<Self> {
+        let (interrupt, pressed) = (Self::default(), Arc::new(AtomicBool::new(false)));
+        let register = || {
+            flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, pressed.clone())?;
+            flag::register(SIGINT, pressed.clone())?;
+            flag::register_usize(SIGINT, interrupt.0.clone(), SIGINT as usize)?;
+            flag::register_usize(SIGTERM, interrupt.0.clone(), SIGTERM as usize)
+        };
+        register().context("cannot catch Ctrl-C")?;
+        Ok(interrupt)
+    }
+
+    /// The signal that has come, if one has.
+    pub fn signal(&self) -> Option<u8> {
+        Some(self.0.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
+    }
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Interrupted {}

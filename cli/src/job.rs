@@ -1,0 +1,216 @@
+//! The flags that define a job, and the model, data and settings that they come to. Every subcommand
+//! that trains, here or elsewhere, starts from these.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use flate2::Crc;
+use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Settings};
+
+use crate::{
+    args::{fraction, positive},
+    data::{Data, DataFlags, Kind, Target},
+    model::{Choice, Fitted},
+    output::{count, counted, note},
+    start,
+    summary::Score,
+};
+
+/// The epochs unless they are chosen, but a small table gets enough for [`FEWEST_STEPS`].
+const EPOCHS: usize = 20;
+const FEWEST_STEPS: usize = 200;
+
+/// Everything that fixes the trained weights.
+#[derive(Args, Clone)]
+pub struct JobFlags {
+    #[command(flatten)]
+    pub data: DataFlags,
+    /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; or a model file
+    #[arg(long, default_value = "mlp:128", help_heading = "Model")]
+    pub model: Choice,
+    /// Start from the weights in a safetensors file, matched by name, or in a checkpoint
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    init: Option<PathBuf>,
+    /// Parameters or layers to leave as they are, such as dense0 or conv*, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
+    freeze: Vec<String>,
+    #[command(flatten)]
+    pub training: TrainingFlags,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Training")]
+pub struct TrainingFlags {
+    /// How gradients change the weights
+    #[arg(long, default_value = "adam")]
+    optimizer: OptimizerName,
+    /// The learning rate [default: 0.003 for adam and adamw; for sgd 0.1, or 0.01 in a regression]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    lr: Option<f32>,
+    /// The momentum of sgd [default: 0]
+    #[arg(long, value_parser = fraction)]
+    momentum: Option<f32>,
+    /// The weight decay of adamw [default: 0.01]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    weight_decay: Option<f32>,
+    /// Scale each step's gradient down to at most this norm
+    #[arg(long, value_name = "NORM", value_parser = positive)]
+    clip: Option<f32>,
+    /// Rows in each step, over all replicas
+    #[arg(long, value_name = "ROWS", default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
+    pub batch: u32,
+    /// Passes over the training data [default: 20, or enough for 200 steps]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    epochs: Option<u32>,
+    /// Parts that each batch is cut into, and so the most devices that can help; affects rounding
+    #[arg(long, value_name = "N", default_value_t = Settings::DEFAULT_REPLICAS)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(Settings::MAX_REPLICAS)))]
+    pub replicas: u32,
+    /// The seed of the first weights, the shuffles and the held-out rows
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum OptimizerName {
+    Adam,
+    Adamw,
+    Sgd,
+}
+
+/// A job that is ready to run.
+pub struct Prepared {
+    /// The model to train, with `--freeze` applied.
+    pub model: Model,
+    /// With the fingerprint of the data and the model. The deadline and the SIMD level are the defaults.
+    pub settings: Settings,
+    /// The first weights, unless they come from the seed.
+    pub weights: Option<Vec<f32>>,
+    pub data: Data,
+    pub epochs: u32,
+    pub rate: f32,
+    /// The model as it is saved: `--freeze` is for one run.
+    unfrozen: Model,
+    split_seed: u64,
+}
+
+impl JobFlags {
+    /// The data files and folders, which no output may replace.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.data.data.as_deref().into_iter().chain(self.data.test.as_deref())
+    }
+
+    /// The files that weights are read from.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        let model = if let Choice::File(path) = &self.model { Some(path.as_path()) } else { None };
+        model.into_iter().chain(self.init.as_deref())
+    }
+
+    /// Reads the data and builds the model. What it notices on the way goes to stderr.
+    pub fn prepare(&self) -> Result<Prepared> {
+        let flags = &self.training;
+        flags.check()?;
+        let Fitted { model: unfrozen, mut weights, data, split_seed } =
+            self.model.fit(&self.data, flags.seed)?;
+        let model = start::freeze(&unfrozen, &self.freeze)?;
+        if let Some(path) = &self.init {
+            let given = start::init(path, model.parameters(), weights, flags.seed);
+            weights = Some(given.with_context(|| format!("--init {}", path.display()))?);
+        }
+        let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
+        let epochs = flags.epochs.unwrap_or(EPOCHS.max(FEWEST_STEPS.div_ceil(steps)) as u32);
+        let (rate, optimizer) = flags.optimizer(&data.schema.target);
+        let settings = Settings::new(optimizer)
+            .batch(flags.batch as usize)
+            .epochs(epochs)
+            .replicas(flags.replicas)
+            .seed(flags.seed)
+            .fingerprint(fingerprint(&data, &unfrozen, weights.as_deref()));
+        Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, split_seed })
+    }
+}
+
+impl TrainingFlags {
+    fn check(&self) -> Result<()> {
+        let is = |name| self.optimizer == name;
+        ensure!(
+            self.momentum.is_none() || is(OptimizerName::Sgd),
+            "--momentum needs --optimizer sgd"
+        );
+        ensure!(
+            self.weight_decay.is_none() || is(OptimizerName::Adamw),
+            "--weight-decay needs --optimizer adamw"
+        );
+        Ok(())
+    }
+
+    fn optimizer(&self, target: &Target) -> (f32, Optimizer) {
+        let rate = self.lr.unwrap_or(match (self.optimizer, target) {
+            // A squared error's gradient has no bound, unlike a cross-entropy's.
+            (OptimizerName::Sgd, Target::Regression { .. }) => 0.01,
+            (OptimizerName::Sgd, _) => 0.1,
+            _ => 0.003,
+        });
+        let optimizer = match self.optimizer {
+            OptimizerName::Sgd => Optimizer::sgd_with_momentum(rate, self.momentum.unwrap_or(0.0)),
+            OptimizerName::Adam => Optimizer::adam(rate),
+            OptimizerName::Adamw => Optimizer::adamw(rate, self.weight_decay.unwrap_or(0.01)),
+        };
+        (rate, self.clip.map_or(optimizer, |norm| optimizer.clipped(norm)))
+    }
+}
+
+/// It covers what was understood of the data, and not how the file was saved or what it is called.
+fn fingerprint(data: &Data, model: &Model, weights: Option<&[f32]>) -> u64 {
+    let crc = |parts: &[&[u8]]| {
+        let mut crc = Crc::new();
+        parts.iter().for_each(|part| crc.update(part));
+        u64::from(crc.sum())
+    };
+    let meaning = serde_json::json!([data.schema.target, Vec::from_iter(data.schema.features())]);
+    let of_data = crc(&[&data.checksum.to_le_bytes(), meaning.to_string().as_bytes()]);
+    crc(&[model.training().as_bytes(), bytemuck::cast_slice(weights.unwrap_or_default())]) << 32
+        | of_data
+}
+
+impl Prepared {
+    /// Says on stderr what was understood of the data.
+    pub fn describe(&self) {
+        let Data { name, train, test, schema, .. } = &self.data;
+        let is_categorical = |kind: &Kind| matches!(kind, Kind::Category { .. });
+        let from = match schema.features().filter(|column| is_categorical(&column.kind)).count() {
+            0 => String::new(),
+            some => format!(
+                " from {} ({some} categorical)",
+                counted(schema.features().count(), "column")
+            ),
+        };
+        let label = schema.label().map_or("the label".into(), |name| format!("\"{name}\""));
+        let target = match schema.classes() {
+            [] => format!("a regression on {label}"),
+            classes => format!("{} classes in {label}", count(classes.len())),
+        };
+        note(format!(
+            "{name}: {} to train and {} to test, {}{from}, {target}",
+            counted(train.rows(), "row"),
+            count(test.rows()),
+            counted(train.width(), "feature")
+        ));
+    }
+
+    /// The model file of these weights, with all that `predict` needs.
+    pub fn model_file(&self, weights: Vec<f32>) -> ModelFile {
+        let mut file = ModelFile::new(self.unfrozen.clone(), weights);
+        file.scaling = Some(self.data.train.scaling().clone());
+        file.classes = self.data.schema.classes().to_vec();
+        (file.split_seed, file.schema) = (Some(self.split_seed), Some(self.data.schema.to_json()));
+        file
+    }
+
+    /// How well these weights do on the test rows.
+    pub fn score(&self, weights: &[f32]) -> Result<Score> {
+        Score::of(&self.model, weights, &self.data.test, &self.data.schema.target)
+            .context("in the test rows")
+    }
+}
