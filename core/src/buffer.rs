@@ -45,6 +45,16 @@ impl<T: Clone + Default> Buffer for Vec<T> {
     }
 }
 
+/// So many zeros, or `ResourceExhausted` if the allocator does not have them.
+#[cfg(feature = "alloc")]
+pub(crate) fn zeros<T: Clone + Default>(len: usize) -> crate::Result<Vec<T>> {
+    let (mut zeros, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
+    let refused = |_| crate::Error::exhausted("could not allocate {} bytes").numbers([bytes]);
+    zeros.try_reserve_exact(len).map_err(refused)?;
+    zeros.resize(len, T::default());
+    Ok(zeros)
+}
+
 /// Whether `new` can hold whatever `old` can.
 pub(crate) fn can_replace<B: Buffer>(new: &B, old: &B) -> bool {
     B::GROWS || new.as_ref().len() >= old.as_ref().len()
@@ -76,6 +86,17 @@ impl<'a, T> From<&'a [T]> for Data<'a, T> {
 impl<T> From<Vec<T>> for Data<'_, T> {
     fn from(elements: Vec<T>) -> Self {
         Self(Source::Shared(Counted::new(elements)))
+    }
+}
+
+impl<T: Clone> Data<'_, T> {
+    /// Some of the elements. Those on the heap are copied.
+    pub(crate) fn part(&self, range: core::ops::Range<usize>) -> Self {
+        match &self.0 {
+            Source::Borrowed(elements) => elements[range].into(),
+            #[cfg(feature = "alloc")]
+            Source::Shared(elements) => elements[range].to_vec().into(),
+        }
     }
 }
 

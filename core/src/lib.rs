@@ -9,6 +9,7 @@
 //! | [`launch`] | Running an executable on several devices. |
 //! | [`program`] | Building, differentiating and interpreting small tensor programs. |
 //! | [`train`] | The coordinator and the worker, optimizers and data. |
+//! | [`wire`] | Training across machines, over any transport of frames. |
 //! | [`sync`] | Any of those behind a lock, with futures. |
 //!
 //! Events go into a machine through its methods, with the time as an argument where it matters.
@@ -45,6 +46,9 @@ mod table;
 mod tensor;
 mod time;
 pub mod train;
+// Tensors are sent as the bytes that they are in memory.
+#[cfg(target_endian = "little")]
+pub mod wire;
 
 pub use half::{bf16, f16};
 

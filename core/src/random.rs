@@ -11,6 +11,7 @@ pub(crate) enum Stream {
     Shuffle = 3,
     Split = 4,
     Dropout = 5,
+    Round = 6,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 pub mod fixtures;
 pub mod replay;
+pub mod simulation;
 pub mod tensors;
 
 /// The Rust in the manual is compiled and run.

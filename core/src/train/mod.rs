@@ -42,6 +42,7 @@ mod dispatch;
 mod evaluate;
 mod examples;
 mod export;
+mod federated;
 #[cfg(feature = "embedded-storage")]
 mod flash;
 mod hash;
@@ -60,13 +61,14 @@ mod worker;
 
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
+#[cfg(feature = "alloc")]
+pub(crate) use self::federated::Average;
 #[cfg(feature = "embedded-storage")]
 pub use self::flash::FlashCheckpoints;
 #[cfg(feature = "alloc")]
 pub use self::model::Model;
 #[cfg(feature = "model-file")]
 pub use self::model_file::ModelFile;
-pub(crate) use self::task::{Claim, Slices};
 pub use self::{
     checkpoint::{Checkpoint, Position},
     coordinator::{Coordinator, Outcome, State},
@@ -82,4 +84,8 @@ pub use self::{
     settings::Settings,
     task::{Report, Task},
     worker::Worker,
+};
+pub(crate) use self::{
+    federated::Local,
+    task::{Claim, Slices},
 };

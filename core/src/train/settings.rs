@@ -94,6 +94,10 @@ impl Settings {
         Self { simd: Some(simd), ..self }
     }
 
+    pub(crate) const fn with_optimizer(self, optimizer: Optimizer) -> Self {
+        Self { optimizer, ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.optimizer.check()?;
         Err(if self.batch == 0 {

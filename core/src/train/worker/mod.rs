@@ -50,6 +50,11 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         Self { job, executable, dataset, state: State::Idle, answer: 0.0 }
     }
 
+    /// Forgets its task, and takes a job that differs only in its seed.
+    pub(super) fn restart(&mut self, job: Job) {
+        (self.job, self.state) = (job, State::Idle);
+    }
+
     /// Begins a task, and forgets any earlier one.
     pub fn start(&mut self, task: Task) {
         self.state = State::Working(task, Stage::Starting(0));

@@ -1,0 +1,64 @@
+//! What a worker chooses about taking part, and what it learns when that is over.
+
+use core::time::Duration;
+
+use crate::{train::WeightsHash, wire::frame::checksum};
+
+/// A worker's choices.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Membership {
+    pub(super) run: u32,
+    pub(super) patience: Duration,
+    pub(super) window: u32,
+    pub(super) contributions: u32,
+    pub(super) final_weights: bool,
+}
+
+impl Membership {
+    /// The defaults, for the run of this name.
+    pub fn new(run: &str) -> Self {
+        Self {
+            run: checksum(run.as_bytes()),
+            patience: Duration::from_secs(600),
+            window: 1 << 20,
+            contributions: u32::MAX,
+            final_weights: true,
+        }
+    }
+
+    /// Sets how long it goes on calling a coordinator that does not answer: ten minutes by default.
+    /// Time during which the worker itself was suspended does not count.
+    pub const fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Sets the most bytes that it asks for at once: 1 MiB by default, and at most 64 frames.
+    pub const fn window(self, bytes: u32) -> Self {
+        Self { window: bytes, ..self }
+    }
+
+    /// Makes it leave for good once so many of its results have been accepted.
+    pub const fn contributions(self, contributions: u32) -> Self {
+        Self { contributions, ..self }
+    }
+
+    /// Sets whether it fetches the weights of a finished run before it leaves, as it does by default.
+    pub const fn final_weights(self, final_weights: bool) -> Self {
+        Self { final_weights, ..self }
+    }
+}
+
+/// How a worker's part in a run ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Departure {
+    /// How many of its results were accepted.
+    pub contributions: u32,
+    /// The steps or rounds that the run had taken, as far as the worker knew.
+    pub steps: u32,
+    /// The run's last loss if it finished, or else the worker's own.
+    pub loss: f32,
+    /// The hash of the trained weights, or `None` if the worker left before the run finished.
+    pub hash: Option<WeightsHash>,
+}

@@ -1,0 +1,307 @@
+//! A worker's side of a run.
+
+mod membership;
+mod plan;
+mod receive;
+mod room;
+mod transmit;
+
+use core::{fmt, task::Poll, time::Duration};
+
+pub use self::{
+    membership::{Departure, Membership},
+    plan::Plan,
+};
+use self::{plan::Engine, room::Room};
+use super::{
+    MAX_FRAME,
+    message::{Fetch, Stamp, Terms},
+    transfer::{Inbound, Pace},
+};
+use crate::{
+    error::{Code, Error, Result},
+    time::Instant,
+    train::Dataset,
+};
+
+/// What a client is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClientState {
+    /// It is calling the coordinator, or fetching the plan.
+    Joining,
+    /// It has the plan, and waits for the host's [`Client::accept`] or [`Client::leave`].
+    Planned,
+    /// It waits for an order.
+    Waiting,
+    /// It is fetching weights.
+    Receiving,
+    /// It has work for [`Client::poll_work`].
+    Computing,
+    /// It has a result, which the coordinator is to fetch.
+    Delivering,
+    /// It is telling the coordinator that it has finished for good.
+    Leaving,
+    /// It has an outcome.
+    Done,
+}
+
+/// [`ClientState`], with what each state holds.
+enum Phase {
+    Calling,
+    FetchingPlan(Inbound),
+    Planned,
+    Waiting,
+    Receiving(Inbound),
+    Computing,
+    /// The loss and the rows.
+    Delivering(Result<(f32, u32)>),
+    FetchingFinal(Inbound),
+    /// With how many more times it will say so.
+    Leaving(Result<()>, u32),
+    Done(Result<()>),
+}
+
+/// One worker of a run. It needs no allocator.
+///
+/// A host connects with [`Client::last_will`], calls [`Client::handle_connected`], and then, until
+/// [`Client::poll_outcome`] is ready:
+///
+/// 1. passes on frames and, when [`Client::poll_at`] has come, the time;
+/// 2. in [`ClientState::Planned`], reads [`Client::plan`] and calls [`Client::accept`];
+/// 3. calls [`Client::poll_work`];
+/// 4. sends what [`Client::poll_transmit`] writes, for as long as the transport has room.
+pub struct Client<'a, D> {
+    membership: Membership,
+    session: u64,
+    connection: u32,
+    limit: u32,
+    /// The coordinator's context and terms, once it has answered.
+    joined: Option<(u64, Terms)>,
+    phase: Phase,
+    plan_room: Room<'a, u8>,
+    plan: Option<Plan<'a>>,
+    engine: Option<Engine<'a, D>>,
+    block: Room<'a, f32>,
+    /// The step whose weights are in the block. Those of a finished run count as one more step.
+    weights_of: Option<u32>,
+    stamp: Stamp,
+    counted: u64,
+    departure: Departure,
+    request: Option<Fetch>,
+    pace: Pace,
+    has_news: bool,
+    next_beat: Instant,
+    /// The heartbeats since the coordinator was last heard, and the answers that the name is taken.
+    unanswered: u32,
+    displaced: u32,
+}
+
+#[cfg(feature = "alloc")]
+impl<D: Dataset> Client<'static, D> {
+    /// Like [`Client::new`], with memory from the heap. It refuses a run that needs more than
+    /// `most_bytes` for its plan or for its block.
+    pub fn allocating(membership: Membership, nonce: u64, most_bytes: usize) -> Self {
+        use alloc::vec::Vec;
+        let rooms = (Room::Heap(Vec::new(), most_bytes), Room::Heap(Vec::new(), most_bytes));
+        Self::over(membership, nonce, rooms)
+    }
+}
+
+impl<'a, D: Dataset> Client<'a, D> {
+    /// A client that keeps the run's `plan` and its working `block` in the caller's memory. If either
+    /// is too small, it leaves with an error that gives the right size.
+    ///
+    /// `nonce` tells this life of the worker from earlier ones, so it must be new at each start.
+    pub fn new(
+        membership: Membership,
+        nonce: u64,
+        plan: &'a mut [u8],
+        block: &'a mut [f32],
+    ) -> Self {
+        Self::over(membership, nonce, (Room::Lent(plan), Room::Lent(block)))
+    }
+
+    fn over(membership: Membership, nonce: u64, rooms: (Room<'a, u8>, Room<'a, f32>)) -> Self {
+        Self {
+            membership,
+            session: nonce,
+            connection: 0,
+            limit: MAX_FRAME as u32,
+            joined: None,
+            phase: Phase::Calling,
+            plan_room: rooms.0,
+            plan: None,
+            engine: None,
+            block: rooms.1,
+            weights_of: None,
+            stamp: Stamp::START,
+            counted: 0,
+            departure: Departure::default(),
+            request: None,
+            pace: Pace::UNLIMITED,
+            has_news: true,
+            next_beat: Instant::ZERO,
+            unanswered: 0,
+            displaced: 0,
+        }
+    }
+
+    /// What it is doing.
+    pub fn state(&self) -> ClientState {
+        match self.phase {
+            Phase::Calling | Phase::FetchingPlan(_) => ClientState::Joining,
+            Phase::Planned => ClientState::Planned,
+            Phase::Waiting => ClientState::Waiting,
+            Phase::Receiving(_) | Phase::FetchingFinal(_) => ClientState::Receiving,
+            Phase::Computing => ClientState::Computing,
+            Phase::Delivering(_) => ClientState::Delivering,
+            Phase::Leaving(..) => ClientState::Leaving,
+            Phase::Done(_) => ClientState::Done,
+        }
+    }
+
+    /// What it has done so far.
+    pub fn progress(&self) -> Departure {
+        self.departure
+    }
+
+    /// The run's plan, once it has arrived.
+    pub fn plan(&self) -> Option<&Plan<'a>> {
+        self.plan.as_ref()
+    }
+
+    /// Takes part in the run, in [`ClientState::Planned`]. A federated run needs a `dataset` that has
+    /// the plan's scaling, and a synchronous one needs none. If the data or the memory does not fit,
+    /// the client leaves, and both its outcome and the coordinator have the reason.
+    pub fn accept(&mut self, dataset: Option<D>) {
+        let (Phase::Planned, Some(plan)) = (&self.phase, &self.plan) else { return };
+        let engine = Engine::new(plan, dataset).and_then(|engine| {
+            let message = "the run needs {} bytes of working memory, but this worker has {}";
+            self.block.fit(engine.block_len(), message).map(|()| engine)
+        });
+        match engine {
+            Ok(engine) => {
+                self.engine = Some(engine);
+                self.enter(Phase::Waiting);
+            }
+            Err(error) => self.leave(Err(error)),
+        }
+    }
+
+    /// Leaves for good, with `outcome` as its own. An update that was accepted stays in its round.
+    pub fn leave(&mut self, outcome: Result<()>) {
+        if !matches!(self.phase, Phase::Leaving(..) | Phase::Done(_)) {
+            self.enter(Phase::Leaving(outcome, if self.joined.is_some() { 3 } else { 1 }));
+            self.next_beat = Instant::ZERO;
+        }
+    }
+
+    /// Works for about `budget` arithmetic operations, if there is work, and says whether there is more.
+    pub fn poll_work(&mut self, budget: usize) -> bool {
+        let (Phase::Computing, Some(engine)) = (&self.phase, &mut self.engine) else {
+            return false;
+        };
+        let Poll::Ready(result) = engine.poll(self.block.get_mut(), budget) else { return true };
+        match result {
+            // One round can diverge where the next does not. Any other failure would come again.
+            Err(error)
+                if error.code() != Code::NotFinite && matches!(engine, Engine::Rounds(_)) =>
+            {
+                self.leave(Err(error));
+            }
+            result => {
+                self.departure.loss =
+                    result.as_ref().map_or(self.departure.loss, |&(loss, _)| loss);
+                self.enter(Phase::Delivering(result));
+            }
+        }
+        false
+    }
+
+    /// When to call [`Client::handle_timeout`] next, unless it is done.
+    pub fn poll_at(&self) -> Option<Instant> {
+        let retry = match &self.phase {
+            Phase::Done(_) => return None,
+            Phase::FetchingPlan(inbound)
+            | Phase::Receiving(inbound)
+            | Phase::FetchingFinal(inbound) => inbound.poll_at(),
+            _ => None,
+        };
+        Some(retry.map_or(self.next_beat, |retry| retry.min(self.next_beat)))
+    }
+
+    /// Passes on the time. Call it also while there is no connection, or patience would never run out.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.inbound().into_iter().for_each(|inbound| inbound.handle_timeout(now));
+        if now < self.next_beat {
+            return;
+        }
+        let (heartbeat, silent) = (self.heartbeat(), self.heartbeat() * self.unanswered);
+        (self.has_news, self.unanswered) = (true, self.unanswered.saturating_add(1));
+        self.next_beat = now + heartbeat;
+        match &mut self.phase {
+            Phase::Leaving(outcome, 0) => self.phase = Phase::Done(outcome.clone()),
+            Phase::Leaving(_, left) => (*left, self.next_beat) = (*left - 1, now + heartbeat / 4),
+            // The run has finished all the same.
+            Phase::FetchingFinal(_) if self.unanswered > 4 => self.leave(Ok(())),
+            Phase::Done(_) => {}
+            _ if silent >= self.membership.patience => {
+                let message = "the coordinator has not answered for {} seconds";
+                self.leave(Err(
+                    Error::new(Code::DeadlineExceeded, message).numbers([silent.as_secs()])
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    /// Ready once it has left.
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidArgument`, `ResourceExhausted`: its data or its memory does not fit the run.
+    /// - `FailedPrecondition`: the coordinator speaks another version, has come back with another
+    ///   plan, or has another worker of this name.
+    /// - `DeadlineExceeded`: its patience ran out.
+    /// - The error that the run failed with, or that was given to [`Client::leave`].
+    pub fn poll_outcome(&self) -> Poll<Result<Departure>> {
+        let Phase::Done(outcome) = &self.phase else { return Poll::Pending };
+        Poll::Ready(outcome.clone().map(|()| self.departure))
+    }
+
+    /// The trained weights, if the run has finished and they have arrived.
+    pub fn weights(&self) -> Option<&[f32]> {
+        let [weights, _] = self.engine.as_ref()?.arguments();
+        let is_final =
+            self.departure.hash.is_some() && self.weights_of == Some(self.departure.steps);
+        is_final.then(|| &self.block.get()[weights])
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        // The coordinator has no use for the steps between an order and its result.
+        self.has_news |= !matches!(phase, Phase::Computing);
+        (self.phase, self.request) = (phase, None);
+    }
+
+    fn heartbeat(&self) -> Duration {
+        Duration::from_millis(
+            self.joined.map_or(500, |(_, terms)| terms.heartbeat_ms.max(4)).into(),
+        )
+    }
+
+    fn inbound(&mut self) -> Option<&mut Inbound> {
+        match &mut self.phase {
+            Phase::FetchingPlan(inbound)
+            | Phase::Receiving(inbound)
+            | Phase::FetchingFinal(inbound) => Some(inbound),
+            _ => None,
+        }
+    }
+}
+
+impl<D: Dataset> fmt::Debug for Client<'_, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("state", &self.state()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! What a server tells its host.
+
+use alloc::{string::String, vec::Vec};
+
+use crate::error::Error;
+
+/// Something that has happened in a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// This worker has accepted the plan, or is heard from again after being lost.
+    Joined(String),
+    /// This worker's connection has broken, or it has fallen silent. It may come back.
+    Lost(String),
+    /// This worker has left for good, perhaps because of an error.
+    Left(String, Option<Error>),
+    /// A frame or an update from this worker was not taken.
+    Refused(String, Error),
+    /// The weights have been updated.
+    Step(Step),
+}
+
+/// A synchronous step or a federated round.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its number, from 0.
+    pub step: u32,
+    /// The mean of its contributors' losses, weighted by their rows.
+    pub loss: f32,
+    /// Whose results it has, in the order of their arrival.
+    pub contributors: Vec<Contributor>,
+}
+
+/// One result in a step.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Contributor {
+    /// The worker.
+    pub name: String,
+    /// The rows behind the result, which are its weight.
+    pub rows: u32,
+    /// The worker's loss.
+    pub loss: f32,
+}
+
+/// What a server knows of a worker.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Member<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// What it is doing.
+    pub state: MemberState,
+    /// How many of its results have been accepted.
+    pub contributions: u32,
+}
+
+/// What a worker is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemberState {
+    /// It has yet to accept the plan.
+    Joining,
+    /// It waits for an order.
+    Waiting,
+    /// It has an order.
+    Working,
+    /// It has a result, which is being fetched or waits for a staging buffer.
+    Delivering,
+    /// Its connection has broken, or it has fallen silent.
+    Lost,
+    /// It has left for good.
+    Left,
+}
+
+/// A frame that a server has written.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Transmit<'a> {
+    /// The worker that it is for.
+    pub to: &'a str,
+    /// Its length.
+    pub len: usize,
+    /// Whether the transport should keep it until that worker comes back. It tells a lost worker
+    /// that the run is over.
+    pub retain: bool,
+}

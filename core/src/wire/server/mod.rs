@@ -1,0 +1,320 @@
+//! The coordinator's side of a run.
+
+mod event;
+mod federated;
+mod leases;
+mod receive;
+mod roster;
+mod run;
+mod setup;
+mod transmit;
+
+use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
+use core::{fmt, task::Poll};
+
+pub use self::{
+    event::{Contributor, Event, Member, MemberState, Step, Transmit},
+    run::{Federation, Run},
+};
+use self::{
+    federated::Rounds,
+    leases::Slot,
+    roster::{Entry, Presence, Roster},
+    run::Limits,
+    transmit::Reply,
+};
+use super::{
+    SILENCE,
+    message::{Duty, Terms},
+    reason::Reason,
+};
+use crate::{
+    error::{Code, Error, Result},
+    handle::Handles,
+    program::Interpreter,
+    table::Heap,
+    time::Instant,
+    train::{Checkpoint, Dataset, Dispatcher, Job, Outcome, Position, WeightsHash},
+};
+
+enum Mode {
+    Synchronous(Box<Dispatcher<Interpreter<'static>, Box<dyn Dataset + Send>, Heap>>),
+    Federated(Box<Rounds>),
+}
+
+impl Mode {
+    fn job(&self) -> &Job {
+        match self {
+            Self::Synchronous(dispatcher) => dispatcher.job(),
+            Self::Federated(rounds) => rounds.average.job(),
+        }
+    }
+
+    fn position(&self) -> Position {
+        match self {
+            Self::Synchronous(dispatcher) => dispatcher.position(),
+            Self::Federated(rounds) => rounds.average.position(),
+        }
+    }
+
+    fn outcome(&self) -> Poll<Result<Outcome>> {
+        match self {
+            Self::Synchronous(dispatcher) => dispatcher.poll_outcome(),
+            Self::Federated(rounds) => {
+                rounds.average.outcome().map_or(Poll::Pending, |it| Ok(it).into())
+            }
+        }
+    }
+}
+
+enum Phase {
+    /// Waiting for the quorum, since this time once it is known.
+    Gathering(Option<Instant>),
+    Training,
+    Ending(Box<Ending>),
+}
+
+/// The run is over, and its workers are being told.
+struct Ending {
+    outcome: Result<Outcome>,
+    news: Duty,
+    /// When it stops waiting for them, or `None` if it has.
+    until: Option<Instant>,
+}
+
+/// The coordinator of a run across machines. Its tensors take the same memory for any number of workers.
+///
+/// A host calls [`Server::handle_connected`] and then, until [`Server::poll_outcome`] is ready and
+/// there is nothing more to send:
+///
+/// 1. passes on frames and, when [`Server::poll_at`] has come, the time;
+/// 2. takes each [`Server::poll_event`];
+/// 3. sends what [`Server::poll_transmit`] writes, for as long as the transport has room.
+pub struct Server {
+    run: u32,
+    limits: Limits,
+    terms: Terms,
+    plan: Vec<u8>,
+    mode: Mode,
+    block: Vec<f32>,
+    phase: Phase,
+    roster: Roster,
+    /// The results that live on workers. Its context is the server's.
+    handles: Handles<(), Heap>,
+    /// One for each staging buffer.
+    slots: Vec<Option<Slot>>,
+    /// The members and ops whose results wait for a staging buffer.
+    deliveries: VecDeque<(u32, u64)>,
+    contributors: Vec<Contributor>,
+    replies: VecDeque<Reply>,
+    /// The worker of the latest reply.
+    addressee: String,
+    events: VecDeque<Event>,
+    next_sweep: Instant,
+    /// Until then, a worker that was waiting for this server may not have been heard yet.
+    listens_until: Instant,
+    /// Whether the members or their leases have changed since they were last looked over.
+    stirred: bool,
+    /// The member that is asked first to run a replica.
+    turn: u32,
+}
+
+impl Server {
+    /// Every worker that it knows of.
+    pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
+        self.roster.iter().map(Entry::view)
+    }
+
+    /// The steps or rounds that have been taken.
+    pub fn step(&self) -> u32 {
+        self.mode.position().step()
+    }
+
+    /// The steps or rounds in the whole run.
+    pub fn steps(&self) -> u32 {
+        self.mode.job().steps()
+    }
+
+    /// The weights after [`Server::step`] steps.
+    pub fn weights(&self) -> &[f32] {
+        &self.block[self.mode.job().weights()]
+    }
+
+    /// How many results on workers it has yet to see released. It is 0 once the run is over.
+    pub fn live_handles(&self) -> usize {
+        self.handles.live()
+    }
+
+    /// The state after [`Server::step`] steps, for [`Run::resume`]. Fails with the run's error if that
+    /// has diverged, since the weights may then be half updated.
+    pub fn checkpoint(&self) -> Result<Vec<u8>> {
+        if let Phase::Ending(ending) = &self.phase
+            && let Err(error) = &ending.outcome
+            && error.code() == Code::NotFinite
+        {
+            return Err(error.clone());
+        }
+        let (job, position) = (self.mode.job(), self.mode.position());
+        let mut bytes = Vec::with_capacity(Checkpoint::encoded_len(job));
+        Checkpoint::encode(job, position, &self.block, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok::<_, Error>(())
+        })?;
+        Ok(bytes)
+    }
+
+    /// The next thing that has happened. If they are not taken, only the latest few thousand are kept.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.events.pop_front()
+    }
+
+    /// When to call [`Server::handle_timeout`] next, unless it has an outcome.
+    pub fn poll_at(&self) -> Option<Instant> {
+        let own = match (&self.phase, &self.mode) {
+            (Phase::Ending(ending), _) => Some(ending.until?),
+            (Phase::Gathering(since), _) => since.map(|since| since + self.limits.patience),
+            (Phase::Training, Mode::Synchronous(dispatcher)) => dispatcher.poll_at(),
+            (Phase::Training, Mode::Federated(rounds)) => Some(rounds.closes_at),
+        };
+        let slots = self.slots.iter().flatten().map(Slot::poll_at);
+        slots.chain(own).chain(self.handles.poll_at()).chain([self.next_sweep]).min()
+    }
+
+    /// Passes on the time. Call it also while there is no connection, or deadlines would never come.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        if now >= self.next_sweep {
+            (self.next_sweep, self.stirred) = (now + self.limits.heartbeat / 2, true);
+            let silence = self.limits.heartbeat * SILENCE;
+            for index in 0..self.roster.len() {
+                if self.roster[index].is_present() && now.since(self.roster[index].heard) >= silence
+                {
+                    self.remove(index, Presence::Lost, None);
+                }
+            }
+        }
+        while let Mode::Synchronous(dispatcher) = &mut self.mode
+            && let Some(late) = dispatcher.handle_timeout(now)
+        {
+            self.end_lease(late);
+        }
+        self.expire_slots(now);
+        self.advance(now);
+    }
+
+    /// Ends the run with `error`, unless it is over, and tells the workers. To have them wait for a
+    /// restart instead, just drop the server.
+    pub fn abort(&mut self, error: Error, now: Instant) {
+        self.end(Err(error), now);
+        self.advance(now);
+    }
+
+    /// Ready when the run is over and its workers have left or fallen silent.
+    ///
+    /// # Errors
+    ///
+    /// - `DeadlineExceeded`: the quorum never came, or a round or a step took too long. The message
+    ///   names the workers that were missing.
+    /// - `FailedPrecondition`: so many have left or failed that the quorum is unreachable.
+    /// - `Closed`: one replica's worker was lost eight times.
+    /// - The error of a replica, or of the update.
+    pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
+        match &self.phase {
+            Phase::Ending(ending) if ending.until.is_none() => Poll::Ready(ending.outcome.clone()),
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Does whatever the latest frame or timeout has made possible.
+    fn advance(&mut self, now: Instant) {
+        if let Phase::Gathering(since) = &mut self.phase {
+            let waited = now.since(*since.get_or_insert(now));
+            self.gather(waited >= self.limits.patience, now);
+        }
+        if let Phase::Training = self.phase {
+            let going = match self.mode {
+                Mode::Synchronous(_) => self.lease_replicas(now),
+                Mode::Federated(_) => self.run_round(now),
+            };
+            match going.map_or_else(|error| Poll::Ready(Err(error)), |()| self.mode.outcome()) {
+                Poll::Ready(outcome) => self.end(outcome, now),
+                Poll::Pending => self.grant_slots(now),
+            }
+        }
+        self.send_releases(now);
+        self.linger(now);
+    }
+
+    fn gather(&mut self, is_late: bool, now: Instant) {
+        if !(self.stirred || is_late) {
+            return;
+        }
+        let joined = self.roster.iter().filter(|entry| entry.presence == Presence::Member).count();
+        if let Poll::Ready(outcome) = self.mode.outcome() {
+            self.end(outcome, now);
+        } else if joined >= self.limits.quorum {
+            self.phase = Phase::Training;
+            self.open_round(now);
+        } else if is_late {
+            let error =
+                Error::new(Code::DeadlineExceeded, "only {} of {} workers joined in {} seconds");
+            let numbers = [joined, self.limits.quorum, self.limits.patience.as_secs() as usize];
+            self.end(Err(error.numbers(numbers)), now);
+        } else {
+            self.stirred = false;
+        }
+    }
+
+    fn end(&mut self, outcome: Result<Outcome>, now: Instant) {
+        if let Phase::Ending(_) = self.phase {
+            return;
+        }
+        let (news, wait) = match &outcome {
+            Ok(Outcome { steps, loss, .. }) => {
+                let hash = WeightsHash::of(self.weights());
+                (Duty::Finished { steps: *steps, loss: *loss, hash }, self.limits.deadline)
+            }
+            Err(error) => (Duty::Failed(Reason::of(error)), Default::default()),
+        };
+        if let (Mode::Synchronous(dispatcher), Err(error)) = (&mut self.mode, &outcome) {
+            dispatcher.abort(error.clone());
+        }
+        let until = Some(now + wait.max(self.limits.heartbeat * SILENCE));
+        self.phase = Phase::Ending(Box::new(Ending { outcome, news, until }));
+        for index in 0..self.roster.len() {
+            self.end_lease(index);
+            if self.roster[index].is_present() {
+                self.roster.tell(index);
+            }
+        }
+        self.stirred = true;
+    }
+
+    /// Stays until the workers have heard that the run is over, and leaves word for those who have not.
+    fn linger(&mut self, now: Instant) {
+        let Phase::Ending(ending) = &mut self.phase else { return };
+        let Some(until) = ending.until else { return };
+        let may_have_left = core::mem::take(&mut self.stirred) && now >= self.listens_until;
+        if now >= until || may_have_left && !self.roster.iter().any(Entry::is_present) {
+            ending.until = None;
+            self.handles.shut_down_link();
+            for index in 0..self.roster.len() {
+                if self.roster[index].presence != Presence::Left {
+                    self.roster.tell(index);
+                }
+            }
+        }
+    }
+
+    fn emit(&mut self, event: Event) {
+        if self.events.len() >= 4096.max(2 * self.limits.members) {
+            self.events.pop_front();
+        }
+        self.events.push_back(event);
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("step", &self.step()).finish_non_exhaustive()
+    }
+}

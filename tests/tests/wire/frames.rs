@@ -1,0 +1,119 @@
+//! Frames that are foreign, damaged or forged, and names that cannot be topics.
+
+use crc::{CRC_32_ISCSI, Crc};
+use tallygrad::{
+    Error, Result,
+    wire::{Federation, Membership, Topics},
+};
+use tallygrad_tests::simulation::{Faults, Packet, World, ledger, synchronous};
+
+use crate::{HOUR, SECOND, finish, refusals, run, run_rounds, world};
+
+/// Changes a frame, and then mends its checksum.
+fn forged(frame: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut body = frame[..frame.len() - 4].to_vec();
+    change(&mut body);
+    let checksum = Crc::<u32>::new(&CRC_32_ISCSI).checksum(&body);
+    [&body[..], &checksum.to_le_bytes()].concat()
+}
+
+#[test]
+fn another_run_another_version_and_damage_are_each_refused_by_name() {
+    let mut world = world(1, || run(20, Federation::new(1_000_000)));
+    let stranger = world.add(None, |it| it.membership = Membership::new("other"));
+    run_rounds(&mut world, 1);
+    assert_eq!(refusals(&world)[0], "w1: the frame belongs to another run");
+    world.machines[stranger].client = None;
+
+    let will = world.machines[0].will.clone();
+    let newer = forged(&will, |body| body[2] = 9);
+    let damaged = [&will[..2], &[9], &will[3..]].concat();
+    for (bytes, cause) in [
+        (newer.clone(), "the frame has version 9, but this release speaks 1"),
+        (damaged, "the frame is damaged: its checksum does not match"),
+        (b"hello, world".to_vec(), "it is not a tallygrad frame"),
+        (forged(&will, |body| body.push(0)), "the frame is malformed"),
+    ] {
+        world.send(Packet { worker: 0, is_up: true, bytes });
+        run_rounds(&mut world, 2);
+        assert_eq!(refusals(&world).pop(), Some(format!("w0: {cause}")));
+    }
+
+    world.send(Packet { worker: 0, is_up: false, bytes: newer });
+    world.run_for(SECOND);
+    assert_eq!(
+        world.machines[0].outcome().unwrap().unwrap_err().to_string(),
+        "the coordinator: the frame has version 9, but this release speaks 1"
+    );
+}
+
+#[test]
+fn a_workers_text_cannot_carry_escape_codes() {
+    let mut world = world(2, || run(20, Federation::new(1_000_000)));
+    world.transcript = Some(Vec::new());
+    run_rounds(&mut world, 1);
+    world.machines[1].is_cut_off = true;
+    let will = world.machines[1].will.clone();
+    let leave = forged(&will, |body| {
+        body[3] = 3;
+        body.splice(24.., *b"\x01\x00\x1b[2Jgone\n");
+    });
+    world.send(Packet { worker: 1, is_up: true, bytes: leave });
+    let long = Error::with_cause(tallygrad::Code::Failed, "é".repeat(500));
+    world.machines[0].client.as_mut().unwrap().leave(Err(long));
+    world.run_for(SECOND);
+    assert_eq!(refusals(&world), ["w1:  [2Jgone ".into(), format!("w0: {}", "é".repeat(120))]);
+}
+
+#[test]
+fn forged_frames_never_cause_a_panic_or_a_hang() -> Result<()> {
+    for seed in 0..300 {
+        let federated = || run(20, Federation::new(4)).quorum(2);
+        let offer = move || if seed % 2 == 0 { synchronous() } else { federated() };
+        let mut world = World::new(seed, Faults::NONE, offer)?;
+        for worker in 0..2 {
+            world.add(Some(ledger::data(worker, 20)), |it| (it.limit, it.memory) = (256, 1 << 20));
+        }
+        world.transcript = Some(Vec::new());
+        for _ in 0..200 {
+            world.tick(world.now + SECOND);
+            let recent = world.transcript.as_ref().unwrap().iter().rev().take(4);
+            let mut packet = world.random.choice(recent).unwrap().clone();
+            let random = &mut world.random;
+            packet.bytes = forged(&packet.bytes, |body| {
+                let at = random.usize(24..body.len().min(72));
+                body[at] = [0, 1, 0xff, random.u8(..)][random.usize(..4)];
+            });
+            if random.u8(..8) == 0 {
+                world.send(packet);
+            }
+        }
+        world.transcript = None;
+        assert!(world.run_until(24 * HOUR, |world| world.outcome().is_some()), "{seed}: {world:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_limit_that_nobody_announces_is_found() {
+    let faults = Faults { limit: 512, ..Faults::NONE };
+    let mut world = World::new(1, faults, || run(10_000, Federation::new(3))).unwrap();
+    world.add(Some(ledger::data(0, 10_000)), |_| {});
+    finish(&mut world);
+    assert_eq!(world.steps.len(), 3);
+    assert!(world.now.since(Default::default()) < 3 * SECOND, "it waited for timeouts");
+    world.steps.iter().for_each(ledger::audit);
+}
+
+#[test]
+fn a_name_is_one_level_of_a_topic() -> Result<()> {
+    let topics = Topics::new("Ünï code")?;
+    assert_eq!(topics.from("a@b.example")?, "tallygrad/Ünï code/from/a@b.example");
+    assert_eq!(topics.sender(&topics.from("x")?), Some("x"));
+    assert_eq!(topics.sender(&topics.to("x")?), None);
+    for name in ["", "a/b", "+", "#", "a\0", "\x1b[1m", "\u{ffff}", &"x".repeat(65)] {
+        assert!(Topics::new(name).is_err() && topics.to(name).is_err(), "{name:?}");
+    }
+    assert!(topics.frame_limit(Some("x"), 100).is_err());
+    Ok(())
+}

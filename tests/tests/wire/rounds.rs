@@ -1,0 +1,168 @@
+//! Federated rounds: quorums, deadlines, sampling and the coordinator's arithmetic.
+
+use std::collections::BTreeSet;
+
+use tallygrad::{
+    Code, Result,
+    train::{Examples, Optimizer},
+    wire::{ClientState, Federation, Server},
+};
+use tallygrad_tests::simulation::{World, ledger};
+
+use crate::{HOUR, SECOND, failure, finish, refusals, run, run_rounds, world};
+
+fn three_of_four() -> World {
+    let mut world =
+        world(4, || run(20, Federation::new(1_000_000)).quorum(3).deadline(30 * SECOND));
+    run_rounds(&mut world, 3);
+    world
+}
+
+#[test]
+fn a_round_fails_at_once_when_two_of_four_finish_for_good() {
+    let mut world = three_of_four();
+    for worker in [1, 3] {
+        world.machines[worker].client.as_mut().unwrap().leave(Ok(()));
+    }
+    let has_failed = |world: &World| world.machines[0].outcome().is_some();
+    assert!(world.run_until(SECOND / 10, has_failed), "{world:?}");
+    finish(&mut world);
+    let text = failure(&world);
+    assert!(
+        text.contains("quorum of 3 is unreachable") && text.ends_with("left: w1, w3"),
+        "{text}"
+    );
+    let told = world.machines[0].outcome().unwrap().unwrap_err();
+    assert_eq!(told.to_string(), format!("the run failed: {text}"));
+    assert_eq!(world.machines[1].outcome().unwrap().unwrap().hash, None);
+}
+
+#[test]
+fn a_round_times_out_and_names_two_that_went_silent() {
+    let mut world = three_of_four();
+    (world.machines[1].is_frozen, world.machines[3].is_frozen) = (true, true);
+    world.run_for(29 * SECOND);
+    assert!(world.outcome().is_none());
+    assert!(world.run_until(2 * SECOND, World::is_over), "{world:?}");
+    assert!(failure(&world).ends_with("timed out with 2 of 3 updates; missing: w1, w3"));
+
+    // They hear of it when they come back, with no coordinator left to ask.
+    world.server = None;
+    world.reconnect(1);
+    world.run_for(2 * SECOND);
+    assert_eq!(world.machines[1].outcome().unwrap().unwrap_err().code(), Code::DeadlineExceeded);
+}
+
+#[test]
+fn every_worker_exits_with_the_trained_weights() {
+    let mut world = world(4, || run(20, Federation::new(5)).quorum(3));
+    assert!(world.run_until(3 * SECOND, World::is_over), "{world:?}");
+    let server = world.server.as_ref().unwrap();
+    let counted: usize = world.steps.iter().map(|(step, _)| step.contributors.len()).sum();
+    let departures = world.machines.iter().map(|machine| machine.outcome().unwrap().unwrap());
+    assert_eq!((counted, departures.map(|it| it.contributions).sum()), (15, 15));
+    for machine in &world.machines {
+        assert_eq!(machine.client.as_ref().unwrap().weights(), Some(server.weights()));
+    }
+}
+
+#[test]
+fn an_accepted_update_stays_when_its_sender_leaves() {
+    let mut world = world(0, || run(20, Federation::new(1)).quorum(2));
+    world.add(Some(ledger::data(0, 20)), |it| it.membership = it.membership.contributions(1));
+    world.add(Some(ledger::data(1, 20)), |_| {});
+    let state = |world: &World| world.machines[1].client.as_ref().unwrap().state();
+    assert!(world.run_until(HOUR, |world| state(world) == ClientState::Receiving));
+    world.machines[1].is_frozen = true;
+    assert!(world.run_until(SECOND, |world| world.machines[0].outcome().is_some()));
+    world.reconnect(1);
+    finish(&mut world);
+    assert_eq!(ledger::contributors(&world.steps[0].0), [0, 1]);
+    ledger::audit(&world.steps[0]);
+}
+
+#[test]
+fn a_sample_is_drawn_anew_for_each_round() {
+    let mut world = world(10, || run(20, Federation::new(40).sample(3).grace(SECOND)).quorum(2));
+    finish(&mut world);
+    let samples: Vec<_> = world.steps.iter().map(|(step, _)| ledger::contributors(step)).collect();
+    assert!(samples.iter().all(|sample| sample.len() == 3), "{samples:?}");
+    assert_eq!(samples.iter().flatten().collect::<BTreeSet<_>>().len(), 10);
+    world.steps.iter().for_each(ledger::audit);
+}
+
+fn moves(world: &World, round: usize) -> Vec<f32> {
+    let [before, after] = &world.steps[round].1;
+    before.iter().zip(after).map(|(before, after)| before - after).collect()
+}
+
+#[test]
+fn local_steps_clipping_and_the_server_optimizer_shape_the_update() {
+    let update: Vec<f32> = (0..20).map(|at| ledger::element(0, at)).collect();
+    let norm = update.iter().map(|x| x * x).sum::<f32>().sqrt();
+    let base = Federation::new(2);
+    for (federation, factors) in [
+        (base.local_steps(3), [3.0, 3.0]),
+        (base.clip(0.5), [0.5 / norm; 2]),
+        (base.clip(2.0 * norm), [1.0, 1.0]),
+        (base.optimizer(Optimizer::sgd(2.0).clipped(0.5)), [1.0 / norm; 2]),
+        (base.optimizer(Optimizer::sgd_with_momentum(0.5, 0.9)), [0.5, 0.95]),
+    ] {
+        let mut world = world(1, move || run(20, federation));
+        finish(&mut world);
+        for (round, factor) in factors.into_iter().enumerate() {
+            let errors = moves(&world, round).into_iter().zip(&update).map(|(a, b)| a - factor * b);
+            assert!(errors.map(f32::abs).all(|error| error < 1e-5), "{federation:?}");
+        }
+    }
+}
+
+#[test]
+fn a_worker_that_diverges_is_left_out_of_the_round() -> Result<()> {
+    for quorum in [1, 2] {
+        let mut world = world(1, move || run(20, Federation::new(2).grace(SECOND)).quorum(quorum));
+        world.add(Some(Examples::floats(20, vec![f32::MAX; 20], vec![0])?), |_| {});
+        finish(&mut world);
+        assert!(refusals(&world)[0].ends_with("is not finite"), "{:?}", refusals(&world));
+        if quorum == 1 {
+            assert!(world.steps.iter().all(|(step, _)| ledger::contributors(step) == [0]));
+            assert_eq!(world.outcome().unwrap()?.steps, 2);
+        } else {
+            assert!(failure(&world).contains("only 1 can contribute; w1: "), "{}", failure(&world));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_keeps_the_server_optimizer_and_refuses_another_run() -> Result<()> {
+    let adam = Federation::new(6).optimizer(Optimizer::adam(0.1));
+    let (mut whole, mut broken) =
+        (world(1, move || run(20, adam)), world(1, move || run(20, adam)));
+    finish(&mut whole);
+    run_rounds(&mut broken, 3);
+    broken.start_server()?;
+    finish(&mut broken);
+    assert_eq!(whole.server.unwrap().weights(), broken.server.unwrap().weights());
+
+    let other = run(20, adam.local_steps(2)).resume(broken.checkpoints.pop().unwrap());
+    assert!(Server::new(other, 1).unwrap_err().to_string().contains("another fingerprint"));
+    Ok(())
+}
+
+#[test]
+fn choices_that_cannot_work_are_refused() {
+    let base = Federation::new(1);
+    for (run, cause) in [
+        (run(20, Federation::new(0)), "at least one round"),
+        (run(20, base.sample(2)).quorum(3), "a sample of 2 cannot reach a quorum of 3"),
+        (run(20, base).quorum(0), "the quorum must be"),
+        (run(20, base.clip(f32::NAN)), "clipped"),
+        (run(20, base.optimizer(Optimizer::sgd(-1.0))), "learning rate"),
+        (run(20, base).weights(vec![0.0]), "20 weights, not 1"),
+        (run(20, base).staging(0), "staging"),
+    ] {
+        let error = Server::new(run, 1).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
