@@ -1,7 +1,7 @@
 //! Contributions going in: begin under the lock, add outside it, commit.
 
 use super::{
-    Accumulator, Applied, Contribution, Place, Sum,
+    Accumulator, Applied, Contribution, Place, Reduction, Sum,
     sum::{Batch, Held},
 };
 use crate::{
@@ -25,30 +25,18 @@ pub(crate) struct Pass<K> {
 }
 
 impl<K: Held, S: Tables> Accumulator<K, S> {
-    /// Admits the first contribution, and those after it that belong to the same round.
+    /// Admits the first contribution, and those after it that belong to the same round, and hands
+    /// out the sum to add them to.
     pub(crate) fn begin(
         &mut self,
         contributions: impl Iterator<Item = Contribution> + Clone,
     ) -> Result<Begun<K>> {
-        let until_take =
-            self.wanted().map_or(usize::MAX, |n| n.saturating_sub(self.count).max(1) as usize);
-        let mut admitted = 0;
-        for contribution in contributions.clone().take(until_take) {
-            match self.admit(contribution) {
-                Ok(Applied::Accepted) => admitted += 1,
-                outcome if admitted == 0 => return self.tally(outcome).map(Begun::Dropped),
-                _ => break,
-            }
-        }
-        // The marks were only to find a sender that is twice among these. `commit` sets the real ones.
-        let senders = contributions.take(admitted).filter_map(|contribution| contribution.sender);
-        senders.for_each(|sender| self.senders.leave(sender));
+        let admitted = match self.admit_some(contributions)? {
+            (Applied::Accepted, admitted) => admitted,
+            (dropped, _) => return Ok(Begun::Dropped(dropped)),
+        };
         match core::mem::replace(&mut self.sum, Place::Adding) {
-            Place::Here(mut sum) => {
-                if self.count == 0 {
-                    // The accumulator may have been made with another one's result.
-                    sum.clear();
-                }
+            Place::Here(sum) => {
                 Ok(Begun::Pass(Pass { sum, admitted, fresh: self.count == 0, guards: self.guards }))
             }
             away => {
@@ -66,7 +54,49 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
         added: Result<usize>,
     ) -> Result<usize> {
         self.sum = Place::Here(pass.sum);
-        let added = self.check_open().and(added).inspect_err(|_| self.counters.refused += 1);
+        self.record(contributions, self.check_open().and(added))
+    }
+
+    /// Gives what becomes of the first contribution, and how many share that.
+    #[inline]
+    fn admit_some(
+        &mut self,
+        contributions: impl Iterator<Item = Contribution> + Clone,
+    ) -> Result<(Applied, usize)> {
+        let mut admitted = 0;
+        for contribution in contributions.clone() {
+            if admitted > 0 && self.is_enough(admitted) {
+                break;
+            }
+            match self.admit(contribution) {
+                Ok(Applied::Accepted) => admitted += 1,
+                outcome if admitted == 0 => return self.tally(outcome).map(|dropped| (dropped, 1)),
+                _ => break,
+            }
+        }
+        // The marks were only to find a sender that is twice among these. `record` sets the real ones.
+        let senders = contributions.take(admitted).filter_map(|contribution| contribution.sender);
+        senders.for_each(|sender| self.senders.leave(sender));
+        if let (0, Place::Here(sum)) = (self.count, &mut self.sum) {
+            // The accumulator may have been made with another one's result.
+            sum.clear();
+        }
+        Ok((Applied::Accepted, admitted))
+    }
+
+    /// Whether so many `more` contributions would be enough for the first take.
+    #[inline]
+    fn is_enough(&self, more: usize) -> bool {
+        self.wanted().is_some_and(|wanted| wanted.saturating_sub(self.count) as usize <= more)
+    }
+
+    #[inline]
+    fn record(
+        &mut self,
+        contributions: impl Iterator<Item = Contribution>,
+        added: Result<usize>,
+    ) -> Result<usize> {
+        self.counters.refused += u64::from(added.is_err());
         for contribution in contributions.take(*added.as_ref().unwrap_or(&0)) {
             self.counters.accepted += 1;
             self.count = self.count.saturating_add(1);
@@ -75,10 +105,13 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
                 self.senders.record(sender);
             }
         }
-        self.serve();
+        if self.is_enough(0) {
+            self.serve();
+        }
         added
     }
 
+    #[inline]
     fn admit(&mut self, Contribution { step, weight, sender }: Contribution) -> Result<Applied> {
         self.check_open()?;
         if step < self.step {
@@ -98,6 +131,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
         Ok(if first_time { Applied::Accepted } else { Applied::Duplicate })
     }
 
+    #[cold]
     fn tally(&mut self, outcome: Result<Applied>) -> Result<Applied> {
         match &outcome {
             Ok(Applied::Stale { .. }) => self.counters.stale += 1,
@@ -122,6 +156,7 @@ impl<K: Sum, S: Tables> Accumulator<K, S> {
     /// - `ResourceExhausted`: the gradient, or the sender's number, is more than there is room for.
     /// - `Busy`: a take has borrowed the sum.
     /// - The error that the accumulator was closed with.
+    #[inline]
     pub fn apply<'a>(
         &mut self,
         gradient: impl Into<K::Gradient<'a>>,
@@ -142,9 +177,24 @@ impl<K: Sum, S: Tables> Accumulator<K, S> {
         }
     }
 
+    /// Nothing can come between the steps here, so the sum stays where it is.
+    #[inline]
     fn apply_some(&mut self, batch: &Batch<K>) -> Result<(Applied, usize)> {
-        let begun = self.begin(contributions::<K>(batch))?;
-        begun.add(batch, |pass, added| self.commit(pass, contributions::<K>(batch), added))
+        let batch = match self.admit_some(contributions::<K>(batch))? {
+            (Applied::Accepted, admitted) => &batch[..admitted],
+            dropped => return Ok(dropped),
+        };
+        let closes = self.reduction == Reduction::Mean
+            && self.is_enough(batch.len())
+            && self.first_take_suits();
+        let Place::Here(sum) = &mut self.sum else { return Err(BUSY) };
+        let added = if closes {
+            let weight = batch.iter().fold(self.weight, |total, (_, one)| total + one.weight);
+            sum.add_last(batch, self.guards, weight)
+        } else {
+            sum.add_some(batch, self.guards)
+        };
+        self.record(contributions::<K>(batch), added).map(|added| (Applied::Accepted, added))
     }
 }
 

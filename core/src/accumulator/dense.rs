@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     kernel::{
         Float, Simd,
-        sum::{Arithmetic, add_terms},
+        sum::{Arithmetic, add_and_divide},
     },
     shape::Shape,
 };
@@ -49,19 +49,30 @@ pub struct Dense<B> {
     declared: Option<Shape>,
     /// The shape of the round's first gradient.
     shape: Option<Shape>,
+    /// The elements in that shape. It outlasts the round, which spares the next one a check.
+    len: usize,
+    /// Whether `len` is that of a declared shape that is fully known, and that there is room for.
+    len_is_declared: bool,
     finite: bool,
+    /// Whether the last pass also did the mean's division.
+    divided: bool,
 }
 
 impl<B> Dense<B> {
     /// A sum of tensors of `shape`, in which a dimension may be [`Shape::ANY`]. The buffer's length
     /// is the most elements that a gradient can have.
     pub const fn new(shape: Shape, buffer: B) -> Self {
-        Self { buffer, declared: Some(shape), shape: None, finite: true }
+        Self::declaring(Some(shape), buffer)
     }
 
     /// A sum of tensors of any rank. Each round's first gradient fixes that round's shape.
     pub const fn any_shape(buffer: B) -> Self {
-        Self { buffer, declared: None, shape: None, finite: true }
+        Self::declaring(None, buffer)
+    }
+
+    const fn declaring(declared: Option<Shape>, buffer: B) -> Self {
+        let (len, len_is_declared) = (0, false);
+        Self { buffer, declared, shape: None, len, len_is_declared, finite: true, divided: false }
     }
 
     /// The shape of the tensors that were summed, or `None` if there were none.
@@ -82,7 +93,74 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
     }
 
     fn len(&self) -> usize {
-        self.shape.and_then(|shape| shape.elements()).unwrap_or(0)
+        if self.shape.is_some() { self.len } else { 0 }
+    }
+
+    /// Whether `gradient` is a plain slice of the declared length, and so passes [`Dense::check`].
+    fn is_usual(&self, gradient: &Gradient<T>) -> bool {
+        self.len_is_declared && gradient.shape.is_none() && gradient.values.len() == self.len
+    }
+
+    /// Takes the round's shape from its first gradient.
+    fn start_round(&mut self, gradient: &Gradient<T>) {
+        if self.is_usual(gradient) {
+            self.shape = self.declared;
+        } else {
+            (self.shape, self.len) = (Some(self.shape_of(gradient)), gradient.values.len());
+            self.len_is_declared = self.shape == self.declared;
+        }
+    }
+
+    #[inline]
+    fn add_fused(
+        &mut self,
+        batch: &Batch<Self>,
+        guards: bool,
+        divisor: Option<T>,
+    ) -> Result<usize> {
+        let (simd, fresh, mut fused) =
+            (Simd::best(), self.is_empty(), &batch[..self.fusable(batch)]);
+        let len = fused.first().map_or(0, |(gradient, _)| gradient.values.len());
+        let divisor_of = |fused: &Batch<Self>| divisor.filter(|_| fused.len() == batch.len());
+        let mut add = |fused: &Batch<Self>| {
+            let terms = fused.iter().filter_map(|(gradient, contribution)| {
+                Some((T::nearest(contribution.weight), gradient.values.unconverted()?))
+            });
+            add_and_divide(simd, &mut self.buffer.as_mut()[..len], fresh, terms, divisor_of(fused))
+        };
+        // An empty sum has nothing to spoil, and a finite result proves that every term was finite.
+        // Only otherwise do the guards cost a pass of their own.
+        let mut finite = guards && fresh && add(fused);
+        if !finite {
+            let clean = fused
+                .iter()
+                .take_while(|(gradient, _)| !guards || gradient.values.all_finite(simd));
+            fused = &fused[..clean.count()];
+            finite = add(fused);
+        }
+        let Some((first, _)) = fused.first() else { return add_first(self, batch, guards) };
+        if fresh {
+            self.start_round(first);
+        }
+        (self.finite, self.divided) = (self.finite && finite, divisor_of(fused).is_some());
+        Ok(fused.len())
+    }
+
+    /// How many gradients at the front of `batch` pass every check but that of their values, and
+    /// need no conversion.
+    #[inline]
+    fn fusable(&mut self, batch: &Batch<Self>) -> usize {
+        let mut first = None;
+        let passing = batch.iter().take_while(|(gradient, contribution)| {
+            gradient.values.unconverted().is_some()
+                && T::positive(contribution.weight).is_some()
+                && (self.is_usual(gradient)
+                    || self
+                        .check(self.shape.or(first), gradient)
+                        .map(|found| first = Some(found))
+                        .is_ok())
+        });
+        passing.count()
     }
 
     fn shape_of(&self, gradient: &Gradient<T>) -> Shape {
@@ -108,7 +186,7 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
 
 impl<T: Float, B: Buffer<Element = T>> Held for Dense<B> {
     fn clear(&mut self) {
-        (self.shape, self.finite) = (None, true);
+        (self.shape, self.finite, self.divided) = (None, true, false);
     }
 
     fn overflowed(&self, divisor: Option<f64>) -> bool {
@@ -131,41 +209,22 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
     }
 
     fn add(&mut self, gradient: Gradient<T>, weight: f64) {
-        let fresh = self.shape.replace(self.shape_of(&gradient)).is_none();
+        let fresh = self.is_empty();
+        if fresh {
+            self.start_round(&gradient);
+        }
         let sum = &mut self.buffer.as_mut()[..gradient.values.len()];
         self.finite &= gradient.values.add_to(Simd::best(), sum, fresh, T::nearest(weight), 0);
     }
 
+    #[inline]
     fn add_some(&mut self, batch: &Batch<Self>, guards: bool) -> Result<usize> {
-        let (simd, fresh, mut shape) = (Simd::best(), self.shape.is_none(), self.shape);
-        let fusable = batch.iter().take_while(|(gradient, contribution)| {
-            gradient.values.unconverted().is_some()
-                && T::positive(contribution.weight).is_some()
-                && self.check(shape, gradient).map(|found| shape = Some(found)).is_ok()
-        });
-        let mut fused = &batch[..fusable.count()];
-        let len = fused.first().map_or(0, |(gradient, _)| gradient.values.len());
-        let mut add = |fused: &Batch<Self>| {
-            let terms = fused.iter().filter_map(|(gradient, contribution)| {
-                Some((T::nearest(contribution.weight), gradient.values.unconverted()?))
-            });
-            add_terms(simd, &mut self.buffer.as_mut()[..len], fresh, terms)
-        };
-        // An empty sum has nothing to spoil, and a finite result proves that every term was finite.
-        // Only otherwise do the guards cost a pass of their own.
-        let mut finite = guards && fresh && add(fused);
-        if !finite {
-            let clean = fused
-                .iter()
-                .take_while(|(gradient, _)| !guards || gradient.values.all_finite(simd));
-            fused = &fused[..clean.count()];
-            finite = add(fused);
-        }
-        if fused.is_empty() {
-            return add_first(self, batch, guards);
-        }
-        (self.shape, self.finite) = (shape, self.finite && finite);
-        Ok(fused.len())
+        self.add_fused(batch, guards, None)
+    }
+
+    fn add_last(&mut self, batch: &Batch<Self>, guards: bool, divisor: f64) -> Result<usize> {
+        // A smaller divisor could make a finite sum look as if it had overflowed.
+        self.add_fused(batch, guards, T::positive(divisor).filter(|_| divisor >= 1.0))
     }
 
     fn is_empty(&self) -> bool {
@@ -173,6 +232,7 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
     }
 
     fn finish(&mut self, divisor: Option<f64>) {
+        let divisor = divisor.filter(|_| !core::mem::take(&mut self.divided));
         let (Some(weight), len) = (divisor, self.len()) else { return };
         Arithmetic::divide(Simd::best(), &mut self.buffer.as_mut()[..len], T::nearest(weight));
     }

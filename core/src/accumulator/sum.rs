@@ -31,6 +31,13 @@ pub trait Sum: Held {
         add_first(self, batch, guards)
     }
 
+    /// [`Sum::add_some`] of a batch that, if it is added whole, is sure to be followed by
+    /// [`Sum::finish`] with this `divisor`. The sum may then divide in the same pass.
+    #[doc(hidden)]
+    fn add_last(&mut self, batch: &Batch<'_, Self>, guards: bool, _divisor: f64) -> Result<usize> {
+        self.add_some(batch, guards)
+    }
+
     /// Whether nothing has been added.
     #[doc(hidden)]
     fn is_empty(&self) -> bool;

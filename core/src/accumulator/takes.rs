@@ -127,12 +127,18 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     }
 
     pub(super) fn check_open(&self) -> Result<()> {
-        self.closed.clone().map_or(Ok(()), Err)
+        self.closed.as_ref().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// The count that the first take is waiting for.
     pub(super) fn wanted(&self) -> Option<u32> {
         Some(self.waiting(self.takes.front(WAITING)?)?.count)
+    }
+
+    /// Whether a take is waiting, and will not be refused the round for its spare.
+    pub(super) fn first_take_suits(&self) -> bool {
+        let first = self.takes.front(WAITING).and_then(|id| self.waiting(id));
+        first.is_some_and(|take| self.check_spare(take.spare.as_ref()).is_ok())
     }
 
     /// Serves takes from the front of the queue while the round is enough for them.

@@ -5,6 +5,7 @@
 use core::ops::Range;
 
 use super::{
+    lanes::{Lanes, Scalar, Strips, in_strips},
     simd::{Simd, dispatch},
     unary::{boolean, is_true},
     walk::{Walk, broadcast_strides},
@@ -37,9 +38,12 @@ pub(crate) enum Binary {
     First,
 }
 
+/// Rows up to this long, such as a pixel's channels, cost more to start than to do.
+const SHORT: usize = 64;
+
 #[inline(always)]
-pub(super) fn maximum(a: f32, b: f32) -> f32 {
-    if a >= b || a.is_nan() { a } else { b }
+fn maximum(a: f32, b: f32) -> f32 {
+    Scalar.maximum(a, b)
 }
 
 /// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
@@ -51,24 +55,49 @@ pub(crate) fn binary(
     range: Range<usize>,
 ) {
     let walk = Walk::new(full, [a_shape, b_shape].map(|shape| broadcast_strides(shape, full)));
+    if simd.has_vectors() && a.len() == out.len() && walk.repeats(1) && b.len() <= SHORT {
+        return with_short_row(simd, op, [a, b], out, range);
+    }
     let advances = walk.steps().map(|step| step != 0);
-    dispatch!(simd, _ => for (run, [i, j]) in walk.runs(range) {
-        let (a, b, out) = (&a[i..], &b[j..], &mut out[run]);
-        match op {
-            Binary::Add => zip(advances, a, b, out, |a, b| a + b),
-            Binary::Sub => zip(advances, a, b, out, |a, b| a - b),
-            Binary::Mul => zip(advances, a, b, out, |a, b| a * b),
-            Binary::Div => zip(advances, a, b, out, |a, b| a / b),
-            Binary::DivUnlessZero => zip(advances, a, b, out, |a, b| if a == 0.0 { 0.0 } else { a / b }),
-            Binary::Maximum => zip(advances, a, b, out, maximum),
-            Binary::Greater => zip(advances, a, b, out, |a, b| boolean(a > b)),
-            Binary::Equal => zip(advances, a, b, out, |a, b| boolean(a == b)),
-            Binary::Gate => zip(advances, a, b, out, |a, b| if a <= 0.0 { 0.0 } else { b }),
-            Binary::When => zip(advances, a, b, out, |a, b| if is_true(a) { b } else { 0.0 }),
-            Binary::Unless => zip(advances, a, b, out, |a, b| if is_true(a) { 0.0 } else { b }),
-            Binary::Either => zip(advances, a, b, out, |a, b| f32::from_bits(a.to_bits() | b.to_bits())),
-            Binary::First => zip(advances, a, b, out, |a, _| a),
-        }
+    for (run, [i, j]) in walk.runs(range) {
+        pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run]);
+    }
+}
+
+/// Pairs each row of `a` with `row`, which is first repeated to make long runs.
+#[inline(never)]
+fn with_short_row(
+    simd: Simd,
+    op: Binary,
+    [a, row]: [&[f32]; 2],
+    out: &mut [f32],
+    range: Range<usize>,
+) {
+    let mut repeated = [0.0; 8 * SHORT];
+    let len = repeated.len() / row.len() * row.len();
+    let from_start = row.iter().cycle().skip(range.start % row.len());
+    repeated.iter_mut().zip(from_start).take(range.len()).for_each(|(to, &x)| *to = x);
+    for (a, out) in a[range.clone()].chunks(len).zip(out[range].chunks_mut(len)) {
+        pairwise(simd, op, [true; 2], [a, &repeated], out);
+    }
+}
+
+#[inline(never)]
+fn pairwise(simd: Simd, op: Binary, advances: [bool; 2], [a, b]: [&[f32]; 2], out: &mut [f32]) {
+    dispatch!(simd, _ => match op {
+        Binary::Add => zip(advances, a, b, out, |a, b| a + b),
+        Binary::Sub => zip(advances, a, b, out, |a, b| a - b),
+        Binary::Mul => zip(advances, a, b, out, |a, b| a * b),
+        Binary::Div => zip(advances, a, b, out, |a, b| a / b),
+        Binary::DivUnlessZero => zip(advances, a, b, out, |a, b| if a == 0.0 { 0.0 } else { a / b }),
+        Binary::Maximum => zip(advances, a, b, out, maximum),
+        Binary::Greater => zip(advances, a, b, out, |a, b| boolean(a > b)),
+        Binary::Equal => zip(advances, a, b, out, |a, b| boolean(a == b)),
+        Binary::Gate => zip(advances, a, b, out, |a, b| if a <= 0.0 { 0.0 } else { b }),
+        Binary::When => zip(advances, a, b, out, |a, b| if is_true(a) { b } else { 0.0 }),
+        Binary::Unless => zip(advances, a, b, out, |a, b| if is_true(a) { 0.0 } else { b }),
+        Binary::Either => zip(advances, a, b, out, |a, b| f32::from_bits(a.to_bits() | b.to_bits())),
+        Binary::First => zip(advances, a, b, out, |a, _| a),
     });
 }
 
@@ -89,19 +118,49 @@ pub(crate) fn reduce(
     op: Binary,
     (full, input): (&Shape, &[f32]),
     (shape, out): (&Shape, &mut [f32]),
-    range: Range<usize>,
+    mut range: Range<usize>,
 ) {
     if range.start == 0 {
         out.fill(if op == Binary::Maximum { f32::NEG_INFINITY } else { 0.0 });
     }
     let walk = Walk::new(full, [broadcast_strides(shape, full)]);
     let advances = walk.steps() != [0];
-    dispatch!(simd, _ => for (run, [to]) in walk.runs(range) {
-        match op {
-            Binary::Maximum => fold(advances, &input[run], &mut out[to..], maximum),
-            _ => fold(advances, &input[run], &mut out[to..], |sum, x| sum + x),
+    let by_runs = |range, out: &mut [f32]| {
+        for (run, [to]) in walk.runs(range) {
+            let (run, out) = (&input[run], &mut out[to..]);
+            dispatch!(simd, _ => match op {
+                Binary::Maximum => fold(advances, run, out, maximum),
+                _ => fold(advances, run, out, |sum, x| sum + x),
+            });
         }
-    });
+    };
+    if simd.has_vectors() && op != Binary::Maximum && walk.repeats(0) && out.len() <= SHORT {
+        let start = range.start.next_multiple_of(out.len()).min(range.end);
+        let end = range.end - (range.end - start) % out.len();
+        by_runs(range.start..start, out);
+        dispatch!(simd, lanes => for rows in input[start..end].chunks(SHORT * out.len()) {
+            in_strips(lanes, out.len(), &mut ColumnSums { rows, sums: out });
+        });
+        range.start = end;
+    }
+    by_runs(range, out);
+}
+
+/// Adds whole rows to sums that stay in registers.
+struct ColumnSums<'a> {
+    rows: &'a [f32],
+    sums: &'a mut [f32],
+}
+
+impl Strips for ColumnSums<'_> {
+    #[inline(always)]
+    fn strip<L: Lanes>(&mut self, lanes: L, column: usize) {
+        let mut sum = lanes.load(&self.sums[column..]);
+        for row in self.rows.chunks_exact(self.sums.len()) {
+            sum = sum + lanes.load(&row[column..]);
+        }
+        lanes.store(sum, &mut self.sums[column..]);
+    }
 }
 
 #[inline(always)]

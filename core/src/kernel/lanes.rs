@@ -26,6 +26,59 @@ pub(crate) trait Lanes: Copy {
     fn zero_below(self, value: Self::V, limit: f32) -> Self::V;
     /// Bit `i` is set unless lane `i` is a zero.
     fn nonzero(self, value: Self::V) -> u64;
+    /// The larger, or `a` at a tie. A NaN wins.
+    fn maximum(self, a: Self::V, b: Self::V) -> Self::V;
+    /// `then` where `a == b`, and `otherwise` elsewhere.
+    fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, otherwise: Self::V) -> Self::V;
+}
+
+/// A number to divide by. A power of two has an exact reciprocal, which is quicker to multiply by.
+#[derive(Clone, Copy)]
+pub(super) enum Divisor {
+    Any(f32),
+    Reciprocal(f32),
+}
+
+impl Divisor {
+    #[inline(always)]
+    pub(super) fn new(divisor: f32) -> Self {
+        let is_power_of_two = divisor.is_normal() && divisor.to_bits() << 9 == 0;
+        if is_power_of_two { Self::Reciprocal(1.0 / divisor) } else { Self::Any(divisor) }
+    }
+
+    #[inline(always)]
+    pub(super) fn divide<L: Lanes>(self, lanes: L, value: L::V) -> L::V {
+        match self {
+            Self::Any(divisor) => value / lanes.splat(divisor),
+            Self::Reciprocal(factor) => value * lanes.splat(factor),
+        }
+    }
+}
+
+/// Work whose columns are independent, so that it can be done in strips of any width.
+pub(super) trait Strips {
+    /// Does `L::LEN` columns from `column` on. It must be `#[inline(always)]`.
+    fn strip<L: Lanes>(&mut self, lanes: L, column: usize);
+}
+
+/// Does all `columns` of `work`, in the widest strips that fit.
+#[inline(always)]
+pub(super) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
+    /// Every level shares this one copy.
+    #[inline(never)]
+    fn single(work: &mut impl Strips, column: usize) {
+        work.strip(Scalar, column);
+    }
+    let mut column = 0;
+    while L::LEN > 1 && columns - column >= L::LEN {
+        work.strip(lanes, column);
+        column += L::LEN;
+    }
+    if L::LEN > 8 && columns - column >= 8 {
+        work.strip(lanes.eight(), column);
+        column += 8;
+    }
+    (column..columns).for_each(|column| single(work, column));
 }
 
 #[derive(Clone, Copy)]
@@ -69,6 +122,16 @@ impl Lanes for Scalar {
     #[inline(always)]
     fn nonzero(self, value: f32) -> u64 {
         u64::from(value != 0.0)
+    }
+
+    #[inline(always)]
+    fn maximum(self, a: f32, b: f32) -> f32 {
+        if b > a || b.is_nan() { b } else { a }
+    }
+
+    #[inline(always)]
+    fn if_equal(self, a: f32, b: f32, then: f32, otherwise: f32) -> f32 {
+        if a == b { then } else { otherwise }
     }
 }
 
@@ -120,6 +183,16 @@ macro_rules! vectors {
             #[inline(always)]
             fn nonzero(self, value: Self::V) -> u64 {
                 (!value.simd_eq(0.0)).to_bitmask()
+            }
+
+            #[inline(always)]
+            fn maximum(self, a: Self::V, b: Self::V) -> Self::V {
+                b.simd_eq(b).select(b.simd_gt(a).select(b, a), b)
+            }
+
+            #[inline(always)]
+            fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, other: Self::V) -> Self::V {
+                a.simd_eq(b).select(then, other)
             }
         }
     };

@@ -5,11 +5,12 @@
 //!
 //! - A product is rounded before it is added. Nothing is fused.
 //! - Vectors run across independent outputs, never along a sum. Sums go in ascending index order.
-//! - `exp` and `log` come from one pinned version of `libm`.
+//! - `exp` and `log` come from one pinned version of `libm`, or repeat its operations exactly.
 //! - A maximum is a comparison and a selection, since `max` instructions disagree on NaN and zeros.
 
 pub(crate) mod broadcast;
 pub(crate) mod conv;
+mod exp;
 pub(crate) mod lanes;
 pub(crate) mod matmul;
 pub(crate) mod pool;
@@ -20,6 +21,7 @@ pub(crate) mod sum;
 pub(crate) mod unary;
 pub(crate) mod update;
 pub(crate) mod walk;
+pub(crate) mod window;
 
 pub use simd::Simd;
 pub use sum::Float;

@@ -9,12 +9,34 @@ pub(crate) enum Row<'a> {
     Floats(&'a [f32]),
 }
 
+/// How many rows ahead to [`Row::prefetch`], on targets that can.
+pub(crate) const LOOKAHEAD: Option<usize> =
+    if cfg!(target_arch = "x86_64") { Some(2) } else { None };
+
 impl Row<'_> {
     #[cfg(feature = "alloc")]
     pub(crate) fn get(self, at: usize) -> f32 {
         match self {
             Row::Bytes(row) => row[at].into(),
             Row::Floats(row) => row[at],
+        }
+    }
+
+    /// Asks for the start of the row to be brought into the cache. Shuffled rows are seldom there,
+    /// and are too short for the CPU to notice in time that they are being read in order.
+    pub(crate) fn prefetch(self) {
+        let bytes = match self {
+            Row::Bytes(row) => row,
+            Row::Floats(row) => bytemuck::cast_slice(row),
+        };
+        for _byte in bytes.iter().step_by(64).take(32).chain(bytes.last()) {
+            #[cfg(target_arch = "x86_64")]
+            #[expect(unsafe_code, reason = "the intrinsic needs a target feature")]
+            // SAFETY: every x86-64 CPU has SSE, and a prefetch changes nothing but the cache.
+            unsafe {
+                use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                _mm_prefetch::<_MM_HINT_T0>(core::ptr::from_ref(_byte).cast());
+            }
         }
     }
 }

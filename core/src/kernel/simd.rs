@@ -38,11 +38,13 @@ pub(super) enum Isa {
 
 impl Simd {
     /// The widest level that this CPU has.
+    #[inline]
     pub fn best() -> Self {
         Self::available().next().unwrap_or(Self(Isa::Scalar))
     }
 
     /// Every level that this CPU has, widest first.
+    #[inline]
     pub fn available() -> impl Iterator<Item = Self> {
         #[allow(unused_variables, reason = "a microcontroller has no level to ask about")]
         let level = Level::try_detect().unwrap_or(Level::baseline());
@@ -62,6 +64,11 @@ impl Simd {
         .into_iter()
         .flatten()
         .map(Self)
+    }
+
+    /// Always false on a microcontroller, so that code for vectors alone is left out there.
+    pub(super) fn has_vectors(self) -> bool {
+        !matches!(self.0, Isa::Scalar)
     }
 
     /// The level's name.

@@ -1,23 +1,23 @@
 //! Softmax and cross-entropy of one row.
 
+use super::{exp::shifted_exps, simd::Simd};
+
 fn largest(row: &[f32]) -> f32 {
     row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most })
 }
 
-pub(crate) fn softmax(logits: &[f32], out: &mut [f32]) {
-    let largest = largest(logits);
-    let mut total = 0.0;
-    for (out, &logit) in out.iter_mut().zip(logits) {
-        *out = libm::expf(logit - largest);
-        total += *out;
-    }
+pub(crate) fn softmax(simd: Simd, logits: &[f32], out: &mut [f32]) {
+    let (mut total, mut at) = (0.0, 0);
+    shifted_exps(simd, logits, largest(logits), |exp| {
+        (out[at], total, at) = (exp, total + exp, at + 1);
+    });
     out.iter_mut().for_each(|out| *out /= total);
 }
 
 /// `-log(softmax(logits)[label])`, computed so that large logits do not overflow.
-pub(crate) fn cross_entropy(logits: &[f32], label: usize) -> f32 {
-    let largest = largest(logits);
-    let total = logits.iter().fold(0.0, |total, &logit| total + libm::expf(logit - largest));
+pub(crate) fn cross_entropy(simd: Simd, logits: &[f32], label: usize) -> f32 {
+    let (largest, mut total) = (largest(logits), 0.0);
+    shifted_exps(simd, logits, largest, |exp| total += exp);
     libm::logf(total) - (logits[label] - largest)
 }
 
@@ -34,10 +34,10 @@ mod tests {
     #[test]
     fn large_logits_do_not_overflow() {
         let mut out = [0.0; 3];
-        softmax(&[1000.0, 1000.0, -1000.0], &mut out);
+        softmax(Simd::best(), &[1000.0, 1000.0, -1000.0], &mut out);
         assert_eq!(out, [0.5, 0.5, 0.0]);
-        assert_eq!(cross_entropy(&[1000.0, 0.0], 1), 1000.0);
-        assert_eq!(cross_entropy(&[7.0, 7.0], 0), core::f32::consts::LN_2);
+        assert_eq!(cross_entropy(Simd::best(), &[1000.0, 0.0], 1), 1000.0);
+        assert_eq!(cross_entropy(Simd::best(), &[7.0, 7.0], 0), core::f32::consts::LN_2);
     }
 
     #[test]

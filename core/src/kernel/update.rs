@@ -1,7 +1,7 @@
 //! Optimizer steps, with the division that turns the sum into a mean done in the same pass.
 
 use super::{
-    lanes::{Lanes, Scalar},
+    lanes::{Divisor, Lanes, Scalar},
     simd::{Simd, dispatch},
 };
 
@@ -58,7 +58,7 @@ impl Update<'_> {
     #[inline(always)]
     fn whole_vectors<L: Lanes>(&mut self, l: L, rule: Rule, from: usize) -> (usize, bool) {
         let end = from + (self.weights.len() - from) / L::LEN * L::LEN;
-        let (zero, divisor) = (l.splat(0.0), l.splat(self.divisor));
+        let (zero, divisor) = (l.splat(0.0), Divisor::new(self.divisor));
         let [first, second] = &mut self.moments;
         let weights = self.weights[from..end].chunks_exact_mut(L::LEN);
         let pairs = weights.zip(self.sum[from..end].chunks_exact(L::LEN));
@@ -67,14 +67,14 @@ impl Update<'_> {
         match rule {
             Rule::Plain { rate } => {
                 for (weight, sum) in pairs {
-                    let new = l.load(weight) - l.splat(rate) * (l.load(sum) / divisor);
+                    let new = l.load(weight) - l.splat(rate) * divisor.divide(l, l.load(sum));
                     probe = probe + new * zero;
                     l.store(new, weight);
                 }
             }
             Rule::Momentum { rate, momentum } => {
                 for ((weight, sum), first) in pairs.zip(first[from..end].chunks_exact_mut(L::LEN)) {
-                    let m = l.splat(momentum) * l.load(first) + l.load(sum) / divisor;
+                    let m = l.splat(momentum) * l.load(first) + divisor.divide(l, l.load(sum));
                     let m = l.zero_below(m, NEGLIGIBLE);
                     let new = l.load(weight) - l.splat(rate) * m;
                     probe = probe + new * zero;
@@ -86,7 +86,7 @@ impl Update<'_> {
                 let first = first[from..end].chunks_exact_mut(L::LEN);
                 let moments = first.zip(second[from..end].chunks_exact_mut(L::LEN));
                 for ((weight, sum), (first, second)) in pairs.zip(moments) {
-                    let (g, m, v) = (l.load(sum) / divisor, l.load(first), l.load(second));
+                    let (g, m, v) = (divisor.divide(l, l.load(sum)), l.load(first), l.load(second));
                     let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
                     let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
                     let new = l.splat(keep) * l.load(weight)

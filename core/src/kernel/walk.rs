@@ -51,6 +51,11 @@ impl<const N: usize> Walk<N> {
         self.axes.first().map_or([1; N], |&(_, strides)| strides)
     }
 
+    /// Whether tensor number `index` is one row, which every run goes through again.
+    pub(super) fn repeats(&self, index: usize) -> bool {
+        matches!(self.axes[..], [(_, inner), (_, outer)] if (inner[index], outer[index]) == (1, 0))
+    }
+
     /// The runs of the innermost axis within `range`, and where each starts in each tensor.
     #[inline(always)]
     pub(super) fn runs(

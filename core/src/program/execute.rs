@@ -12,12 +12,13 @@ use crate::{
     kernel::{
         Simd,
         broadcast::{binary, reduce},
-        conv::{Axis, convolve},
+        conv::convolve,
         matmul::{Matrix, matmul},
         pool::max_pool,
         softmax::{cross_entropy, softmax},
         unary::{integer, unary},
         walk::{copy, strides},
+        window::Axis,
     },
     random::{Key, Stream},
     shape::Shape,
@@ -144,12 +145,12 @@ impl Step<'_> {
                 matmul(simd, a, b, depth, width, &mut out[units.start * width..units.end * width]);
             }
             Kind::Softmax => {
-                units.for_each(|at| softmax(&a[row(at, width)], &mut out[row(at, width)]))
+                units.for_each(|at| softmax(simd, &a[row(at, width)], &mut out[row(at, width)]))
             }
             Kind::CrossEntropy => {
                 let classes = last_dim(a_shape);
                 for at in units {
-                    out[at] = cross_entropy(&a[row(at, classes)], label(b[at], classes)?);
+                    out[at] = cross_entropy(simd, &a[row(at, classes)], label(b[at], classes)?);
                 }
             }
             Kind::OneHot => {

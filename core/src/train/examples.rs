@@ -4,7 +4,7 @@ use super::{Dataset, Rows};
 use crate::{
     buffer::Data,
     error::{Error, Result},
-    kernel::scale::{Row, Scale, scale_row},
+    kernel::scale::{LOOKAHEAD, Row, Scale, scale_row},
     random::{Key, Stream},
     shape::Shape,
     tensor::{TensorType, ViewMut},
@@ -210,7 +210,13 @@ impl Dataset for Examples<'_> {
             }
         };
         let (simd, outs) = (rows.simd, features.as_f32()?.chunks_mut(self.width).zip(labels));
+        let mut ahead = LOOKAHEAD.map(|count| rows.clone().skip(count));
         for (row, (features, label)) in rows.zip(outs) {
+            if let Some(row) =
+                ahead.as_mut().and_then(Iterator::next).filter(|&row| row < self.rows())
+            {
+                self.features(self.stored(row as u32)).prefetch();
+            }
             if row >= self.rows() {
                 return Err(
                     Error::invalid("there is no row {} among {}").numbers([row, self.rows()])

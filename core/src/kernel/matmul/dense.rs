@@ -3,11 +3,22 @@
 use super::{Block, Matrix};
 use crate::kernel::lanes::Lanes;
 
-/// A tile is two vectors wide. With six rows, its twelve sums, two vectors of `b`, one of `a` and
-/// one product fill the sixteen registers of SSE2 and AVX2.
-pub(super) const VECTORS: usize = 2;
+/// A tile is usually two vectors wide. With six rows, its twelve sums, two vectors of `b`, one of `a`
+/// and one product fill the sixteen registers of SSE2 and AVX2.
 const TILE_ROWS: usize = 6;
-const WIDEST_TILE: usize = VECTORS * 16;
+const WIDEST_TILE: usize = 2 * 16;
+
+/// The columns that a block's rows must be padded to.
+#[inline(always)]
+pub(super) fn padded<L: Lanes>(columns: usize) -> usize {
+    if is_narrow::<L>(columns) { L::LEN } else { columns.next_multiple_of(2 * L::LEN) }
+}
+
+/// Whether one vector holds a row, as that of AVX-512 holds most classifiers' logits.
+#[inline(always)]
+fn is_narrow<L: Lanes>(columns: usize) -> bool {
+    L::LEN == 16 && columns <= L::LEN
+}
 
 impl Block<'_> {
     #[inline(always)]
@@ -29,17 +40,19 @@ impl Block<'_> {
         while row < rows {
             let (a, out) = (a.skip(row, 0), &mut out[row * stride..]);
             row += match rows - row {
-                1..=3 => self.tiles::<L, 1>(lanes, a, out, stride),
+                8.. if is_narrow::<L>(self.columns) => self.tiles::<L, 8, 1>(lanes, a, out, stride),
+                _ if is_narrow::<L>(self.columns) => self.tiles::<L, 1, 1>(lanes, a, out, stride),
+                1..=3 => self.tiles::<L, 1, 2>(lanes, a, out, stride),
                 // Two tiles of four keep the adders busier than six rows and two single ones.
-                4 | 5 | 8 | 9 => self.tiles::<L, 4>(lanes, a, out, stride),
-                _ => self.tiles::<L, TILE_ROWS>(lanes, a, out, stride),
+                4 | 5 | 8 | 9 => self.tiles::<L, 4, 2>(lanes, a, out, stride),
+                _ => self.tiles::<L, TILE_ROWS, 2>(lanes, a, out, stride),
             };
         }
     }
 
     /// Does one row of tiles.
     #[inline(always)]
-    fn tiles<L: Lanes, const ROWS: usize>(
+    fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(
         &self,
         lanes: L,
         a: Matrix,
@@ -47,20 +60,47 @@ impl Block<'_> {
         stride: usize,
     ) -> usize {
         let width = VECTORS * L::LEN;
-        for strip in 0..self.columns.div_ceil(width) {
-            let (out, used) = (&mut out[strip * width..], width.min(self.columns - strip * width));
+        for column in (0..self.columns).step_by(width) {
+            let (out, used) = (&mut out[column..], width.min(self.columns - column));
+            // Single elements are never packed and padded, so a last odd column is done twice.
+            let apart = if L::LEN == 1 && used == 1 { 0 } else { L::LEN };
+            let b = self.b.skip(0, column);
+            let b = Matrix { column_stride: if apart == 0 { 0 } else { b.column_stride }, ..b };
+            // A tile that overhangs the last column works in a copy.
+            let mut copy = None;
+            if L::LEN > 1 && used < width {
+                copy = Some([[0.0; WIDEST_TILE]; ROWS]);
+            }
+            let (tile, tile_stride) = match &mut copy {
+                Some(copy) => {
+                    if !self.first {
+                        copy_rows(
+                            (out, stride),
+                            (copy.as_flattened_mut(), WIDEST_TILE),
+                            ROWS,
+                            used,
+                        );
+                    }
+                    (copy.as_flattened_mut(), WIDEST_TILE)
+                }
+                None => (&mut *out, stride),
+            };
             let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
             if !self.first {
                 for (i, sums) in sums.iter_mut().enumerate() {
-                    *sums = load(lanes, &out[i * stride..], used);
+                    for (v, sum) in sums.iter_mut().enumerate() {
+                        *sum = lanes.load(&tile[i * tile_stride + v * apart..]);
+                    }
                 }
             }
-            // Single elements are never packed and padded, so a last odd column is read twice.
-            let column_stride = if L::LEN == 1 && used == 1 { 0 } else { self.b.column_stride };
-            let b = Matrix { column_stride, ..self.b.skip(0, strip * width) };
-            tile(lanes, a, b, self.depth, &mut sums);
-            for (i, &sums) in sums.iter().enumerate() {
-                store(lanes, sums, &mut out[i * stride..], used);
+            add_products(lanes, a, b, self.depth, &mut sums);
+            for (i, sums) in sums.iter().enumerate() {
+                for (v, &sum) in sums.iter().enumerate() {
+                    lanes.store(sum, &mut tile[i * tile_stride + v * apart..]);
+                }
+            }
+            if let Some(copy) = &copy {
+                copy_rows((copy.as_flattened(), WIDEST_TILE), (out, stride), ROWS, used);
             }
         }
         ROWS
@@ -72,7 +112,7 @@ impl Block<'_> {
     unsafe_code,
     reason = "bounds checks in the innermost loop would take registers that its sums need"
 )]
-fn tile<L: Lanes, const ROWS: usize>(
+fn add_products<L: Lanes, const ROWS: usize, const VECTORS: usize>(
     lanes: L,
     a: Matrix,
     b: Matrix,
@@ -100,24 +140,10 @@ fn tile<L: Lanes, const ROWS: usize>(
     }
 }
 
-#[inline(always)]
-fn load<L: Lanes>(lanes: L, from: &[f32], used: usize) -> [L::V; VECTORS] {
-    if used == VECTORS * L::LEN {
-        return [lanes.load(from), lanes.load(&from[L::LEN..])];
+/// Copies the first `columns` of so many `rows` between matrices, each given with its stride.
+#[inline(never)]
+fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), rows: usize, columns: usize) {
+    for i in 0..rows {
+        to.0[i * to.1..][..columns].copy_from_slice(&from.0[i * from.1..][..columns]);
     }
-    let mut padded = [0.0; WIDEST_TILE];
-    padded[..used].copy_from_slice(&from[..used]);
-    [lanes.load(&padded), lanes.load(&padded[L::LEN..])]
-}
-
-#[inline(always)]
-fn store<L: Lanes>(lanes: L, [left, right]: [L::V; VECTORS], to: &mut [f32], used: usize) {
-    if used == VECTORS * L::LEN {
-        lanes.store(left, to);
-        return lanes.store(right, &mut to[L::LEN..]);
-    }
-    let mut padded = [0.0; WIDEST_TILE];
-    lanes.store(left, &mut padded);
-    lanes.store(right, &mut padded[L::LEN..]);
-    to[..used].copy_from_slice(&padded[..used]);
 }

@@ -7,7 +7,6 @@
 mod dense;
 mod sparse;
 
-use self::dense::VECTORS;
 use super::{
     lanes::Lanes,
     simd::{Simd, dispatch},
@@ -87,9 +86,10 @@ fn product<L: Lanes>(
         return Block { b, depth, columns, first: true }.multiply(lanes, a, out, columns);
     }
     // Blocks are wide and shallow, so that `b` is read and `out` is written along their rows.
-    let padded = columns.min(BLOCK_COLUMNS).next_multiple_of(VECTORS * L::LEN);
+    let padded = dense::padded::<L>(columns.min(BLOCK_COLUMNS));
     let in_place = (b.row_stride, b.column_stride, columns) == (padded, 1, padded);
-    let most = depth.div_ceil(depth.div_ceil(BLOCK / padded));
+    // CPUs with the widest vectors have larger or quicker caches, and gain from deeper blocks.
+    let most = if in_place && L::LEN == 16 { 2 * BLOCK } else { BLOCK } / padded;
     let mut packed = None;
     for column in (0..columns).step_by(BLOCK_COLUMNS) {
         for start in (0..depth).step_by(most) {
@@ -143,7 +143,7 @@ impl Block<'_> {
             if let Some(nonzeros) = self.nonzeros(lanes, a, out.len().div_ceil(stride))
                 && *can_skip.get_or_insert_with(
                     #[inline(always)]
-                    || self.is_finite(),
+                    || self.is_finite(lanes),
                 )
             {
                 self.sparse(lanes, a, &nonzeros, out, stride);

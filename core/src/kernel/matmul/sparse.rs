@@ -5,7 +5,7 @@
 //! it was, and zero times a finite number is a zero.
 
 use super::{BAND, Block, Matrix};
-use crate::kernel::lanes::Lanes;
+use crate::kernel::{lanes::Lanes, sum::surely_finite};
 
 /// One row's sums in so many vectors are enough to keep the adders busy.
 const VECTORS: usize = 8;
@@ -49,9 +49,8 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn is_finite(&self) -> bool {
-        let all = &self.b.data[..(self.depth - 1) * self.b.row_stride + self.columns];
-        all.iter().fold(0, |most, x| (x.to_bits() << 1).max(most)) < f32::INFINITY.to_bits() << 1
+    pub(super) fn is_finite<L: Lanes>(&self, lanes: L) -> bool {
+        surely_finite(lanes, &self.b.data[..(self.depth - 1) * self.b.row_stride + self.columns])
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! The arithmetic of accumulators: weighted sums that notice a non-finite result as they go.
 
+mod single;
+
 use core::{
     fmt::Debug,
     ops::{Add, Div, Mul},
@@ -7,6 +9,7 @@ use core::{
 
 use half::f16;
 
+pub(super) use self::single::surely_finite;
 use super::simd::{Simd, dispatch};
 
 /// An element type that gradients can be summed in: `half::f16`, `f32` or `f64`.
@@ -18,71 +21,125 @@ pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Outp
     /// The nearest value, if it is finite and above zero.
     fn positive(value: f64) -> Option<Self>;
     fn nearest(value: f64) -> Self;
+    /// The magnitude's place in the order of all magnitudes, where infinity follows the finite ones.
+    type Rank: Ord + Copy + Default;
+    const INFINITE: Self::Rank;
+    fn rank(&self) -> Self::Rank;
+
     fn all_finite(simd: Simd, values: &[Self]) -> bool;
-    /// `sum += w0*g0 + w1*g1 + ...`, or `=` if `fresh`. Says whether the result is finite. No slice
-    /// may be shorter than `sum`.
-    fn weighted_sum(simd: Simd, sum: &mut [Self], fresh: bool, terms: &[Term<Self>]) -> bool;
+    /// `sum += w0*g0 + w1*g1 + ...`, or `=` if `fresh`, and then `sum /= divisor`, which must be at
+    /// least 1. Says whether the result is finite. No slice may be shorter than `sum`.
+    fn weighted_sum(
+        simd: Simd,
+        sum: &mut [Self],
+        fresh: bool,
+        terms: &[Term<Self>],
+        divisor: Option<Self>,
+    ) -> bool;
     fn divide(simd: Simd, values: &mut [Self], divisor: Self);
 }
 
 /// A weight and its gradient.
 pub type Term<'a, T> = (T, &'a [T]);
 
-/// Terms are added piece by piece, so the sum stays in the first-level cache between them.
-const PIECE: usize = 512;
-
-#[inline(always)]
-fn add_piece<T: Float>(sum: &mut [T], at: usize, mut fresh: bool, terms: &[Term<T>]) {
-    for &(weight, gradient) in terms {
-        let pairs = sum.iter_mut().zip(&gradient[at..]);
-        // A fresh sum does not start from zero, which would lose the sign of a negative zero.
-        if core::mem::take(&mut fresh) {
-            pairs.for_each(|(sum, &g)| *sum = weight * g);
-        } else {
-            pairs.for_each(|(sum, &g)| *sum = *sum + weight * g);
-        }
-    }
-}
-
 /// [`Arithmetic::weighted_sum`] of any number of terms, in one pass over memory.
+#[inline]
 pub(crate) fn add_terms<'a, T: Float>(
     simd: Simd,
     sum: &mut [T],
     fresh: bool,
     terms: impl Iterator<Item = Term<'a, T>> + Clone,
 ) -> bool {
+    add_and_divide(simd, sum, fresh, terms, None)
+}
+
+/// [`add_terms`], with a division at the end of the same pass.
+#[inline]
+pub(crate) fn add_and_divide<'a, T: Float>(
+    simd: Simd,
+    sum: &mut [T],
+    fresh: bool,
+    terms: impl Iterator<Item = Term<'a, T>> + Clone,
+    divisor: Option<T>,
+) -> bool {
     /// Small enough to stay in the second-level cache from one group of terms to the next.
-    const STRETCH: usize = 32 * PIECE;
+    const STRETCH: usize = 1 << 14;
+    let mut few = terms.clone();
+    if let (Some(only), None) = (few.next(), few.next()) {
+        return T::weighted_sum(simd, sum, fresh, &[only], divisor);
+    }
     let mut finite = true;
     for (index, stretch) in sum.chunks_mut(STRETCH).enumerate() {
-        let mut rest = terms.clone().map(|(weight, all)| (weight, &all[index * STRETCH..]));
-        let mut fresh = fresh;
-        loop {
+        let rest = terms.clone().map(|(weight, all)| (weight, &all[index * STRETCH..]));
+        let (mut rest, mut fresh) = (rest.peekable(), fresh);
+        while rest.peek().is_some() {
             let group: heapless::Vec<_, 8> = rest.by_ref().take(8).collect();
-            if group.is_empty() {
-                break;
-            }
-            finite &= T::weighted_sum(simd, stretch, core::mem::take(&mut fresh), &group);
+            let divisor = divisor.filter(|_| rest.peek().is_none());
+            finite &= T::weighted_sum(simd, stretch, core::mem::take(&mut fresh), &group, divisor);
         }
     }
     finite
 }
 
+#[inline(never)]
+fn each_finite<T: Float>(simd: Simd, values: &[T]) -> bool {
+    // Unlike a search, an integer maximum vectorises.
+    dispatch!(simd, _ => {
+        values.iter().fold(T::Rank::default(), |most, value| value.rank().max(most)) < T::INFINITE
+    })
+}
+
+/// Adds the terms piece by piece, so that the sum stays in the first-level cache between them.
+fn piecewise<T: Float>(
+    simd: Simd,
+    sum: &mut [T],
+    fresh: bool,
+    terms: &[Term<T>],
+    divisor: Option<T>,
+) -> bool {
+    const PIECE: usize = 512;
+    let mut finite = true;
+    for (index, piece) in sum.chunks_mut(PIECE).enumerate() {
+        dispatch!(simd, _ => for (number, &(weight, gradient)) in terms.iter().enumerate() {
+            let pairs = piece.iter_mut().zip(&gradient[index * PIECE..]);
+            // A fresh sum does not start from zero, which would lose the sign of a negative zero.
+            if fresh && number == 0 {
+                pairs.for_each(|(sum, &g)| *sum = weight * g);
+            } else {
+                pairs.for_each(|(sum, &g)| *sum = *sum + weight * g);
+            }
+        });
+        finite &= each_finite(simd, piece);
+        divisor.into_iter().for_each(|divisor| T::divide(simd, piece, divisor));
+    }
+    finite
+}
+
 macro_rules! float {
-    ($float:ty, $nearest:expr) => {
+    ($float:ty, $bits:ty, $nearest:expr, $all_finite:path, $weighted_sum:path) => {
         impl Float for $float {}
 
         impl Arithmetic for $float {
+            #[inline]
             fn positive(value: f64) -> Option<Self> {
                 Some(Self::nearest(value)).filter(|&x| x.is_finite() && x > Self::default())
             }
 
+            #[inline]
             fn nearest(value: f64) -> Self {
                 $nearest(value)
             }
 
+            type Rank = $bits;
+            const INFINITE: $bits = Self::INFINITY.to_bits() << 1;
+
+            #[inline(always)]
+            fn rank(&self) -> $bits {
+                self.to_bits() << 1
+            }
+
             fn all_finite(simd: Simd, values: &[Self]) -> bool {
-                dispatch!(simd, _ => float!(@finite values))
+                $all_finite(simd, values)
             }
 
             fn weighted_sum(
@@ -90,26 +147,15 @@ macro_rules! float {
                 sum: &mut [Self],
                 fresh: bool,
                 terms: &[Term<Self>],
+                divisor: Option<Self>,
             ) -> bool {
-                dispatch!(simd, _ => {
-                    let mut finite = true;
-                    for (index, piece) in sum.chunks_mut(PIECE).enumerate() {
-                        add_piece(piece, index * PIECE, fresh, terms);
-                        finite &= float!(@finite piece);
-                    }
-                    finite
-                })
+                $weighted_sum(simd, sum, fresh, terms, divisor)
             }
 
             fn divide(simd: Simd, values: &mut [Self], divisor: Self) {
                 dispatch!(simd, _ => values.iter_mut().for_each(|value| *value /= divisor));
             }
         }
-    };
-    // With the sign shifted out, bits order as magnitudes do, and an integer maximum vectorises.
-    (@finite $values:expr) => {
-        $values.iter().fold(0, |most, value| (value.to_bits() << 1).max(most))
-            < Self::INFINITY.to_bits() << 1
     };
 }
 
@@ -120,9 +166,9 @@ fn nearest_f16(value: f64) -> f16 {
     f16::from_f64_const(f64::from_bits(bits | u64::from(bits as u32 != 0) << 32))
 }
 
-float!(f16, nearest_f16);
-float!(f32, |value| value as f32);
-float!(f64, |value| value);
+float!(f16, u16, nearest_f16, each_finite, piecewise);
+float!(f32, u32, |value| value as f32, single::all_finite, single::weighted_sum);
+float!(f64, u64, |value| value, each_finite, piecewise);
 
 #[cfg(test)]
 mod tests {
@@ -146,6 +192,18 @@ mod tests {
                     let mut sum = old.clone();
                     assert!(add_terms(simd, &mut sum, fresh, terms.clone()));
                     assert_eq!(bits(&sum), bits(&expected), "{simd:?} {len}");
+                    for divisor in [3.0, 8.0, 2.0_f32.powi(127)] {
+                        let mut mean = old.clone();
+                        assert!(add_and_divide(
+                            simd,
+                            &mut mean,
+                            fresh,
+                            terms.clone(),
+                            Some(divisor)
+                        ));
+                        let divided = Vec::from_iter(sum.iter().map(|sum| sum / divisor));
+                        assert_eq!(bits(&mean), bits(&divided), "{simd:?} {len} {divisor}");
+                    }
                 }
             }
         }
@@ -161,13 +219,16 @@ mod tests {
     fn one_bad_element_is_noticed_wherever_it_is() {
         for simd in Simd::available() {
             assert!(f32::all_finite(simd, &[f32::MAX, f32::MIN, -0.0]));
-            for at in [0, 7, 511, 512, 599] {
+            let (large, mut sum) = ([f32::MAX; 200], [0.0; 200]);
+            assert!(f32::all_finite(simd, &large));
+            assert!(f32::weighted_sum(simd, &mut sum, true, &[(1.0, &large)], None));
+            for at in [0, 7, 511, 512, 580, 599, 602] {
                 for bad in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
-                    let mut values = noise(1, 600);
+                    let mut values = noise(1, 603);
                     values[at] = bad;
                     assert!(!f32::all_finite(simd, &values));
                     let terms = [(1.0, &values[..])];
-                    assert!(!f32::weighted_sum(simd, &mut [0.0; 600], true, &terms));
+                    assert!(!f32::weighted_sum(simd, &mut [0.0; 603], true, &terms, None));
                 }
             }
         }

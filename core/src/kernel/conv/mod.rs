@@ -1,0 +1,248 @@
+//! Convolution over NHWC images, and its two gradients. Vectors run across channels.
+//!
+//! A row of the filter and the pixels under it are both contiguous, so taps and channels are one
+//! loop, and no scratch memory is needed. Each element's sum is in the order of the result's rows,
+//! then the taps (or for the filter, the result's pixels), then the channels.
+
+mod tile;
+
+use core::ops::Range;
+
+use self::tile::{Terms, Tile};
+use super::{
+    lanes::{Lanes, Strips, in_strips},
+    simd::{Simd, dispatch},
+    window::{Axis, piece},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pass {
+    /// Of the image and an HWIO filter.
+    Forward,
+    /// Of the result's gradient and the filter as HWOI.
+    ToImage,
+    /// Of the image and the result's gradient.
+    ToFilter,
+}
+
+/// The pixels in a tile: enough to keep the adders busy, and a factor of many images' widths.
+const PIXELS: usize = 7;
+
+/// Does some `rows` of the convolved images, counted across the batch. Row 0 comes first.
+pub(crate) fn convolve(
+    simd: Simd,
+    pass: Pass,
+    ([down, across], [inputs, outputs]): ([Axis; 2], [usize; 2]),
+    [a, b]: [&[f32]; 2],
+    out: &mut [f32],
+    rows: Range<usize>,
+) {
+    if rows.end == 0 || (rows.start == 0 && pass == Pass::ToFilter) {
+        out.fill(0.0);
+    }
+    for (index, ys) in down.by_image(rows) {
+        let image = piece(index, down.input * across.input * inputs);
+        let result = piece(index, down.output * across.output * outputs);
+        let rows = Rows { down, across, inputs, outputs, ys };
+        match pass {
+            Pass::Forward => {
+                let work =
+                    &mut Forward { rows, image: &a[image], filter: b, out: &mut out[result] };
+                dispatch!(simd, lanes => in_strips(lanes, outputs, work));
+            }
+            Pass::ToImage => {
+                let out = &mut out[image];
+                if rows.ys.start == 0 {
+                    out.fill(0.0);
+                }
+                let work = &mut ToImage { rows, gradient: &a[result], filter: b, out };
+                dispatch!(simd, lanes => in_strips(lanes, inputs, work));
+            }
+            Pass::ToFilter => {
+                let work = &mut ToFilter { rows, image: &a[image], gradient: &b[result], out };
+                dispatch!(simd, lanes => in_strips(lanes, outputs, work));
+            }
+        }
+    }
+}
+
+/// Some rows of one convolved image.
+#[derive(Clone)]
+struct Rows {
+    down: Axis,
+    across: Axis,
+    inputs: usize,
+    outputs: usize,
+    ys: Range<usize>,
+}
+
+struct Forward<'a> {
+    rows: Rows,
+    image: &'a [f32],
+    filter: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl Strips for Forward<'_> {
+    #[inline(always)]
+    fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
+        let Rows { across, inputs, .. } = self.rows;
+        match (across.stride.wrapping_mul(inputs), across.window * inputs) {
+            // The usual first layer has so few terms that it pays to unroll them.
+            (1, 3) if L::LEN > 1 => self.tiles(lanes, channel, 1, 3),
+            (step, count) => self.tiles(lanes, channel, step, count),
+        }
+    }
+}
+
+impl Forward<'_> {
+    #[inline(always)]
+    fn tiles<L: Lanes>(&mut self, lanes: L, channel: usize, step: usize, count: usize) {
+        let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
+        for y in ys {
+            for x in (0..across.output).step_by(PIXELS) {
+                let start = x.wrapping_mul(step).wrapping_sub(across.pad.wrapping_mul(inputs));
+                let mut tile = Tile::<L, PIXELS>::zeros(lanes);
+                for line in down.covered(y) {
+                    let data = &self.filter[down.tap(y, line) * count * outputs + channel..];
+                    let line = &self.image[piece(line, across.input * inputs)];
+                    tile.add_pixels(line, start, step, Terms { data, stride: outputs, count });
+                }
+                let out = &mut self.out[(y * across.output + x) * outputs + channel..];
+                tile.store(out, outputs, across.output - x);
+            }
+        }
+    }
+}
+
+struct ToImage<'a> {
+    rows: Rows,
+    gradient: &'a [f32],
+    filter: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl Strips for ToImage<'_> {
+    #[inline(always)]
+    fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
+        let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
+        let (stride, apart) = (across.stride, across.stride.saturating_mul(inputs));
+        // Pixels that are a stride apart are under the same taps, of neighbouring windows.
+        for phase in 0..stride.min(across.input) {
+            let (last, first_tap) = ((phase + across.pad) / stride, (phase + across.pad) % stride);
+            let pixels = (across.input - phase).div_ceil(stride);
+            let taps = across.window.saturating_sub(first_tap).div_ceil(stride);
+            for y in ys.clone() {
+                let gradient = &self.gradient[piece(y, across.output * outputs)];
+                for line in down.covered(y) {
+                    for pixel in (0..pixels).step_by(PIXELS) {
+                        let x = line * across.input + phase + pixel * stride;
+                        let out = &mut self.out[x * inputs + channel..];
+                        let mut tile = Tile::<L, PIXELS>::load(lanes, out, apart, pixels - pixel);
+                        for back in 0..taps {
+                            let tap = down.tap(y, line) * across.window + first_tap + back * stride;
+                            let start = (last + pixel).wrapping_sub(back).wrapping_mul(outputs);
+                            let data = &self.filter[tap * outputs * inputs + channel..];
+                            let terms = Terms { data, stride: inputs, count: outputs };
+                            tile.add_pixels(gradient, start, outputs, terms);
+                        }
+                        tile.store(out, apart, pixels - pixel);
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct ToFilter<'a> {
+    rows: Rows,
+    image: &'a [f32],
+    gradient: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl Strips for ToFilter<'_> {
+    #[inline(always)]
+    fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
+        // Three taps of one channel are the usual first layer.
+        if self.rows.across.window * self.rows.inputs <= 3 {
+            self.tiles::<L, 3>(lanes, channel);
+        } else {
+            self.tiles::<L, 8>(lanes, channel);
+        }
+    }
+}
+
+impl ToFilter<'_> {
+    #[inline(always)]
+    fn tiles<L: Lanes, const N: usize>(&mut self, lanes: L, channel: usize) {
+        let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
+        let (step, span) = (across.stride.wrapping_mul(inputs), across.window * inputs);
+        for tap in 0..if across.output == 0 { 0 } else { down.window } {
+            for first in (0..span).step_by(N) {
+                let start = first.wrapping_sub(across.pad.wrapping_mul(inputs));
+                let out = &mut self.out[(tap * span + first) * outputs + channel..];
+                let mut tile = Tile::<L, N>::load(lanes, out, outputs, span - first);
+                for y in ys.clone() {
+                    let Some(line) = down.position(y, tap) else { continue };
+                    let line = &self.image[piece(line, across.input * inputs)];
+                    let data = &self.gradient[y * across.output * outputs + channel..];
+                    let terms = Terms { data, stride: outputs, count: across.output };
+                    tile.add_taps(line, start, step, terms);
+                }
+                tile.store(out, outputs, span - first);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{
+        testing::{bits, noise},
+        window::testing::{geometries, pieces, taps},
+    };
+    use std::{vec, vec::Vec};
+
+    #[test]
+    fn every_level_gives_the_bits_of_plain_loops_in_any_pieces() {
+        for (axes @ [down, across], [inputs, outputs]) in
+            geometries().flat_map(|axes| [[1, 8], [8, 16], [25, 3], [2, 27]].map(|c| (axes, c)))
+        {
+            let image = noise(1, 2 * down.input * across.input * inputs);
+            let filter = noise(2, down.window * across.window * inputs * outputs);
+            let result = noise(3, 2 * down.output * across.output * outputs);
+            // Each product's row of the result, its tap, and its places in the three tensors.
+            let mut products = Vec::new();
+            for (to, taps) in taps(axes).into_iter().enumerate() {
+                for (tap, from) in taps {
+                    for (i, o) in (0..inputs).flat_map(|i| (0..outputs).map(move |o| (i, o))) {
+                        let [hwio, hwoi] =
+                            [i * outputs + o, o * inputs + i].map(|at| tap * inputs * outputs + at);
+                        let places = [from * inputs + i, hwio, hwoi, to * outputs + o];
+                        products.push(((to / across.output, tap), places));
+                    }
+                }
+            }
+            products.sort_by_key(|&(order, _)| order);
+            for (pass, [a, b], len, [in_a, in_b, in_out]) in [
+                (Pass::Forward, [&image, &filter], result.len(), [0, 1, 3]),
+                (Pass::ToImage, [&result, &filter], image.len(), [3, 2, 0]),
+                (Pass::ToFilter, [&image, &result], filter.len(), [0, 3, 1]),
+            ] {
+                let mut expected = vec![0.0; len];
+                products
+                    .iter()
+                    .for_each(|(_, at)| expected[at[in_out]] += a[at[in_a]] * b[at[in_b]]);
+                for simd in Simd::available() {
+                    let mut out = vec![f32::NAN; len];
+                    for rows in pieces(down) {
+                        convolve(simd, pass, (axes, [inputs, outputs]), [a, b], &mut out, rows);
+                    }
+                    assert_eq!(bits(&out), bits(&expected), "{simd:?} {pass:?} {axes:?} {inputs}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Sums of `f32`, whose terms meet in registers.
+//!
+//! A plain total of many values is finite only if each of them is, so one addition for each vector
+//! checks them all. That total can also overflow, so only an alarm needs a closer look.
+
+use super::{Term, each_finite};
+use crate::kernel::{
+    lanes::{Divisor, Lanes, Scalar},
+    simd::{Simd, dispatch},
+};
+
+/// The vectors in one turn of a loop.
+const UNROLL: usize = 4;
+
+pub(super) fn all_finite(simd: Simd, values: &[f32]) -> bool {
+    // What is checked is about to be added from its start, so that is left in the cache.
+    let mut stretches = values.chunks(1 << 15).rev();
+    stretches.all(|values| dispatch!(simd, lanes => surely_finite(lanes, values)))
+        || each_finite(simd, values)
+}
+
+/// True only if all are finite. It can be false for finite values near the largest.
+#[inline(always)]
+pub(in crate::kernel) fn surely_finite<L: Lanes>(lanes: L, values: &[f32]) -> bool {
+    let (mut totals, groups) = ([lanes.splat(0.0); UNROLL], values.chunks_exact(UNROLL * L::LEN));
+    // The last vector overlaps the one before it, which does no harm.
+    let Some(last) = values.len().checked_sub(L::LEN) else {
+        return values.iter().all(|value| value.is_finite());
+    };
+    let mut total = lanes.load(&values[last..]);
+    for vector in groups.remainder().chunks_exact(L::LEN) {
+        total = total + lanes.load(vector);
+    }
+    for group in groups {
+        for (total, vector) in totals.iter_mut().zip(group.chunks_exact(L::LEN)) {
+            *total = *total + lanes.load(vector);
+        }
+    }
+    is_finite(lanes, total + (totals[0] + totals[1]) + (totals[2] + totals[3]))
+}
+
+#[inline(always)]
+fn is_finite<L: Lanes>(lanes: L, vector: L::V) -> bool {
+    lanes.nonzero(vector * lanes.splat(0.0)) == 0
+}
+
+pub(super) fn weighted_sum(
+    simd: Simd,
+    sum: &mut [f32],
+    fresh: bool,
+    terms: &[Term<f32>],
+    divisor: Option<f32>,
+) -> bool {
+    let Some((&first, rest)) = terms.split_first() else { return each_finite(simd, sum) };
+    let pass = Pass { first, rest, fresh, divisor: divisor.map(Divisor::new) };
+    let finite = dispatch!(simd, lanes => pass.all(lanes, sum));
+    finite || each_finite(simd, sum)
+}
+
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    first: Term<'a, f32>,
+    rest: &'a [Term<'a, f32>],
+    fresh: bool,
+    divisor: Option<Divisor>,
+}
+
+impl Pass<'_> {
+    #[inline(always)]
+    fn all<L: Lanes>(&self, lanes: L, sum: &mut [f32]) -> bool {
+        let (mut at, mut finite) = (0, true);
+        if L::LEN > 1 {
+            finite &= match self {
+                // The commonest pass gets a loop with no decisions in it.
+                Self { rest: [], fresh: false, divisor: None, .. } => {
+                    Self { rest: &[], fresh: false, divisor: None, ..*self }
+                        .groups::<L, UNROLL>(lanes, sum, &mut at)
+                }
+                _ => self.groups::<L, UNROLL>(lanes, sum, &mut at),
+            };
+            finite &= self.groups::<_, 1>(lanes.eight(), sum, &mut at);
+        }
+        finite & (at == sum.len() || self.singly(sum, at))
+    }
+
+    #[inline(never)]
+    fn singly(&self, sum: &mut [f32], mut at: usize) -> bool {
+        self.groups::<_, 1>(Scalar, sum, &mut at)
+    }
+
+    /// Does as many groups of `N` vectors as there are from `at` on, and moves it past them.
+    #[inline(always)]
+    fn groups<L: Lanes, const N: usize>(self, lanes: L, sum: &mut [f32], at: &mut usize) -> bool {
+        let (width, mut totals) = (N * L::LEN, [lanes.splat(0.0); N]);
+        let (weight, firsts) = (lanes.splat(self.first.0), &self.first.1[*at..sum.len()]);
+        for (group, first) in sum[*at..].chunks_exact_mut(width).zip(firsts.chunks_exact(width)) {
+            let mut sums = [weight; N];
+            for (v, sum) in sums.iter_mut().enumerate() {
+                *sum = weight * lanes.load(&first[v * L::LEN..]);
+                // A fresh sum does not start from zero, which would lose the sign of a negative zero.
+                if !self.fresh {
+                    *sum = lanes.load(&group[v * L::LEN..]) + *sum;
+                }
+            }
+            for &(weight, gradient) in self.rest {
+                let gradient = &gradient[*at..*at + width];
+                for (v, sum) in sums.iter_mut().enumerate() {
+                    *sum = *sum + lanes.splat(weight) * lanes.load(&gradient[v * L::LEN..]);
+                }
+            }
+            for (v, (mut sum, total)) in sums.into_iter().zip(&mut totals).enumerate() {
+                *total = *total + sum;
+                if let Some(divisor) = self.divisor {
+                    sum = divisor.divide(lanes, sum);
+                }
+                lanes.store(sum, &mut group[v * L::LEN..]);
+            }
+            *at += width;
+        }
+        let mut total = totals[0];
+        for &other in &totals[1..] {
+            total = total + other;
+        }
+        is_finite(lanes, total)
+    }
+}
