@@ -13,6 +13,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// About how long a sleeping thread takes to run again. Two threads that hand work to and fro must
+/// each stay awake for longer than this, or both will sleep at every turn.
+const WAKING: Duration = Duration::from_micros(50);
+/// A yield that takes this long has given the core to another program. A sleeper would have got it
+/// back when it was woken, so the next `CROWDED_WAITS` sleep at once.
+const CROWDED: Duration = Duration::from_millis(1);
+const CROWDED_WAITS: u32 = 64;
+/// Looks at the flag between yields, which take about a microsecond in all.
+const SPINS: usize = 32;
+
 struct Parker {
     thread: Thread,
     woken: AtomicBool,
@@ -34,6 +44,8 @@ thread_local! {
     static PARKER: Cell<Option<Arc<Parker>>> = const { Cell::new(None) };
     /// The earliest deadline of the timers in the poll that is under way.
     static ALARM: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// How many more waits have no patience.
+    static IMPATIENT: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A future that is ready after `duration`. It works only inside [`block_on`].
@@ -51,11 +63,10 @@ pub(crate) fn timer(duration: Duration) -> impl Future<Output = ()> {
 }
 
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    block_on_eagerly(Duration::ZERO, future)
+    block_on_eagerly(WAKING, future)
 }
 
-/// Like [`block_on`], but stays awake for `patience` before each sleep, since waking a sleeping
-/// thread takes longer than many of a step's waits.
+/// Like [`block_on`], but stays awake for `patience` before each sleep.
 pub(crate) fn block_on_eagerly<F: Future>(patience: Duration, future: F) -> F::Output {
     let new = || Arc::new(Parker { thread: thread::current(), woken: AtomicBool::new(false) });
     let parker = PARKER.try_with(Cell::take).ok().flatten().unwrap_or_else(new);
@@ -75,16 +86,31 @@ pub(crate) fn block_on_eagerly<F: Future>(patience: Duration, future: F) -> F::O
 
 impl Parker {
     fn wait(&self, patience: Duration, alarm: Option<Instant>) {
-        let start = Instant::now();
+        let impatient = IMPATIENT.replace(IMPATIENT.get().saturating_sub(1)) > 0;
+        let (start, patience) = (Instant::now(), if impatient { Duration::ZERO } else { patience });
         while !self.woken.swap(false, Ordering::Acquire) {
             let now = Instant::now();
             match alarm {
                 Some(alarm) if alarm <= now => return,
-                // Yielding, not spinning, so that more threads than cores do not starve each other.
-                _ if now - start < patience => thread::yield_now(),
+                _ if now - start < patience => self.stay_awake(now),
                 Some(alarm) => thread::park_timeout(alarm - now),
                 None => thread::park(),
             }
+        }
+    }
+
+    /// Spinning leaves the most to a core's other hardware thread, and yielding keeps more threads
+    /// than cores from starving each other.
+    fn stay_awake(&self, now: Instant) {
+        for _ in 0..SPINS {
+            if self.woken.load(Ordering::Relaxed) {
+                return;
+            }
+            std::hint::spin_loop();
+        }
+        thread::yield_now();
+        if now.elapsed() > CROWDED {
+            IMPATIENT.set(CROWDED_WAITS);
         }
     }
 }
