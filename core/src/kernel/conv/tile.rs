@@ -115,8 +115,8 @@ impl Terms<'_> {
         assert!(last.saturating_add(L::LEN) <= data.len());
         (0..count).map(
             #[inline(always)]
-            // SAFETY: `k * stride <= last`, where a vector fits by the assertion above.
             move |k| {
+                // SAFETY: `k * stride <= last`, where a vector fits by the assertion above.
                 (k, lanes.load(unsafe { data.get_unchecked(k * stride..k * stride + L::LEN) }))
             },
         )
