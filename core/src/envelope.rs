@@ -57,10 +57,10 @@ impl Envelope {
         bytes
     }
 
-    /// The body's first word, unverified, or 0 if the bytes are not of this format.
-    pub(crate) const fn first_word(&self, bytes: &[u8]) -> u32 {
-        match bytes.first_chunk::<{ HEAD + 4 }>() {
-            Some(&[a, b, c, d, .., e, f, g, h])
+    /// A word of the body, unverified, or 0 if the bytes are too few or not of this format.
+    pub(crate) const fn peek(&self, bytes: &[u8], index: usize) -> u32 {
+        match (bytes, bytes.split_at_checked(HEAD + 4 * index)) {
+            (&[a, b, c, d, ..], Some((_, &[e, f, g, h, ..])))
                 if u32::from_le_bytes([a, b, c, d]) == u32::from_le_bytes(self.magic) =>
             {
                 u32::from_le_bytes([e, f, g, h])

@@ -18,7 +18,8 @@
 //!
 //! The feature `alloc` adds the program builder and storage on the heap, and `model-file` the
 //! model file. `std` adds both, and run-time detection of x86 vector instructions.
-//! For firmware, `embedded-storage` adds checkpoints in flash, and `defmt` formats the plain values.
+//! For firmware, `embedded-storage` adds checkpoints in flash, `defmt` formats the plain values,
+//! and `terse-errors` keeps only an error's code.
 //! For threads, use the crate `tallygrad`.
 
 #![no_std]

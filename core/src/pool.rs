@@ -68,6 +68,7 @@ impl<T, const N: usize, const QUEUES: usize> Pool<T, Fixed<N>, QUEUES> {
 }
 
 impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
+    #[inline(always)]
     pub(crate) fn sized_for(len: usize, more_queues: usize) -> Self {
         Self::over(Table::sized_for(len), Table::sized_for(more_queues))
     }
@@ -77,6 +78,7 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
         S::heap_bytes::<Slot<T>>(len) + S::heap_bytes::<Ends>(more_queues)
     }
 
+    #[inline(always)]
     const fn over(slots: S::Of<Slot<T>>, more_queues: S::Of<Ends>) -> Self {
         Self { slots, queues: [EMPTY; QUEUES], more_queues, free: NONE, len: 0 }
     }

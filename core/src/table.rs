@@ -10,17 +10,23 @@ pub trait Tables: Debug + 'static {
     #[doc(hidden)]
     type Of<T>: Table<T>;
 
+    /// The storage of the tables that have an entry for each replica, device, waiter or consumer.
+    type Short: Tables;
+
     /// The bytes that a table of `len` entries takes outside the machine.
     #[doc(hidden)]
     fn heap_bytes<T>(len: usize) -> usize;
 }
 
 /// Tables of `N` entries, stored inside the machine. It needs no allocator and can be a `static`.
+///
+/// A training run needs `N` only for its handles, so a smaller `SHORT` for the rest saves RAM.
 #[derive(Debug)]
-pub struct Fixed<const N: usize>;
+pub struct Fixed<const N: usize, const SHORT: usize = N>;
 
-impl<const N: usize> Tables for Fixed<N> {
+impl<const N: usize, const SHORT: usize> Tables for Fixed<N, SHORT> {
     type Of<T> = heapless::Vec<T, N>;
+    type Short = Fixed<SHORT>;
 
     fn heap_bytes<T>(_: usize) -> usize {
         0
@@ -35,6 +41,7 @@ pub struct Heap;
 #[cfg(feature = "alloc")]
 impl Tables for Heap {
     type Of<T> = alloc::vec::Vec<T>;
+    type Short = Self;
 
     fn heap_bytes<T>(len: usize) -> usize {
         len * size_of::<T>()
@@ -57,6 +64,7 @@ pub trait Table<T>: DerefMut<Target = [T]> {
 }
 
 impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {
+    #[inline(always)]
     fn sized_for(_: usize) -> Self {
         Self::new()
     }
@@ -76,6 +84,7 @@ impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {
 
 #[cfg(feature = "alloc")]
 impl<T> Table<T> for alloc::vec::Vec<T> {
+    #[inline(always)]
     fn sized_for(len: usize) -> Self {
         let mut table = Self::new();
         // A failed allocation leaves a table with no room, which refuses its first use.

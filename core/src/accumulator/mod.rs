@@ -128,6 +128,7 @@ impl<K> Accumulator<K, crate::Heap> {
 }
 
 impl<K, S: Tables> Accumulator<K, S> {
+    #[inline(always)]
     pub(crate) fn sized_for(sum: K, takes: usize, senders: usize) -> Self {
         Self::over(sum, Pool::sized_for(takes, 0), Senders::sized_for(senders))
     }
@@ -136,6 +137,7 @@ impl<K, S: Tables> Accumulator<K, S> {
         Takes::<K, S>::heap_bytes(takes, 0) + Senders::<S>::heap_bytes(senders)
     }
 
+    #[inline(always)]
     const fn over(sum: K, takes: Takes<K, S>, senders: Senders<S>) -> Self {
         Self {
             sum: Place::Here(sum),

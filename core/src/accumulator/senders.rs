@@ -25,6 +25,7 @@ impl<const N: usize> Senders<Fixed<N>> {
 }
 
 impl<S: Tables> Senders<S> {
+    #[inline(always)]
     pub(super) fn sized_for(senders: usize) -> Self {
         Self { groups: Table::sized_for(senders.div_ceil(32)), roster: 0 }
     }

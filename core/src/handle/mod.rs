@@ -183,6 +183,7 @@ impl<V> Handles<V, crate::Heap> {
 }
 
 impl<V, S: Tables> Handles<V, S> {
+    #[inline(always)]
     pub(crate) fn sized_for(handles: usize) -> Self {
         Self::over(Pool::sized_for(handles, 0))
     }
@@ -191,6 +192,7 @@ impl<V, S: Tables> Handles<V, S> {
         Entries::<V, S>::heap_bytes(handles, 0)
     }
 
+    #[inline(always)]
     const fn over(entries: Entries<V, S>) -> Self {
         Self { entries, link: Link::new(0), poisonings: 0 }
     }

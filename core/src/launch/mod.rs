@@ -105,10 +105,10 @@ pub struct Capacity {
 /// is cloned for each part. `Fixed<N>` tables hold `N` devices and `N` of each [`Capacity`].
 pub struct Launcher<V, X, S: Tables = Fixed<16>> {
     handles: Handles<V, S>,
-    tasks: Pool<Task<X>, S, 0>,
+    tasks: Pool<Task<X>, S::Short, 0>,
     operands: Pool<Operand, S, 0>,
     local: Range<u32>,
-    devices: S::Of<Device>,
+    devices: <S::Short as Tables>::Of<Device>,
     in_flight_limit: u32,
     last_run: RunId,
     /// The handles' count of poisonings when they were last passed on.
@@ -134,6 +134,7 @@ impl<V, X> Launcher<V, X, crate::Heap> {
 }
 
 impl<V, X, S: Tables> Launcher<V, X, S> {
+    #[inline(always)]
     pub(crate) fn sized_for(local: Range<u32>, capacity: Capacity) -> Self {
         let (handles, devices) =
             (Handles::sized_for(capacity.handles), Table::sized_for(local.len()));
@@ -143,17 +144,18 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
 
     pub(crate) fn heap_bytes(devices: usize, capacity: Capacity) -> usize {
         Handles::<V, S>::heap_bytes(capacity.handles)
-            + Pool::<Task<X>, S, 0>::heap_bytes(capacity.tasks, devices)
+            + Pool::<Task<X>, S::Short, 0>::heap_bytes(capacity.tasks, devices)
             + Pool::<Operand, S, 0>::heap_bytes(capacity.operands, 0)
             + S::heap_bytes::<Device>(devices)
     }
 
+    #[inline(always)]
     const fn over(
         local: Range<u32>,
         handles: Handles<V, S>,
-        tasks: Pool<Task<X>, S, 0>,
+        tasks: Pool<Task<X>, S::Short, 0>,
         operands: Pool<Operand, S, 0>,
-        devices: S::Of<Device>,
+        devices: <S::Short as Tables>::Of<Device>,
     ) -> Self {
         Self {
             handles,
@@ -171,6 +173,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
 
     /// Sets how many unfinished launches a device may have: 32 by default, and at least 1.
     #[must_use]
+    #[inline(always)]
     pub const fn in_flight_limit(mut self, limit: u32) -> Self {
         self.in_flight_limit = if limit == 0 { 1 } else { limit };
         self

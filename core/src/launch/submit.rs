@@ -79,6 +79,7 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     /// - `Busy`: a device is at its in-flight limit, or unfinished launches fill a table.
     /// - `ResourceExhausted`: a table is too small.
     /// - The error that the launcher was closed with.
+    #[inline(never)]
     pub fn launch<'h, A: AsRef<[Handle]> + ?Sized + 'h>(
         &mut self,
         launch: &Launch<'_, X>,

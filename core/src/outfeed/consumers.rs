@@ -43,6 +43,7 @@ impl<const N: usize> Consumers<Fixed<N>> {
 }
 
 impl<S: Tables> Consumers<S> {
+    #[inline(always)]
     pub(super) fn sized_for(arrays: usize) -> Self {
         Self { list: Table::sized_for(arrays), arrays: Table::sized_for(arrays) }
     }

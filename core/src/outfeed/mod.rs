@@ -140,6 +140,7 @@ impl<B> Outfeed<B, crate::Heap> {
 }
 
 impl<B, S: Tables> Outfeed<B, S> {
+    #[inline(always)]
     pub(crate) fn sized_for(buffer: B, devices: usize, arrays: usize) -> Self {
         Self::over(buffer, Consumers::sized_for(arrays), Table::sized_for(devices))
     }
@@ -148,6 +149,7 @@ impl<B, S: Tables> Outfeed<B, S> {
         Consumers::<S>::heap_bytes(arrays) + S::heap_bytes::<Lane>(devices)
     }
 
+    #[inline(always)]
     const fn over(buffer: B, consumers: Consumers<S>, lanes: S::Of<Lane>) -> Self {
         let ring = Ring::new(buffer);
         Self {

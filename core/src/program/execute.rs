@@ -6,6 +6,7 @@ use super::{
     Program,
     format::Section,
     op::{Kind, Op, convolution, images},
+    parts::{ARRANGING, DROPOUT, TABLES, UNARY, WINDOWS, has},
 };
 use crate::{
     error::{Error, Result},
@@ -81,10 +82,12 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn execute(&mut self, units: Range<usize>) -> Result<()> {
+    pub(super) fn execute<const PARTS: u32>(&mut self, units: Range<usize>) -> Result<()> {
         let [(a_shape, a), (b_shape, b)] = &self.operands;
         let (simd, at, width) = (self.simd, self.op.attributes(), last_dim(&self.shape));
-        if let Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient = self.op.kind {
+        if let Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient = self.op.kind
+            && has(PARTS, WINDOWS)
+        {
             let (axes, channels, _) = self.windows();
             match self.op.kind {
                 Kind::Conv(pass) => {
@@ -107,7 +110,7 @@ impl Step<'_> {
         };
         match self.op.kind {
             Kind::Reduce(op) => reduce(simd, op, (a_shape, a), (shape, out), units),
-            Kind::Scatter => {
+            Kind::Scatter if has(PARTS, TABLES) => {
                 let (width, rows) = (strides(shape)[0], shape.dim(0).unwrap_or(0));
                 if units.start == 0 {
                     out.fill(0.0);
@@ -127,7 +130,7 @@ impl Step<'_> {
                     .zip(words)
                     .for_each(|(out, word)| *out = f32::from_bits(word));
             }
-            Kind::DropoutMask => {
+            Kind::DropoutMask if has(PARTS, DROPOUT) => {
                 let (rate, key) = (
                     f32::from_bits(self.op.attributes[0]),
                     Key::new(self.seed, Stream::Dropout).fold(at[1] as u64),
@@ -136,7 +139,7 @@ impl Step<'_> {
                 units.for_each(|at| out[at] = if is_kept(at) { 1.0 / (1.0 - rate) } else { 0.0 });
             }
             Kind::Copy => out[units.clone()].copy_from_slice(&a[units]),
-            Kind::Unary(op) => unary(op, &a[units.clone()], &mut out[units]),
+            Kind::Unary(op) if has(PARTS, UNARY) => unary(op, &a[units.clone()], &mut out[units]),
             Kind::Binary(op) => binary(simd, op, [(a_shape, a), (b_shape, b)], (shape, out), units),
             Kind::MatMul => {
                 let depth = b_shape.dim(usize::from(at[1] != 0)).unwrap_or(0);
@@ -160,7 +163,7 @@ impl Step<'_> {
                     out[label(a[at], width)?] = 1.0;
                 }
             }
-            Kind::Transpose => {
+            Kind::Transpose if has(PARTS, ARRANGING) => {
                 let from = strides(a_shape);
                 copy(
                     shape,
@@ -169,22 +172,23 @@ impl Step<'_> {
                     units,
                 );
             }
-            Kind::Slice => {
+            Kind::Slice if has(PARTS, ARRANGING) => {
                 copy(shape, (&a[offset(a_shape)..], strides(a_shape)), (out, strides(shape)), units)
             }
-            Kind::Paste => copy(
+            Kind::Paste if has(PARTS, ARRANGING) => copy(
                 a_shape,
                 (a, strides(a_shape)),
                 (&mut out[offset(shape)..], strides(shape)),
                 units,
             ),
-            Kind::Gather => {
+            Kind::Gather if has(PARTS, TABLES) => {
                 let (width, rows) = (strides(a_shape)[0], a_shape.dim(0).unwrap_or(0));
                 for at in units {
                     out[row(at, width)].copy_from_slice(&a[row(index(b[at], rows)?, width)]);
                 }
             }
-            Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient | Kind::Outfeed => {}
+            // These are done elsewhere, or were left out, in which case loading has refused them.
+            _ => {}
         }
         Ok(())
     }

@@ -112,7 +112,10 @@ impl Executable for Interpreter<'_> {
                 step = run.bind(&instruction, frame)?;
                 (units, cost) = step.size();
                 let count = (budget / cost.max(1)).max(1).min(units.saturating_sub(self.done));
-                step.execute(self.done.min(units)..self.done.min(units) + count)?;
+                (self.program.execute)(
+                    &mut step,
+                    self.done.min(units)..self.done.min(units) + count,
+                )?;
                 (self.done, work) = (self.done + count, count.saturating_mul(cost).max(1));
             } else if run.send(&instruction, frame)? == Sent::Stalled {
                 return Ok(Status::Stalled);

@@ -31,6 +31,7 @@ mod op;
 mod optionals;
 #[cfg(feature = "alloc")]
 mod parameters;
+pub(crate) mod parts;
 mod verify;
 
 use self::format::{
@@ -62,6 +63,8 @@ pub struct Program<'a> {
     sections: [(u32, u32); SECTIONS],
     fixed_len: usize,
     len_per_row: usize,
+    /// The operations that it was loaded with. Others need not be linked.
+    execute: fn(&mut execute::Step<'_>, core::ops::Range<usize>) -> Result<()>,
 }
 
 impl<'a> Program<'a> {
@@ -77,7 +80,11 @@ impl<'a> Program<'a> {
     /// Fails with `InvalidArgument` if the file is truncated, altered, of another version or past a
     /// limit, or if any instruction could reach outside its tensors.
     pub fn load(bytes: impl Into<Data<'a, u8>>) -> Result<Self> {
-        let bytes = bytes.into();
+        Self::load_only::<{ parts::ALL }>(bytes.into())
+    }
+
+    /// [`Program::load`], which refuses a program that needs more than `PARTS`.
+    pub(crate) fn load_only<const PARTS: u32>(bytes: Data<'a, u8>) -> Result<Self> {
         if bytes.len() > Self::MAX_BYTES {
             return Err(Error::invalid("a program has at most {} bytes").numbers([Self::MAX_BYTES]));
         }
@@ -97,8 +104,12 @@ impl<'a> Program<'a> {
             sections,
             fixed_len: fixed_len as usize,
             len_per_row: len_per_row as usize,
+            execute: |step, units| step.execute::<PARTS>(units),
         };
-        program.verify().map(|()| program)
+        if PARTS != parts::ALL && !parts::has(PARTS, program.parts()) {
+            return Err(Error::invalid("the program has an operation that was left out"));
+        }
+        program.verify::<PARTS>().map(|()| program)
     }
 
     /// The file that [`Program::load`] reads.

@@ -1,5 +1,6 @@
 //! The interpreter's operations, and the shapes that each can work on.
 
+use super::parts::{ARRANGING, TABLES, WINDOWS, has};
 use crate::{
     kernel::{broadcast::Binary, conv::Pass, unary::Unary},
     shape::Shape,
@@ -145,10 +146,13 @@ impl Op {
     }
 
     /// Whether these shapes keep the operation within its tensors, whatever the row count is.
-    pub(super) fn accepts(&self, a: &Shape, b: &Shape, out: &Shape) -> bool {
+    pub(super) fn accepts<const PARTS: u32>(&self, a: &Shape, b: &Shape, out: &Shape) -> bool {
         let at = self.attributes();
         let windows = at[0] > 0 && at[1] > 0 && at.iter().all(|&attribute| attribute <= MAX_WINDOW);
         match self.kind {
+            Kind::Transpose | Kind::Slice | Kind::Paste if !has(PARTS, ARRANGING) => false,
+            Kind::Gather | Kind::Scatter if !has(PARTS, TABLES) => false,
+            Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient if !has(PARTS, WINDOWS) => false,
             Kind::Fill | Kind::Rows | Kind::DropoutMask => true,
             Kind::Constant => out.is_known(),
             Kind::Outfeed => a.is_known(),

@@ -17,7 +17,7 @@ fn len(ty: &TensorType) -> u64 {
 }
 
 impl Program<'_> {
-    pub(super) fn verify(&self) -> Result<()> {
+    pub(super) fn verify<const PARTS: u32>(&self) -> Result<()> {
         if self.fixed_len.max(self.len_per_row) > Shape::MAX_ELEMENTS {
             return Err(Error::invalid("the program's arena has over 2^31 - 1 elements"));
         }
@@ -44,7 +44,7 @@ impl Program<'_> {
         each(
             Section::Instructions,
             "the program's instruction {} does not fit its tensors",
-            &|at| self.fits(&self.instruction(at)?),
+            &|at| self.fits::<PARTS>(&self.instruction(at)?),
         )?;
         each(Section::Trainables, "the program's trainable tensor {} is malformed", &|at| {
             self.trainable(at).map(|_| true)
@@ -87,7 +87,7 @@ impl Program<'_> {
         None
     }
 
-    fn fits(&self, instruction: &Instruction) -> Option<bool> {
+    fn fits<const PARTS: u32>(&self, instruction: &Instruction) -> Option<bool> {
         let (op, result, mut shapes) =
             (instruction.op, self.tensor(instruction.result)?, [Shape::SCALAR; 2]);
         for (shape, &operand) in shapes.iter_mut().zip(instruction.operands()) {
@@ -101,7 +101,7 @@ impl Program<'_> {
         Some(
             instruction.branch <= self.count(Section::Branches)
                 && !matches!(result.place, Place::Argument { .. })
-                && op.accepts(&shapes[0], &shapes[1], &result.ty.shape)
+                && op.accepts::<PARTS>(&shapes[0], &shapes[1], &result.ty.shape)
                 && (op.kind != Kind::Constant
                     || constants <= self.count(Section::Constants).into()),
         )

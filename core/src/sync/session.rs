@@ -1,6 +1,6 @@
 //! A training run that devices share: the coordinator, the outfeed and the block.
 
-use core::{fmt, future::pending, pin::pin, task::Poll};
+use core::{fmt, future::pending, mem::MaybeUninit, pin::pin, task::Poll};
 
 use super::{
     Machine, RawMutex, Shared,
@@ -19,9 +19,9 @@ use crate::{
 };
 
 impl<S: Tables> Machine for Coordinator<S> {
-    type Tables = S;
+    type Tables = S::Short;
 
-    fn notify(&mut self, waiters: &mut Waiters<S>) {
+    fn notify(&mut self, waiters: &mut Waiters<S::Short>) {
         if self.poll_outcome().is_ready() {
             return waiters.wake_all();
         }
@@ -38,8 +38,8 @@ impl<S: Tables> Machine for Coordinator<S> {
 pub struct Session<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> {
     job: Job,
     coordinator: Shared<M, Coordinator<S>>,
-    outfeed: Shared<M, Outfeed<B, S>>,
-    block: Block<'a, M, S>,
+    outfeed: Shared<M, Outfeed<B, S::Short>>,
+    block: Block<'a, M, S::Short>,
 }
 
 /// A device and its reader can each wait on the outfeed. One more is for the host.
@@ -61,7 +61,8 @@ impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
             .map_err(|_| crate::Error::exhausted("could not allocate the outfeed"))?;
         ring.resize(bytes, 0);
         let block = Block::allocate(job.block_len(), job.devices() as usize + 1)?;
-        Self::over(job, block, ring, when_full)
+        let session = Self::empty(job, block, ring);
+        session.prepare(when_full).map(|()| session)
     }
 }
 
@@ -81,22 +82,48 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     ///
     /// Fails with `ResourceExhausted`, and the right size, if the block or the tables are too small.
     pub fn new(job: Job, block: &'a mut [f32], outfeed: B, when_full: WhenFull) -> Result<Self> {
+        let block = Self::zeroed(&job, block)?;
+        let session = Self::empty(job, block, outfeed);
+        session.prepare(when_full).map(|()| session)
+    }
+
+    /// Like [`Session::new`], but made in `place`, which spares a small stack copies of the tables.
+    #[inline(never)]
+    pub fn new_in<'p>(
+        place: &'p mut MaybeUninit<Self>,
+        job: &Job,
+        block: &'a mut [f32],
+        outfeed: B,
+        when_full: WhenFull,
+    ) -> Result<&'p Self> {
+        let block = Self::zeroed(job, block)?;
+        let session = place.write(Self::empty(job.clone(), block, outfeed));
+        session.prepare(when_full).map(|()| &*session)
+    }
+
+    fn zeroed(job: &Job, block: &'a mut [f32]) -> Result<Block<'a, M, S::Short>> {
         job.check_block(block)?;
         let block = &mut block[..job.block_len()];
         block.fill(0.0);
-        let block = Block::borrowed(block, job.devices() as usize + 1);
-        Self::over(job, block, outfeed, when_full)
+        Ok(Block::borrowed(block, job.devices() as usize + 1))
     }
 
-    fn over(job: Job, block: Block<'a, M, S>, ring: B, when_full: WhenFull) -> Result<Self> {
-        let mut outfeed = Outfeed::sized_for(ring, job.devices() as usize, arrays(&job));
-        Progress::register(&mut outfeed, when_full)?;
-        Ok(Self {
-            coordinator: Shared::sized_for(Coordinator::new(job.clone())?, waiters(&job)),
+    /// The constructors that it calls are inlined too, so the tables are never copied.
+    #[inline(always)]
+    fn empty(job: Job, block: Block<'a, M, S::Short>, ring: B) -> Self {
+        let outfeed = Outfeed::sized_for(ring, job.devices() as usize, arrays(&job));
+        Self {
+            coordinator: Shared::sized_for(Coordinator::empty(job.clone()), waiters(&job)),
             outfeed: Shared::sized_for(outfeed, waiters(&job)),
             block,
             job,
-        })
+        }
+    }
+
+    #[inline(never)]
+    fn prepare(&self, when_full: WhenFull) -> Result<()> {
+        self.coordinator.lock(Coordinator::fill_tables)?;
+        self.outfeed.lock(|outfeed| Progress::register(outfeed, when_full))
     }
 
     /// The job.
@@ -110,7 +137,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     }
 
     /// The outfeed, to read each device's [`Progress`] from.
-    pub fn outfeed(&self) -> &Shared<M, Outfeed<B, S>> {
+    pub fn outfeed(&self) -> &Shared<M, Outfeed<B, S::Short>> {
         &self.outfeed
     }
 
@@ -134,10 +161,10 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
 
     /// Does a device's tasks until the run is over, and lets other tasks run after about every
     /// `budget` arithmetic operations. If it is dropped before that, the run ends at its deadline.
-    pub async fn run_device<E: Executable, D: Dataset>(
+    pub async fn run_device<E: Executable, D: Dataset, const PARTS: u32>(
         &self,
         device: u32,
-        worker: &mut Worker<E, D>,
+        worker: &mut Worker<E, D, PARTS>,
         budget: usize,
         clock: impl Fn() -> Instant,
     ) {
@@ -167,11 +194,11 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
         }
     }
 
-    async fn work<E: Executable, D: Dataset>(
+    async fn work<E: Executable, D: Dataset, const PARTS: u32>(
         &self,
         device: u32,
         task: Task,
-        worker: &mut Worker<E, D>,
+        worker: &mut Worker<E, D, PARTS>,
         budget: usize,
     ) -> Result<()> {
         let mut lease = self.block.lease(worker.claim(&task))?;

@@ -4,6 +4,7 @@ use core::{
     cell::RefCell,
     fmt,
     future::poll_fn,
+    mem::ManuallyDrop,
     pin::Pin,
     task::{Poll, Waker},
 };
@@ -61,6 +62,7 @@ impl<M: RawMutex, T: Machine<Tables = crate::Heap>> Shared<M, T> {
 pub(super) const TIMED_OUT: Error = Error::new(Code::DeadlineExceeded, "the wait timed out");
 
 impl<M: RawMutex, T: Machine> Shared<M, T> {
+    #[inline(always)]
     pub(super) fn sized_for(machine: T, waiters: usize) -> Self {
         Self {
             inner: Mutex::new(RefCell::new(Inner {
@@ -78,24 +80,24 @@ impl<M: RawMutex, T: Machine> Shared<M, T> {
     }
 
     fn update<R>(&self, f: impl FnOnce(&mut Inner<T>) -> R) -> R {
-        type Wakers = heapless::Vec<Waker, 4>;
-        let collect = |waiters: &mut Waiters<T::Tables>| -> Wakers {
-            core::iter::from_fn(|| waiters.pop_woken()).take(4).collect()
-        };
-        let (result, mut wakers) = self.inner.lock(|inner| {
+        // `wake` empties it, so no closure needs code of its own to drop it.
+        let mut wakers = ManuallyDrop::new(Wakers::default());
+        let result = self.inner.lock(|inner| {
             let inner = &mut *inner.borrow_mut();
             let result = f(inner);
             inner.machine.notify(&mut inner.waiters);
-            (result, collect(&mut inner.waiters))
+            collect(&mut inner.waiters, &mut wakers);
+            result
         });
-        while !wakers.is_empty() {
-            let more = wakers.is_full();
-            core::mem::take(&mut wakers).into_iter().for_each(Waker::wake);
-            if more {
-                wakers = self.inner.lock(|inner| collect(&mut inner.borrow_mut().waiters));
-            }
-        }
+        self.wake(&mut wakers);
         result
+    }
+
+    /// Apart from `update`, so that it is compiled once and not for each closure.
+    fn wake(&self, wakers: &mut Wakers) {
+        while wakers.iter_mut().all(|waker| waker.take().map(Waker::wake).is_some()) {
+            self.inner.lock(|inner| collect(&mut inner.borrow_mut().waiters, wakers));
+        }
     }
 
     /// Waits until `check` is ready. The check and the registration are under one lock, so no
@@ -124,6 +126,17 @@ impl<M: RawMutex, T: Machine> Shared<M, T> {
             }
         })
         .await
+    }
+}
+
+type Wakers = [Option<Waker>; 4];
+
+fn collect<S: Tables>(waiters: &mut Waiters<S>, wakers: &mut Wakers) {
+    for waker in wakers {
+        *waker = waiters.pop_woken();
+        if waker.is_none() {
+            break;
+        }
     }
 }
 

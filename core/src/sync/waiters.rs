@@ -43,6 +43,7 @@ impl<const N: usize> Waiters<Fixed<N>> {
 }
 
 impl<S: Tables> Waiters<S> {
+    #[inline(always)]
     pub(super) fn sized_for(waiters: usize) -> Self {
         Self { pool: Pool::sized_for(waiters, waiters), stamp: [0; 2] }
     }

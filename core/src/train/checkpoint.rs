@@ -89,6 +89,7 @@ impl<'a> Checkpoint<'a> {
 
     /// Passes the checkpoint of a job's `block` at `position` to `write`, at most 256 bytes at a time.
     /// It allocates nothing. Fails if `write` does, or if the block is too small for the job.
+    #[inline(never)]
     pub fn encode<E: From<Error>>(
         job: &Job,
         position: Position,

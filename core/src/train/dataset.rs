@@ -147,7 +147,8 @@ impl Columns {
             let len = ty.shape.len()?;
             let words;
             (words, memory) = memory.split_at_mut(len.next_multiple_of(LINE));
-            views.extend([ViewMut::from_words(ty, &mut words[..len])?]);
+            // There is room for every column.
+            let _ = views.push(ViewMut::from_words(ty, &mut words[..len])?);
         }
         dataset.gather(rows, &mut views)
     }
@@ -157,14 +158,27 @@ impl Columns {
         &self,
         weights: &'a [f32],
         rows: usize,
-        mut memory: &'a [f32],
+        memory: &'a [f32],
     ) -> Result<Arguments<View<'a>>> {
-        let mut views = Arguments::from_iter([View::f32([weights.len()], weights)?]);
+        let mut views = Arguments::new();
+        self.view_into(&mut views, weights, rows, memory).map(|()| views)
+    }
+
+    /// [`Columns::view`], with no copy on the stack.
+    pub(super) fn view_into<'a>(
+        &self,
+        views: &mut Arguments<View<'a>>,
+        weights: &'a [f32],
+        rows: usize,
+        mut memory: &'a [f32],
+    ) -> Result<()> {
+        // There is room for every column.
+        let _ = views.push(View::f32([weights.len()], weights)?);
         for ty in self.types(rows) {
             let len = ty.shape.len()?;
-            views.extend([View::from_words(ty, &memory[..len])?]);
+            let _ = views.push(View::from_words(ty, &memory[..len])?);
             memory = &memory[len.next_multiple_of(LINE)..];
         }
-        Ok(views)
+        Ok(())
     }
 }

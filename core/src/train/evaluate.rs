@@ -1,6 +1,9 @@
 //! Runs a model over a data set, for its predictions or to score it.
 
-use super::{Dataset, Rows, dataset::Columns};
+use super::{
+    Dataset, Rows,
+    dataset::{Arguments, Columns},
+};
 use crate::{
     error::{Error, Result},
     kernel::softmax::argmax,
@@ -52,6 +55,7 @@ pub fn evaluate(
 
 /// Runs `program` as [`evaluate`] does, and passes its output for some rows at a time to `each`, in
 /// order, with those rows of the last column. The first error of either ends it.
+#[inline(never)]
 pub fn predict(
     program: &Program<'_>,
     weights: &[f32],
@@ -74,7 +78,8 @@ pub fn predict(
         let count = most.min(total - start);
         let rows = Rows::in_order(start as u32..(start + count) as u32);
         columns.gather(dataset, rows, batch)?;
-        let views = columns.view(weights, count, batch)?;
+        let mut views = Arguments::new();
+        columns.view_into(&mut views, weights, count, batch)?;
         let (arguments, labels) = views.split_at(views.len() - 1);
         let scores = &mut scores[..count * classes];
         interpreter.run(&mut Frame::new(

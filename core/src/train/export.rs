@@ -12,7 +12,7 @@ use super::{Optimizer, Scaling, Settings};
 use crate::{
     envelope::{Envelope, Words, whole},
     error::{Error, Result},
-    program::Program,
+    program::{Program, parts},
     shape::Shape,
     tensor::TensorType,
 };
@@ -20,11 +20,32 @@ use crate::{
 const ENVELOPE: Envelope =
     Envelope { magic: *b"TGEX", version: 1, foreign: "it is not a tallygrad export" };
 
-/// The block's length, the epochs, batch and replicas, the seed and the fingerprint.
-const PLAIN: usize = 8;
+/// Five of the [`Needs`], the epochs, batch and replicas, the seed and the fingerprint.
+const PLAIN: usize = 12;
 /// The training program, the prediction program, the scaling and the weights.
-const PARTS: usize = 4;
-const HEADER: usize = PLAIN + Optimizer::WORDS + PARTS;
+const SECTIONS: usize = 4;
+const HEADER: usize = PLAIN + Optimizer::WORDS + SECTIONS;
+
+/// What an export's job needs, for the lengths of firmware's statics and the code to link.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Needs {
+    /// [`Job::block_len`](super::Job::block_len).
+    pub block_len: usize,
+    /// The `N` of a session's `Fixed<N, SHORT>` tables, with one device.
+    pub table_len: usize,
+    /// Their `SHORT`.
+    pub short_table_len: usize,
+    /// [`Job::item_len`](super::Job::item_len).
+    pub item_len: usize,
+    /// [`Export::scaling_len`].
+    pub scaling_len: usize,
+    /// A bit for each optional part of the core that it uses, such as convolution or Adam, for
+    /// [`Export::load_only`] and [`Worker::only`](super::Worker::only). Those of several exports can
+    /// be joined with `|`.
+    pub parts: u32,
+}
 
 /// All that a device needs to train, but for the data: the training program and the settings, and
 /// perhaps the prediction program, the input scaling and the first weights.
@@ -63,15 +84,22 @@ impl<'a> Export<'a> {
     /// Fails with `InvalidArgument` if it is truncated, altered or of another version, if a setting
     /// is out of range, or if its parts do not fit one another.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
+        Self::load_only::<{ parts::ALL }>(bytes)
+    }
+
+    /// Like [`Export::load`], but links only the operations of the [`Needs::parts`] in `PARTS`, and
+    /// refuses a program that has another.
+    #[inline(never)]
+    pub fn load_only<const PARTS: u32>(bytes: &'a [u8]) -> Result<Self> {
         const UNEVEN: Error = Error::invalid("the export's parts do not add up to its length");
         let mut rest = ENVELOPE.open(bytes)?;
         let mut take = |words: u32| rest.split_off(words as usize).ok_or(UNEVEN);
         let header = take(HEADER as u32)?;
-        let [training, prediction, scaling, weights] = header.record(HEADER - PARTS);
-        let training = Program::load(take(training)?.as_bytes())?;
+        let [training, prediction, scaling, weights] = header.record(HEADER - SECTIONS);
+        let training = Program::load_only::<PARTS>(take(training)?.as_bytes().into())?;
         let prediction = match take(prediction)?.as_bytes() {
             [] => None,
-            bytes => Some(Program::load(bytes)?),
+            bytes => Some(Program::load_only::<PARTS>(bytes.into())?),
         };
         let (scaling, weights) = (take(scaling)?, take(weights)?);
         if rest.len() != 0 {
@@ -104,21 +132,28 @@ impl<'a> Export<'a> {
         })
     }
 
-    /// The [`Job::block_len`](super::Job::block_len) that was recorded when `bytes` were written, or
-    /// 0. It sizes a `static` at compile time, and checks nothing: the job refuses a short block.
-    pub const fn block_len(bytes: &[u8]) -> usize {
-        ENVELOPE.first_word(bytes) as usize
+    /// Reads the needs at compile time. The job's lengths are zeros unless the export was planned.
+    /// It verifies nothing, since a session refuses memory that is too small.
+    pub const fn needs(bytes: &[u8]) -> Needs {
+        Needs {
+            block_len: ENVELOPE.peek(bytes, 0) as usize,
+            table_len: ENVELOPE.peek(bytes, 1) as usize,
+            short_table_len: ENVELOPE.peek(bytes, 2) as usize,
+            item_len: ENVELOPE.peek(bytes, 3) as usize,
+            parts: ENVELOPE.peek(bytes, 4),
+            scaling_len: ENVELOPE.peek(bytes, HEADER - 2) as usize & !1,
+        }
     }
 
     /// The settings that fix the trained weights. The others have their defaults.
     pub fn settings(&self) -> Settings {
-        let [_, epochs, batch, replicas] = self.header.record(0);
+        let [epochs, batch, replicas] = self.header.record(5);
         Settings::new(Optimizer::decode(self.header.record(PLAIN)))
             .epochs(epochs)
             .batch(batch as usize)
             .replicas(replicas)
-            .seed(whole(self.header.record(4)))
-            .fingerprint(whole(self.header.record(6)))
+            .seed(whole(self.header.record(8)))
+            .fingerprint(whole(self.header.record(10)))
     }
 
     /// How many weights the model has.
@@ -153,8 +188,13 @@ impl<'a> Export<'a> {
                 .numbers([4 * len, 4 * room]));
         };
         self.scaling.copy_to(buffer);
-        let (shifts, divisors) = buffer.split_at(len / 2);
-        Ok(Some(Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }))
+        Ok(scaling(buffer))
+    }
+
+    /// Like [`Export::scaling`], with no copy. Fails with `InvalidArgument` unless the export's bytes
+    /// start at a multiple of 4, on a little-endian target.
+    pub fn scaling_in_place(&self) -> Result<Option<Scaling<'a>>> {
+        in_place(self.scaling.as_bytes()).map(scaling)
     }
 
     /// Whether it has the first weights.
@@ -180,4 +220,20 @@ fn flat_argument(program: &Program<'_>) -> Result<usize> {
     let len = first.and_then(|ty| ty.shape.dim(0)).filter(|&len| len != Shape::ANY);
     len.filter(|&len| first == Some(TensorType::f32([len])))
         .ok_or(Error::invalid("an export's programs must take a flat vector of weights first"))
+}
+
+fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
+    match numbers.split_at(numbers.len() / 2) {
+        ([], divisor) => divisor.first().copied().map(Scaling::Divide),
+        (shifts, divisors) => {
+            Some(Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() })
+        }
+    }
+}
+
+fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
+    let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
+    words.ok_or(Error::invalid(
+        "to be read in place, a file must be 4-byte aligned and the target little-endian",
+    ))
 }

@@ -82,6 +82,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     ///
     /// Fails as [`FlashCheckpoints::check_room`] does, or with `Failed` if the flash reports an error
     /// or reads back wrongly. The last good checkpoint is then still there.
+    #[inline(never)]
     pub fn save(&mut self, job: &Job, position: Position, block: &[f32]) -> Result<()> {
         self.check_room(job)?;
         job.check_block(block)?;
@@ -112,6 +113,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     ///
     /// One of another job is refused with `InvalidArgument`, and the block stays as it was. If the
     /// flash reports an error it is `Failed`, and the block may be partly written.
+    #[inline(never)]
     pub fn restore(&mut self, job: &Job, block: &mut [f32]) -> Result<Option<Position>> {
         let Some(Slot { start, len, .. }) = self.latest()? else { return Ok(None) };
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD + 4 * HEADER]);

@@ -15,6 +15,7 @@ use crate::{
     outfeed::HEADER_BYTES,
     random::{Key, Stream},
     shape::Shape,
+    tensor::TensorType,
 };
 
 /// The bytes that a run needs, by use. The data set and the executables' own state are not in it.
@@ -80,6 +81,7 @@ impl Job {
     ///   the executable does not fit the parameters and the data.
     /// - `ResourceExhausted`: the memory could not be addressed on this target, or the outfeed is
     ///   too small for one item.
+    #[inline(never)]
     pub fn new(
         settings: Settings,
         parameters: usize,
@@ -97,13 +99,9 @@ impl Job {
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
 
         let (columns, most_rows) = (Columns::of(dataset)?, schedule.cut(0).part(0).len());
-        let (arguments, totals) =
-            (columns.arguments(parameters, most_rows), Totals::of(executable, parameters)?);
-        let outputs = Outputs::from_iter(
-            outputs(&totals).into_iter().chain(sparse_outputs(executable, most_rows)),
-        );
+        let totals = Totals::of(executable, parameters)?;
         let arena_len =
-            executable.arena_len(&Signature { arguments: &arguments, outputs: &outputs })?;
+            arena_len(executable, &columns.arguments(parameters, most_rows), &totals, most_rows)?;
         let (batch_len, devices) = (columns.len(most_rows)?, devices.min(schedule.replicas));
         let times = |words: usize, rows: usize| (words as u64).saturating_mul(rows as u64);
         let pieces = [
@@ -246,6 +244,27 @@ impl Job {
             Key::new(self.settings.seed, Stream::Shuffle).fold(self.schedule.epoch(step).into());
         let positions = self.schedule.cut(step).part(replica);
         Rows { positions, shuffle: Some((key, self.schedule.rows)), step, simd: self.simd }
+    }
+}
+
+fn arena_len(
+    executable: &impl Executable,
+    arguments: &[TensorType],
+    totals: &Totals,
+    rows: usize,
+) -> Result<usize> {
+    let ask = |outputs: &[TensorType]| executable.arena_len(&Signature { arguments, outputs });
+    // Most jobs have no use for this function's large frame.
+    #[inline(never)]
+    fn with_sparse(
+        types: impl Iterator<Item = TensorType>,
+        ask: impl Fn(&[TensorType]) -> Result<usize>,
+    ) -> Result<usize> {
+        ask(&Outputs::from_iter(types))
+    }
+    match outputs(totals) {
+        dense if totals.sparse == 0 => ask(&dense),
+        dense => with_sparse(dense.into_iter().chain(sparse_outputs(executable, rows)), ask),
     }
 }
 

@@ -79,14 +79,15 @@ pub(super) fn tensors(
     executable: &impl Executable,
     parameters: usize,
 ) -> impl Iterator<Item = (Trainable, Totals)> {
-    let whole = executable
-        .trainable(0)
-        .is_none()
-        .then_some(Trainable { weights: 0..parameters, form: Form::Dense });
-    let all = whole.into_iter().chain((0..).map_while(|index| executable.trainable(index)));
-    all.scan(Totals::default(), |totals, tensor| {
-        let before = *totals;
+    let (mut index, mut totals) = (0, Totals::default());
+    core::iter::from_fn(move || {
+        let tensor = match executable.trainable(index) {
+            None if index == 0 => Trainable { weights: 0..parameters, form: Form::Dense },
+            tensor => tensor?,
+        };
+        let before = totals;
         totals.add(&tensor);
+        index += 1;
         Some((tensor, before))
     })
 }
@@ -99,18 +100,31 @@ pub(super) fn sparse_outputs(
     executable: &impl Executable,
     rows: usize,
 ) -> impl Iterator<Item = TensorType> {
-    let pair = move |tensor: Trainable| match tensor.form {
-        Form::Rows { width, lookups } => {
-            Some([TensorType::i32([rows, lookups]), TensorType::f32([rows, lookups, width])])
+    let (mut index, mut values) = (0, None);
+    core::iter::from_fn(move || {
+        while values.is_none() {
+            index += 1;
+            if let Form::Rows { width, lookups } = executable.trainable(index - 1)?.form {
+                values = Some([rows, lookups, width]);
+                return Some(TensorType::i32([rows, lookups]));
+            }
         }
-        _ => None,
-    };
-    (0..).map_while(|index| executable.trainable(index)).filter_map(pair).flatten()
+        values.take().map(TensorType::f32)
+    })
 }
 
 /// The types of the two outputs that every executable that trains has.
 pub(super) fn outputs(totals: &Totals) -> [TensorType; 2] {
     [TensorType::f32([totals.gradient()]), TensorType::f32(Shape::SCALAR)]
+}
+
+/// The outputs of a replica that has no sparse gradients.
+pub(super) fn dense_views<'a>(
+    gradient: &'a mut [f32],
+    loss: &'a mut f32,
+) -> Result<[ViewMut<'a>; 2]> {
+    let loss = ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?;
+    Ok([ViewMut::f32([gradient.len()], gradient)?, loss])
 }
 
 /// All the outputs of a replica that has so many `rows`.
@@ -121,8 +135,7 @@ pub(super) fn output_views<'a>(
     loss: &'a mut f32,
     mut staging: &'a mut [f32],
 ) -> Result<Outputs<ViewMut<'a>>> {
-    let loss = ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?;
-    let mut outputs = Outputs::from_iter([ViewMut::f32([gradient.len()], gradient)?, loss]);
+    let mut outputs = Outputs::from_iter(dense_views(gradient, loss)?);
     for ty in sparse_outputs(executable, rows).take(outputs.capacity() - outputs.len()) {
         let words = staging
             .split_off_mut(..ty.shape.len()?)

@@ -76,7 +76,7 @@ pub use self::{
     dispatch::{Dispatcher, Order, Peer},
     evaluate::{Evaluation, evaluate, predict},
     examples::{Examples, Scaling},
-    export::{Export, StoredExamples},
+    export::{Export, Needs, StoredExamples},
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,

@@ -3,6 +3,7 @@
 use crate::{
     error::{Error, Result},
     kernel::update::Rule,
+    program::parts,
 };
 
 /// How the mean gradient changes the weights.
@@ -119,8 +120,20 @@ impl Optimizer {
 
     /// The constants of the update that follows `steps` earlier ones.
     pub(super) fn rule(&self, steps: u32) -> Rule {
+        self.rule_of::<{ parts::ALL }>(steps)
+    }
+
+    /// The parts of the core that it needs.
+    pub(super) fn parts(&self) -> u32 {
+        let clipping = if self.clip().is_some() { parts::CLIPPING } else { 0 };
+        clipping | if matches!(self.kind, Kind::Adam { .. }) { parts::ADAM } else { 0 }
+    }
+
+    /// [`Optimizer::rule`], for an optimizer that needs no more than `PARTS`.
+    pub(super) fn rule_of<const PARTS: u32>(&self, steps: u32) -> Rule {
         let rate = self.rate;
         match self.kind {
+            Kind::Adam { .. } if !parts::has(PARTS, parts::ADAM) => Rule::Plain { rate },
             Kind::Sgd { momentum: 0.0 } => Rule::Plain { rate },
             Kind::Sgd { momentum } => Rule::Momentum { rate, momentum },
             Kind::Adam { beta1, beta2, epsilon, decay } => {

@@ -85,7 +85,7 @@ enum Duty {
 
 /// Runs a [`Job`] by handing out [`Task`]s. The order in which devices finish changes no result.
 ///
-/// `Fixed<N>` tables need `N` of at least `replicas * (columns + 3)`.
+/// `Fixed<N, SHORT>` tables need `N` of at least `replicas * (columns + 3)`, and `SHORT` of `replicas`.
 pub struct Coordinator<S: Tables = Fixed<20>> {
     job: Job,
     phase: Phase,
@@ -98,10 +98,10 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
     deadline: Instant,
     /// A handle's value is the number itself for a loss. Larger tensors are in the block.
     launcher: Launcher<Option<f32>, (), S>,
-    accumulator: Accumulator<InBlock, S>,
+    accumulator: Accumulator<InBlock, S::Short>,
     /// The step's handles: each replica's arguments, and then each replica's gradient and loss.
     handles: S::Of<Handle>,
-    duties: S::Of<Duty>,
+    duties: <S::Short as Tables>::Of<Duty>,
     /// The epoch's losses so far, each times its rows.
     loss: f64,
 }
@@ -109,16 +109,30 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
 impl<S: Tables> Coordinator<S> {
     /// A coordinator before the first step. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job) -> Result<Self> {
-        let (capacity, devices) = (Self::capacity(&job), job.devices() as usize);
-        let (mut handles, mut duties): (S::Of<_>, S::Of<_>) =
-            (Table::sized_for(capacity.operands), Table::sized_for(devices));
-        if !(handles.extend_to(capacity.operands, || Handle::NONE)
-            && duties.extend_to(devices, || Duty::Idle))
-        {
+        let mut coordinator = Self::empty(job);
+        coordinator.fill_tables().map(|()| coordinator)
+    }
+
+    /// The second half of [`Coordinator::new`], which can be done once the coordinator is in its place.
+    pub(crate) fn fill_tables(&mut self) -> Result<()> {
+        let (capacity, devices) = (Self::capacity(&self.job), self.job.devices() as usize);
+        if !self.handles.extend_to(capacity.operands, || Handle::NONE) {
             return Err(Error::exhausted("the job needs tables of {} entries, not {}")
-                .numbers([capacity.operands, handles.capacity()]));
+                .numbers([capacity.operands, self.handles.capacity()]));
         }
-        Ok(Self {
+        if !(self.duties.capacity() >= capacity.tasks
+            && self.duties.extend_to(devices, || Duty::Idle))
+        {
+            return Err(Error::exhausted("the job needs short tables of {} entries, not {}")
+                .numbers([capacity.tasks, self.duties.capacity()]));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn empty(job: Job) -> Self {
+        let capacity = Self::capacity(&job);
+        Self {
             phase: Phase::Launching,
             step: 0,
             last_step: job.steps(),
@@ -127,20 +141,20 @@ impl<S: Tables> Coordinator<S> {
             deadline: Instant::ZERO,
             launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
             accumulator: Accumulator::sized_for(InBlock, 1, capacity.tasks),
-            handles,
-            duties,
+            handles: Table::sized_for(capacity.operands),
+            duties: Table::sized_for(capacity.tasks),
             loss: 0.0,
             job,
-        })
+        }
     }
 
     /// What [`Coordinator::new`] allocates.
     pub(crate) fn heap_bytes(job: &Job) -> usize {
         let (capacity, devices) = (Self::capacity(job), job.devices() as usize);
         Launcher::<Option<f32>, (), S>::heap_bytes(devices, capacity)
-            + Accumulator::<InBlock, S>::heap_bytes(1, capacity.tasks)
+            + Accumulator::<InBlock, S::Short>::heap_bytes(1, capacity.tasks)
             + S::heap_bytes::<Handle>(capacity.operands)
-            + S::heap_bytes::<Duty>(devices)
+            + S::heap_bytes::<Duty>(capacity.tasks)
     }
 
     fn capacity(job: &Job) -> Capacity {
@@ -184,6 +198,7 @@ impl<S: Tables> Coordinator<S> {
     }
 
     /// The next task for `device`, if there is one now. Ask again after any device has reported.
+    #[inline(never)]
     pub fn poll_task(&mut self, device: u32, now: Instant) -> Option<Task> {
         if matches!(self.phase, Phase::Launching) && !self.paused {
             self.enter(|this, _| this.launch(now));
@@ -212,6 +227,7 @@ impl<S: Tables> Coordinator<S> {
     }
 
     /// Takes a device's report on its task. The first failure ends the run.
+    #[inline(never)]
     pub fn handle_report(&mut self, Report { device, outcome }: Report) {
         let duty =
             self.duties.get_mut(device as usize).map(|duty| core::mem::replace(duty, Duty::Idle));

@@ -18,6 +18,7 @@ use crate::{
 const OUT_OF_STEP: Error = Error::new(Code::Internal, "the accumulator is out of step");
 
 impl<S: Tables> Coordinator<S> {
+    #[inline(never)]
     pub(super) fn launch(&mut self, now: Instant) -> Result<Phase> {
         let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
         let types = self.job.columns.arguments(parameters, Shape::ANY);

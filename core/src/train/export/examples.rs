@@ -1,5 +1,6 @@
 //! Training and test rows in one flat file, for firmware to read in place.
 
+use super::in_place;
 use crate::{
     envelope::Envelope,
     error::{Error, Result},
@@ -9,8 +10,9 @@ use crate::{
 const ENVELOPE: Envelope =
     Envelope { magic: *b"TGDS", version: 1, foreign: "it is not a file of tallygrad examples" };
 
-/// The features in a row, the bytes in a feature, and the training and the test rows.
-const HEADER: usize = 4;
+/// The features in a row, the bytes in a feature, the training and the test rows, and the labels'
+/// divisor, which is zero for classes.
+const HEADER: usize = 5;
 
 /// Examples that are read in place from a file. They are unscaled, as a sensor would give them: the
 /// scaling is in the [`Export`](super::Export).
@@ -21,51 +23,74 @@ pub struct StoredExamples<'a> {
     pub train: Examples<'a>,
     /// The rows to test on.
     pub test: Examples<'a>,
+    /// In a regression, what the labels have been divided by. An error times this is in their units.
+    pub label_divisor: f32,
 }
 
 impl<'a> StoredExamples<'a> {
+    /// Examples to [`StoredExamples::encode`], with a label divisor of 1.
+    pub fn new(train: Examples<'a>, test: Examples<'a>) -> Self {
+        Self { train, test, label_divisor: 1.0 }
+    }
+
+    /// Reads at compile time whether a file's labels are numbers to predict. It verifies nothing.
+    pub const fn is_regression(bytes: &[u8]) -> bool {
+        ENVELOPE.peek(bytes, HEADER - 1) != 0
+    }
+
     /// Verifies the file. Fails with `InvalidArgument` if it is truncated, altered or of another
     /// version, if `bytes` do not start at a multiple of 4, or on a big-endian target.
+    #[inline(never)]
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         const UNEVEN: Error = Error::invalid("the examples do not add up to their file's length");
         let mut rest = ENVELOPE.open(bytes)?;
-        let [width, size, train, test] = rest.split_off(HEADER).ok_or(UNEVEN)?.record(0);
+        let [width, size, train, test, divisor] = rest.split_off(HEADER).ok_or(UNEVEN)?.record(0);
         let mut part = |rows: u32| {
             let (rows, width) = (rows as usize, width as usize);
             let len = rows.checked_mul(width).and_then(|len| len.checked_mul(size as usize));
-            let len = len.filter(|_| size == 1 || size == 4).ok_or(UNEVEN)?;
-            let labels = in_place::<i32>(rest.split_off(rows).ok_or(UNEVEN)?.as_bytes())?;
+            let len = len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or(UNEVEN)?;
+            let labels = rest.split_off(rows).ok_or(UNEVEN)?.as_bytes();
             let features = &rest.split_off(len.div_ceil(4)).ok_or(UNEVEN)?.as_bytes()[..len];
-            if size == 1 {
-                Examples::bytes(width, features, labels)
+            if divisor != 0 {
+                Examples::regression(width, in_place::<f32>(features)?, in_place::<f32>(labels)?)
+            } else if size == 1 {
+                Examples::bytes(width, features, in_place::<i32>(labels)?)
             } else {
-                Examples::floats(width, in_place::<f32>(features)?, labels)
+                Examples::floats(width, in_place::<f32>(features)?, in_place::<i32>(labels)?)
             }
         };
-        let stored = Self { train: part(train)?, test: part(test)? };
+        let label_divisor = if divisor == 0 { 1.0 } else { f32::from_bits(divisor) };
+        let stored = Self { train: part(train)?, test: part(test)?, label_divisor };
         if rest.len() == 0 { Ok(stored) } else { Err(UNEVEN) }
     }
 
-    /// The file of these examples, in their present order and without their scaling. If every feature
-    /// is a whole number from 0 to 255, each takes one byte. Fails if the widths differ.
+    /// The file of these examples, in their present order and without their scaling. If a
+    /// classification's features are all whole numbers from 0 to 255, each takes one byte.
+    ///
+    /// Fails with `InvalidArgument` if the two parts' columns differ, or the divisor is not above zero.
     #[cfg(feature = "alloc")]
-    pub fn encode(train: &Examples<'_>, test: &Examples<'_>) -> Result<alloc::vec::Vec<u8>> {
+    pub fn encode(&self) -> Result<alloc::vec::Vec<u8>> {
         use alloc::vec::Vec;
 
-        use crate::train::Dataset;
+        use crate::{tensor::DType, train::Dataset};
 
-        if train.width() != test.width() {
-            return Err(Error::invalid("the training rows have {} features, and the test rows {}")
-                .numbers([train.width(), test.width()]));
+        let Self { train, test, label_divisor } = self;
+        if [0, 1].map(|at| train.column(at)) != [0, 1].map(|at| test.column(at)) {
+            return Err(Error::invalid("the training rows and the test rows have other columns"));
         }
+        if !(label_divisor.is_finite() && *label_divisor > 0.0) {
+            return Err(Error::invalid("the labels' divisor must be finite and above zero"));
+        }
+        let has_classes = train.column(1).is_some_and(|ty| ty.dtype == DType::I32);
         let parts = [unscaled(train)?, unscaled(test)?];
         let is_byte = |&x: &f32| f32::from(x as u8).to_bits() == x.to_bits();
-        let size =
-            if parts.iter().all(|(features, _)| features.iter().all(is_byte)) { 1 } else { 4 };
+        let all_bytes = parts.iter().all(|[features, _]| features.iter().all(is_byte));
+        let size = if has_classes && all_bytes { 1 } else { 4 };
         let mut body =
             Vec::from([train.width(), size, train.rows(), test.rows()].map(|n| n as u32));
-        for (features, labels) in parts {
-            body.extend(labels.into_iter().map(i32::cast_unsigned));
+        body.push(if has_classes { 0 } else { label_divisor.to_bits() });
+        for [features, labels] in parts {
+            body.extend(labels.into_iter().map(f32::to_bits));
             body.extend(features.chunks(4 / size).map(|word| match size {
                 1 => word.iter().rev().fold(0, |word, &x| word << 8 | x as u32),
                 _ => word[0].to_bits(),
@@ -75,23 +100,20 @@ impl<'a> StoredExamples<'a> {
     }
 }
 
-fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
-    let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
-    words.ok_or(Error::invalid("stored examples must be 4-byte aligned, on a little-endian target"))
-}
-
+/// The words of the features and of the labels.
 #[cfg(feature = "alloc")]
-fn unscaled(examples: &Examples<'_>) -> Result<(alloc::vec::Vec<f32>, alloc::vec::Vec<i32>)> {
+fn unscaled(examples: &Examples<'_>) -> Result<[alloc::vec::Vec<f32>; 2]> {
     use crate::{
         tensor::ViewMut,
-        train::{Dataset, Rows, Scaling},
+        train::{Dataset, Rows, Scaling, dataset::Columns},
     };
 
-    let (rows, width) = (examples.rows(), examples.width());
-    let (mut features, mut labels) = (alloc::vec![0.0; rows * width], alloc::vec![0; rows]);
-    let mut columns =
-        [ViewMut::f32([rows, width], &mut features)?, ViewMut::i32([rows], &mut labels)?];
+    let rows = examples.rows();
+    let mut words = [examples.width(), 1].map(|each| alloc::vec![0.0; rows * each]);
+    let types = Columns::of(examples)?;
+    let views = types.types(rows).zip(&mut words).map(|(ty, words)| ViewMut::from_words(ty, words));
+    let mut columns = views.collect::<Result<alloc::vec::Vec<_>>>()?;
     let examples = examples.clone().scaled(Scaling::Divide(1.0))?;
     examples.gather(Rows::in_order(0..rows as u32), &mut columns)?;
-    Ok((features, labels))
+    Ok(words)
 }

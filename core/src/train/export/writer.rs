@@ -19,13 +19,14 @@ pub struct ExportWriter<'a> {
     prediction: Option<&'a Program<'a>>,
     scaling: Option<&'a Scaling<'a>>,
     weights: &'a [f32],
-    block_len: usize,
+    /// The lengths of the block, of the tables and of the largest outfeed item.
+    sizes: [usize; 4],
 }
 
 impl<'a> ExportWriter<'a> {
     /// An export of only the training program and the settings that fix the weights.
     pub fn new(training: &'a Program<'a>, settings: Settings) -> Self {
-        Self { training, settings, prediction: None, scaling: None, weights: &[], block_len: 0 }
+        Self { training, settings, prediction: None, scaling: None, weights: &[], sizes: [0; 4] }
     }
 
     /// Adds the program that predicts.
@@ -43,9 +44,13 @@ impl<'a> ExportWriter<'a> {
         Self { weights, ..self }
     }
 
-    /// Records the memory of `job`, for [`Export::block_len`].
+    /// Records the memory of `job`, for [`Export::needs`].
     pub fn planned(self, job: &Job) -> Self {
-        Self { block_len: job.block_len(), ..self }
+        let replicas = job.schedule.replicas as usize;
+        let operands = replicas * (job.columns.types(0).len() + 3);
+        // A progress item has two arrays. Each machine has at most two waiters: the device and one more.
+        let short = replicas.max(2 + job.consumers());
+        Self { sizes: [job.block_len(), operands, short, job.item_len()], ..self }
     }
 
     /// The export's bytes. Fails with `InvalidArgument` where [`Export::load`] would.
@@ -60,18 +65,23 @@ impl<'a> ExportWriter<'a> {
         };
         let programs = [Some(self.training), self.prediction]
             .map(|program| Words::of(program.map_or(&[], Program::as_bytes)));
-        let parts = [programs[0].len(), programs[1].len(), scaling.len(), self.weights.len()];
+        let lengths = [programs[0].len(), programs[1].len(), scaling.len(), self.weights.len()];
         // A batch of more rows than there can be is the whole data set either way.
         let word = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
         let Settings { epochs, batch, replicas, seed, fingerprint, optimizer, .. } = self.settings;
-        let body = [word(self.block_len), epochs, word(batch), replicas]
+        let parts =
+            self.training.parts() | self.prediction.map_or(0, Program::parts) | optimizer.parts();
+        let body = self
+            .sizes
+            .map(word)
             .into_iter()
+            .chain([parts, epochs, word(batch), replicas])
             .chain([seed, fingerprint].into_iter().flat_map(halves))
             .chain(optimizer.encode())
-            .chain(parts.map(word))
+            .chain(lengths.map(word))
             .chain(programs.into_iter().flat_map(|program| program.iter(0)))
             .chain(scaling.iter().chain(self.weights).map(|number| number.to_bits()));
-        let bytes = ENVELOPE.sealed(HEADER + parts.iter().sum::<usize>(), body);
+        let bytes = ENVELOPE.sealed(HEADER + lengths.iter().sum::<usize>(), body);
         Export::load(&bytes)?;
         Ok(bytes)
     }

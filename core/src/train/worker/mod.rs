@@ -12,6 +12,7 @@ use crate::{
     error::{Code, Error, Result},
     launch::{Executable, Status},
     outfeed::Sink,
+    program::parts,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,7 @@ enum State {
 
 /// Does one device's tasks, with its own instance of the executable.
 #[derive(Debug)]
-pub struct Worker<E, D> {
+pub struct Worker<E, D, const PARTS: u32 = { parts::ALL }> {
     job: Job,
     executable: E,
     dataset: D,
@@ -48,6 +49,28 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
     /// An idle worker. The executable and the data must be like those that `job` was made for.
     pub fn new(job: Job, executable: E, dataset: D) -> Self {
         Self { job, executable, dataset, state: State::Idle, answer: 0.0 }
+    }
+}
+
+impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
+    /// Like [`Worker::new`], but links only the code for the [`Needs::parts`](super::Needs::parts) in
+    /// `PARTS`. Fails with `InvalidArgument` if the job needs another.
+    pub fn only(job: Job, executable: E, dataset: D) -> Result<Self> {
+        let tables = if job.totals.sparse > 0 { parts::TABLES } else { 0 };
+        if !parts::has(PARTS, job.settings.optimizer.parts() | tables) {
+            return Err(Error::invalid("the job needs a part of the optimizer that was left out"));
+        }
+        Ok(Self { job, executable, dataset, state: State::Idle, answer: 0.0 })
+    }
+
+    /// Its job.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Its executable.
+    pub fn executable(&self) -> &E {
+        &self.executable
     }
 
     /// Forgets its task, and takes a job that differs only in its seed.
@@ -77,6 +100,7 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         Some(report)
     }
 
+    #[inline(never)]
     pub(crate) fn claim(&self, task: &Task) -> Claim {
         let (layout, device) = (&self.job.layout, task.device);
         let share_of = |region, index, share: &Range<usize>| match layout.piece(region, index) {
@@ -116,6 +140,7 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn poll_slices(
         &mut self,
         slices: Result<Slices>,

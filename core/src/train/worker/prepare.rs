@@ -9,6 +9,7 @@ use crate::{
     error::{Code, Error, Result},
     kernel::update::{Update, sum_of_squares},
     launch::{Executable, Form},
+    program::parts::{CLIPPING, TABLES, has},
     shape::Shape,
     table::Fixed,
     train::{
@@ -28,8 +29,9 @@ struct Table {
     before: Totals,
 }
 
-impl<E: Executable, D: Dataset> Worker<E, D> {
+impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     /// Gives what the sum is to be divided by: its `weight`, or more if the gradient is clipped.
+    #[inline(never)]
     pub(super) fn prepare(&self, step: u32, weight: f32, slices: Slices) -> Result<f32> {
         let (job, Slices { read: staging, writes: [weights, state, scratch] }) =
             (&self.job, slices);
@@ -41,15 +43,24 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
         }
 
         let mut divisor = weight;
-        if let Some(limit) = job.settings.optimizer.clip() {
+        if let Some(limit) = job.settings.optimizer.clip()
+            && has(PARTS, CLIPPING)
+        {
             let mut squares = sum_of_squares(job.simd, sum);
             for table in self.tables() {
+                if !has(PARTS, TABLES) {
+                    break;
+                }
+
                 let round = self.sum_rows(step, &table, staging, scratch)?;
                 squares += round.map_or(0.0, |round| sum_of_squares(job.simd, round.values()));
             }
             divisor = divisor.max((libm::sqrt(squares) / f64::from(limit)) as f32);
         }
 
+        if !has(PARTS, TABLES) {
+            return Ok(divisor);
+        }
         let (first, second) = moments.split_at_mut(job.layout.stride(Region::Moments));
         for table in self.tables() {
             let Some(round) = self.sum_rows(step, &table, staging, scratch)? else { continue };

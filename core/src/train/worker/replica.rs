@@ -5,7 +5,12 @@ use crate::{
     error::Result,
     launch::{Context, Executable, Frame, Status},
     outfeed::{Sent, Sink},
-    train::{Dataset, Progress, Slices, layout::output_views},
+    program::parts::{TABLES, has},
+    train::{
+        Dataset, Progress, Slices,
+        dataset::Arguments,
+        layout::{dense_views, output_views},
+    },
 };
 
 pub(in crate::train) fn check_loss(loss: f32, step: u32) -> Result<f32> {
@@ -16,12 +21,13 @@ pub(in crate::train) fn check_loss(loss: f32, step: u32) -> Result<f32> {
     }
 }
 
-impl<E: Executable, D: Dataset> Worker<E, D> {
+impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     pub(in crate::train) fn gather(&self, context: &Context, batch: &mut [f32]) -> Result<()> {
         let rows = self.job.rows(context.step as u32, context.replica);
         self.job.columns.gather(&self.dataset, rows, batch)
     }
 
+    #[inline(never)]
     pub(super) fn run(
         &mut self,
         context: Context,
@@ -41,10 +47,18 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
             *stage = Stage::Executing;
         }
         if let Stage::Executing = stage {
-            let arguments = self.job.columns.view(weights, count, batch)?;
-            let mut outputs =
-                output_views(&self.executable, count, gradient, &mut self.answer, staging)?;
-            let (arguments, outputs, simd) = (&arguments[..], &mut outputs[..], self.job.simd);
+            let mut arguments = Arguments::new();
+            self.job.columns.view_into(&mut arguments, weights, count, batch)?;
+            // A microcontroller's stack is spared the room for sparse gradients.
+            let (mut dense, mut all);
+            let outputs: &mut [_] = if has(PARTS, TABLES) {
+                all = output_views(&self.executable, count, gradient, &mut self.answer, staging)?;
+                &mut all
+            } else {
+                dense = dense_views(gradient, &mut self.answer)?;
+                &mut dense
+            };
+            let (arguments, simd) = (&arguments[..], self.job.simd);
             let mut frame =
                 Frame { context, arguments, outputs, arena, outfeed: Some(&mut *outfeed), simd };
             match self.executable.poll(&mut frame, budget)? {

@@ -23,8 +23,9 @@ struct Overlap {
     flag: Option<usize>,
 }
 
-impl<E: Executable, D: Dataset> Worker<E, D> {
+impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     /// Adds the replicas' gradients, weighted by their rows. `gradients` starts within the first's.
+    #[inline(never)]
     pub(super) fn add(
         &self,
         step: u32,
@@ -60,6 +61,7 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
     }
 
     /// Updates a `piece` of the `share` that `slices` were claimed for.
+    #[inline(never)]
     pub(super) fn update(
         &self,
         step: u32,
@@ -89,7 +91,8 @@ impl<E: Executable, D: Dataset> Worker<E, D> {
 
     /// Updates tensors that have had so many `earlier` updates.
     pub(super) fn step(&self, step: u32, earlier: u32, tensors: Update) -> Result<()> {
-        let finite = update(self.job.simd, self.job.settings.optimizer.rule(earlier), tensors);
+        let rule = self.job.settings.optimizer.rule_of::<PARTS>(earlier);
+        let finite = update(self.job.simd, rule, tensors);
         finite.then_some(()).ok_or_else(|| diverged("the update of step {} is not finite", step))
     }
 
