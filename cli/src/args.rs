@@ -23,6 +23,9 @@ pub enum Command {
     /// Write a model's predictions for a file's rows to stdout, as CSV
     #[command(args_override_self = true)]
     Predict(Predict),
+    /// Write a model and its training settings as the file that firmware embeds
+    #[command(allow_negative_numbers = true, args_override_self = true)]
+    Export(Box<crate::export::ExportFlags>),
     /// Print a model or program file's parameters, operations and memory
     Inspect(Inspect),
 }

@@ -4,6 +4,7 @@ mod args;
 mod checkpoints;
 mod curve;
 mod data;
+mod export;
 mod files;
 mod inspect;
 mod interrupt;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
     let result = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Some(Command::Train(args))) => train::run(&args),
         Ok(Some(Command::Predict(args))) => predict::run(&args),
+        Ok(Some(Command::Export(args))) => export::run(&args),
         Ok(Some(Command::Inspect(args))) => inspect::run(&args),
         Ok(None) => output::print(Cli::command().render_help().to_string().trim_end()),
         Err(error) if !error.use_stderr() => error.exit(),
