@@ -5,6 +5,7 @@ mod common;
 use std::fs;
 
 use common::Folder;
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use tallygrad::{
     Shape, TensorType,
     train::{Model, ModelFile},
@@ -145,8 +146,11 @@ fn a_model_that_is_damaged_or_does_not_fit_the_data_gives_one_line() {
     folder.refuses("--model narrow", "not a score for each of 10 classes");
 
     let bytes = fs::read(folder.0.path().join("pets")).unwrap();
+    let mut altered = bytes.clone();
+    altered[bytes.len() - 3] ^= 1;
     for (contents, cause) in [
         (&[][..], "empty"),
+        (&altered, "the weights do not match their checksum"),
         (&bytes[..bytes.len() - 4], "truncated"),
         (b"1,2,3,4,5,6", "not a safetensors file"),
     ] {
@@ -158,4 +162,49 @@ fn a_model_that_is_damaged_or_does_not_fit_the_data_gives_one_line() {
                 && String::from_utf8(output.stderr).unwrap().contains(cause)
         );
     }
+}
+
+fn tensor(folder: &Folder, file: &str, name: &str) -> Vec<u8> {
+    SafeTensors::deserialize(&folder.read(file)).unwrap().tensor(name).unwrap().data().to_vec()
+}
+
+#[test]
+fn init_takes_weights_by_name_and_freeze_leaves_them_alone() {
+    let folder = Folder::new();
+    let rows = |classes| {
+        String::from_iter((0..30).map(|row| format!("{},{},{}\n", row % 7, row % 5, row % classes)))
+    };
+    folder.write("two", rows(2));
+    folder.write("three", rows(3));
+    folder.train("--data two --model mlp:4 --epochs 1 --out first");
+    let log = folder
+        .log("--data three --model mlp:4 --epochs 1 --init first --freeze dense0.w* --out second");
+    assert!(
+        log.contains(
+            "dense1.weight is [4, 2] in the file, but [4, 3] in the model, so it starts afresh"
+        ),
+        "{log}"
+    );
+    folder.train("--data three --model second --epochs 1 --freeze dense1,dense0.bias --out third");
+    let same = |a, b, name| tensor(&folder, a, name) == tensor(&folder, b, name);
+    assert!(same("first", "second", "dense0.weight") && !same("first", "second", "dense0.bias"));
+    assert!(same("second", "third", "dense1.weight") && !same("second", "third", "dense0.weight"));
+
+    let foreign = |name: &str, shape: [usize; 2], value: f32| {
+        let bytes = half::bf16::from_f32(value).to_le_bytes().repeat(8);
+        let view = TensorView::new(Dtype::BF16, shape.into(), &bytes).unwrap();
+        folder.write("foreign", safetensors::serialize([(name, view)], None).unwrap());
+        "--data two --model mlp:4 --epochs 1 --init foreign --freeze dense0 --out model"
+    };
+    folder.train(foreign("dense0.weight", [2, 4], 0.5));
+    assert_eq!(tensor(&folder, "model", "dense0.weight"), 0.5_f32.to_le_bytes().repeat(8));
+    folder.refuses(foreign("dense0.weight", [4, 2], 0.5), "transpose it");
+    folder.refuses(foreign("dense0.weight", [8, 1], 0.5), "no layer fits");
+    folder.refuses(foreign("dense0.weight", [2, 4], f32::NAN), "has a NaN");
+    folder.refuses(
+        foreign("fc.weight", [2, 4], 0.5),
+        "the file has fc.weight, but the model has dense0.bias",
+    );
+    folder.refuses("--data two --freeze dense", "there is no parameter \"dense\"");
+    folder.refuses("--data two --freeze dense*", "every parameter is frozen");
 }

@@ -107,3 +107,19 @@ fn a_run_that_diverges_says_so_and_keeps_the_older_file() {
     );
     assert_eq!(fs::read_to_string(folder.0.path().join("model")).unwrap(), "an older file");
 }
+
+#[test]
+fn the_report_has_a_loss_curve_and_each_class_and_no_escape_codes() {
+    let output = Folder::new().run("train --model mlp:16 --epochs 4");
+    let report = String::from_utf8(output.stdout).unwrap();
+    let lines = Vec::from_iter(report.lines());
+    // The loss starts at its highest, and ends near its lowest.
+    assert!(
+        lines[1].contains("│█") && lines[2].chars().count() < 50 && lines[6].chars().count() == 72,
+        "{report}"
+    );
+    assert!(lines[7].ends_with(" 92") && lines[8] == "accuracy per class", "{report}");
+    let rows = |line: &&str| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap();
+    assert_eq!(lines[9..19].iter().map(rows).sum::<usize>(), 359);
+    assert!(lines[19].starts_with("test accuracy 0.") && !report.contains('\x1b'));
+}

@@ -17,6 +17,8 @@
 //! adds threads and a clock, and [`blocking`] has each machine alone for ordinary threads.
 
 pub mod blocking;
+#[cfg(feature = "candle")]
+pub mod candle;
 mod clock;
 mod closure;
 mod environment;

@@ -1,5 +1,14 @@
 //! Stopping a run, and going on from its checkpoint.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
+
 use tallygrad::{
     Result,
     program::Optionals,
@@ -74,5 +83,30 @@ fn a_model_of_the_same_size_with_another_layer_frozen_is_refused() -> Result<()>
     let (_, bytes) = trainer(&first?, DATA, SETTINGS).run_until(1)?;
     let error = trainer(&second?, DATA, SETTINGS).resume(bytes).run().unwrap_err();
     assert!(error.to_string().ends_with("or with others frozen"));
+    Ok(())
+}
+
+#[test]
+fn a_run_that_saves_and_stops_between_steps_resumes_to_the_same_weights() -> Result<()> {
+    let model = mixed(Optionals::On, true)?;
+    let (saved, kept) = mpsc::channel();
+    let count = Arc::new(AtomicU32::new(0));
+    let seen = count.clone();
+    let (stopped, last) = trainer(&model, DATA, SETTINGS.epochs(1 << 28))
+        .on_checkpoint(Duration::ZERO, move |bytes| {
+            count.fetch_add(1, Ordering::SeqCst);
+            Ok(saved.send(bytes.to_vec())?)
+        })
+        .stop_when(move || seen.load(Ordering::SeqCst) == 2)
+        .run_until(u32::MAX)?;
+    let settings = SETTINGS.epochs(stopped.steps / 3 + 1);
+    let expected = trainer(&model, DATA, settings).run()?.hash();
+    for bytes in kept.try_iter().chain([last]) {
+        assert_eq!(trainer(&model, DATA, settings).resume(bytes).run()?.hash(), expected);
+    }
+
+    let failing = trainer(&model, DATA, SETTINGS.epochs(1 << 28))
+        .on_checkpoint(Duration::ZERO, |_| Err("no room".into()));
+    assert_eq!(failing.run().unwrap_err().to_string(), "no room");
     Ok(())
 }

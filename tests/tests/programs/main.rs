@@ -7,6 +7,7 @@ mod dispatch;
 mod exports;
 mod files;
 mod flash;
+mod freezing;
 mod gradients;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;

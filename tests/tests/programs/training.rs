@@ -3,7 +3,7 @@
 use tallygrad::{
     Code, DType, Result, Simd, TensorType, Trainer, ViewMut, from_fn,
     launch::{Executable, Form},
-    program::{Builder, Init, Interpreter, Optionals, Parameters},
+    program::{Builder, Init, Interpreter, Optionals, Parameters, Value},
     train::{Dataset, Examples, Model, Optimizer, Rows, Settings},
 };
 use tallygrad_tests::fixtures::{CLASSES, WIDTH, blobs};
@@ -37,6 +37,11 @@ impl Dataset for Scripted {
 /// Feature 0 is a task and feature 1 a word, which is looked up twice. The heads are large enough
 /// to be cut between devices. With `sparse` off, the table goes through an operation first.
 pub fn mixed(optionals: Optionals, sparse: bool) -> Result<Model> {
+    let (g, x, logits) = mixed_graph(optionals, sparse)?;
+    Model::classifier(g, x, logits)
+}
+
+pub fn mixed_graph(optionals: Optionals, sparse: bool) -> Result<(Builder, Value, Value)> {
     let mut g = Builder::new(optionals);
     let [x] = inputs(&mut g, [&[ANY, 2]]);
     let (tasks, words) = (g.slice(x, &[0, 0], [ANY, 1])?, g.slice(x, &[0, 1], [ANY, 1])?);
@@ -50,7 +55,7 @@ pub fn mixed(optionals: Optionals, sparse: bool) -> Result<Model> {
     let logits = g.case(task, 3, |g, task| {
         g.tanh(trunk).and_then(|x| g.dense(&format!("head{task}"), x, 2))
     })?;
-    Model::classifier(g, x, logits)
+    Ok((g, x, logits))
 }
 
 pub const DECAYING: Optimizer = Optimizer::adamw(0.01, 0.1);

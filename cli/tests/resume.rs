@@ -1,0 +1,199 @@
+//! Checkpoints, signals, full disks and the metrics file.
+#![cfg(unix)]
+
+mod common;
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use common::Folder;
+use serde_json::Value;
+use tallygrad::train::Checkpoint;
+
+const JOB: &str = "--data data --model mlp:8 --batch 4";
+const ENDLESS: &str = "--epochs 10000000";
+
+/// Its epochs have 12 steps.
+fn folder() -> Folder {
+    let folder = Folder::new();
+    folder.write(
+        "data",
+        String::from_iter((0..60).map(|row| format!("{},{},{}\n", row % 7, row % 5, row % 3))),
+    );
+    folder
+}
+
+fn start(folder: &Folder, flags: &str) -> Child {
+    let mut command = folder.command(&format!("train {JOB} {flags}"));
+    command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// The step of the checkpoint in a file, which must be whole if it is there at all.
+fn step(folder: &Folder, name: &str) -> u32 {
+    let bytes = fs::read(folder.0.path().join(name));
+    bytes.map_or(0, |bytes| Checkpoint::load(&bytes).unwrap().position().step())
+}
+
+fn lines(folder: &Folder) -> Vec<Value> {
+    let text = String::from_utf8(folder.read("metrics")).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Resumes to two epochs past the checkpoint, and compares that with an unbroken run.
+fn ends_as_an_unbroken_run(folder: &Folder, name: &str) {
+    let job = format!("{JOB} --epochs {}", step(folder, name) / 12 + 2);
+    let (resumed, unbroken) =
+        (folder.train(&format!("{job} --resume {name} --threads 1")), folder.train(&job));
+    for field in ["weights_sha256", "steps", "loss", "test_accuracy"] {
+        assert_eq!(resumed[field], unbroken[field]);
+    }
+}
+
+#[test]
+fn a_run_that_is_killed_again_and_again_ends_on_the_same_weights() {
+    let folder = folder();
+    for kill in 0..8 {
+        let (before, began) = (step(&folder, "state"), Instant::now());
+        let mut child = start(
+            &folder,
+            &format!("{ENDLESS} --checkpoint state --checkpoint-every 0.001 --resume"),
+        );
+        // Every other kill comes while it is starting.
+        while kill % 2 == 1 && step(&folder, "state") == before && began.elapsed().as_secs() < 120 {
+            sleep(Duration::from_millis(2));
+        }
+        sleep(Duration::from_millis(7 * kill));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(step(&folder, "state") >= before + kill as u32 % 2);
+    }
+    folder.write(".state.1-2.tmp", "left by a killed run");
+    ends_as_an_unbroken_run(&folder, "state");
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 2);
+}
+
+#[test]
+fn ctrl_c_and_sigterm_save_and_exit() {
+    for (signal, status, flags, file) in [
+        ("INT", 130, "--checkpoint state", "state"),
+        ("TERM", 143, "--out model", "model.checkpoint"),
+    ] {
+        let folder = folder();
+        let mut child = start(&folder, &format!("{ENDLESS} {flags}"));
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        log.next();
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{signal} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        let last = log.last().unwrap();
+        assert!(last.starts_with("stopped after") && last.ends_with(file), "{last}");
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        assert!(!folder.0.path().join("model").exists());
+        ends_as_an_unbroken_run(&folder, file);
+    }
+}
+
+#[test]
+fn other_data_or_settings_are_refused_by_name_and_change_no_file() {
+    let folder = folder();
+    folder.train(&format!("{JOB} --epochs 2 --checkpoint state --metrics metrics --out model"));
+    let (saved, data) = (folder.read("state"), String::from_utf8(folder.read("data")).unwrap());
+    folder.write("changed", data.replacen("3,3", "3,4", 1));
+    folder.write("longer", data.repeat(2));
+    for (flags, cause) in [
+        ("--data changed", "on other data"),
+        ("--data longer", "on 48 rows, not 96"),
+        ("--label 1", "on other data"),
+        ("--batch 5", "batches of 4, not 5"),
+        ("--replicas 3", "2 replicas, not 3"),
+        ("--seed 1", "another seed"),
+        ("--model mlp:9", "another model"),
+        ("--init model", "other first weights"),
+        ("--freeze dense0", "others frozen"),
+        ("--optimizer sgd", "another optimizer"),
+        ("--optimizer adamw", "another weight decay"),
+        ("--lr 0.1", "another learning rate"),
+        ("--clip 1", "another clipping norm"),
+        ("--epochs 1", "it has taken 24 steps, but this run has only 12"),
+        ("--resume nothing", "cannot resume from nothing"),
+        ("--resume model", "not a tallygrad checkpoint"),
+        ("--checkpoint model", "it is not a checkpoint, and would be lost"),
+        ("--out state", "must differ"),
+    ] {
+        folder
+            .refuses(&format!("{JOB} --epochs 3 --metrics metrics --resume state {flags}"), cause);
+    }
+    folder.refuses("--resume", "needs a file");
+    assert!(folder.read("state") == saved && lines(&folder).len() == 3);
+
+    // The same table, saved another way, is the same data.
+    folder.write("data", data.replace(',', ";"));
+    folder.train(&format!("{JOB} --epochs 2 --resume state"));
+    folder.train(&format!("{JOB} --epochs 1 --checkpoint state"));
+    assert!(folder.read("state.old") == saved && step(&folder, "state") == 12);
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_earlier_checkpoint_and_model_whole() {
+    let folder = folder();
+    let job = format!("{JOB} --model mlp:200 --checkpoint state --resume --out model");
+    folder.train(&format!("{job} --epochs 1"));
+    let before = [folder.read("state"), folder.read("model")];
+    // With the signal ignored, a limit on the size of files fails a write as a full disk does.
+    let script = format!("trap '' XFSZ; ulimit -f 2; exec \"$0\" train {job} --epochs 2");
+    let mut command = Command::new("sh");
+    let output = command
+        .args(["-c", &script, env!("CARGO_BIN_EXE_tallygrad")])
+        .current_dir(&folder.0)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.code() == Some(1)
+            && String::from_utf8(output.stderr).unwrap().contains("error: cannot write")
+    );
+    assert_eq!([folder.read("state"), folder.read("model")], before);
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 3);
+}
+
+#[test]
+fn a_run_that_diverges_keeps_its_last_good_checkpoint() {
+    let folder = folder();
+    let job =
+        format!("{JOB} --task regression --optimizer sgd --batch 64 --checkpoint state --resume");
+    folder.train(&format!("{job} --lr 10 --epochs 1"));
+    let output = folder.run(&format!("train {job} --lr 10 --epochs 1000 --checkpoint-every 1000"));
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        output.status.code() == Some(1) && log.ends_with("state; try a lower --lr, such as 1\n"),
+        "{log}"
+    );
+    assert_eq!(step(&folder, "state"), 1);
+    folder.train(&format!("{JOB} --task regression --init state --epochs 1"));
+}
+
+#[test]
+fn the_metrics_have_each_epoch_once_and_then_the_summary() {
+    let folder = folder();
+    let summary = folder.train(&format!("{JOB} --epochs 3 --metrics metrics"));
+    let unbroken = lines(&folder);
+    assert_eq!(
+        (&unbroken[1]["epoch"], &unbroken[1]["step"], &unbroken[3]),
+        (&2.into(), &24.into(), &summary)
+    );
+    assert!(
+        (unbroken[2]["loss"].as_f64().unwrap() - summary["loss"].as_f64().unwrap()).abs() < 1e-6
+    );
+
+    folder.train(&format!("{JOB} --epochs 1 --checkpoint state"));
+    folder.train(&format!("{JOB} --epochs 4 --resume state --metrics metrics"));
+    let epochs = Vec::from_iter(lines(&folder).iter().map(|line| line["epoch"].as_u64()));
+    assert_eq!(epochs, [Some(1), Some(2), Some(3), Some(4), None]);
+}

@@ -1,0 +1,172 @@
+//! One step of a candle model, with its batch cut among threads.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use candle_core::{DType, Tensor, backprop::GradStore};
+use candle_nn::{Optimizer, VarMap};
+use tallygrad_core::{
+    Code, Error, Result, Shape, TensorType,
+    launch::{Assignment, Launch, Signature},
+    train::Settings,
+};
+
+use super::{Accumulator, failed, invalid};
+use crate::blocking::{self, Devices, Function, Resident};
+
+type Loss = dyn Fn(&[Tensor]) -> candle_core::Result<Tensor> + Send + Sync;
+
+/// Trains a candle model on several threads, which share its variables.
+///
+/// Each batch is cut into replicas, whose gradients are added in replica order. So the number of
+/// threads changes nothing, as long as the loss depends only on the variables and its rows. With more
+/// replicas than threads they take turns, and only a part of the batch is in memory at a time.
+pub struct DataParallel {
+    accumulator: Accumulator,
+    loss: Arc<Loss>,
+    replicas: usize,
+    threads: usize,
+    deadline: Duration,
+    /// Started by the first step.
+    devices: Option<Devices>,
+}
+
+impl DataParallel {
+    /// `loss` gets one replica's rows of each of a batch's tensors, and gives their mean loss. There
+    /// are two replicas, and a thread for each core. The errors are those of [`Accumulator::new`].
+    pub fn new(
+        vars: &VarMap,
+        loss: impl Fn(&[Tensor]) -> candle_core::Result<Tensor> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Ok(Self {
+            accumulator: Accumulator::new(vars)?,
+            loss: Arc::new(loss),
+            replicas: Settings::DEFAULT_REPLICAS as usize,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            deadline: Duration::from_secs(300),
+            devices: None,
+        })
+    }
+
+    /// Sets the parts that each batch is cut into, which is also the most threads that can help.
+    #[must_use]
+    pub fn replicas(self, replicas: u32) -> Self {
+        Self { replicas: replicas as usize, devices: None, ..self }
+    }
+
+    /// Sets the most threads to use.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, devices: None, ..self }
+    }
+
+    /// Sets how long one step may take before it fails: five minutes by default.
+    #[must_use]
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// [`DataParallel::gradients`], and then one step of `optimizer`. It gives the mean loss.
+    pub fn step(&mut self, optimizer: &mut impl Optimizer, batch: &[&Tensor]) -> Result<f32> {
+        let (gradients, loss) = self.gradients(batch)?;
+        optimizer.step(&gradients).map_err(failed)?;
+        Ok(loss)
+    }
+
+    /// The mean gradient and the mean loss of a batch, whose tensors have a row for each example.
+    ///
+    /// # Errors
+    ///
+    /// The first failure in replica order, with its [`Error::origin`]: the loss's error or panic, one
+    /// of [`Accumulator::add`]'s, or `DeadlineExceeded`. `InvalidArgument` if the tensors differ in
+    /// their rows, or a setting is out of range. Nothing of a failed batch stays for the next.
+    pub fn gradients(&mut self, batch: &[&Tensor]) -> Result<(GradStore, f32)> {
+        let rows = batch.first().and_then(|tensor| tensor.dims().first().copied()).unwrap_or(0);
+        if rows == 0 || batch.iter().any(|tensor| tensor.dims().first() != Some(&rows)) {
+            let shapes = Vec::from_iter(batch.iter().map(|tensor| tensor.shape()));
+            return Err(invalid(format!(
+                "a batch's tensors need the same rows, at least one, unlike {shapes:?}"
+            )));
+        }
+        if self.threads == 0 || !(1..=Settings::MAX_REPLICAS as usize).contains(&self.replicas) {
+            return Err(invalid(format!(
+                "a run needs a thread, and 1 to {} replicas",
+                Settings::MAX_REPLICAS
+            )));
+        }
+        let (threads, parts) = (self.threads.min(self.replicas), self.replicas.min(rows));
+        let devices = self.devices.take().map_or_else(|| Devices::new(threads as u32), Ok)?;
+        let start = |part: usize| part * (rows / parts) + part.min(rows % parts);
+        let runs = Vec::from_iter((0..parts).map(|part| start(part)..start(part + 1)));
+
+        let total = self.run(&devices, threads as u32, batch, &runs);
+        // After a failure, the other threads may still be in the user's code.
+        let total = total.inspect_err(|_| self.accumulator.clear())?;
+        self.devices = Some(devices);
+        Ok((self.accumulator.take()?, (total / rows as f64) as f32))
+    }
+
+    /// Adds the gradient of each of `runs` to the sum, and gives their losses, each times its rows.
+    fn run(
+        &self,
+        devices: &Devices,
+        threads: u32,
+        batch: &[&Tensor],
+        runs: &[Range<usize>],
+    ) -> Result<f64> {
+        let (began, mut total) = (Instant::now(), 0.0);
+        let cut = |run: &Range<usize>| {
+            batch.iter().map(|tensor| tensor.narrow(0, run.start, run.len())).collect()
+        };
+        let parts: Vec<Vec<Tensor>> =
+            runs.iter().map(cut).collect::<Result<_, _>>().map_err(failed)?;
+        let done = Arc::new(Mutex::new(BTreeMap::new()));
+        let (loss, accumulator, results) =
+            (self.loss.clone(), self.accumulator.clone(), done.clone());
+        let function = Function::new(move |call| {
+            let loss = loss(&parts[call.context.replica as usize])?;
+            let gradients = accumulator.backward(&loss)?;
+            results
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(call.context.replica, gradients);
+            let value: f32 = loss.to_dtype(DType::F32)?.sum_all()?.to_scalar()?;
+            Ok(vec![blocking::Tensor::f32(Shape::SCALAR, [value])?])
+        });
+
+        let left = || self.deadline.saturating_sub(began.elapsed());
+        let signature = Signature { arguments: &[], outputs: &[TensorType::f32(Shape::SCALAR)] };
+        let launch =
+            Launch::new(function, signature, Assignment::new(runs.len() as u32, 1).over(threads));
+        let no_arguments: Vec<[&Resident; 0]> = vec![[]; runs.len()];
+        let outputs = devices.launch(&launch, &no_arguments, left())?.outputs;
+        for ((replica, outputs), run) in (0..).zip(outputs).zip(runs) {
+            let add = || {
+                let loss = outputs[0].wait(left())?.as_f32()?[0];
+                if !loss.is_finite() {
+                    return Err(Error::new(Code::NotFinite, "the loss is not finite"));
+                }
+                let gradients =
+                    done.lock().unwrap_or_else(PoisonError::into_inner).remove(&replica);
+                self.accumulator.apply(&gradients.unwrap_or_default(), run.len()).map(|()| loss)
+            };
+            let loss = add().map_err(|error| error.at(replica % threads, Some(replica)))?;
+            total += f64::from(loss) * run.len() as f64;
+        }
+        Ok(total)
+    }
+}
+
+impl fmt::Debug for DataParallel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DataParallel")
+            .field("replicas", &self.replicas)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}
