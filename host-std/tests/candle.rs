@@ -11,14 +11,14 @@ use tallygrad::{
 
 type Result<T = ()> = std::result::Result<T, BoxError>;
 
+type Loss = Box<dyn Fn(&[Tensor]) -> candle_core::Result<Tensor> + Send + Sync>;
+
 fn wave(len: usize, dtype: DType) -> candle_core::Result<Tensor> {
     Tensor::arange(1., len as f64 + 1., &Cpu)?.affine(1.7, 0.)?.sin()?.to_dtype(dtype)
 }
 
 /// A model with fixed first weights and a layer that it never uses, and its loss.
-fn model(
-    dtype: DType,
-) -> Result<(VarMap, impl Fn(&[Tensor]) -> candle_core::Result<Tensor> + use<>)> {
+fn model(dtype: DType) -> Result<(VarMap, Loss)> {
     let vars = VarMap::new();
     let builder = VarBuilder::from_varmap(&vars, dtype, &Cpu);
     let (first, last) = (linear(4, 8, builder.pp("first"))?, linear(8, 3, builder.pp("last"))?);
@@ -26,9 +26,10 @@ fn model(
     for var in vars.all_vars() {
         var.set(&(wave(var.elem_count(), dtype)? * 0.5)?.reshape(var.shape())?)?;
     }
-    Ok((vars, move |part: &[Tensor]| {
+    let loss = move |part: &[Tensor]| {
         cross_entropy(&last.forward(&first.forward(&part[0])?.tanh()?)?, &part[1])
-    }))
+    };
+    Ok((vars, Box::new(loss)))
 }
 
 fn batch(dtype: DType, start: usize, rows: usize) -> Result<[Tensor; 2]> {

@@ -66,7 +66,11 @@ impl<'a> Finder<'a> {
         };
         let (is_header, is_guess) = match header {
             Some(is_header) => (is_header, false),
-            None => self.judge(first)?,
+            None => match (self.judge(first)?, schema.filter(|schema| schema.label().is_some())) {
+                // A model knows its columns' names, so there is no need to guess.
+                ((_, true), Some(schema)) => (has_names(&rows[first], schema), false),
+                (judged, _) => judged,
+            },
         };
         // Only a header shows for sure that a row with numbers above it is no part of the table.
         let has_numbers = |row: &Row| row.cells().any(is_number);
@@ -111,13 +115,15 @@ impl<'a> Finder<'a> {
             return Ok((counts_up, counts_up));
         }
         let is_frame = counts_up && counted[0] == 0 && numbers + 1 >= self.width;
-        if is_frame && numbers > 4 {
+        let below = &self.sample.rows[first + 1..];
+        let has_fractions =
+            |row: &Row| row.cells().any(|cell| is_number(cell) && cell.contains(['.', ',']));
+        if is_frame && (numbers > 4 || below.len() > 4 && below.iter().all(has_fractions)) {
             return Ok((true, true));
         }
-        let below = &self.sample.rows[first + 1..];
         let repeats = |&column: &usize| {
             let distinct: HashSet<_> = below.iter().map(|row| row.cell(column)).collect();
-            2 * distinct.len() <= below.len() && !is_missing_number(row.cell(column))
+            (2 * distinct.len()).max(4) <= below.len() && !is_missing_number(row.cell(column))
         };
         let may_be_name =
             |&column: &usize| is_frame && column + 1 == self.width || !is_number(row.cell(column));
@@ -142,10 +148,14 @@ impl<'a> Finder<'a> {
     }
 }
 
-fn names_features(row: &Row, schema: &Schema) -> bool {
-    let mut names = schema.features().map(|column| column.name.as_deref()).take(16);
+/// Whether a row has the names of the schema's first features.
+fn has_names(row: &Row, schema: &Schema) -> bool {
     let has = |name: &str| row.cells().any(|cell| same_name(cell, name));
-    let has_words =
-        schema.features().any(|column| column.name.as_deref().is_some_and(|name| !is_number(name)));
-    has_words && names.all(|name| name.is_some_and(has))
+    schema.features().take(16).all(|column| column.name.as_deref().is_some_and(has))
+}
+
+/// The same, where the names could not be a row of data.
+fn names_features(row: &Row, schema: &Schema) -> bool {
+    let mut names = schema.features().take(16).filter_map(|column| column.name.as_deref());
+    names.any(|name| !is_number(name)) && has_names(row, schema)
 }
