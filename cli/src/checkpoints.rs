@@ -97,14 +97,15 @@ impl Saver {
         Ok(Self { is_foreign: !start.is_empty(), has_saved: false, destination })
     }
 
-    pub fn save(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Anything that the user should know goes to `tell`.
+    pub fn save(&mut self, bytes: &[u8], tell: impl Fn(String)) -> Result<()> {
         if self.is_foreign {
             // Forgetting --resume must not cost the hours that are in the file.
             let (path, old) =
                 (self.destination.path(), files::suffixed(self.destination.path(), ".old"));
             let kept = fs::read(path).and_then(|bytes| tallygrad::write_atomically(&old, &bytes));
             kept.with_context(|| format!("cannot write {}", old.display()))?;
-            note(format!(
+            tell(format!(
                 "this run did not --resume, so the earlier checkpoint is kept as {}",
                 old.display()
             ));

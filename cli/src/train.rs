@@ -65,9 +65,10 @@ pub fn run(args: &args::Train) -> Result<()> {
         let (display, mut warned) = (display.clone(), false);
         // The disk may have room again later, so the run goes on.
         trainer = trainer.on_checkpoint(args.checkpoints.every(), move |bytes| {
-            let saved = saver.lock().unwrap_or_else(PoisonError::into_inner).save(bytes);
+            let tell = |line: String| display.aside(|| note(line));
+            let saved = saver.lock().unwrap_or_else(PoisonError::into_inner).save(bytes, tell);
             if let Some(error) = saved.as_ref().err().filter(|_| !warned) {
-                display.aside(|| note(format!("warning: {error:#}; the run goes on")));
+                tell(format!("warning: {error:#}; the run goes on"));
             }
             warned = saved.is_err();
             Ok(())
@@ -90,7 +91,7 @@ pub fn run(args: &args::Train) -> Result<()> {
     }
 
     // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
-    let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint));
+    let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint, note));
     if let Some(destination) = model {
         destination.write(&prepared.model_file(trained.weights.clone()).encode()?)?;
     }
@@ -114,7 +115,10 @@ impl Outputs {
     fn check(args: &args::Train) -> Result<Self> {
         let check = |path: &Path| Destination::check(path, args.job.inputs());
         let is_stream = |path: &Path| {
-            path.exists() && !path.is_file() && !path.is_dir() || path.starts_with("/dev")
+            path.exists() && !path.is_file() && !path.is_dir()
+                || ["/dev/stdout", "/dev/stderr", "/dev/fd"]
+                    .iter()
+                    .any(|stream| path.starts_with(stream))
         };
         let model = args.out.as_deref().map(check).transpose()?;
         let metrics =
@@ -214,6 +218,6 @@ fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) -> Res
         }
         (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),
     };
-    saver.save(checkpoint)?;
+    saver.save(checkpoint, note)?;
     Ok(format!("to go on, run it again with --resume {}", saver.destination.path().display()))
 }

@@ -196,3 +196,25 @@ fn text_that_a_spreadsheet_would_run_stays_text() {
         ["'=1+1", "'@SUM(A1)", "'-2+3", "a;'=B1", "\\u{1b}[2J", "-5"]
     );
 }
+
+#[test]
+fn a_rare_spelling_is_read_as_the_usual_one_and_common_ones_stay_apart() {
+    let folder = Folder::new();
+    let table = |first: &str, second: &str| {
+        let row = |row: usize| {
+            format!("{},{},{}\n", row % 7, ["a", "A"][row % 2], ["café", "tea"][row % 2])
+        };
+        format!("x,case,y\n1,a,{first}\n2,a,{second}\n{}", String::from_iter((0..40).map(row)))
+    };
+    folder.write("clean", table("café", "café"));
+    folder.write("slips", table("CAFÉ", "cafe\u{301}"));
+    folder.write("typo", table("café", "cafè"));
+    let hash = |name| folder.train(&format!("--data {name} --epochs 1"))["weights_sha256"].clone();
+    assert_eq!(hash("slips"), hash("clean"));
+    let log = folder.log("--data slips --epochs 1");
+    assert!(
+        log.contains("such as \"CAFÉ\" as \"café\"") && log.contains("both \"a\" and \"A\""),
+        "{log}"
+    );
+    assert!(folder.log("--data typo --epochs 1").contains("the class \"cafè\" has only one row"));
+}

@@ -54,14 +54,16 @@ impl<'a> Reader<'a> {
     }
 
     fn position(&self, cell: &str) -> Option<usize> {
-        let named = || self.loose.get(&folded(&category(cell, self.mark)));
-        self.exact.get(cell).or_else(named).copied()
+        self.exact.get(cell).copied().or_else(|| {
+            let name = (!self.exact.is_empty()).then(|| category(cell, self.mark))?;
+            self.exact.get(&*name).or_else(|| self.loose.get(&folded(&name))).copied()
+        })
     }
 
     fn number(&self, start: usize, cell: &str) -> Result<f64> {
         let fault = match parse(cell, self.mark) {
             Some(number) if (number as f32).is_finite() => return Ok(number),
-            Some(_) => "is too large; correct it, or empty the cell",
+            Some(_) => "is too large for a 32-bit float; correct it, or empty the cell",
             None if is_number(cell) => {
                 "has another decimal mark than the rest; correct it, or see --decimal"
             }

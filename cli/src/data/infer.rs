@@ -1,6 +1,9 @@
 //! Decides what each column of a new table is, and what kind of thing is to be predicted.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -69,7 +72,7 @@ pub fn schema(
                 table.column(at),
                 advice()
             );
-            (*categories, *fill) = (values.sorted(table, at), vec![0.0; distinct]);
+            (*categories, *fill) = (values.sorted(), vec![0.0; distinct]);
         }
     }
     let task = task.or(forced.contains(&label).then_some(Task::Classification));
@@ -119,28 +122,46 @@ impl Values {
     }
 
     /// Numbers by value and then words, so that the order of the rows does not matter.
-    fn sorted(&self, table: &Table, at: usize) -> Vec<String> {
+    fn sorted(&self) -> Vec<String> {
         let mut names = Vec::from_iter(self.counts.keys().cloned());
         let value =
             |name: &str| name.parse().ok().filter(|x: &f64| x.is_finite()).unwrap_or(f64::INFINITY);
         names.sort_by(|a, b| value(a).total_cmp(&value(b)).then(a.cmp(b)));
-        let mut spellings = HashMap::new();
-        if let Some((a, b)) =
-            names.iter().find_map(|name| Some((spellings.insert(folded(name), name)?, name)))
-        {
-            let column = table.column(at);
-            table.notice(format!(
-                "{column} has both {} and {}, which are kept apart",
-                quote(a),
-                quote(b)
-            ));
-        }
         names
+    }
+
+    /// Takes a rare spelling for a slip. Two common ones, such as `a` and `A`, may be meant to differ.
+    fn join_spellings(&mut self, table: &Table, at: usize) {
+        let mut names = self.sorted();
+        names.sort_by_key(|name| Reverse(self.counts[name]));
+        let (mut usual, mut notices) = (HashMap::new(), [None, None]);
+        for name in &names {
+            let (common, rows) = (*usual.entry(folded(name)).or_insert(name), self.counts[name]);
+            if common == name {
+                continue;
+            }
+            let is_slip = 10 * rows <= self.counts[common];
+            let (column, [rare, meant]) =
+                (table.column(at), [name, common].map(|name| quote(name)));
+            notices[usize::from(is_slip)].get_or_insert(if is_slip {
+                format!(
+                    "{column}: rare spellings are read as the usual one, such as {rare} as {meant}"
+                )
+            } else {
+                format!("{column} has both {meant} and {rare}, which are kept apart")
+            });
+            if is_slip {
+                self.counts.remove(name);
+                self.counts.entry(common.clone()).and_modify(|count| *count += rows);
+            }
+        }
+        notices.into_iter().flatten().for_each(|notice| table.notice(notice));
     }
 }
 
 /// The values of the label and of each column of categories.
 fn distinct(table: &Table, survey: &Survey, kinds: &[Kind]) -> Result<BTreeMap<usize, Values>> {
+    let limit = |kind: &Kind| if *kind == Kind::Label { MOST_CLASSES } else { MOST_CATEGORIES };
     let mut found = BTreeMap::new();
     for (at, kind) in kinds.iter().enumerate() {
         if matches!(kind, Kind::Label | Kind::Category { .. }) {
@@ -153,8 +174,7 @@ fn distinct(table: &Table, survey: &Survey, kinds: &[Kind]) -> Result<BTreeMap<u
             let is_label = kinds[at] == Kind::Label;
             let is_gap =
                 if is_label && tally.words.count == 0 { is_missing_number } else { is_missing };
-            if is_gap(cell) || counts.len() > if is_label { MOST_CLASSES } else { MOST_CATEGORIES }
-            {
+            if is_gap(cell) || counts.len() > limit(&kinds[at]) {
                 continue;
             }
             ensure!(
@@ -172,6 +192,9 @@ fn distinct(table: &Table, survey: &Survey, kinds: &[Kind]) -> Result<BTreeMap<u
         }
         Ok(())
     })?;
+    // A count that stopped at its limit must stay past it.
+    let whole = found.iter_mut().filter(|(at, values)| values.counts.len() <= limit(&kinds[**at]));
+    whole.for_each(|(&at, values)| values.join_spellings(table, at));
     Ok(found)
 }
 
@@ -211,7 +234,11 @@ fn target(
         "the label, {column}, has more than the limit of {} classes; see --label and --task",
         count(MOST_CLASSES)
     );
-    Ok(Target::Classification { classes: values.sorted(table, at) })
+    let classes = values.sorted();
+    if let Some(lone) = classes.iter().find(|class| values.counts[*class] == 1) {
+        table.notice(format!("the class {} has only one row; is it mistyped?", quote(lone)));
+    }
+    Ok(Target::Classification { classes })
 }
 
 /// Whole numbers are classes if there are few of them, or if they count from 0 or 1 and are all

@@ -2,6 +2,7 @@
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 /// A decimal mark.
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
@@ -43,6 +44,10 @@ pub fn parse(cell: &str, mark: Mark) -> Option<f64> {
     {
         return (!number.is_nan()).then_some(number);
     }
+    // East Asian keyboards type digits at twice the width.
+    if cell.contains(|c| ('０'..='９').contains(&c)) {
+        return parse(&String::from_iter(cell.nfkc()), mark);
+    }
     let money = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
     // Spreadsheets mark a number as text with an apostrophe.
     let cell = cell.strip_prefix('\'').unwrap_or(cell).trim_matches(money);
@@ -78,13 +83,15 @@ fn is_grouped(whole: &str, separates: impl Fn(char) -> bool) -> bool {
         && groups.all(|group| is(group, &[2, 3]))
 }
 
-/// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`.
+/// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`, and an accent is the
+/// same however it is encoded.
 pub fn category(cell: &str, mark: Mark) -> std::borrow::Cow<'_, str> {
     let starts = |c: char| c.is_ascii_digit() || "+-.,".contains(c);
     let is_bare = cell.starts_with(starts) && cell.chars().all(|c| starts(c) || "eE".contains(c));
-    match parse(cell, mark).filter(|number| is_bare && number.abs() < 1e15) {
+    match is_bare.then(|| parse(cell, mark)).flatten().filter(|number| number.abs() < 1e15) {
         Some(number) => (number + 0.0).to_string().into(),
-        None => cell.into(),
+        None if cell.is_ascii() => cell.into(),
+        None => String::from_iter(cell.nfc()).into(),
     }
 }
 
@@ -106,6 +113,7 @@ mod tests {
             ("1'234.5", Some(1234.5), None),
             ("($1,200.00)", Some(-1200.0), None),
             ("−3", Some(-3.0), Some(-3.0)),
+            ("５．５", Some(5.5), None),
             ("12.5 %", Some(0.125), None),
         ] {
             assert_eq!([Mark::Point, Mark::Comma].map(|mark| parse(cell, mark)), [point, comma]);

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::{Context, Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     ReadFlags, Schema,
@@ -245,9 +246,9 @@ fn has_row_names(rows: &[Row]) -> bool {
         && !names.iter().any(|name| name.contains('.') && name.parse::<f64>().is_ok())
 }
 
-/// A name without its case and its runs of spaces.
+/// A name without its case, its runs of spaces and the differences between forms of one letter.
 pub fn folded(name: &str) -> String {
-    Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase()
+    Vec::from_iter(name.split_whitespace()).join(" ").nfkc().flat_map(char::to_lowercase).collect()
 }
 
 pub fn same_name(a: &str, b: &str) -> bool {

@@ -57,7 +57,7 @@ fn encoding(start: &[u8]) -> Result<&'static Encoding> {
         2 * ascii.count() > pairs.len() && !pairs.contains(&[0, 0])
     };
     Ok(match () {
-        () if !start.contains(&0) => UTF_8,
+        () if 100 * start.iter().filter(|&&byte| byte < b'\t').count() <= start.len() => UTF_8,
         () if is_wide(0) => UTF_16LE,
         () if is_wide(1) => UTF_16BE,
         () => bail!(NOT_TEXT),
