@@ -90,7 +90,8 @@ fn a_regression_is_guessed_and_reported_in_the_labels_units() {
 #[test]
 fn the_task_is_guessed_from_the_labels_unless_it_is_given() {
     let folder = Folder::new();
-    let cases: [(fn(usize) -> f64, _, _); 6] = [
+    type Label = fn(usize) -> f64;
+    let cases: [(Label, _, _); 6] = [
         (|row| (row % 3 * 10) as f64, "", "3 classes"),
         (|row| (row % 26) as f64, "", "26 classes"),
         (|row| (18 + row % 50) as f64, "", "a regression"),
