@@ -26,6 +26,12 @@ pub enum Command {
     /// Write a model and its training settings as the file that firmware embeds
     #[command(allow_negative_numbers = true, args_override_self = true)]
     Export(Box<crate::export::ExportFlags>),
+    /// Coordinate a run across machines, through an MQTT 5 broker
+    #[command(allow_negative_numbers = true, args_override_self = true)]
+    Serve(Box<crate::net::Serve>),
+    /// Work for a run that `serve` coordinates
+    #[command(args_override_self = true)]
+    Join(Box<crate::net::Join>),
     /// Print a model or program file's parameters, operations and memory
     Inspect(Inspect),
 }

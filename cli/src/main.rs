@@ -11,9 +11,11 @@ mod interrupt;
 mod job;
 mod metrics;
 mod model;
+mod net;
 mod output;
 mod predict;
 mod progress;
+mod saving;
 mod start;
 mod summary;
 mod train;
@@ -33,6 +35,8 @@ fn main() -> ExitCode {
         Ok(Some(Command::Train(args))) => train::run(&args),
         Ok(Some(Command::Predict(args))) => predict::run(&args),
         Ok(Some(Command::Export(args))) => export::run(&args),
+        Ok(Some(Command::Serve(args))) => net::serve(&args),
+        Ok(Some(Command::Join(args))) => net::join(&args),
         Ok(Some(Command::Inspect(args))) => inspect::run(&args),
         Ok(None) => output::print(Cli::command().render_help().to_string().trim_end()),
         Err(error) if !error.use_stderr() => error.exit(),

@@ -1,39 +1,27 @@
 //! `tallygrad train`.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use tallygrad::{
-    Code, Error, Trainer,
+    Trainer,
     program::Interpreter,
     train::{Checkpoint, Examples, Job, Position},
 };
 
 use crate::{
     args,
-    checkpoints::Saver,
-    files::{Destination, suffixed},
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
     metrics::Metrics,
-    output::{count, counted, note, print, significant},
+    output::{count, counted, note, print},
     progress::Display,
+    saving::{Outputs, failure, keep},
     summary::Summary,
 };
 
 type Run = Trainer<Interpreter<'static>, Examples<'static>>;
-
-/// The files that a run writes, checked before it starts.
-struct Outputs {
-    model: Option<Destination>,
-    saver: Option<Saver>,
-    /// Not for a pipe or a device, which is only added to.
-    metrics: Option<Destination>,
-}
 
 pub fn run(args: &args::Train) -> Result<()> {
     let Outputs { model, saver, metrics } = Outputs::check(args)?;
@@ -111,38 +99,6 @@ pub fn run(args: &args::Train) -> Result<()> {
     saved
 }
 
-impl Outputs {
-    fn check(args: &args::Train) -> Result<Self> {
-        let check = |path: &Path| Destination::check(path, args.job.inputs());
-        let is_stream = |path: &Path| {
-            path.exists() && !path.is_file() && !path.is_dir()
-                || ["/dev/stdout", "/dev/stderr", "/dev/fd"]
-                    .iter()
-                    .any(|stream| path.starts_with(stream))
-        };
-        let model = args.out.as_deref().map(check).transpose()?;
-        let metrics =
-            args.metrics.as_deref().filter(|path| !is_stream(path)).map(check).transpose()?;
-        let saver = args.checkpoints.saver(args.job.inputs())?;
-        let all = Vec::from_iter(
-            model.iter().chain(&metrics).chain(saver.iter().map(|saver| &saver.destination)),
-        );
-        for (at, file) in all.iter().enumerate() {
-            let path = file.path().display();
-            ensure!(
-                !all[..at].contains(file),
-                "--out, --metrics and the checkpoint must differ, but two are {path}"
-            );
-        }
-        let mut sources = args.job.sources().chain(args.checkpoints.source());
-        ensure!(
-            !metrics.as_ref().is_some_and(|metrics| sources.any(|source| metrics.is(source))),
-            "--metrics would replace the file that the weights come from"
-        );
-        Ok(Self { model, saver, metrics })
-    }
-}
-
 fn trainer(args: &args::Train, Prepared { model, settings, weights, data, .. }: &Prepared) -> Run {
     let settings = settings.deadline(args.deadline()).simd(args.simd());
     let mut trainer =
@@ -191,33 +147,4 @@ fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: usize, f
             count(job.steps() as usize)
         ));
     }
-}
-
-fn failure(error: Error, prepared: &Prepared, saver: Option<&Saver>) -> anyhow::Error {
-    let kept = saver.filter(|saver| saver.has_saved).map_or_else(String::new, |saver| {
-        format!("; the last good checkpoint is {}", saver.destination.path().display())
-    });
-    match error.code() {
-        Code::NotFinite => {
-            let lower = significant(f64::from(prepared.rate) / 10.0);
-            anyhow!("training diverged ({error}){kept}; try a lower --lr, such as {lower}")
-        }
-        _ => anyhow!("{error}{kept}"),
-    }
-}
-
-/// Saves an interrupted run, beside `--out` if it has no `--checkpoint`, and says where.
-fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) -> Result<String> {
-    let mut spare;
-    let saver = match (saver, &args.out) {
-        (Some(saver), _) => saver,
-        (None, Some(out)) => {
-            spare =
-                Saver::new(Destination::check(&suffixed(out, ".checkpoint"), args.job.inputs())?)?;
-            &mut spare
-        }
-        (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),
-    };
-    saver.save(checkpoint, note)?;
-    Ok(format!("to go on, run it again with --resume {}", saver.destination.path().display()))
 }

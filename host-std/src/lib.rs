@@ -24,6 +24,8 @@ mod closure;
 mod environment;
 mod file;
 mod lock;
+#[cfg(feature = "mqtt")]
+pub mod mqtt;
 mod park;
 mod pauses;
 mod threads;

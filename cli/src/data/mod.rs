@@ -36,7 +36,7 @@ pub const DIGITS_CREDIT: &str = "The digits are from \"Optical Recognition of Ha
     E. Alpaydin and C. Kaynak (1998), UCI Machine Learning Repository, CC BY 4.0.";
 
 /// One row in so many is held out for testing.
-const HELD_OUT: usize = 5;
+pub const HELD_OUT: usize = 5;
 
 /// Rows to train on and rows to test on, both scaled by `train.scaling()`.
 pub struct Data {

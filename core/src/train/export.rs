@@ -156,6 +156,11 @@ impl<'a> Export<'a> {
             .fingerprint(whole(self.header.record(10)))
     }
 
+    /// The seed of the settings.
+    pub fn seed(&self) -> u64 {
+        self.settings().seed
+    }
+
     /// How many weights the model has.
     pub fn parameters(&self) -> usize {
         self.parameters

@@ -24,8 +24,8 @@ pub struct Machine {
     pub membership: Membership,
     /// The largest frame that it takes.
     pub limit: usize,
-    /// The most memory that it has.
-    pub memory: usize,
+    /// The run that it takes itself to be in.
+    pub run: &'static str,
     /// Its process, unless that has crashed.
     pub client: Option<Client<'static, Examples<'static>>>,
     /// Whether its process is suspended. What is sent to it meanwhile is lost.
@@ -121,9 +121,9 @@ impl World {
         let mut machine = Machine {
             name: format!("w{worker}"),
             data,
-            membership: Membership::new(RUN),
+            membership: Membership::new(),
             limit: MAX_FRAME,
-            memory: usize::MAX,
+            run: RUN,
             client: None,
             is_frozen: false,
             is_cut_off: false,
@@ -141,7 +141,7 @@ impl World {
     pub fn start(&mut self, worker: usize) {
         let machine = &mut self.machines[worker];
         machine.client =
-            Some(Client::allocating(machine.membership, self.random.u64(..), machine.memory));
+            Some(Client::allocating(machine.run, machine.membership, self.random.u64(..)));
         self.reconnect(worker);
     }
 

@@ -20,7 +20,7 @@ fn forged(frame: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
 #[test]
 fn another_run_another_version_and_damage_are_each_refused_by_name() {
     let mut world = world(1, || run(20, Federation::new(1_000_000)));
-    let stranger = world.add(None, |it| it.membership = Membership::new("other"));
+    let stranger = world.add(None, |it| it.run = "other");
     run_rounds(&mut world, 1);
     assert_eq!(refusals(&world)[0], "w1: the frame belongs to another run");
     world.machines[stranger].client = None;
@@ -72,7 +72,9 @@ fn forged_frames_never_cause_a_panic_or_a_hang() -> Result<()> {
         let offer = move || if seed % 2 == 0 { synchronous() } else { federated() };
         let mut world = World::new(seed, Faults::NONE, offer)?;
         for worker in 0..2 {
-            world.add(Some(ledger::data(worker, 20)), |it| (it.limit, it.memory) = (256, 1 << 20));
+            world.add(Some(ledger::data(worker, 20)), |it| {
+                (it.limit, it.membership) = (256, Membership::new().memory(1 << 20))
+            });
         }
         world.transcript = Some(Vec::new());
         for _ in 0..200 {

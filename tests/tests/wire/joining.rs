@@ -14,7 +14,9 @@ fn a_joiner_and_the_coordinator_are_both_told_what_does_not_fit() {
     let mut world = world(1, || run(20, Federation::new(1_000_000)));
     world.add(Some(ledger::data(1, 19)), |_| {});
     world.add(None, |_| {});
-    world.add(Some(ledger::data(3, 20)), |machine| machine.memory = 100);
+    world.add(Some(ledger::data(3, 20)), |machine| {
+        machine.membership = Membership::new().memory(100)
+    });
     world.run_for(SECOND);
     for (worker, cause) in [
         (1, "the run's data has the shape [?, 20], but this has [?, 19]"),
@@ -72,7 +74,7 @@ fn a_client_works_in_lent_memory_and_gives_the_size_that_it_lacks() -> Result<()
             run(20, Federation::new(3)).scaling(Scaling::Divide(4.0)).description(&*description);
         let mut server = Server::new(offer, 1)?;
         let (mut plan, mut block) = (vec![0; plan_len], vec![f32::NAN; block_len]);
-        let mut client = Client::new(Membership::new(RUN), 2, &mut plan, &mut block);
+        let mut client = Client::new(RUN, Membership::new(), 2, &mut plan, &mut block);
         exchange(&mut server, &mut client)?;
 
         let plan = client.plan().unwrap();

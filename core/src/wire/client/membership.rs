@@ -2,24 +2,30 @@
 
 use core::time::Duration;
 
-use crate::{train::WeightsHash, wire::frame::checksum};
+use crate::train::WeightsHash;
 
 /// A worker's choices.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Membership {
-    pub(super) run: u32,
+    pub(super) memory: usize,
     pub(super) patience: Duration,
     pub(super) window: u32,
     pub(super) contributions: u32,
     pub(super) final_weights: bool,
 }
 
+impl Default for Membership {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Membership {
-    /// The defaults, for the run of this name.
-    pub fn new(run: &str) -> Self {
+    /// The defaults.
+    pub const fn new() -> Self {
         Self {
-            run: checksum(run.as_bytes()),
+            memory: 1 << 30,
             patience: Duration::from_secs(600),
             window: 1 << 20,
             contributions: u32::MAX,
@@ -31,6 +37,12 @@ impl Membership {
     /// Time during which the worker itself was suspended does not count.
     pub const fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Sets the most bytes that a client which allocates will take for a run's plan, and again for
+    /// its work: 1 GiB by default.
+    pub const fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
     }
 
     /// Sets the most bytes that it asks for at once: 1 MiB by default, and at most 64 frames.

@@ -15,6 +15,7 @@ pub use self::{
 use self::{plan::Engine, room::Room};
 use super::{
     MAX_FRAME,
+    frame::checksum,
     message::{Fetch, Stamp, Terms},
     transfer::{Inbound, Pace},
 };
@@ -72,6 +73,7 @@ enum Phase {
 /// 3. calls [`Client::poll_work`];
 /// 4. sends what [`Client::poll_transmit`] writes, for as long as the transport has room.
 pub struct Client<'a, D> {
+    run: u32,
     membership: Membership,
     session: u64,
     connection: u32,
@@ -99,31 +101,42 @@ pub struct Client<'a, D> {
 
 #[cfg(feature = "alloc")]
 impl<D: Dataset> Client<'static, D> {
-    /// Like [`Client::new`], with memory from the heap. It refuses a run that needs more than
-    /// `most_bytes` for its plan or for its block.
-    pub fn allocating(membership: Membership, nonce: u64, most_bytes: usize) -> Self {
+    /// Like [`Client::new`], with memory from the heap, up to [`Membership::memory`].
+    pub fn allocating(run: &str, membership: Membership, nonce: u64) -> Self {
         use alloc::vec::Vec;
-        let rooms = (Room::Heap(Vec::new(), most_bytes), Room::Heap(Vec::new(), most_bytes));
-        Self::over(membership, nonce, rooms)
+        let most = membership.memory;
+        Self::over(
+            run,
+            membership,
+            nonce,
+            (Room::Heap(Vec::new(), most), Room::Heap(Vec::new(), most)),
+        )
     }
 }
 
 impl<'a, D: Dataset> Client<'a, D> {
-    /// A client that keeps the run's `plan` and its working `block` in the caller's memory. If either
+    /// A client of the `run` of that name, which keeps the `plan` and its working `block` in the caller's memory. If either
     /// is too small, it leaves with an error that gives the right size.
     ///
     /// `nonce` tells this life of the worker from earlier ones, so it must be new at each start.
     pub fn new(
+        run: &str,
         membership: Membership,
         nonce: u64,
         plan: &'a mut [u8],
         block: &'a mut [f32],
     ) -> Self {
-        Self::over(membership, nonce, (Room::Lent(plan), Room::Lent(block)))
+        Self::over(run, membership, nonce, (Room::Lent(plan), Room::Lent(block)))
     }
 
-    fn over(membership: Membership, nonce: u64, rooms: (Room<'a, u8>, Room<'a, f32>)) -> Self {
+    fn over(
+        run: &str,
+        membership: Membership,
+        nonce: u64,
+        rooms: (Room<'a, u8>, Room<'a, f32>),
+    ) -> Self {
         Self {
+            run: checksum(run.as_bytes()),
             membership,
             session: nonce,
             connection: 0,

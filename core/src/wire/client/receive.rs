@@ -21,7 +21,7 @@ impl<D: Dataset> Client<'_, D> {
     /// A frame that is damaged, malformed or of another run is refused, and changes nothing. One of
     /// another version also ends the client.
     pub fn handle_frame(&mut self, frame: &[u8], now: Instant) -> Result<()> {
-        let (header, message) = decode(self.membership.run, frame).inspect_err(|error| {
+        let (header, message) = decode(self.run, frame).inspect_err(|error| {
             if is_other_version(frame, error) {
                 self.end(Err(error.clone().named("the coordinator")));
             }

@@ -61,6 +61,6 @@ impl<D: Dataset> Client<'_, D> {
 
     pub(super) fn header(&self) -> Header {
         let context = self.joined.map_or(0, |(context, _)| context);
-        Header { run: self.membership.run, context, session: self.session }
+        Header { run: self.run, context, session: self.session }
     }
 }

@@ -1,0 +1,84 @@
+//! The files that a run writes, and what is kept of one that fails or is interrupted.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use tallygrad::{Code, Error};
+
+use crate::{
+    args,
+    checkpoints::Saver,
+    files::{Destination, suffixed},
+    job::Prepared,
+    output::{note, significant},
+};
+
+/// The files that a run writes, checked before it starts.
+pub struct Outputs {
+    pub model: Option<Destination>,
+    pub saver: Option<Saver>,
+    /// Not for a pipe or a device, which is only added to.
+    pub metrics: Option<Destination>,
+}
+
+impl Outputs {
+    pub fn check(args: &args::Train) -> Result<Self> {
+        let check = |path: &Path| Destination::check(path, args.job.inputs());
+        let is_stream = |path: &Path| {
+            path.exists() && !path.is_file() && !path.is_dir()
+                || ["/dev/stdout", "/dev/stderr", "/dev/fd"]
+                    .iter()
+                    .any(|stream| path.starts_with(stream))
+        };
+        let model = args.out.as_deref().map(check).transpose()?;
+        let metrics =
+            args.metrics.as_deref().filter(|path| !is_stream(path)).map(check).transpose()?;
+        let saver = args.checkpoints.saver(args.job.inputs())?;
+        let all = Vec::from_iter(
+            model.iter().chain(&metrics).chain(saver.iter().map(|saver| &saver.destination)),
+        );
+        for (at, file) in all.iter().enumerate() {
+            let path = file.path().display();
+            ensure!(
+                !all[..at].contains(file),
+                "--out, --metrics and the checkpoint must differ, but two are {path}"
+            );
+        }
+        let mut sources = args.job.sources().chain(args.checkpoints.source());
+        ensure!(
+            !metrics.as_ref().is_some_and(|metrics| sources.any(|source| metrics.is(source))),
+            "--metrics would replace the file that the weights come from"
+        );
+        Ok(Self { model, saver, metrics })
+    }
+}
+
+/// A run's error, with what the user can do about it.
+pub fn failure(error: Error, prepared: &Prepared, saver: Option<&Saver>) -> anyhow::Error {
+    let kept = saver.filter(|saver| saver.has_saved).map_or_else(String::new, |saver| {
+        format!("; the last good checkpoint is {}", saver.destination.path().display())
+    });
+    match error.code() {
+        Code::NotFinite => {
+            let lower = significant(f64::from(prepared.rate) / 10.0);
+            anyhow!("training diverged ({error}){kept}; try a lower --lr, such as {lower}")
+        }
+        _ => anyhow!("{error}{kept}"),
+    }
+}
+
+/// Saves an interrupted run, beside `--out` if it has no `--checkpoint`, and says where.
+pub fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) -> Result<String> {
+    let mut spare;
+    let saver = match (saver, &args.out) {
+        (Some(saver), _) => saver,
+        (None, Some(out)) => {
+            spare =
+                Saver::new(Destination::check(&suffixed(out, ".checkpoint"), args.job.inputs())?)?;
+            &mut spare
+        }
+        (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),
+    };
+    saver.save(checkpoint, note)?;
+    Ok(format!("to go on, run it again with --resume {}", saver.destination.path().display()))
+}

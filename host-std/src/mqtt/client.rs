@@ -1,0 +1,142 @@
+//! A worker, on a broker.
+
+use std::{fmt, ops::Deref, task::Poll, time::Duration};
+
+use tallygrad_core::{
+    Instant, Result,
+    train::{Dataset, Examples},
+    wire::{self, ClientState, Departure, Membership, Plan, Topics},
+};
+
+use super::{
+    Broker, Notice,
+    link::{Link, Machine},
+};
+
+/// The arithmetic between two looks at the connection: a few milliseconds' worth.
+const BUDGET: usize = 1 << 25;
+
+/// Works for a run through a broker. It dereferences to the [`wire::Client`], which has the plan and,
+/// at the end, the trained weights.
+///
+/// It acts only within [`Client::run`] and [`Client::next`], and trains on the caller's thread. If it
+/// is dropped, the coordinator counts it as lost.
+pub struct Client<D = Examples<'static>>(Link<Worker<D>>);
+
+struct Worker<D> {
+    client: wire::Client<'static, D>,
+    name: String,
+    has_told_of_plan: bool,
+}
+
+impl<D: Dataset> Client<D> {
+    /// A worker of this `name`, which has yet to connect. Fails with `InvalidArgument` if a name
+    /// could not be one level of a topic.
+    pub fn new(broker: &Broker, run: &str, name: &str, membership: Membership) -> Result<Self> {
+        let client = wire::Client::allocating(run, membership, super::nonce());
+        let worker = Worker { client, name: name.into(), has_told_of_plan: false };
+        Link::new(broker, Topics::new(run)?, worker).map(Self)
+    }
+
+    /// Runs to the end, and calls `data` once the plan is here, for [`Client::accept`]. Fails as
+    /// [`Client::next`] does.
+    pub fn run(&mut self, data: impl FnOnce(&Plan<'_>) -> Result<Option<D>>) -> Result<Departure> {
+        let mut data = Some(data);
+        loop {
+            match (self.next(Duration::MAX)?, self.plan()) {
+                (Some(Notice::Finished(departure)), _) => return Ok(departure),
+                (Some(Notice::Planned), Some(plan)) => match data.take().map(|data| data(plan)) {
+                    Some(Ok(dataset)) => self.accept(dataset),
+                    Some(Err(error)) => self.leave(Err(error)),
+                    None => {}
+                },
+                _ => {}
+            }
+        }
+    }
+
+    /// Runs until there is something to tell, or gives `None` after `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// - `FailedPrecondition`: the broker refused the login or this name's topics, or is not trusted.
+    /// - Those of [`wire::Client::poll_outcome`].
+    pub fn next(&mut self, timeout: Duration) -> Result<Option<Notice<Departure>>> {
+        self.0.next(timeout)
+    }
+
+    /// Answers [`Notice::Planned`], as [`wire::Client::accept`].
+    pub fn accept(&mut self, dataset: Option<D>) {
+        self.0.machine.client.accept(dataset);
+    }
+
+    /// As [`wire::Client::leave`]. Go on running, so that the coordinator is told.
+    pub fn leave(&mut self, outcome: Result<()>) {
+        self.0.machine.client.leave(outcome);
+    }
+}
+
+impl<D> Deref for Client<D> {
+    type Target = wire::Client<'static, D>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0.machine.client
+    }
+}
+
+impl<D: Dataset> fmt::Debug for Client<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.machine.client.fmt(f)
+    }
+}
+
+impl<D: Dataset> Machine for Worker<D> {
+    type Outcome = Departure;
+
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn last_will(&mut self) -> Option<Vec<u8>> {
+        Some(self.client.last_will().to_vec())
+    }
+
+    fn handle_connected(&mut self, limit: usize, _: Instant) {
+        self.client.handle_connected(limit);
+    }
+
+    fn handle_frame(&mut self, _: Option<&str>, frame: &[u8], now: Instant) {
+        // A refusal that matters becomes the client's outcome.
+        drop(self.client.handle_frame(frame, now));
+    }
+
+    fn poll_at(&self) -> Option<Instant> {
+        self.client.poll_at()
+    }
+
+    fn handle_timeout(&mut self, now: Instant) {
+        self.client.handle_timeout(now);
+    }
+
+    fn poll_work(&mut self) -> bool {
+        self.client.poll_work(BUDGET)
+    }
+
+    fn poll_transmit(
+        &mut self,
+        now: Instant,
+        buffer: &mut [u8],
+    ) -> Option<(Option<&str>, usize, bool)> {
+        self.client.poll_transmit(now, buffer).map(|len| (None, len, false))
+    }
+
+    fn poll_notice(&mut self) -> Option<Notice<Departure>> {
+        let is_planned = self.client.state() == ClientState::Planned;
+        (is_planned && !std::mem::replace(&mut self.has_told_of_plan, true))
+            .then_some(Notice::Planned)
+    }
+
+    fn poll_outcome(&self) -> Poll<Result<Departure>> {
+        self.client.poll_outcome()
+    }
+}
