@@ -26,6 +26,12 @@ conda_rust() {
     conda_env "rust-$CONDA_RUST" "rust=$CONDA_RUST" rust-src rust-std-wasm32-unknown-unknown
 }
 
+apt_install() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    [[ $EUID == 0 ]] || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update >&2 && "${apt[@]}" install --yes --no-install-recommends "$@" >&2
+}
+
 # need PROGRAM [PACKAGE]: puts the program on PATH.
 need() {
     local package=${2:-$1} prefix
@@ -37,12 +43,22 @@ need() {
     elif has brew; then
         brew install "$package"
     elif has apt-get; then
-        local sudo=()
-        [[ $EUID == 0 ]] || sudo=(sudo)
-        "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "$package"
+        apt_install "$package"
     else
         echo "error: please install $package" >&2
         return 1
+    fi
+}
+
+# Puts the broker and its tools on PATH. conda-forge's build has no WebSockets, so Debian's comes first.
+need_mosquitto() {
+    PATH=$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
+    if has mosquitto && has mosquitto_pub; then
+        return
+    elif has apt-get; then
+        apt_install mosquitto mosquitto-clients
+    else
+        need mosquitto
     fi
 }
 

@@ -55,7 +55,7 @@ fn a_round_times_out_and_names_two_of_four_that_went_silent() {
         "{SERVE} --rounds 1000000 --quorum 3 --grace 2 --deadline 5 --heartbeat 0.3"
     ));
     coordinator.until(|line| ["a", "b", "c", "d"].iter().all(|name| has_contributor(line, name)));
-    [&c, &d].map(|worker| worker.signal("STOP"));
+    [&c, &d].iter().for_each(|worker| worker.signal("STOP"));
     coordinator.fails_with("of 3 updates; missing: c, d");
     a.fails_with("missing: c, d");
     d.signal("CONT");

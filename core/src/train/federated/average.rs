@@ -162,7 +162,7 @@ impl Average {
             };
             if !update(*simd, settings.optimizer.rule(self.position.step), tensors) {
                 let error = Error::new(Code::NotFinite, "the update of round {} is not finite");
-                return Err(error.numbers([self.position.step]));
+                return Err(error.numbers([self.position.step + 1]));
             }
         }
         let loss = core::mem::take(&mut self.loss) / round.weight();

@@ -115,8 +115,8 @@ impl<D: Dataset> Client<'static, D> {
 }
 
 impl<'a, D: Dataset> Client<'a, D> {
-    /// A client of the `run` of that name, which keeps the `plan` and its working `block` in the caller's memory. If either
-    /// is too small, it leaves with an error that gives the right size.
+    /// A client of the `run` of that name, which keeps the `plan` and its working `block` in the
+    /// caller's memory. If either is too small, it leaves with an error that gives the right size.
     ///
     /// `nonce` tells this life of the worker from earlier ones, so it must be new at each start.
     pub fn new(

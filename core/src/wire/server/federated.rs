@@ -96,13 +96,14 @@ impl Server {
 
     /// Fails a round that is short of its quorum, if it is late or can never reach it.
     fn check_round(&self, round: u32, is_late: bool) -> Result<()> {
-        let (had, quorum) = (self.contributors.len(), self.limits.quorum);
+        // People count rounds from 1.
+        let (had, quorum, nth) = (self.contributors.len(), self.limits.quorum, round + 1);
         let may_deliver =
             |entry: &Entry| entry.presence != Presence::Left && entry.spent != Some(round);
         let possible = had + self.roster.iter().filter(|entry| may_deliver(entry)).count();
         if possible < quorum {
             let mut message = format!(
-                "the quorum of {quorum} is unreachable in round {round}: only {possible} can contribute"
+                "the quorum of {quorum} is unreachable in round {nth}: only {possible} can contribute"
             );
             message += &self.names("left", |entry| entry.presence == Presence::Left);
             let failure = match &self.mode {
@@ -118,7 +119,7 @@ impl Server {
         let missing = self.names("missing", |entry| {
             may_deliver(entry) && (entry.lease.is_some() || !entry.is_free())
         });
-        let message = format!("round {round} timed out with {had} of {quorum} updates{missing}");
+        let message = format!("round {nth} timed out with {had} of {quorum} updates{missing}");
         Err(Error::with_cause(Code::DeadlineExceeded, message))
     }
 
