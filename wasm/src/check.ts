@@ -1,0 +1,61 @@
+// JavaScript would coerce a bad argument on its way into wasm, so each is checked first.
+
+import { refuse } from "./errors.js";
+
+export const MOST = 2 ** 31 - 1;
+
+export function whole(value: unknown, name: string, most = MOST, least = 0): number {
+  if (Number.isInteger(value) && (value as number) >= least && (value as number) <= most) return value as number;
+  return refuse(`${name} must be a whole number from ${least} to ${most}`);
+}
+
+export function wholes(values: unknown, name: string): Uint32Array {
+  return Uint32Array.from(list(values as number[], name), (value) => whole(value, `each of ${name}`));
+}
+
+/** A 64-bit integer. */
+export function long(value: unknown, name: string, signed = false): bigint {
+  const big = Number.isSafeInteger(value) ? BigInt(value as number) : value;
+  if (typeof big === "bigint" && big === (signed ? BigInt.asIntN : BigInt.asUintN)(64, big)) return big;
+  return refuse(`${name} must be ${signed ? "a" : "an unsigned"} 64-bit integer`);
+}
+
+export function real(value: unknown, name: string): number {
+  return typeof value === "number" ? value : refuse(`${name} must be a number`);
+}
+
+export function text(value: unknown, name: string): string {
+  return typeof value === "string" ? value : refuse(`${name} must be a string`);
+}
+
+export function list<T>(value: readonly T[], name: string): readonly T[] {
+  return Array.isArray(value) ? value : refuse(`${name} must be an array`);
+}
+
+export function object<T>(value: T, name: string): T {
+  return value && typeof value === "object" ? value : refuse(`${name} must be an object`);
+}
+
+/** The position of `value` among the choices. */
+export function choice(value: unknown, name: string, choices: readonly string[]): number {
+  const index = choices.indexOf(value as string);
+  return index < 0 ? refuse(`${name} must be one of ${choices.join(", ")}`) : index;
+}
+
+/** A typed array's kind, even if it is from another realm. */
+export function kindOf(value: unknown): string {
+  return ArrayBuffer.isView(value) ? (value as Uint8Array)[Symbol.toStringTag] : "";
+}
+
+/** A typed array of one of these kinds, whose buffer has not been transferred. */
+export function typed<T>(value: T, name: string, ...kinds: string[]): T {
+  if (!kinds.includes(kindOf(value))) refuse(`${name} must be a ${kinds.join(" or ")}`);
+  const array = value as Uint8Array;
+  try {
+    // Node 20 has no `detached`, but nothing can be viewed of such a buffer.
+    if (array.length === 0) array.subarray(0, 0);
+  } catch {
+    refuse(`${name} has a detached buffer`);
+  }
+  return value;
+}

@@ -1,0 +1,70 @@
+import * as core from "../generated/core.js";
+import { kindOf, list, long, object, real, typed, whole } from "./check.js";
+import { refuse } from "./errors.js";
+import { Resource, behind, own } from "./resource.js";
+import type { Tensor } from "./tensor.js";
+
+/** What is done to each feature as it is read: `x / divisor`, or `(x - shift) / divisor` by feature. */
+export type Scaling = { divisor: number } | { shifts: readonly number[]; divisors: readonly number[] };
+
+export interface ExamplesOptions {
+  /** The features in a row. */
+  width: number;
+  /** Row after row. Bytes stay bytes until a batch is gathered. */
+  features: Float32Array | Uint8Array;
+  /** Each row's class. Rows that are only to be predicted need none. */
+  labels?: Int32Array | Uint8Array;
+}
+
+export const dataOf = behind<core.Data>(() => Examples, "examples");
+
+const wrap = (data: core.Data): Examples => own(Object.create(Examples.prototype) as Examples, () => data);
+
+/** Checks a scaling, and gives its shifts, if it has any, and its divisors. */
+export function scalingArrays(scaling: Scaling): [Float32Array | undefined, Float32Array] {
+  const { divisor, shifts, divisors = [divisor] } = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
+  const floats = (values: number[]): Float32Array => Float32Array.from(list(values, "the scaling"), (value) => real(value, "the scaling"));
+  const [from, by] = [shifts && floats(shifts), floats(divisors)];
+  if (![...(from ?? []), ...by].every(Number.isFinite) || by.includes(0) || by.length !== (from?.length ?? 1)) {
+    refuse("the scaling needs finite shifts, and as many finite divisors that are not zero");
+  }
+  return [from, by];
+}
+
+/** A copy, in wasm memory, of rows of features with a class each. What is made from it shares that copy. */
+export class Examples extends Resource {
+  constructor(options: ExamplesOptions) {
+    super();
+    const { width, features } = object(options, "the options");
+    const bytes = kindOf(typed(features, "features", "Float32Array", "Uint8Array")) === "Uint8Array";
+    const { labels = new Int32Array(features.length / whole(width, "width", undefined, 1)) } = options;
+    const classes = new Int32Array(typed(labels, "labels", "Int32Array", "Uint8Array"));
+    own(this, () => core.Data.examples(whole(width, "width"), features, features.length, bytes, classes, classes.length));
+  }
+
+  get rows(): number {
+    return dataOf(this).row_count();
+  }
+
+  /** Sets `heldOut` rows aside, chosen by `seed` as the command line does. Gives the rest, and then those. */
+  split(heldOut: number, seed: number | bigint = 0): [Examples, Examples] {
+    const part = (second: boolean): Examples => wrap(dataOf(this).split(whole(heldOut, "heldOut"), long(seed, "seed"), second));
+    return [part(false), part(true)];
+  }
+
+  /** The scaling that gives each feature a mean of 0 and a variance of 1 over these rows. */
+  standardScaling(): Scaling {
+    const [shifts, divisors] = dataOf(this).standard_scaling();
+    return { shifts: [...new Float32Array(shifts)], divisors: [...new Float32Array(divisors)] };
+  }
+
+  /** These examples with another scaling. */
+  scaled(scaling: Scaling): Examples {
+    return wrap(dataOf(this).scaled(...scalingArrays(scaling)));
+  }
+
+  /** The scaled features and the labels of rows `start` to `end - 1`. */
+  batch(start = 0, end = this.rows): [features: Tensor, labels: Tensor] {
+    return dataOf(this).batch(whole(start, "start", whole(end, "end", this.rows)), end);
+  }
+}

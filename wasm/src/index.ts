@@ -1,0 +1,30 @@
+/**
+ * Trains one model on many workers, with the same bits as on any other host. Call `init` first.
+ * @module
+ */
+
+export { Accumulator, NamedAccumulator, SparseAccumulator } from "./accumulator.js";
+export type {
+  AccumulatorOptions, Applied, BaseAccumulator, Contribution, DenseOptions, DenseSum, Gradient, NamedOptions, NamedSums, Round,
+  SparseGradient, SparseOptions, SparseSum, SumType,
+} from "./accumulator.js";
+export { Builder, type ValueGradient, optionals, setOptionals } from "./builder.js";
+export { Devices, type DevicesOptions, type LaunchOptions, type Launched } from "./devices.js";
+export { type Code, type Shortfall, TallygradError } from "./errors.js";
+export { Examples, type ExamplesOptions, type Scaling } from "./examples.js";
+export type { Context, LaunchFunction } from "./executable.js";
+export type { Batch, GradientFunction, Gradients } from "./gradients.js";
+export { type Declaration, Handle, Handles, type HandlesOptions } from "./handles.js";
+export type { AnyWorker, PoolWorker } from "./link.js";
+export { type ModelFile, encodeModelFile, loadModelFile } from "./model-file.js";
+export { type Init, Model, type OwnModel, type Parameter, type Weights, weightsSha256 } from "./model.js";
+export type { Value, WindowOptions } from "./operations.js";
+export { type Item, Outfeed, type OutfeedOptions } from "./outfeed.js";
+export { type PoolOptions, WorkerPool } from "./pool.js";
+export { Program, type RunOptions } from "./program.js";
+export type { Export } from "./protocol.js";
+export type { Progress } from "./run.js";
+export { type WasmSource, init, memoryBytes } from "./runtime.js";
+export type { DType, Shape, Tensor, TensorLike, TensorType } from "./tensor.js";
+export { type Optimizer, type TrainOptions, type Trained, train } from "./train.js";
+export type { WaitOptions } from "./wait.js";

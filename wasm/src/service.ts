@@ -1,0 +1,94 @@
+// What a worker does with each request. A run with no workers calls it directly.
+
+import * as core from "../generated/core.js";
+import { refuse } from "./errors.js";
+import { type Context, type LaunchFunction, execute } from "./executable.js";
+import { type GradientFunction, byName, writeGradients } from "./gradients.js";
+import { type Export, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
+import { init, viewPlaces } from "./runtime.js";
+
+type Of<Kind> = Extract<Request, { kind: Kind }>;
+
+interface Runner {
+  run(request: Of<"replica">): ReplicaReply | Promise<ReplicaReply>;
+  free?(): void;
+}
+
+function programRunner(bytes: Uint8Array, mostRows: number): Runner {
+  const program = new core.Program(bytes, bytes.length);
+  const peer = new core.Peer(program, mostRows);
+  program.free();
+  return {
+    free: () => peer.free(),
+    run({ order, words, weights }) {
+      const [toWeights, toBatch] = viewPlaces(peer.start(new Uint32Array(order)));
+      toWeights.set(words.subarray(0, weights));
+      toBatch.set(words.subarray(weights, weights + toBatch.length));
+      const items: ReplicaReply["items"] = [];
+      const loss = peer.run(items);
+      const [dense, sparse] = viewPlaces(peer.results());
+      words.set(dense);
+      words.set(sparse, dense.length);
+      return { loss, words, items };
+    },
+  };
+}
+
+function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">): Runner {
+  const flat = new Float32Array(parameters.at(-1)!.end);
+  return {
+    async run({ order, words, weights, columns = [] }) {
+      const [, , step, replica, rows, , low, high] = order as [0, 0, number, number, number, 0, number, number];
+      flat.set(words.subarray(0, weights));
+      const result = await compute({ weights: byName(parameters, flat), columns, rows, step, replica, seed: (BigInt(high) << 32n) | BigInt(low) });
+      return { loss: writeGradients(parameters, result, words), words, items: [] };
+    },
+  };
+}
+
+export class Service {
+  readonly #exports: object;
+  readonly #jobs = new Map<number, Promise<Runner>>();
+
+  /** `exports` are what a request means if it names no module. */
+  constructor(exports: object) {
+    this.#exports = exports;
+  }
+
+  /** Gives the reply, and the buffers in it to transfer. */
+  async handle(request: Request, send?: Context["send"]): Promise<[unknown?, ArrayBuffer[]?]> {
+    switch (request.kind) {
+      case "init":
+        await init(request.module);
+        break;
+      case "launch": {
+        const { code, args, place } = request;
+        const outputs = await execute(code instanceof Uint8Array ? code : await this.#find<LaunchFunction>(code), args, { ...place, send: send! });
+        return [outputs, buffersOf(outputs)];
+      }
+      case "prepare":
+        await this.#jobs.set(request.job, this.#prepare(request)).get(request.job);
+        break;
+      case "replica": {
+        const reply = await (await this.#jobs.get(request.job)!).run(request);
+        return [reply, [reply.words.buffer]];
+      }
+      case "forget": {
+        const runner = this.#jobs.get(request.job);
+        this.#jobs.delete(request.job);
+        (await runner)?.free?.();
+      }
+    }
+    return [];
+  }
+
+  async #prepare(request: Of<"prepare">): Promise<Runner> {
+    const { code, mostRows } = request;
+    return code instanceof Uint8Array ? programRunner(code, mostRows) : functionRunner(await this.#find(code), request);
+  }
+
+  async #find<T>({ module, name }: Export): Promise<T> {
+    const found = (module ? await import(/* @vite-ignore */ /* webpackIgnore: true */ `${module}`) : this.#exports)[name!];
+    return typeof found === "function" ? found : refuse(`${module ?? "the worker"} exports no function named ${name}`);
+  }
+}

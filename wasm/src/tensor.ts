@@ -1,0 +1,65 @@
+import { MOST, choice, kindOf, list, object, typed, whole } from "./check.js";
+import { refuse } from "./errors.js";
+
+export const DTYPES = ["f32", "i32", "bool"] as const;
+
+/** Booleans are stored as 32-bit integers. */
+export type DType = (typeof DTYPES)[number];
+
+/** Up to 8 dimensions. `null` is one that is not known yet, such as the row count. */
+export type Shape = readonly (number | null)[];
+
+export interface TensorType {
+  /** `"f32"` by default. */
+  dtype?: DType;
+  shape: Shape;
+}
+
+/** Row-major elements. Those that tallygrad returns are the caller's own. */
+export interface Tensor {
+  dtype: DType;
+  shape: number[];
+  data: Float32Array | Int32Array;
+}
+
+/** A tensor, whose dtype follows from its array and whose shape is a vector's unless they are given. */
+export type TensorLike = Tensor["data"] | { data: Tensor["data"]; shape?: readonly number[]; dtype?: DType };
+
+export const bytesOf = (array: ArrayBufferView): Uint8Array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
+
+export function dims(shape: Shape, name = "shape"): Uint32Array {
+  if (list(shape, name).length > 8) refuse(`${name} has more than 8 dimensions`);
+  return Uint32Array.from(shape, (dim) => (dim === null ? -1 : whole(dim, `a dimension of ${name}`, MOST)));
+}
+
+/** Types as the wasm module reads them: for each, its dtype, rank and dimensions. */
+export function typeWords(types: readonly TensorType[]): Uint32Array {
+  const words: number[] = [];
+  for (const type of list(types, "the types")) {
+    const shape = dims(object(type, "a type").shape);
+    words.push(choice(type.dtype ?? "f32", "dtype", DTYPES), shape.length, ...shape);
+  }
+  return new Uint32Array(words);
+}
+
+/** Checks a tensor. The result shares its elements. */
+export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
+  const { data, shape, dtype }: Exclude<TensorLike, ArrayBufferView> = ArrayBuffer.isView(value) ? { data: value } : object(value, name);
+  const isFloat = kindOf(typed(data, name, "Float32Array", "Int32Array")) === "Float32Array";
+  const tensor = { dtype: dtype ?? (isFloat ? "f32" : "i32"), shape: [...dims(shape ?? [data.length])], data };
+  choice(tensor.dtype, `the dtype of ${name}`, isFloat ? ["f32"] : ["i32", "bool"]);
+  if (elements(tensor.shape) !== data.length || shape?.includes(null!)) {
+    refuse(`${name} has ${data.length} elements, which is not the shape [${shape}]`);
+  }
+  return tensor;
+}
+
+export const toTensors = (values: readonly TensorLike[], name: string): Tensor[] =>
+  Array.from(list(values, `${name}s`), (value, index) => toTensor(value, `${name} ${index}`));
+
+export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({ dtype, shape: [...shape], data: data.slice() });
+
+/** The two arguments by which the wasm module takes tensors. */
+export const unzip = (tensors: Tensor[]): [Uint32Array, Tensor["data"][]] => [typeWords(tensors), tensors.map(({ data }) => data)];
