@@ -61,7 +61,7 @@ export class Outfeed extends Resource {
         ahead = undefined;
         this.#waits.wake(PROGRESS);
       });
-      const over = Promise.allSettled([ahead, sending]).then(() => this.#stalled.get(device) === over && this.#stalled.delete(device));
+      const over: Promise<unknown> = Promise.allSettled([ahead, sending]).then(() => this.#stalled.get(device) === over && this.#stalled.delete(device));
       this.#stalled.set(device, over);
     }
     return sending;

@@ -1,0 +1,42 @@
+// Turns generated/ and src/ into dist/. scripts/build-wasm runs it, in wasm/.
+
+import { execFileSync } from "node:child_process";
+import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { build } from "esbuild";
+
+/** Each is exported in package.json, but for the script that a pool starts by default. */
+const ENTRIES = ["index", "worker", "default-worker", "tfjs"];
+/** The name that wasm-bindgen gave each module in generated/, and its name in dist/. */
+const MODULES = { core: "tallygrad" };
+
+/** @type {(program: string, ...args: string[]) => void} */
+const run = (program, ...args) => void execFileSync(`node_modules/.bin/${program}`, args, { stdio: "inherit" });
+
+rmSync("dist", { recursive: true, force: true });
+rmSync("generated/types", { recursive: true, force: true });
+await build({
+  entryPoints: ENTRIES.map((name) => `src/${name}.ts`),
+  outdir: "dist",
+  chunkNames: "shared-[hash]",
+  format: "esm",
+  target: "es2022",
+  bundle: true,
+  splitting: true,
+  minify: true,
+  external: ["@tensorflow/*"],
+});
+
+// Minifying drops the comment that tells bundlers to leave the import of a user's module alone.
+for (const name of readdirSync("dist")) {
+  const code = readFileSync(`dist/${name}`, "utf8");
+  writeFileSync(`dist/${name}`, code.replace("await import(", "$&/* @vite-ignore *//* webpackIgnore: true */"));
+}
+
+for (const [from, to] of Object.entries(MODULES)) {
+  run("wasm-opt", "-Oz", "--strip-debug", "--strip-producers", "--strip-target-features", `generated/${from}_bg.wasm`, "-o", `dist/${to}.wasm`);
+}
+
+run("tsc");
+cpSync("generated/types", "dist", { recursive: true });
+copyFileSync("../cli/data/digits.csv", "examples/digits.csv");
+for (const licence of ["LICENSE-MIT", "LICENSE-APACHE"]) copyFileSync(`../${licence}`, licence);
