@@ -23,6 +23,7 @@
 //! For threads, use the crate `tallygrad`.
 
 #![no_std]
+#![cfg_attr(tallygrad_compact, feature(optimize_attribute))]
 #![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder writes programs"))]
 
 #[cfg(any(feature = "alloc", test))]

@@ -9,7 +9,8 @@ import { parseDigits, splitDigits } from "./digits.mjs";
 /** @typedef {import("./digits.mjs").Data} Data */
 
 /** @type {(seed: bigint) => Data} */
-export const readDigits = (seed) => splitDigits(parseDigits(readFileSync(new URL("digits.csv", import.meta.url), "utf8")), seed);
+export const readDigits = (seed) =>
+  splitDigits(parseDigits(readFileSync(new URL("digits.csv", import.meta.url), "utf8")), seed);
 
 /**
  * An array of unsigned bytes, from the file of that name with or without `.gz`.
@@ -29,7 +30,8 @@ function readArray(folder, part, kind) {
     const dims = Array.from({ length: rank }, (_, axis) => bytes.readUInt32BE(4 + 4 * axis));
     const [data, length] = [bytes.subarray(4 + 4 * rank), dims.reduce((a, b) => a * b)];
     if (length === 0) throw new Error(`the file holds no data: its dimensions are [${dims}]`);
-    if (data.length !== length) throw new Error(`the file has ${data.length} bytes of data, but its header gives ${length}`);
+    if (data.length !== length)
+      throw new Error(`the file has ${data.length} bytes of data, but its header gives ${length}`);
     return { path, dims, data };
   } catch (cause) {
     throw new Error(`${path}: ${/** @type {Error} */ (cause).message}`, { cause });
@@ -42,16 +44,19 @@ function readPair(folder, part) {
   const [rows, ...shape] = images.dims;
   if (labels.dims.length !== 1) throw new Error(`${labels.path}: labels have one dimension, not ${labels.dims.length}`);
   if (shape.length === 0) throw new Error(`${images.path}: the file holds labels, not images`);
-  if (rows !== labels.data.length) throw new Error(`${images.path} has ${rows} images, but ${labels.path} has ${labels.data.length} labels`);
+  if (rows !== labels.data.length)
+    throw new Error(`${images.path} has ${rows} images, but ${labels.path} has ${labels.data.length} labels`);
   const examples = new Examples({ width: images.data.length / rows, features: images.data, labels: labels.data });
   return { examples, shape, most: labels.data.reduce((a, b) => Math.max(a, b)) };
 }
 
 /** @type {(folder: string) => Data} */
 export function readIdx(folder) {
-  if (!statSync(folder).isDirectory()) throw new Error(`${folder}: expected a folder of IDX files. The command line reads CSV.`);
+  if (!statSync(folder).isDirectory())
+    throw new Error(`${folder}: expected a folder of IDX files. The command line reads CSV.`);
   const [train, test] = [readPair(folder, "train"), readPair(folder, "t10k")];
-  if (`${train.shape}` !== `${test.shape}`) throw new Error(`${folder}: the test images are [${test.shape}], but those to train on are [${train.shape}]`);
+  if (`${train.shape}` !== `${test.shape}`)
+    throw new Error(`${folder}: the test images are [${test.shape}], but those to train on are [${train.shape}]`);
   const classes = Array.from({ length: Math.max(train.most, test.most) + 1 }, (_, label) => `${label}`);
   if (classes.length === 1) throw new Error(`${folder}: every label is 0`);
   return { train: train.examples, test: test.examples, scaling: { divisor: 255 }, classes, shape: train.shape };

@@ -14,7 +14,11 @@ import { Examples } from "tallygrad";
 
 /** @type {(csv: string) => Examples} */
 export function parseDigits(csv) {
-  const rows = csv.trim().split("\n").slice(1).map((line) => line.split(",").map(Number));
+  const rows = csv
+    .trim()
+    .split("\n")
+    .slice(1)
+    .map((line) => line.split(",").map(Number));
   const labels = Int32Array.from(rows, (row) => row.pop() ?? 0);
   return new Examples({ width: 64, features: new Float32Array(rows.flat()), labels });
 }

@@ -12,6 +12,9 @@ const MODULES = { core: "tallygrad" };
 /** @type {(program: string, ...args: string[]) => void} */
 const run = (program, ...args) => void execFileSync(`node_modules/.bin/${program}`, args, { stdio: "inherit" });
 
+/** @type {(path: string, from: string, to: string) => void} */
+const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
+
 rmSync("dist", { recursive: true, force: true });
 rmSync("generated/types", { recursive: true, force: true });
 await build({
@@ -24,19 +27,34 @@ await build({
   splitting: true,
   minify: true,
   external: ["@tensorflow/*"],
+  // wasm-bindgen imports src/host.js once for each of its functions.
+  logOverride: { "duplicate-object-key": "silent" },
 });
 
 // Minifying drops the comment that tells bundlers to leave the import of a user's module alone.
 for (const name of readdirSync("dist")) {
-  const code = readFileSync(`dist/${name}`, "utf8");
-  writeFileSync(`dist/${name}`, code.replace("await import(", "$&/* @vite-ignore *//* webpackIgnore: true */"));
+  edit(`dist/${name}`, "await import(", "$&/* @vite-ignore *//* webpackIgnore: true */");
 }
 
 for (const [from, to] of Object.entries(MODULES)) {
-  run("wasm-opt", "-Oz", "--strip-debug", "--strip-producers", "--strip-target-features", `generated/${from}_bg.wasm`, "-o", `dist/${to}.wasm`);
+  run(
+    "wasm-opt",
+    "-Oz",
+    "--strip-debug",
+    "--strip-producers",
+    "--strip-target-features",
+    `generated/${from}_bg.wasm`,
+    "-o",
+    `dist/${to}.wasm`,
+  );
 }
 
 run("tsc");
 cpSync("generated/types", "dist", { recursive: true });
+// The declarations mention those of the bindings, which move into dist/ with them.
+for (const name of Object.keys(MODULES)) cpSync(`generated/${name}.d.ts`, `dist/generated/${name}.d.ts`);
+for (const name of readdirSync("dist", { recursive: true, encoding: "utf8" })) {
+  if (name.endsWith(".d.ts")) edit(`dist/${name}`, "../generated/", "./generated/");
+}
 copyFileSync("../cli/data/digits.csv", "examples/digits.csv");
 for (const licence of ["LICENSE-MIT", "LICENSE-APACHE"]) copyFileSync(`../${licence}`, licence);

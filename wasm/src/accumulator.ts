@@ -94,17 +94,35 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
 
   protected constructor(options: AccumulatorOptions, tensors: [string, Declared][], named: boolean) {
     super();
-    const { dtype = "f32", reduction = "mean", guards = true, takes = 256, senders = 1 << 16, expecting = 0 } = object(options, "the options");
+    const {
+      dtype = "f32",
+      reduction = "mean",
+      guards = true,
+      takes = 256,
+      senders = 1 << 16,
+      expecting = 0,
+    } = object(options, "the options");
     this.#wide = choice(dtype, "dtype", ["f32", "f64"]) === 1;
     this.#named = named;
     this.#tensors = new Map(tensors);
     const mean = choice(reduction, "reduction", ["mean", "sum"]) === 0;
-    const room = [whole(takes, "takes", 1 << 20, 1), whole(senders, "senders", 1 << 24), whole(expecting, "expecting", senders)] as const;
+    const room = [
+      whole(takes, "takes", 1 << 20, 1),
+      whole(senders, "senders", 1 << 24),
+      whole(expecting, "expecting", senders),
+    ] as const;
     own(this, () => {
       const declared = new core.Declarations();
       for (const [name, tensor] of tensors) {
         const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
-        declared.add(name, this.#wide, shape ? dims(shape) : null, !!sparse, !!wholeRoundMean, whole(capacity, "capacity"));
+        declared.add(
+          name,
+          this.#wide,
+          shape ? dims(shape) : null,
+          !!sparse,
+          !!wholeRoundMean,
+          whole(capacity, "capacity"),
+        );
       }
       return new core.Accumulator(declared, mean, !!guards, ...room);
     });
@@ -117,9 +135,14 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   apply(gradient: In, contribution: Contribution): Applied {
     const machine = machineOf(this);
     const { step, weight = 1, sender } = object(contribution, "the contribution");
-    const about = [long(step, "step", true), real(weight, "weight"), sender === undefined ? null : whole(sender, "sender")] as const;
+    const about = [
+      long(step, "step", true),
+      real(weight, "weight"),
+      sender === undefined ? null : whole(sender, "sender"),
+    ] as const;
     const parts = this.#named ? Object.entries(object(gradient as object, "the gradients")) : [["", gradient] as const];
-    if (this.#named && Symbol.iterator in (gradient as object)) refuse("the gradients must be an object with a key for each tensor");
+    if (this.#named && Symbol.iterator in (gradient as object))
+      refuse("the gradients must be an object with a key for each tensor");
     let staged = 0;
     for (const [name, part] of parts) if (part !== undefined || !this.#named) this.#stage(staged++, name, part);
     let status;
@@ -190,15 +213,31 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
 
   #stage(position: number, name: string, part: unknown): void {
     const label = name || "the gradient";
-    const { data, dtype, shape, indices, denseShape } = (kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)) as SparseGradient & { dtype?: string };
+    const { data, dtype, shape, indices, denseShape } = (
+      kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)
+    ) as SparseGradient & { dtype?: string };
     const declared = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
     const half = kindOf(data) === "Float16Array" ? "f16" : dtype;
-    const encoding = half === undefined ? 0 : choice(half, `the dtype of ${label}`, this.#wide ? ["f64"] : ["f32", "f16", "bf16"]);
-    typed(data, label, ...(encoding ? ["Uint16Array", "Float16Array"] : [this.#wide ? "Float64Array" : "Float32Array"]));
+    const encoding =
+      half === undefined ? 0 : choice(half, `the dtype of ${label}`, this.#wide ? ["f64"] : ["f32", "f16", "bf16"]);
+    typed(
+      data,
+      label,
+      ...(encoding ? ["Uint16Array", "Float16Array"] : [this.#wide ? "Float64Array" : "Float32Array"]),
+    );
     if (!declared.sparse !== !indices) refuse(`${label} must have ${indices ? "no " : ""}indices`);
     if (indices && !Array.isArray(indices)) typed(indices, "indices", "Int32Array", "Uint32Array", "BigInt64Array");
     const rows = indices && BigInt64Array.from(indices as number[], (index) => long(index, "an index", true));
-    machineOf(this).stage(position, name, data, data.byteLength, encoding, shape && dims(shape), rows, denseShape && dims(denseShape));
+    machineOf(this).stage(
+      position,
+      name,
+      data,
+      data.byteLength,
+      encoding,
+      shape && dims(shape),
+      rows,
+      denseShape && dims(denseShape),
+    );
   }
 
   #round(raw: RawRound | undefined): (Round & Out) | undefined {

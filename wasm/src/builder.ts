@@ -79,16 +79,27 @@ export class Builder extends Operations {
   /** The model that minimises `loss`, a mean over the rows. The data's columns are `features` and then `targets`. */
   model(parts: { features: readonly Value[]; targets: readonly Value[]; prediction: Value; loss: Value }): Model {
     const { features, targets, prediction, loss } = object(parts, "the parts");
-    return wrapModel(() => graphOf(this).model(placesOf(this, features), placesOf(this, targets), placesOf(this, [prediction, loss])));
+    return wrapModel(() =>
+      graphOf(this).model(placesOf(this, features), placesOf(this, targets), placesOf(this, [prediction, loss])),
+    );
   }
 
   /** The model that trains `logits` by cross-entropy, with a class for each row. */
   classifier(features: Value, logits: Value): Model {
     const labels = this.input({ dtype: "i32", shape: [null] });
-    return this.model({ features: [features], targets: [labels], prediction: logits, loss: this.crossEntropyLoss(logits, labels) });
+    return this.model({
+      features: [features],
+      targets: [labels],
+      prediction: logits,
+      loss: this.crossEntropyLoss(logits, labels),
+    });
   }
 
-  #branch<T extends Value | readonly Value[]>(selector: Value, branches: readonly (() => T)[], count: number | undefined): T {
+  #branch<T extends Value | readonly Value[]>(
+    selector: Value,
+    branches: readonly (() => T)[],
+    count: number | undefined,
+  ): T {
     let isList = false;
     const build = (index: number): Uint32Array => {
       const built = branches[index]!();
@@ -96,7 +107,9 @@ export class Builder extends Operations {
       return placesOf(this, [built].flat() as Value[]);
     };
     try {
-      const values = Array.from(graphOf(this).branch(placesOf(this, [selector])[0]!, count, build), (place) => valueAt(this, place));
+      const values = Array.from(graphOf(this).branch(placesOf(this, [selector])[0]!, count, build), (place) =>
+        valueAt(this, place),
+      );
       return (isList ? values : values[0]) as T;
     } catch (error) {
       // What a branch threw goes on as itself.

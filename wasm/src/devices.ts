@@ -63,7 +63,12 @@ export class Devices extends Handles {
   #lastRun = 0n;
 
   constructor(options: DevicesOptions = {}) {
-    const { pool, devices = pool ? crewOf(pool).links.length : 1, inFlightLimit = 32, outfeed } = object(options, "the options");
+    const {
+      pool,
+      devices = pool ? crewOf(pool).links.length : 1,
+      inFlightLimit = 32,
+      outfeed,
+    } = object(options, "the options");
     super(options, whole(devices, "devices", 1024, 1), whole(inFlightLimit, "inFlightLimit"));
     this.#count = devices;
     this.#pool = pool;
@@ -78,20 +83,42 @@ export class Devices extends Handles {
    *
    * A function runs on this thread. For a pool, name a worker's export.
    */
-  async launch(executable: Program | LaunchFunction | Export, args: readonly (readonly Handle[])[], options: LaunchOptions = {}): Promise<Launched> {
+  async launch(
+    executable: Program | LaunchFunction | Export,
+    args: readonly (readonly Handle[])[],
+    options: LaunchOptions = {},
+  ): Promise<Launched> {
     const table = tableOf(this);
     const { partitions = 1, devices, donate = [], seed = 0, step = 0 } = object(options, "the options");
     const isProgram = executable instanceof Program;
-    const [takes = options.arguments ?? [], gives = options.outputs ?? [], consumers = []] = isProgram ? programOf(executable).signature() : [];
+    const [takes = options.arguments ?? [], gives = options.outputs ?? [], consumers = []] = isProgram
+      ? programOf(executable).signature()
+      : [];
     const code = isProgram ? executable.bytes() : typeof executable === "function" ? executable : exportOf(executable);
     if (!isProgram && (typeof code === "function") === !!this.#pool) {
-      refuse(this.#pool ? "a function cannot be sent to a worker: name its module and export" : "an export needs a pool to run on");
+      refuse(
+        this.#pool
+          ? "a function cannot be sent to a worker: name its module and export"
+          : "an export needs a pool to run on",
+      );
     }
-    const work: Work = { code, donated: wholes(donate, "donate"), deadline: micros(options.deadline, "deadline") + now() };
-    const ids = list(args, "the arguments").map((part) => list(part, "a part's arguments").map((handle) => locate(handle, this)[1]));
+    const work: Work = {
+      code,
+      donated: wholes(donate, "donate"),
+      deadline: micros(options.deadline, "deadline") + now(),
+    };
+    const ids = list(args, "the arguments").map((part) =>
+      list(part, "a part's arguments").map((handle) => locate(handle, this)[1]),
+    );
     const replicas = Math.ceil(ids.length / whole(partitions, "partitions", 1 << 16, 1));
     const listed = devices && wholes(devices, "devices").map((device) => whole(device, "a device", this.#count - 1));
-    const parts = [replicas, partitions, listed, new BigUint64Array(ids.flat()), Uint32Array.from(ids, (part) => part.length)] as const;
+    const parts = [
+      replicas,
+      partitions,
+      listed,
+      new BigUint64Array(ids.flat()),
+      Uint32Array.from(ids, (part) => part.length),
+    ] as const;
     const rest = [work.donated, long(seed, "seed"), long(step, "step", true), work.deadline] as const;
     for (const [consumer, type] of consumers) if (!this.#hasConsumer(consumer)) this.outfeed.register(consumer, [type]);
 
@@ -107,7 +134,10 @@ export class Devices extends Handles {
     };
     const [run, ...outputs] = await table.waits.until(PROGRESS, attempt, options);
     tableOf(this).settle();
-    return { run: Number(run), outputs: ids.map(() => outputs.splice(0, gives.length).map((id) => handleFor(this, id))) };
+    return {
+      run: Number(run),
+      outputs: ids.map(() => outputs.splice(0, gives.length).map((id) => handleFor(this, id))),
+    };
   }
 
   /** Waits for all launches so far to leave their devices, and then for their items to be delivered. */
@@ -137,7 +167,12 @@ export class Devices extends Handles {
     for (let device = 0; device < this.#count; device++) {
       const task = machine.poll_task(device);
       if (!task) continue;
-      const [work, [run, step, replica, partition], seed, values] = task as [Work, [number, number, number, number], bigint, Tensor[]];
+      const [work, [run, step, replica, partition], seed, values] = task as [
+        Work,
+        [number, number, number, number],
+        bigint,
+        Tensor[],
+      ];
       const args = values.map((value, at) => (work.donated.includes(at) ? value : cloneTensor(value)));
       // The user's code starts outside this call, since it may call back in.
       Promise.resolve()

@@ -22,8 +22,13 @@ const wrap = (data: core.Data): Examples => own(Object.create(Examples.prototype
 
 /** Checks a scaling, and gives its shifts, if it has any, and its divisors. */
 export function scalingArrays(scaling: Scaling): [Float32Array | undefined, Float32Array] {
-  const { divisor, shifts, divisors = [divisor] } = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
-  const floats = (values: number[]): Float32Array => Float32Array.from(list(values, "the scaling"), (value) => real(value, "the scaling"));
+  const {
+    divisor,
+    shifts,
+    divisors = [divisor],
+  } = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
+  const floats = (values: number[]): Float32Array =>
+    Float32Array.from(list(values, "the scaling"), (value) => real(value, "the scaling"));
   const [from, by] = [shifts && floats(shifts), floats(divisors)];
   if (![...(from ?? []), ...by].every(Number.isFinite) || by.includes(0) || by.length !== (from?.length ?? 1)) {
     refuse("the scaling needs finite shifts, and as many finite divisors that are not zero");
@@ -39,7 +44,9 @@ export class Examples extends Resource {
     const bytes = kindOf(typed(features, "features", "Float32Array", "Uint8Array")) === "Uint8Array";
     const { labels = new Int32Array(features.length / whole(width, "width", undefined, 1)) } = options;
     const classes = new Int32Array(typed(labels, "labels", "Int32Array", "Uint8Array"));
-    own(this, () => core.Data.examples(whole(width, "width"), features, features.length, bytes, classes, classes.length));
+    own(this, () =>
+      core.Data.examples(whole(width, "width"), features, features.length, bytes, classes, classes.length),
+    );
   }
 
   get rows(): number {
@@ -48,7 +55,8 @@ export class Examples extends Resource {
 
   /** Sets `heldOut` rows aside, chosen by `seed` as the command line does. Gives the rest, and then those. */
   split(heldOut: number, seed: number | bigint = 0): [Examples, Examples] {
-    const part = (second: boolean): Examples => wrap(dataOf(this).split(whole(heldOut, "heldOut"), long(seed, "seed"), second));
+    const part = (second: boolean): Examples =>
+      wrap(dataOf(this).split(whole(heldOut, "heldOut"), long(seed, "seed"), second));
     return [part(false), part(true)];
   }
 

@@ -20,9 +20,16 @@ export interface Context extends Place {
 }
 
 /** Your own code, as something to launch. The arguments are its own. */
-export type LaunchFunction = (args: Tensor[], context: Context) => readonly TensorLike[] | Promise<readonly TensorLike[]>;
+export type LaunchFunction = (
+  args: Tensor[],
+  context: Context,
+) => readonly TensorLike[] | Promise<readonly TensorLike[]>;
 
-export async function execute(executable: LaunchFunction | Uint8Array, args: Tensor[], context: Context): Promise<Tensor[]> {
+export async function execute(
+  executable: LaunchFunction | Uint8Array,
+  args: Tensor[],
+  context: Context,
+): Promise<Tensor[]> {
   if (typeof executable === "function") return toTensors(await executable(args, context), "output").map(cloneTensor);
   const [program, items] = [new Program(executable), [] as [number, Tensor][]];
   try {

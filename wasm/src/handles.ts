@@ -25,7 +25,7 @@ export class Table {
   /** Follows every change. */
   settle(): void {
     this.advance();
-    for (let id; (id = this.machine.poll_settled()) !== undefined; ) this.waits.wake(id);
+    for (let id; (id = this.machine.poll_settled()) !== undefined;) this.waits.wake(id);
   }
 
   free(): void {
@@ -46,7 +46,8 @@ export function handleFor(handles: Handles, id: bigint): Handle {
 
 /** A handle's table and number. With `handles`, it must be one of theirs. */
 export function locate(handle: Handle, handles?: Handles): [Table, bigint] {
-  const [owner, id] = names.get(handle) ?? refuse(handle instanceof Handle ? "the handle was used after free()" : "expected a handle");
+  const [owner, id] =
+    names.get(handle) ?? refuse(handle instanceof Handle ? "the handle was used after free()" : "expected a handle");
   return handles && owner !== handles ? refuse("the handle is from another table") : [tableOf(owner), id];
 }
 
@@ -107,8 +108,11 @@ export class Handle extends Resource {
     const [owner, id] = names.get(this) ?? [];
     names.delete(this);
     if (!owner || !isLive(owner)) return;
-    tableOf(owner).machine.release(id!);
-    tableOf(owner).settle();
+    const table = tableOf(owner);
+    table.machine.release(id!);
+    // An entry that is gone is no longer news.
+    table.waits.wake(id);
+    table.settle();
   }
 }
 

@@ -11,7 +11,8 @@ export const push = (array: unknown[], value: unknown): number => array.push(val
 export const identity = (value: unknown): unknown => value;
 export const call = (fn: (argument: unknown) => unknown, argument: unknown): unknown => fn(argument);
 export const copy = (bytes: Uint8Array): ArrayBuffer => bytes.slice().buffer;
-export const read = (array: ArrayBufferView, bytes: Uint8Array): void => bytes.set(bytesOf(array).subarray(0, bytes.length));
+export const read = (array: ArrayBufferView, bytes: Uint8Array): void =>
+  bytes.set(bytesOf(array).subarray(0, bytes.length));
 
 export function numbers(values: ArrayLike<number>): number[] {
   // `Array.from` goes through the iterator, which is several times slower.
@@ -28,8 +29,18 @@ export function tensor(type: TensorType, bytes: Uint8Array): Tensor {
   return { ...type, data: new (type.dtype === "f32" ? Float32Array : Int32Array)(copy(bytes)) } as Tensor;
 }
 
-export function error(code: Code, message: string, cause: unknown, origin: Uint32Array, short: Uint32Array): TallygradError {
-  const made = new TallygradError(cause instanceof TallygradError ? cause.code : code, message, cause === undefined ? {} : { cause });
+export function error(
+  code: Code,
+  message: string,
+  cause: unknown,
+  origin: Uint32Array,
+  short: Uint32Array,
+): TallygradError {
+  const made = new TallygradError(
+    cause instanceof TallygradError ? cause.code : code,
+    message,
+    cause === undefined ? {} : { cause },
+  );
   const [device, replica] = origin;
   const [had, needed = 0, missingCount = 0, ...missing] = short;
   if (device !== undefined) made.origin = { device, replica };

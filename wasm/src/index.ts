@@ -5,8 +5,20 @@
 
 export { Accumulator, NamedAccumulator, SparseAccumulator } from "./accumulator.js";
 export type {
-  AccumulatorOptions, Applied, BaseAccumulator, Contribution, DenseOptions, DenseSum, Gradient, NamedOptions, NamedSums, Round,
-  SparseGradient, SparseOptions, SparseSum, SumType,
+  AccumulatorOptions,
+  Applied,
+  BaseAccumulator,
+  Contribution,
+  DenseOptions,
+  DenseSum,
+  Gradient,
+  NamedOptions,
+  NamedSums,
+  Round,
+  SparseGradient,
+  SparseOptions,
+  SparseSum,
+  SumType,
 } from "./accumulator.js";
 export { Builder, type ValueGradient, optionals, setOptionals } from "./builder.js";
 export { Devices, type DevicesOptions, type LaunchOptions, type Launched } from "./devices.js";

@@ -50,7 +50,8 @@ export class Link implements PoolWorker {
     this.id = id;
     this.#worker = worker;
     this.#changed = changed;
-    const fail = (cause: unknown): void => this.lose(new TallygradError("closed", `worker ${id} was lost: ${describe(cause)}`, { cause }));
+    const fail = (cause: unknown): void =>
+      this.lose(new TallygradError("closed", `worker ${id} was lost: ${describe(cause)}`, { cause }));
     if (this.#worker.on) {
       this.#worker.on("message", (message: Message) => this.#receive(message)).on("error", fail);
       this.#worker.on("exit", (code: number) => fail(`it exited with code ${code}`));

@@ -38,7 +38,8 @@ function withPrograms<T>(make: (index: 0 | 1) => Program, use: (training: Progra
 const roles = (training: Program, prediction: Program): string[] =>
   training.arguments.map((_, at) => (at === 0 ? "weights" : at < prediction.arguments.length ? "features" : "targets"));
 
-const base64 = (program: Program): string => btoa(Array.from(program.bytes(), (byte) => String.fromCharCode(byte)).join(""));
+const base64 = (program: Program): string =>
+  btoa(Array.from(program.bytes(), (byte) => String.fromCharCode(byte)).join(""));
 
 /** What must hold of a file that is written, and of one that is read. */
 function check({ model, weights, scaling, classes = [], schema = "" }: ModelFile): void {
@@ -73,8 +74,13 @@ export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffe
   );
   // The seed may be too large for a number.
   const tallygrad = `{"split_seed":${splitSeed === undefined ? null : long(splitSeed, "splitSeed")},${JSON.stringify(about).slice(1)}`;
-  const tensors = parameters.map(({ name, shape, start, end }) => [name, { dtype: "F32", shape, data_offsets: [4 * start, 4 * end] }]);
-  const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries([["__metadata__", { tallygrad }], ...tensors])));
+  const tensors = parameters.map(({ name, shape, start, end }) => [
+    name,
+    { dtype: "F32", shape, data_offsets: [4 * start, 4 * end] },
+  ]);
+  const header = new TextEncoder().encode(
+    JSON.stringify(Object.fromEntries([["__metadata__", { tallygrad }], ...tensors])),
+  );
   const start = 8 + Math.ceil(header.length / 8) * 8;
   const bytes = new Uint8Array(start + weights.byteLength).fill(32, 8, start);
   new DataView(bytes.buffer).setUint32(0, start - 8, true);
@@ -91,7 +97,9 @@ export function loadModelFile(bytes: Uint8Array): ModelFile {
     return read(bytes, model);
   } catch (cause) {
     model.free();
-    throw cause instanceof TallygradError ? cause : new TallygradError("invalid_argument", `the file's metadata is damaged (${describe(cause)})`, { cause });
+    throw cause instanceof TallygradError
+      ? cause
+      : new TallygradError("invalid_argument", `the file's metadata is damaged (${describe(cause)})`, { cause });
   }
 }
 
@@ -100,7 +108,9 @@ function read(bytes: Uint8Array, model: Model): ModelFile {
   const start = 8 + Number(new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true));
   const truncated = (): never => refuse("the file is truncated, or has bytes after its end");
   if (start > bytes.length) truncated();
-  const { __metadata__: metadata, ...tensors } = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes.subarray(8, start)));
+  const { __metadata__: metadata, ...tensors } = JSON.parse(
+    new TextDecoder("utf-8", { fatal: true }).decode(bytes.subarray(8, start)),
+  );
   const ends = Object.values<{ data_offsets: number[] }>(tensors).map((tensor) => tensor.data_offsets[1]!);
   if (start + ends.reduce((a, b) => Math.max(a, b), 0) !== bytes.length) truncated();
   const json: string = metadata?.tallygrad ?? refuse("the file has weights but no tallygrad program");
@@ -119,15 +129,25 @@ function read(bytes: Uint8Array, model: Model): ModelFile {
     bytesOf(weights).set(bytes.subarray(start + from, start + to), 4 * first);
   }
   withPrograms(
-    (index) => new Program(Uint8Array.from(atob(about[index ? "prediction" : "training"]), (char) => char.charCodeAt(0))),
+    (index) =>
+      new Program(Uint8Array.from(atob(about[index ? "prediction" : "training"]), (char) => char.charCodeAt(0))),
     (training, prediction) => {
-      if ([training, prediction].some((program) => `${program.arguments[0]?.shape}` !== `${length}`)) refuse("the file's programs are for other weights");
-      if (`${about.inputs}` !== `${roles(training, prediction)}`) refuse("the file's inputs are not those of its programs");
+      if ([training, prediction].some((program) => `${program.arguments[0]?.shape}` !== `${length}`))
+        refuse("the file's programs are for other weights");
+      if (`${about.inputs}` !== `${roles(training, prediction)}`)
+        refuse("the file's inputs are not those of its programs");
       modelOf(model).set_programs(programOf(training), programOf(prediction));
     },
   );
   const splitSeed = about.split_seed ? long(BigInt(about.split_seed), "the split seed") : undefined;
-  const file = { model, weights, scaling: about.scaling ?? undefined, classes: about.classes, splitSeed, schema: about.schema ?? undefined };
+  const file = {
+    model,
+    weights,
+    scaling: about.scaling ?? undefined,
+    classes: about.classes,
+    splitSeed,
+    schema: about.schema ?? undefined,
+  };
   check(file);
   if (about.weights_sha256 && about.weights_sha256 !== weightsSha256(weights)) {
     refuse("the weights do not match their checksum: they are damaged, or another tool changed them");

@@ -38,7 +38,9 @@ export const wrapModel = (make: () => core.Model): Model => own(Object.create(Mo
 
 export function initWords(init: Init | undefined): [kind: number, value: number] {
   if (init === undefined || init === "glorot") return [init ? 2 : 3, 0];
-  return "constant" in object(init, "init") ? [0, real((init as { constant: number }).constant, "init")] : [1, real((init as { uniform: number }).uniform, "init")];
+  return "constant" in object(init, "init")
+    ? [0, real((init as { constant: number }).constant, "init")]
+    : [1, real((init as { uniform: number }).uniform, "init")];
 }
 
 export function programFor(model: Model, index: 0 | 1): Program {
@@ -73,19 +75,31 @@ export class Model extends Resource {
     for (const [name, parameter] of Object.entries(object(options?.parameters, "parameters"))) {
       modelOf(this).add(text(name, "a name"), dims(object(parameter, name).shape), ...initWords(parameter.init));
     }
-    ownCode.set(this, typeof options.gradients === "function" ? options.gradients : object(options.gradients, "gradients"));
+    ownCode.set(
+      this,
+      typeof options.gradients === "function" ? options.gradients : object(options.gradients, "gradients"),
+    );
   }
 
   /** A classifier of dense layers with ReLU between them, as `--model mlp:W,...` makes. */
   static mlp(options: { features: number; hidden: readonly number[]; classes: number }): Model {
     const { features, hidden, classes } = object(options, "the options");
-    return wrapModel(() => core.Model.mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")));
+    return wrapModel(() =>
+      core.Model.mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")),
+    );
   }
 
   /** A classifier of images whose features are in HWC order, as `--model cnn` makes. */
   static cnn(options: { height: number; width: number; channels?: number; classes: number }): Model {
     const { height, width, channels = 1, classes } = object(options, "the options");
-    return wrapModel(() => core.Model.cnn(whole(height, "height"), whole(width, "width"), whole(channels, "channels"), whole(classes, "classes")));
+    return wrapModel(() =>
+      core.Model.cnn(
+        whole(height, "height"),
+        whole(width, "width"),
+        whole(channels, "channels"),
+        whole(classes, "classes"),
+      ),
+    );
   }
 
   /** In name order. */
@@ -108,7 +122,10 @@ export class Model extends Resource {
   predict(weights: Weights, features: Examples | readonly TensorLike[]): Tensor {
     const program = programFor(this, 1);
     try {
-      return program.run([flatWeights(this, weights), ...(features instanceof Examples ? [features.batch()[0]] : list(features, "the features"))])[0]!;
+      return program.run([
+        flatWeights(this, weights),
+        ...(features instanceof Examples ? [features.batch()[0]] : list(features, "the features")),
+      ])[0]!;
     } finally {
       program.free();
     }

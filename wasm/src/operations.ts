@@ -3,7 +3,16 @@ import { choice, list, object, real, text, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { type Init, initWords } from "./model.js";
 import { Resource, behind } from "./resource.js";
-import { DTYPES, type DType, type Shape, type TensorLike, type TensorType, dims, toTensor, typeWords } from "./tensor.js";
+import {
+  DTYPES,
+  type DType,
+  type Shape,
+  type TensorLike,
+  type TensorType,
+  dims,
+  toTensor,
+  typeWords,
+} from "./tensor.js";
 
 declare const brand: unique symbol;
 
@@ -226,6 +235,15 @@ export abstract class Operations extends Resource {
   }
 
   #op(op: string, operands: readonly Value[], words: Iterable<number> = [], name = "", value = 0): Value {
-    return valueAt(this, graphOf(this).op(op, placesOf(this, operands), new Uint32Array(words), text(name, "a name"), real(value, "the value")));
+    return valueAt(
+      this,
+      graphOf(this).op(
+        op,
+        placesOf(this, operands),
+        new Uint32Array(words),
+        text(name, "a name"),
+        real(value, "the value"),
+      ),
+    );
   }
 }

@@ -32,7 +32,11 @@ export class Outfeed extends Resource {
   constructor(options: OutfeedOptions = {}) {
     super();
     const { bytes = 1 << 16, devices = 64, arrays = 64 } = object(options, "the options");
-    own(this, () => new core.Outfeed(whole(bytes, "bytes"), whole(devices, "devices", 1 << 16), whole(arrays, "arrays", 1 << 16)));
+    own(
+      this,
+      () =>
+        new core.Outfeed(whole(bytes, "bytes"), whole(devices, "devices", 1 << 16), whole(arrays, "arrays", 1 << 16)),
+    );
   }
 
   /**
@@ -45,12 +49,18 @@ export class Outfeed extends Resource {
   }
 
   /** Queues a copy of an item, and waits for room if its consumer stalls. An aborted send sends nothing. */
-  async send(consumer: number, arrays: readonly TensorLike[], options: WaitOptions & { device?: number } = {}): Promise<"queued" | "dropped"> {
+  async send(
+    consumer: number,
+    arrays: readonly TensorLike[],
+    options: WaitOptions & { device?: number } = {},
+  ): Promise<"queued" | "dropped"> {
     const [machine, device] = [machineOf(this), whole(object(options, "the options").device ?? 0, "device")];
     const item = unzip(toTensors(arrays, "array").map(cloneTensor));
     let [ahead, isSent] = [this.#stalled.get(device), false];
     const attempt = (): "queued" | "dropped" | undefined => {
-      const sent = ahead ? undefined : (["queued", "dropped"] as const)[machine.send(device, checkConsumer(consumer), ...item)];
+      const sent = ahead
+        ? undefined
+        : (["queued", "dropped"] as const)[machine.send(device, checkConsumer(consumer), ...item)];
       isSent = sent !== undefined;
       if (isSent) queueMicrotask(() => this.#waits.wake(ITEM));
       return sent;
@@ -61,7 +71,9 @@ export class Outfeed extends Resource {
         ahead = undefined;
         this.#waits.wake(PROGRESS);
       });
-      const over: Promise<unknown> = Promise.allSettled([ahead, sending]).then(() => this.#stalled.get(device) === over && this.#stalled.delete(device));
+      const over: Promise<unknown> = Promise.allSettled([ahead, sending]).then(
+        () => this.#stalled.get(device) === over && this.#stalled.delete(device),
+      );
       this.#stalled.set(device, over);
     }
     return sending;
@@ -73,7 +85,7 @@ export class Outfeed extends Resource {
    * limits the wait for each item.
    */
   async *items(options?: WaitOptions): AsyncGenerator<Item, void> {
-    for (let item; (item = await this.#waits.until(ITEM, () => this.#receive(), options)); ) {
+    for (let item; (item = await this.#waits.until(ITEM, () => this.#receive(), options));) {
       this.#waits.wake(PROGRESS);
       try {
         yield item;
@@ -102,7 +114,9 @@ export class Outfeed extends Resource {
   async barrier(options?: WaitOptions): Promise<void> {
     const machine = machineOf(this);
     const barrier = machine.barrier();
-    await this.#waits.until(PROGRESS, () => machine.poll_barrier(barrier) || undefined, options).finally(() => barrier.free());
+    await this.#waits
+      .until(PROGRESS, () => machine.poll_barrier(barrier) || undefined, options)
+      .finally(() => barrier.free());
   }
 
   /** Refuses further items, and waits as `barrier` does. */

@@ -12,7 +12,8 @@ export interface RunOptions {
 
 export const programOf = behind<core.Program>(() => Program, "a program");
 
-export const wrapProgram = (program: core.Program): Program => own(Object.create(Program.prototype) as Program, () => program);
+export const wrapProgram = (program: core.Program): Program =>
+  own(Object.create(Program.prototype) as Program, () => program);
 
 /** A compiled and verified program. It gives the same bits as on any other host. */
 export class Program extends Resource {

@@ -20,7 +20,9 @@ export abstract class Resource {
   declare [Symbol.dispose]: () => void;
 }
 
-Resource.prototype[(Symbol.dispose ?? Symbol.for("Symbol.dispose")) as typeof Symbol.dispose] = function (this: Resource): void {
+Resource.prototype[(Symbol.dispose ?? Symbol.for("Symbol.dispose")) as typeof Symbol.dispose] = function (
+  this: Resource,
+): void {
   this.free();
 };
 

@@ -78,13 +78,25 @@ export class Run {
   /** Unset once the run is over. */
   #end: { resolve(outcome: [number, number]): void; reject(reason: unknown): void } | undefined;
 
-  constructor(dispatcher: core.Dispatcher, code: Uint8Array | Export | GradientFunction, parameters: Parameter[], callbacks: Callbacks, lease: number) {
+  constructor(
+    dispatcher: core.Dispatcher,
+    code: Uint8Array | Export | GradientFunction,
+    parameters: Parameter[],
+    callbacks: Callbacks,
+    lease: number,
+  ) {
     this.#lease = lease;
     this.#dispatcher = dispatcher;
     this.#callbacks = callbacks;
     this.#function = typeof code === "function" ? code : undefined;
     const mostRows = dispatcher.counts()[1];
-    this.#prepare = { kind: "prepare", job: ++lastJob, code: typeof code === "function" ? { name: "own" } : code, mostRows, parameters };
+    this.#prepare = {
+      kind: "prepare",
+      job: ++lastJob,
+      code: typeof code === "function" ? { name: "own" } : code,
+      mostRows,
+      parameters,
+    };
   }
 
   /** Gives the loss and the seconds. */
@@ -148,9 +160,13 @@ export class Run {
   /** No lease watches a worker after the run, so one that is stuck in the model is stopped when its own would have ended. */
   #dismiss(peer: Peer, { reply }: Member): void {
     const forget = (): Promise<unknown> => peer.request({ kind: "forget", job: this.#prepare.job }).catch(() => {});
-    const alarm = new Alarm(() => peer.lose?.(new TallygradError("deadline_exceeded", `worker ${peer.id} passed its lease`)));
+    const alarm = new Alarm(() =>
+      peer.lose?.(new TallygradError("deadline_exceeded", `worker ${peer.id} passed its lease`)),
+    );
     if (peer.lose) alarm.set(now() + this.#lease);
-    void Promise.allSettled([reply]).then(forget).then(() => alarm.set(Infinity));
+    void Promise.allSettled([reply])
+      .then(forget)
+      .then(() => alarm.set(Infinity));
   }
 
   #lose(peer: Peer): void {
@@ -159,7 +175,7 @@ export class Run {
   }
 
   #timeOut(): void {
-    for (let id; this.#end && (id = this.#dispatcher.handle_timeout(now())) !== undefined; ) {
+    for (let id; this.#end && (id = this.#dispatcher.handle_timeout(now())) !== undefined;) {
       for (const peer of this.#members.keys()) {
         if (peer.id === id) peer.lose?.(new TallygradError("deadline_exceeded", `worker ${id} passed its lease`));
       }

@@ -40,7 +40,14 @@ function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">
     async run({ order, words, weights, columns = [] }) {
       const [, , step, replica, rows, , low, high] = order as [0, 0, number, number, number, 0, number, number];
       flat.set(words.subarray(0, weights));
-      const result = await compute({ weights: byName(parameters, flat), columns, rows, step, replica, seed: (BigInt(high) << 32n) | BigInt(low) });
+      const result = await compute({
+        weights: byName(parameters, flat),
+        columns,
+        rows,
+        step,
+        replica,
+        seed: (BigInt(high) << 32n) | BigInt(low),
+      });
       return { loss: writeGradients(parameters, result, words), words, items: [] };
     },
   };
@@ -63,7 +70,11 @@ export class Service {
         break;
       case "launch": {
         const { code, args, place } = request;
-        const outputs = await execute(code instanceof Uint8Array ? code : await this.#find<LaunchFunction>(code), args, { ...place, send: send! });
+        const outputs = await execute(
+          code instanceof Uint8Array ? code : await this.#find<LaunchFunction>(code),
+          args,
+          { ...place, send: send! },
+        );
         return [outputs, buffersOf(outputs)];
       }
       case "prepare":
@@ -88,7 +99,9 @@ export class Service {
   }
 
   async #find<T>({ module, name }: Export): Promise<T> {
-    const found = (module ? await import(/* @vite-ignore */ /* webpackIgnore: true */ `${module}`) : this.#exports)[name!];
+    const found = (module ? await import(/* @vite-ignore */ /* webpackIgnore: true */ `${module}`) : this.#exports)[
+      name!
+    ];
     return typeof found === "function" ? found : refuse(`${module ?? "the worker"} exports no function named ${name}`);
   }
 }

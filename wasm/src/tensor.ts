@@ -25,7 +25,8 @@ export interface Tensor {
 /** A tensor, whose dtype follows from its array and whose shape is a vector's unless they are given. */
 export type TensorLike = Tensor["data"] | { data: Tensor["data"]; shape?: readonly number[]; dtype?: DType };
 
-export const bytesOf = (array: ArrayBufferView): Uint8Array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+export const bytesOf = (array: ArrayBufferView): Uint8Array =>
+  new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
 export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
 
@@ -46,7 +47,9 @@ export function typeWords(types: readonly TensorType[]): Uint32Array {
 
 /** Checks a tensor. The result shares its elements. */
 export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
-  const { data, shape, dtype }: Exclude<TensorLike, ArrayBufferView> = ArrayBuffer.isView(value) ? { data: value } : object(value, name);
+  const { data, shape, dtype }: Exclude<TensorLike, ArrayBufferView> = ArrayBuffer.isView(value)
+    ? { data: value }
+    : object(value, name);
   const isFloat = kindOf(typed(data, name, "Float32Array", "Int32Array")) === "Float32Array";
   const tensor = { dtype: dtype ?? (isFloat ? "f32" : "i32"), shape: [...dims(shape ?? [data.length])], data };
   choice(tensor.dtype, `the dtype of ${name}`, isFloat ? ["f32"] : ["i32", "bool"]);
@@ -59,7 +62,14 @@ export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
 export const toTensors = (values: readonly TensorLike[], name: string): Tensor[] =>
   Array.from(list(values, `${name}s`), (value, index) => toTensor(value, `${name} ${index}`));
 
-export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({ dtype, shape: [...shape], data: data.slice() });
+export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({
+  dtype,
+  shape: [...shape],
+  data: data.slice(),
+});
 
 /** The two arguments by which the wasm module takes tensors. */
-export const unzip = (tensors: Tensor[]): [Uint32Array, Tensor["data"][]] => [typeWords(tensors), tensors.map(({ data }) => data)];
+export const unzip = (tensors: Tensor[]): [Uint32Array, Tensor["data"][]] => [
+  typeWords(tensors),
+  tensors.map(({ data }) => data),
+];

@@ -34,7 +34,8 @@ export const parametersOf = (model: LayersModel): Record<string, { shape: number
   mapVariables(model, (variable) => ({ shape: variable.shape as number[] }));
 
 /** Copies of the trainable variables. */
-export const weightsOf = (model: LayersModel): Named => mapVariables(model, (variable) => new Float32Array(variable.read().dataSync()));
+export const weightsOf = (model: LayersModel): Named =>
+  mapVariables(model, (variable) => new Float32Array(variable.read().dataSync()));
 
 /** Calls `use` with a tensor for each array, once all have been checked, and disposes of them. */
 function withTensors(model: LayersModel, arrays: Named, use: (pairs: [tf.Variable, tf.Tensor][]) => void): void {
@@ -42,7 +43,9 @@ function withTensors(model: LayersModel, arrays: Named, use: (pairs: [tf.Variabl
   const checked = Object.entries(arrays).map(([name, values]) => {
     const variable = (all.get(name) ?? refuse(`${name}: no tensor has this name`)).read() as tf.Variable;
     const { length } = typed(values, name, "Float32Array");
-    return length === variable.size ? ([variable, values] as const) : refuse(`${name}: expected ${variable.size} elements, found ${length}`);
+    return length === variable.size
+      ? ([variable, values] as const)
+      : refuse(`${name}: expected ${variable.size} elements, found ${length}`);
   });
   // The CPU backend would keep the array itself.
   tf.tidy(() => use(checked.map(([variable, values]) => [variable, tf.tensor(values.slice(), variable.shape)])));
@@ -54,7 +57,12 @@ export function setWeights(model: LayersModel, weights: Named): void {
 }
 
 /** The mean loss of a batch, with the layers' regularisers, and its gradient for each variable that it depends on. */
-export function gradientsOf(model: LayersModel, loss: Loss, features: tf.Tensor | tf.Tensor[], labels: tf.Tensor): { loss: number; gradients: Named } {
+export function gradientsOf(
+  model: LayersModel,
+  loss: Loss,
+  features: tf.Tensor | tf.Tensor[],
+  labels: tf.Tensor,
+): { loss: number; gradients: Named } {
   const all = Array.from(variables(model), ([name, variable]) => [name, variable.read() as tf.Variable] as const);
   const objective = (): tf.Scalar => {
     const terms = [loss(labels, model.apply(features, { training: true }) as tf.Tensor), ...model.calculateLosses()];
@@ -63,15 +71,24 @@ export function gradientsOf(model: LayersModel, loss: Loss, features: tf.Tensor 
   let result!: { loss: number; gradients: Named };
   // The result is not returned from `tidy`, which would search its arrays element by element for tensors.
   tf.tidy(() => {
-    const { value, grads } = tf.variableGrads(objective, all.map(([, variable]) => variable));
-    const given = all.flatMap(([name, variable]) => (grads[variable.name] ? [[name, new Float32Array(grads[variable.name]!.dataSync())]] : []));
+    const { value, grads } = tf.variableGrads(
+      objective,
+      all.map(([, variable]) => variable),
+    );
+    const given = all.flatMap(([name, variable]) =>
+      grads[variable.name] ? [[name, new Float32Array(grads[variable.name]!.dataSync())]] : [],
+    );
     result = { loss: value.dataSync()[0]!, gradients: Object.fromEntries(given) };
   });
   return result;
 }
 
 /** Steps a TF.js optimizer with the `tensors` of a `NamedAccumulator`'s round. */
-export function applyGradients(model: LayersModel, optimizer: tf.Optimizer, tensors: Record<string, { data: Float32Array }>): void {
+export function applyGradients(
+  model: LayersModel,
+  optimizer: tf.Optimizer,
+  tensors: Record<string, { data: Float32Array }>,
+): void {
   const arrays = Object.fromEntries(Object.entries(tensors).map(([name, { data }]) => [name, data]));
   withTensors(model, arrays, (pairs) => {
     // An optimizer keeps its state by position, so absent gradients keep their places.

@@ -8,9 +8,18 @@ import { type Callbacks, Run } from "./run.js";
 import { type TensorLike, toTensors, unzip } from "./tensor.js";
 import { checkSignal, micros } from "./wait.js";
 
-export type Optimizer = { rate: number; /** The largest norm of a step's whole gradient. */ clip?: number | undefined } & (
+export type Optimizer = {
+  rate: number;
+  /** The largest norm of a step's whole gradient. */ clip?: number | undefined;
+} & (
   | { name: "sgd"; momentum?: number | undefined }
-  | { name: "adam" | "adamw"; beta1?: number; beta2?: number; epsilon?: number; /** 0.01 for AdamW. */ weightDecay?: number | undefined }
+  | {
+      name: "adam" | "adamw";
+      beta1?: number;
+      beta2?: number;
+      epsilon?: number;
+      /** 0.01 for AdamW. */ weightDecay?: number | undefined;
+    }
 );
 
 /** The optimizer, batch, epochs, replicas and seed fix the trained weights. Nothing else here changes them. */
@@ -53,9 +62,12 @@ export interface Trained {
 function optimizerWords(optimizer: Optimizer): [Float32Array, number | undefined] {
   const all = object(optimizer, "the optimizer") as Record<string, unknown>;
   const kind = choice(all.name, "the optimizer's name", ["sgd", "adam", "adamw"]);
-  const defaults = kind ? { rate: null, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weightDecay: kind === 2 ? 0.01 : 0 } : { rate: null, momentum: 0 };
+  const defaults = kind
+    ? { rate: null, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weightDecay: kind === 2 ? 0.01 : 0 }
+    : { rate: null, momentum: 0 };
   for (const [key, value] of Object.entries(all)) {
-    if (value !== undefined && !(key in defaults) && key !== "name" && key !== "clip") refuse(`${all.name} has no option ${key}`);
+    if (value !== undefined && !(key in defaults) && key !== "name" && key !== "clip")
+      refuse(`${all.name} has no option ${key}`);
   }
   const words = Float32Array.from(Object.entries(defaults), ([key, value]) => real(all[key] ?? value, key));
   return [words, all.clip === undefined ? undefined : real(all.clip, "clip")];
@@ -64,7 +76,8 @@ function optimizerWords(optimizer: Optimizer): [Float32Array, number | undefined
 function columnsOf(data: readonly TensorLike[]): core.Data {
   const columns = toTensors(data, "column");
   const rows = columns[0]?.shape[0] || refuse("the data needs a column with at least one row");
-  for (const { shape } of columns) if (shape[0] !== rows) refuse(`one column has ${rows} rows, but another has the shape [${shape}]`);
+  for (const { shape } of columns)
+    if (shape[0] !== rows) refuse(`one column has ${rows} rows, but another has the shape [${shape}]`);
   return core.Data.columns(...unzip(columns));
 }
 
@@ -73,10 +86,22 @@ function columnsOf(data: readonly TensorLike[]): core.Data {
  * are lost on the way. An error that the model throws rejects the run, as itself.
  */
 export async function train(options: TrainOptions): Promise<Trained> {
-  const { model, data, batch = 32, epochs = 1, replicas = 2, seed = 0, lease = 3e4, deadline = 3e5, signal } = object(options, "the options");
+  const {
+    model,
+    data,
+    batch = 32,
+    epochs = 1,
+    replicas = 2,
+    seed = 0,
+    lease = 3e4,
+    deadline = 3e5,
+    signal,
+  } = object(options, "the options");
   const [inner, own] = [modelOf(model), ownCode.get(model)];
   const isHere = typeof own === "function";
-  const { workers = isHere ? 0 : Math.min(whole(replicas, "replicas"), globalThis.navigator?.hardwareConcurrency ?? 2) } = options;
+  const {
+    workers = isHere ? 0 : Math.min(whole(replicas, "replicas"), globalThis.navigator?.hardwareConcurrency ?? 2),
+  } = options;
   if (typeof workers === "number") whole(workers, "workers", 1024);
   else crewOf(workers);
   if (isHere && workers) refuse("a function cannot be sent to a worker: name its module and export");
@@ -84,8 +109,18 @@ export async function train(options: TrainOptions): Promise<Trained> {
 
   const weights = options.weights ? flatWeights(model, options.weights) : model.initialise(seed);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const counts = [whole(batch, "batch"), whole(epochs, "epochs"), whole(replicas, "replicas"), long(seed, "seed")] as const;
-  const settings = [...optimizerWords(options.optimizer), ...counts, micros(deadline, "deadline"), micros(lease, "lease")] as const;
+  const counts = [
+    whole(batch, "batch"),
+    whole(epochs, "epochs"),
+    whole(replicas, "replicas"),
+    long(seed, "seed"),
+  ] as const;
+  const settings = [
+    ...optimizerWords(options.optimizer),
+    ...counts,
+    micros(deadline, "deadline"),
+    micros(lease, "lease"),
+  ] as const;
   // Each replica that is out at once has a gradient buffer here. A pool of the user's may grow.
   const atOnce = typeof workers === "number" ? 2 * workers || 1 : Math.max(16, 2 * workers.workers.length);
   const cleanUp: { free(): void }[] = [];
@@ -94,12 +129,22 @@ export async function train(options: TrainOptions): Promise<Trained> {
     const source = data instanceof Examples ? dataOf(data) : temporary(columnsOf(data));
     const dispatcher = temporary(new core.Dispatcher(inner, source, weights, ...settings, atOnce));
     const code = own ? (isHere ? own : exportOf(own)) : new Uint8Array(temporary(inner.program(0)!).bytes());
-    const pool = typeof workers !== "number" ? workers : workers && temporary(new WorkerPool({ workers: Math.min(workers, replicas) }));
+    const pool =
+      typeof workers !== "number"
+        ? workers
+        : workers && temporary(new WorkerPool({ workers: Math.min(workers, replicas) }));
     const run = new Run(dispatcher, code, model.parameters, options, micros(lease));
     const [loss, seconds] = await run.finish(pool ? crewOf(pool) : undefined, signal);
     const [steps, , samples] = dispatcher.counts();
     const trained = new Float32Array(dispatcher.weights());
-    return { weights: trained, weightsSha256: weightsSha256(trained), steps, loss, seconds, samplesPerSecond: samples / seconds };
+    return {
+      weights: trained,
+      weightsSha256: weightsSha256(trained),
+      steps,
+      loss,
+      seconds,
+      samplesPerSecond: samples / seconds,
+    };
   } finally {
     for (const made of cleanUp) made.free();
   }

@@ -14,7 +14,9 @@ export interface WaitOptions {
 export const now = (): number => Math.floor(performance.now() * 1000);
 
 export function micros(milliseconds = Infinity, name = "timeout"): number {
-  return typeof milliseconds === "number" && milliseconds >= 0 ? milliseconds * 1000 : refuse(`${name} must be 0 or more milliseconds`);
+  return typeof milliseconds === "number" && milliseconds >= 0
+    ? milliseconds * 1000
+    : refuse(`${name} must be 0 or more milliseconds`);
 }
 
 export function checkSignal(signal: AbortSignal | undefined): void {
@@ -77,7 +79,9 @@ export class Waits {
       };
       const abort = (): void => stop(signal!.reason);
       const alarm: Alarm = new Alarm(() =>
-        now() < deadline ? alarm.set(deadline) : stop(new TallygradError("deadline_exceeded", `the wait timed out after ${timeout} ms`)),
+        now() < deadline
+          ? alarm.set(deadline)
+          : stop(new TallygradError("deadline_exceeded", `the wait timed out after ${timeout} ms`)),
       );
       const waiter: Waiter = {
         fail: (reason) => end(reject, reason),

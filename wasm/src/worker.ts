@@ -18,12 +18,14 @@ export function serve(exports: Record<string, GradientFunction | LaunchFunction>
   const sends = new Map<number, (reply: Message) => void>();
   let last = 0;
 
-  const sender = (from: number): Context["send"] => (consumer, values) =>
-    new Promise((resolve, reject) => {
-      const arrays = toTensors(values, "array").map(cloneTensor);
-      sends.set(++last, ({ value, thrown }) => (thrown ? reject(unpackError(thrown)) : resolve(value as never)));
-      port.postMessage({ id: last, request: { kind: "send", from, consumer, arrays } }, buffersOf(arrays));
-    });
+  const sender =
+    (from: number): Context["send"] =>
+    (consumer, values) =>
+      new Promise((resolve, reject) => {
+        const arrays = toTensors(values, "array").map(cloneTensor);
+        sends.set(++last, ({ value, thrown }) => (thrown ? reject(unpackError(thrown)) : resolve(value as never)));
+        port.postMessage({ id: last, request: { kind: "send", from, consumer, arrays } }, buffersOf(arrays));
+      });
 
   async function receive(message: Message): Promise<void> {
     const { id, request, delay } = message;

@@ -21,10 +21,14 @@ test("a NaN anywhere in a long gradient leaves the sum as it was", async () => {
   const [length, sum] = [100_003, new Accumulator({ reduction: "sum" })];
   const ramp = Float32Array.from({ length }, (_, at) => at);
   for (let round = 0; round < 2; round++) {
-    for (const at of [0, 50_000, length - 1]) assert.throws(() => sum.apply(ramp.with(at, NaN), { step: 0 }), failure("not_finite"));
+    for (const at of [0, 50_000, length - 1])
+      assert.throws(() => sum.apply(ramp.with(at, NaN), { step: 0 }), failure("not_finite"));
     sum.apply(ramp, { step: 0 });
   }
-  assert.deepEqual((await sum.take(2)).data, ramp.map((x) => 2 * x));
+  assert.deepEqual(
+    (await sum.take(2)).data,
+    ramp.map((x) => 2 * x),
+  );
 });
 
 test("an f32 sum takes half-precision bits, and a capacity is a limit", async () => {
@@ -38,17 +42,28 @@ test("an f32 sum takes half-precision bits, and a capacity is a limit", async ()
 test("sparse indices may be unsorted and repeated", async () => {
   const mean = new SparseAccumulator({ shape: [10, 1], wholeRoundMean: true });
   mean.apply({ indices: new Int32Array([7, 0, 7]), data: f32(1, 2, 3) }, { step: 0 });
-  assert.throws(() => mean.apply({ indices: [10], data: f32(1) }, { step: 0 }), failure("invalid_argument", /index 10/));
+  assert.throws(
+    () => mean.apply({ indices: [10], data: f32(1) }, { step: 0 }),
+    failure("invalid_argument", /index 10/),
+  );
   mean.apply({ indices: [0n], data: f32(4) }, { step: 0 });
   const { indices, data, denseShape } = await mean.take(2);
   assert.deepEqual([indices, data, denseShape], [[0, 7], f32(3, 2), [10, 1]]);
 });
 
 test("names may come in any order, and a bad one is refused by name with the whole contribution", async () => {
-  const tensors = { w: { shape: [2] }, b: { shape: [1] }, unsent: { shape: [1] }, table: { shape: [4, 1], sparse: true } };
+  const tensors = {
+    w: { shape: [2] },
+    b: { shape: [1] },
+    unsent: { shape: [1] },
+    table: { shape: [4, 1], sparse: true },
+  };
   const [w, b, table] = [f32(0.1, 0.7), f32(0.3), { indices: [2], data: f32(5) }];
   const rounds = [];
-  for (const gradients of [{ w, b, table }, { table, b, w }]) {
+  for (const gradients of [
+    { w, b, table },
+    { table, b, w },
+  ]) {
     const mean = new NamedAccumulator({ tensors });
     mean.apply(gradients, { step: 0, weight: 3 });
     assert.throws(() => mean.apply({ w, bias: b }, { step: 0 }), failure("invalid_argument", /^bias: no tensor/));
@@ -65,7 +80,10 @@ test("names may come in any order, and a bad one is refused by name with the who
 test("a take ends when it times out, is aborted, or is closed, and consumes nothing", async () => {
   const mean = new Accumulator({ shape: [1], expecting: 3 });
   mean.apply(f32(1), { step: 0, sender: 1 });
-  await assert.rejects(mean.take(3, { timeout: 5 }), { code: "deadline_exceeded", shortfall: { had: 1, needed: 3, missingCount: 2, missing: [0, 2] } });
+  await assert.rejects(mean.take(3, { timeout: 5 }), {
+    code: "deadline_exceeded",
+    shortfall: { had: 1, needed: 3, missingCount: 2, missing: [0, 2] },
+  });
   await assert.rejects(mean.take(1, { signal: AbortSignal.abort("early") }), (reason) => reason === "early");
 
   const controller = new AbortController();
@@ -98,10 +116,18 @@ test("a bad argument throws a TallygradError, and the instance stays usable", as
   for (const wrong of [new Float64Array(2), new Int32Array(2), [1, 2], new ArrayBuffer(8), null, "12"]) {
     assert.throws(() => mean.apply(wrong, { step: 0 }), failure("invalid_argument"));
   }
-  for (const wrong of [undefined, {}, { step: 0.5 }, { step: 2n ** 63n }, { step: 0, weight: "1" }, { step: 0, sender: -1 }]) {
+  for (const wrong of [
+    undefined,
+    {},
+    { step: 0.5 },
+    { step: 2n ** 63n },
+    { step: 0, weight: "1" },
+    { step: 0, sender: -1 },
+  ]) {
     assert.throws(() => mean.apply(f32(1), wrong), failure("invalid_argument"));
   }
-  for (const wrong of [null, { shape: [-1] }, { shape: Array(9).fill(1) }, { dtype: "i8" }]) assert.throws(() => new Accumulator(wrong), failure("invalid_argument"));
+  for (const wrong of [null, { shape: [-1] }, { shape: Array(9).fill(1) }, { dtype: "i8" }])
+    assert.throws(() => new Accumulator(wrong), failure("invalid_argument"));
   await assert.rejects(mean.take(0), failure("invalid_argument"));
   mean.apply(f32(1, 2), { step: 0 });
   assert.deepEqual((await mean.take(1)).data, f32(1, 2));

@@ -14,15 +14,20 @@ export const scalar = (value) => ({ shape: [], data: f32(value) });
 export const turn = () => new Promise((resolve) => setTimeout(resolve, 5));
 
 /** For `assert.throws` and `assert.rejects`. */
-export const failure = (code, message = /./) => (error) => {
-  assert.ok(error instanceof TallygradError, `${error?.stack}`);
-  assert.match(error.message, message);
-  assert.equal(error.code, code, error.message);
-  return true;
-};
+export const failure =
+  (code, message = /./) =>
+  (error) => {
+    assert.ok(error instanceof TallygradError, `${error?.stack}`);
+    assert.match(error.message, message);
+    assert.equal(error.code, code, error.message);
+    return true;
+  };
 
 export async function isPending(promise) {
-  const settled = promise.then(() => false, () => false);
+  const settled = promise.then(
+    () => false,
+    () => false,
+  );
   return Promise.race([settled, new Promise((resolve) => setImmediate(resolve, true))]);
 }
 
@@ -32,10 +37,15 @@ export function temporaryFolder() {
   return folder;
 }
 
-export const run = (program, args, options) => execFileSync(program, args, { encoding: "utf8", timeout: 240_000, stdio: "pipe", ...options });
+export const run = (program, args, options) =>
+  execFileSync(program, args, { encoding: "utf8", timeout: 240_000, stdio: "pipe", ...options });
 
-export const REFERENCE = "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --replicas 2 --epochs 10 --seed 1".split(" ");
+export const REFERENCE = "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --replicas 2 --epochs 10 --seed 1".split(
+  " ",
+);
 
 /** The summary of the native program, which scripts/checks/40-wasm.sh builds. */
-export const native = (...flags) => JSON.parse(run(process.env.TALLYGRAD_CLI ?? path("../../target/debug/tallygrad"), ["train", "--json", ...flags]));
-export const example = (...flags) => JSON.parse(run(process.execPath, [path("../examples/train.mjs"), "--json", ...flags]));
+export const native = (...flags) =>
+  JSON.parse(run(process.env.TALLYGRAD_CLI ?? path("../../target/debug/tallygrad"), ["train", "--json", ...flags]));
+export const example = (...flags) =>
+  JSON.parse(run(process.execPath, [path("../examples/train.mjs"), "--json", ...flags]));

@@ -9,7 +9,12 @@ import { encodeModelFile, loadModelFile } from "tallygrad";
 import { REFERENCE, example, failure, native, temporaryFolder } from "./common.mjs";
 
 const folder = temporaryFolder();
-const essentials = ({ steps, weights_sha256, test_accuracy, loss }) => [steps, weights_sha256, test_accuracy, Math.fround(loss)];
+const essentials = ({ steps, weights_sha256, test_accuracy, loss }) => [
+  steps,
+  weights_sha256,
+  test_accuracy,
+  Math.fround(loss),
+];
 const agree = (...flags) => assert.deepEqual(essentials(example(...flags)), essentials(native(...flags)));
 
 test("train.mjs prints the native summary for the digits", () => {
@@ -18,14 +23,34 @@ test("train.mjs prints the native summary for the digits", () => {
 });
 
 test("and for a folder of IDX files, whose faults it names", () => {
-  const idx = (dims, value) => Buffer.from([0, 0, 8, dims.length, ...dims.flatMap((dim) => [0, 0, 0, dim]), ...Array.from({ length: dims.reduce((a, b) => a * b) }, value)]);
-  for (const [part, rows] of [["train", 50], ["t10k", 9]]) {
-    writeFileSync(join(folder, `${part}-images-idx3-ubyte.gz`), gzipSync(idx([rows, 6, 5], (_, at) => (at * 37) % 256)));
-    writeFileSync(join(folder, `${part}-labels-idx1-ubyte`), idx([rows], (_, at) => at % 3));
+  const idx = (dims, value) =>
+    Buffer.from([
+      0,
+      0,
+      8,
+      dims.length,
+      ...dims.flatMap((dim) => [0, 0, 0, dim]),
+      ...Array.from({ length: dims.reduce((a, b) => a * b) }, value),
+    ]);
+  for (const [part, rows] of [
+    ["train", 50],
+    ["t10k", 9],
+  ]) {
+    writeFileSync(
+      join(folder, `${part}-images-idx3-ubyte.gz`),
+      gzipSync(idx([rows, 6, 5], (_, at) => (at * 37) % 256)),
+    );
+    writeFileSync(
+      join(folder, `${part}-labels-idx1-ubyte`),
+      idx([rows], (_, at) => at % 3),
+    );
   }
   agree("--data", folder, ..."--model mlp:8,4 --optimizer sgd --momentum 0.9 --batch 16 --epochs 3".split(" "));
   writeFileSync(join(folder, "t10k-labels-idx1-ubyte"), idx([9], () => 1).subarray(0, -1));
-  assert.throws(() => example("--data", folder), { status: 1, stderr: /^error: .*t10k-labels-idx1-ubyte: the file has 8 bytes of data/ });
+  assert.throws(() => example("--data", folder), {
+    status: 1,
+    stderr: /^error: .*t10k-labels-idx1-ubyte: the file has 8 bytes of data/,
+  });
   assert.throws(() => example("--lr", "fast"), { status: 2, stderr: /^error: --lr: expected a finite number/ });
 });
 

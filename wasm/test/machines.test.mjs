@@ -63,7 +63,10 @@ test("a full outfeed stalls its producers in order, or drops and counts", async 
   assert.equal(await outfeed.send(1, [f32(0, 0, 0)]), "queued");
   const stalled = [outfeed.send(1, [f32(1, 0, 0)]), outfeed.send(4, [f32(2)])];
   assert.ok(await isPending(stalled[1]));
-  assert.deepEqual([await outfeed.send(2, [f32(9)], { device: 1 }), await outfeed.send(2, [f32(8)], { device: 1 })], ["queued", "dropped"]);
+  assert.deepEqual(
+    [await outfeed.send(2, [f32(9)], { device: 1 }), await outfeed.send(2, [f32(8)], { device: 1 })],
+    ["queued", "dropped"],
+  );
   await assert.rejects(outfeed.send(1, [f32(7, 7, 7)], { timeout: 1 }), failure("deadline_exceeded"));
   assert.equal(outfeed.queuedBytes, 32);
 
@@ -105,8 +108,18 @@ test("launches chain on pending handles, and poison reaches only what depends on
   const { outputs } = await devices.launch(square, first.outputs, signature);
   assert.deepEqual((await outputs[1][0].value()).data, f32(81));
   a.set(f32(-1));
-  await assert.rejects(outputs[0][0].value(), { code: "failed", message: "replica 0 on device 0: negative", origin: { device: 0, replica: 0 } });
-  assert.deepEqual(places.map((place) => [place.run, place.device]), [[1, 1], [1, 0]]);
+  await assert.rejects(outputs[0][0].value(), {
+    code: "failed",
+    message: "replica 0 on device 0: negative",
+    origin: { device: 0, replica: 0 },
+  });
+  assert.deepEqual(
+    places.map((place) => [place.run, place.device]),
+    [
+      [1, 1],
+      [1, 0],
+    ],
+  );
   assert.notEqual(places[0].seed, places[1].seed);
   for (const handle of [a, b, ...first.outputs.flat(), ...outputs.flat()]) handle.free();
   assert.equal(devices.live, 0);
@@ -115,8 +128,14 @@ test("launches chain on pending handles, and poison reaches only what depends on
 test("a launch is checked whole before it donates, and waits for room", async () => {
   const devices = new Devices({ devices: 2, inFlightLimit: 1 });
   const [good, bad, late] = [devices.put(f32(2)), devices.put(f32(1, 2)), devices.create()];
-  await assert.rejects(devices.launch(square, [[good], [bad]], { ...signature, donate: [0] }), failure("invalid_argument", /replica 1 on device 1: argument 0/));
-  await assert.rejects(devices.launch(square, [[new Handles().put(f32(1))]], signature), failure("invalid_argument", /another table/));
+  await assert.rejects(
+    devices.launch(square, [[good], [bad]], { ...signature, donate: [0] }),
+    failure("invalid_argument", /replica 1 on device 1: argument 0/),
+  );
+  await assert.rejects(
+    devices.launch(square, [[new Handles().put(f32(1))]], signature),
+    failure("invalid_argument", /another table/),
+  );
   const { outputs } = await devices.launch(() => [f32(1, 2)], [[good]], { ...signature, donate: [0] });
   await assert.rejects(good.value(), failure("invalid_argument", /donated/));
   await assert.rejects(outputs[0][0].value(), failure("invalid_argument", /output 0/));
@@ -135,12 +154,16 @@ test("on workers, items wait for room, and a worker that exits or is late poison
   devices.outfeed.register(1, one);
   void devices.outfeed.listen(({ arrays }) => seen.push(arrays[0].data[0])).catch(() => {});
   const x = devices.put(f32(3));
-  const launch = async (name, options) => (await devices.launch(exported(name), [[x]], { ...signature, ...options })).outputs[0][0].value();
+  const launch = async (name, options) =>
+    (await devices.launch(exported(name), [[x]], { ...signature, ...options })).outputs[0][0].value();
   await launch("count");
   await devices.barrier();
   assert.deepEqual(seen, [0, 1, 2]);
 
-  await assert.rejects(launch("exit"), failure("closed", /replica 0 on device 0: worker 0 was lost: it exited with code 3/));
+  await assert.rejects(
+    launch("exit"),
+    failure("closed", /replica 0 on device 0: worker 0 was lost: it exited with code 3/),
+  );
   await assert.rejects(launch("spin", { deadline: 300 }), failure("deadline_exceeded"));
   await assert.rejects(launch("absent"), failure("invalid_argument", /no function named absent/));
   await assert.rejects(devices.launch(square, [[x]], signature), failure("invalid_argument", /cannot be sent/));
@@ -150,7 +173,10 @@ test("on workers, items wait for room, and a worker that exits or is late poison
   const input = graph.input(one[0]);
   graph.outfeed(1, graph.neg(input));
   const { outputs } = await devices.launch(graph.compile([input], [graph.add(input, input)]), [[x], [x]]);
-  assert.deepEqual((await devices.values(outputs.flat())).map(({ data }) => data), [f32(6), f32(6)]);
+  assert.deepEqual(
+    (await devices.values(outputs.flat())).map(({ data }) => data),
+    [f32(6), f32(6)],
+  );
   await devices.barrier();
   assert.deepEqual(seen.slice(3), [-3, -3]);
   devices.free();
@@ -163,21 +189,49 @@ for (const on of [true, false]) {
     const [x, y] = [graph.input({ shape: [] }), graph.input({ shape: [] })];
     const positive = graph.greater(x, graph.fill([], 0));
     const mistake = new Error("a mistake");
-    assert.throws(() => graph.cond(positive, () => x, () => assert.fail(mistake)), (error) => error === mistake);
-    assert.throws(() => graph.cond(positive, () => x, () => graph.fill([2], 0)), failure("invalid_argument", /branch 1 returns/));
+    assert.throws(
+      () =>
+        graph.cond(
+          positive,
+          () => x,
+          () => assert.fail(mistake),
+        ),
+      (error) => error === mistake,
+    );
+    assert.throws(
+      () =>
+        graph.cond(
+          positive,
+          () => x,
+          () => graph.fill([2], 0),
+        ),
+      failure("invalid_argument", /branch 1 returns/),
+    );
     assert.throws(() => graph.neg(new Builder().fill([], 0)), failure("invalid_argument", /this builder/));
     const root = () => (graph.outfeed(1, x), graph.sqrt(x));
-    const [dx, dy] = graph.gradients(graph.cond(positive, root, () => graph.mul(x, y)), [x, y]);
+    const [dx, dy] = graph.gradients(
+      graph.cond(positive, root, () => graph.mul(x, y)),
+      [x, y],
+    );
     const program = new Program(graph.compile([x, y], [dx.value, dy.value, dy.present]).bytes());
     const sent = [];
-    const at = (value) => program.run([scalar(value), scalar(3)], { onOutfeed: (_, array) => sent.push(array.data[0]) }).map(({ data }) => data[0]);
+    const at = (value) =>
+      program
+        .run([scalar(value), scalar(3)], { onOutfeed: (_, array) => sent.push(array.data[0]) })
+        .map(({ data }) => data[0]);
     assert.deepEqual([at(4), at(-4), sent], [[0.25, 0, 0], [3, -4, 1], [4]]);
   });
 }
 
 test("the optionals flag comes from the environment, unless it is set", () => {
   const script = `import * as t from "tallygrad"; await t.init(); const first = t.optionals(); t.setOptionals(true); console.log(first, new t.Builder().optionals)`;
-  assert.equal(run(process.execPath, ["--input-type=module", "-e", script], { cwd: path(".."), env: { TALLYGRAD_OPTIONALS: "0" } }), "false true\n");
+  assert.equal(
+    run(process.execPath, ["--input-type=module", "-e", script], {
+      cwd: path(".."),
+      env: { TALLYGRAD_OPTIONALS: "0" },
+    }),
+    "false true\n",
+  );
   const earlier = new Builder({ optionals: true });
   setOptionals(false);
   assert.deepEqual([optionals(), new Builder().optionals, earlier.optionals], [false, false, true]);

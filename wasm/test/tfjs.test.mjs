@@ -8,7 +8,10 @@ import { loss, makeModel } from "./fixtures/tfjs-model.mjs";
 
 const [ROWS, STEPS] = [15, 20];
 const images = { shape: [ROWS, 4, 4, 1], data: Float32Array.from({ length: ROWS * 16 }, (_, at) => Math.sin(at * at)) };
-const labels = { shape: [ROWS, 3], data: Float32Array.from({ length: ROWS * 3 }, (_, at) => +(Math.floor(at / 3) % 3 === at % 3)) };
+const labels = {
+  shape: [ROWS, 3],
+  data: Float32Array.from({ length: ROWS * 3 }, (_, at) => +(Math.floor(at / 3) % 3 === at % 3)),
+};
 const [xs, ys] = [images, labels].map(({ data, shape }) => tf.tensor(data, shape));
 
 // What TF.js does by itself, on one thread. Every step has all the rows, so their order is only rounding.
@@ -18,7 +21,9 @@ plain.compile({ optimizer: tf.train.momentum(0.1, 0.5), loss });
 await plain.fit(xs, ys, { batchSize: ROWS, epochs: STEPS, verbose: 0 });
 
 function assertMatches(t, layers) {
-  const [found, expected, start] = [weightsOf(layers), weightsOf(plain), first].map((all) => Object.values(all).flatMap((values) => [...values]));
+  const [found, expected, start] = [weightsOf(layers), weightsOf(plain), first].map((all) =>
+    Object.values(all).flatMap((values) => [...values]),
+  );
   const distance = (other) => Math.max(...found.map((weight, at) => Math.abs(weight - other[at])));
   t.diagnostic(`the largest difference is ${distance(expected)}`);
   assert.ok(distance(expected) < 1e-5 && distance(start) > 0.1);
@@ -28,7 +33,14 @@ test("a TF.js model on 2 workers matches one thread after 20 steps, and leaks no
   const [layers, workers] = [makeModel(), new WorkerPool()];
   const before = tf.memory().numTensors;
   const model = new Model({ parameters: parametersOf(layers), gradients: { module: path("fixtures/tfjs-model.mjs") } });
-  const job = { model, workers, weights: first, data: [images, labels], optimizer: { name: "sgd", rate: 0.1, momentum: 0.5 }, batch: ROWS };
+  const job = {
+    model,
+    workers,
+    weights: first,
+    data: [images, labels],
+    optimizer: { name: "sgd", rate: 0.1, momentum: 0.5 },
+    batch: ROWS,
+  };
   // Each worker joins once it has loaded TF.js.
   while (workers.workers.some(({ replicas }) => replicas === 0)) await train({ ...job, epochs: 5 });
   const counts = workers.workers.map(({ replicas }) => replicas);
@@ -44,7 +56,10 @@ test("gradients accumulated over uneven pieces match the whole batch, and leak n
   const [layers, optimizer] = [makeModel(), tf.train.momentum(0.1, 0.5)];
   setWeights(layers, first);
   const mean = new NamedAccumulator({ tensors: parametersOf(layers) });
-  const pieces = [[0, 4], [4, 11]].map(([start, rows]) => [xs, ys].map((all) => tf.slice(all, start, rows)));
+  const pieces = [
+    [0, 4],
+    [4, 11],
+  ].map(([start, rows]) => [xs, ys].map((all) => tf.slice(all, start, rows)));
   const counts = new Set();
   for (let step = 0; step < STEPS; step++) {
     for (const [x, y] of pieces) mean.apply(gradientsOf(layers, loss, x, y).gradients, { step, weight: x.shape[0] });
@@ -52,6 +67,9 @@ test("gradients accumulated over uneven pieces match the whole batch, and leak n
     counts.add(tf.memory().numTensors);
   }
   assert.equal(counts.size, 1);
-  assert.throws(() => setWeights(layers, { "out/bias": f32(9, 9, 9), "out/kernel": f32(1) }), failure("invalid_argument", /^out\/kernel: expected 54/));
+  assert.throws(
+    () => setWeights(layers, { "out/bias": f32(9, 9, 9), "out/kernel": f32(1) }),
+    failure("invalid_argument", /^out\/kernel: expected 54/),
+  );
   assertMatches(t, layers);
 });

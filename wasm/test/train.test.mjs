@@ -20,7 +20,10 @@ for (const workers of [0, 1, 2]) {
   test(`the reference job gives the native weights on ${workers} workers`, async () => {
     const trained = await train({ ...reference, workers });
     assert.deepEqual([trained.weightsSha256, trained.steps], [expected.weights_sha256, expected.steps]);
-    assert.equal(reference.model.evaluate(trained.weights, digits.test.scaled(digits.scaling)).accuracy, expected.test_accuracy);
+    assert.equal(
+      reference.model.evaluate(trained.weights, digits.test.scaled(digits.scaling)).accuracy,
+      expected.test_accuracy,
+    );
   });
 }
 
@@ -37,15 +40,32 @@ test("and with one worker killed in mid-replica, then the other, and a third add
     }
   };
   assert.equal((await train({ ...reference, workers: pool, onProgress })).weightsSha256, expected.weights_sha256);
-  assert.deepEqual(workers.map(({ state, replicas }) => [state === "lost", replicas > 0]), [[true, true], [true, true], [false, true]]);
-  assert.equal(workers.reduce((sum, { replicas }) => sum + replicas, 0), 2 * expected.steps);
+  assert.deepEqual(
+    workers.map(({ state, replicas }) => [state === "lost", replicas > 0]),
+    [
+      [true, true],
+      [true, true],
+      [false, true],
+    ],
+  );
+  assert.equal(
+    workers.reduce((sum, { replicas }) => sum + replicas, 0),
+    2 * expected.steps,
+  );
   pool.free();
 });
 
 const xs = Float32Array.from({ length: 40 }, (_, row) => row / 20 - 1);
 const parameters = { slope: { shape: [1], init: { constant: 0 } }, offset: { shape: [1], init: { constant: 0 } } };
 const fit = (gradients, options) =>
-  train({ model: new Model({ parameters, gradients }), data: [xs, xs.map((x) => 3 * x + 1)], optimizer: { name: "adam", rate: 0.2 }, batch: 10, epochs: 30, ...options });
+  train({
+    model: new Model({ parameters, gradients }),
+    data: [xs, xs.map((x) => 3 * x + 1)],
+    optimizer: { name: "adam", rate: 0.2 },
+    batch: 10,
+    epochs: 30,
+    ...options,
+  });
 const exported = (name) => ({ module: path("fixtures/functions.mjs"), name });
 const alone = await fit(line);
 
@@ -60,18 +80,33 @@ test("your own gradients train the same on any workers, with their names in any 
 
 test("the model's error rejects the run as itself, and the pool stays usable", async () => {
   const workers = new WorkerPool();
-  await assert.rejects(fit(exported("throwing"), { workers }), (error) => error instanceof RangeError && error.row === 7 && /functions\.mjs/.test(error.stack));
+  await assert.rejects(
+    fit(exported("throwing"), { workers }),
+    (error) => error instanceof RangeError && error.row === 7 && /functions\.mjs/.test(error.stack),
+  );
   await assert.rejects(fit(exported("misnamed"), { workers }), failure("invalid_argument", /^slop: no tensor/));
-  await assert.rejects(fit(exported("tooLong"), { workers }), failure("invalid_argument", /^offset: expected 1 elements, found 2/));
+  await assert.rejects(
+    fit(exported("tooLong"), { workers }),
+    failure("invalid_argument", /^offset: expected 1 elements, found 2/),
+  );
   await assert.rejects(fit(exported("diverging"), { workers }), failure("not_finite", /loss of step 0/));
   await assert.rejects(fit({ module: path("absent.mjs") }, { workers }), { code: "ERR_MODULE_NOT_FOUND" });
-  await assert.rejects(fit(exported(), { workers, onProgress: () => assert.fail("the plot is broken") }), /the plot is broken/);
+  await assert.rejects(
+    fit(exported(), { workers, onProgress: () => assert.fail("the plot is broken") }),
+    /the plot is broken/,
+  );
   assert.deepEqual((await fit(exported(), { workers })).weights, alone.weights);
-  assert.deepEqual(workers.workers.map(({ id }) => id), [0, 1]);
+  assert.deepEqual(
+    workers.workers.map(({ id }) => id),
+    [0, 1],
+  );
   workers.free();
 });
 
-for (const [name, cause] of [["exitsOnce", /exited/], ["spinsOnce", /lease/]]) {
+for (const [name, cause] of [
+  ["exitsOnce", /exited/],
+  ["spinsOnce", /lease/],
+]) {
   test(`a worker that ${name.slice(0, -4)} is replaced, and its replica runs again`, async () => {
     let spawned = 0;
     const spawn = () => new Worker(path("fixtures/worker.mjs"), { env: spawned++ ? {} : { FAULTY: "1" } });
@@ -86,12 +121,22 @@ for (const [name, cause] of [["exitsOnce", /exited/], ["spinsOnce", /lease/]]) {
 
 test("a run that cannot go on ends with the reason", async () => {
   await assert.rejects(fit(exported("exit"), { workers: 1 }), failure("closed", /8 workers were lost/));
-  await assert.rejects(fit(exported(), { workers: new WorkerPool({ workers: 0 }), deadline: 20 }), failure("deadline_exceeded", /had no worker/));
+  await assert.rejects(
+    fit(exported(), { workers: new WorkerPool({ workers: 0 }), deadline: 20 }),
+    failure("deadline_exceeded", /had no worker/),
+  );
   const broken = new WorkerPool({ spawn: () => new Worker(path("absent.mjs")) });
   await assert.rejects(fit(exported(), { workers: broken }), failure("closed", /absent\.mjs/));
   const freed = new WorkerPool();
   await assert.rejects(fit(exported(), { workers: freed, onProgress: () => freed.free() }), failure("closed", /freed/));
-  for (const wrong of [{ batch: 0 }, { optimizer: { name: "sgd", lr: 1 } }, { data: [xs, f32(1)] }, { weights: f32(1) }, { workers: 1 }, { model: {} }]) {
+  for (const wrong of [
+    { batch: 0 },
+    { optimizer: { name: "sgd", lr: 1 } },
+    { data: [xs, f32(1)] },
+    { weights: f32(1) },
+    { workers: 1 },
+    { model: {} },
+  ]) {
     await assert.rejects(fit(line, wrong), failure("invalid_argument"));
   }
 });
@@ -101,13 +146,28 @@ test("a built model trains with sparse gradients and an outfeed, the same on any
   const ids = graph.input({ dtype: "i32", shape: [null] });
   const logits = graph.embedding("table", ids, 6, 2);
   graph.outfeed(5, graph.reduceMean(logits, [0, 1]));
-  const [model, labels, all] = [graph.classifier(ids, logits), new Int32Array([1, 0, 0, 1, 1]), new Int32Array([0, 1, 2, 3, 4])];
+  const [model, labels, all] = [
+    graph.classifier(ids, logits),
+    new Int32Array([1, 0, 0, 1, 1]),
+    new Int32Array([0, 1, 2, 3, 4]),
+  ];
   let items = 0;
-  const options = { model, data: [all, labels], optimizer: { name: "sgd", rate: 2 }, batch: 4, replicas: 3, epochs: 5, onOutfeed: () => items++ };
+  const options = {
+    model,
+    data: [all, labels],
+    optimizer: { name: "sgd", rate: 2 },
+    batch: 4,
+    replicas: 3,
+    epochs: 5,
+    onOutfeed: () => items++,
+  };
   const [{ weights }, other] = [await train({ ...options, workers: 0 }), await train({ ...options, workers: 2 })];
   assert.deepEqual([other.weights, weights.slice(10), items], [weights, model.initialise().slice(10), 2 * 5 * (3 + 1)]);
   const { data } = model.predict(weights, [all]);
-  assert.deepEqual(labels.map((_, row) => +(data[2 * row + 1] > data[2 * row])), labels);
+  assert.deepEqual(
+    labels.map((_, row) => +(data[2 * row + 1] > data[2 * row])),
+    labels,
+  );
 });
 
 test("runs leave no wasm memory behind", async () => {
@@ -129,5 +189,8 @@ test("an abort causes no unhandled rejection, and Node exits by itself with a po
     await train({ ...job, epochs: 1e6, signal: controller.signal, onProgress: () => controller.abort("enough") }).catch(console.log);
     console.log((await train(job)).steps);`;
   // That is less than the default lease, so a timer that was left behind fails this.
-  assert.equal(run(process.execPath, ["--input-type=module", "-e", script], { cwd: path(".."), timeout: 25_000 }), "enough\n1\n");
+  assert.equal(
+    run(process.execPath, ["--input-type=module", "-e", script], { cwd: path(".."), timeout: 25_000 }),
+    "enough\n1\n",
+  );
 });

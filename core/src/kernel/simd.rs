@@ -119,6 +119,9 @@ impl fmt::Debug for Simd {
 macro_rules! dispatch {
     ($simd:expr, $lanes:pat => $body:expr) => {
         match $simd.0 {
+            #[cfg(tallygrad_compact)]
+            $crate::kernel::simd::Isa::Scalar => unreachable!("the package asks only for the best"),
+            #[cfg(not(tallygrad_compact))]
             $crate::kernel::simd::Isa::Scalar => {
                 let $lanes = $crate::kernel::lanes::Scalar;
                 $body
@@ -131,8 +134,16 @@ macro_rules! dispatch {
             $crate::kernel::simd::Isa::Avx512(token) => dispatch!(@on token, $lanes => $body),
             #[cfg(target_arch = "aarch64")]
             $crate::kernel::simd::Isa::Neon(token) => dispatch!(@on token, $lanes => $body),
-            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128", not(tallygrad_compact)))]
             $crate::kernel::simd::Isa::Simd128(token) => dispatch!(@on token, $lanes => $body),
+            #[cfg(tallygrad_compact)]
+            $crate::kernel::simd::Isa::Simd128(token) => $crate::kernel::simd::for_speed(
+                #[inline(always)]
+                || {
+                    let $lanes = $crate::kernel::lanes::Vectors(token);
+                    $body
+                },
+            ),
         }
     };
     (@on $token:ident, $lanes:pat => $body:expr) => {
@@ -148,3 +159,11 @@ macro_rules! dispatch {
 }
 
 pub(super) use dispatch;
+
+/// The npm package is compiled for size, all but what is inlined here. See `scripts/build-wasm`.
+#[cfg(tallygrad_compact)]
+#[optimize(speed)]
+#[inline(never)]
+pub(super) fn for_speed<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}

@@ -64,7 +64,14 @@ impl Builder {
     }
 
     /// Adds the operation `op`. It takes what it needs of whole numbers `n`, `name` and `real`.
-    pub fn op(&self, op: &str, operands: &[u32], n: &[usize], name: &str, real: f32) -> Result<u32> {
+    pub fn op(
+        &self,
+        op: &str,
+        operands: &[u32],
+        n: &[usize],
+        name: &str,
+        real: f32,
+    ) -> Result<u32> {
         let (g, operands) = (&mut *self.graph.borrow_mut(), self.get(operands));
         let (flag, pair) = (|at: usize| n[at] != 0, |at: usize| [n[at], n[at + 1]]);
         let padding = || if flag(0) { Padding::Same } else { Padding::Valid };
@@ -143,7 +150,9 @@ impl Builder {
         let put = |value| f64::from(self.put(value));
         Ok(host::array(&mut all.iter().map(|gradient| match gradient {
             None => host::list(),
-            Some(g) => g.present.map_or_else(|| tuple![put(g.value)], |p| tuple![put(g.value), put(p)]),
+            Some(g) => {
+                g.present.map_or_else(|| tuple![put(g.value)], |p| tuple![put(g.value), put(p)])
+            }
         })))
     }
 

@@ -66,7 +66,9 @@ impl Data {
     /// With no shifts, there is one divisor.
     pub fn scaled(&self, shifts: Option<Vec<f32>>, divisors: Vec<f32>) -> Result<Self> {
         let scaling = match shifts {
-            Some(shifts) => Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() },
+            Some(shifts) => {
+                Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
+            }
             None => Scaling::Divide(divisors[0]),
         };
         Ok(Self(Source::Examples(self.as_examples()?.clone().scaled(scaling)?)))

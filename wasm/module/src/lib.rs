@@ -1,0 +1,13 @@
+//! Links the bindings into `tallygrad.wasm`. It is a crate of its own for its optimisation level.
+
+#![no_std]
+
+use tallygrad_wasm as _;
+
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    core::arch::wasm32::unreachable()
+}

@@ -1,0 +1,23 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { chromium } from "playwright-core";
+
+const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+const FLAGS =
+  "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+
+export function launchBrowser() {
+  const candidates = process.env.PATH.split(delimiter).flatMap((folder) => NAMES.map((name) => join(folder, name)));
+  const executablePath = process.env.CHROMIUM ?? candidates.find((candidate) => existsSync(candidate));
+  if (!executablePath) throw new Error("put chromium on PATH, or name it in CHROMIUM");
+  return chromium.launch({ executablePath, args: FLAGS.split(" ") });
+}
+
+/** A page, and a list that its uncaught errors are added to. */
+export async function open(browser, url, options) {
+  const [page, errors] = [await browser.newPage(options), []];
+  page.setDefaultTimeout(120_000);
+  page.on("pageerror", (error) => errors.push(error));
+  await page.goto(url);
+  return { page, errors };
+}

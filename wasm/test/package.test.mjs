@@ -1,0 +1,59 @@
+// The packed tarball, installed in an empty folder.
+
+import assert from "node:assert/strict";
+import { cpSync, readdirSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { after, test } from "node:test";
+import { serveFolder } from "../demo/server.mjs";
+import { launchBrowser, open } from "./browser.mjs";
+import { REFERENCE, native, path, run, temporaryFolder } from "./common.mjs";
+
+const cwd = temporaryFolder();
+run("npm", ["pack", "--pack-destination", cwd], { cwd: path("..") });
+const [tarball] = readdirSync(cwd);
+writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
+run("npm", ["install", "--offline", "--no-audit", `./${tarball}`], { cwd });
+cpSync(path("fixtures/app"), cwd, { recursive: true });
+cpSync(join(cwd, "node_modules/tallygrad/examples/digits.csv"), join(cwd, "public/digits.csv"));
+
+// On 1 worker, on 2, and with one of those killed half-way. Then the weight of a model of our own.
+const expected = [...Array(3).fill(native(...REFERENCE).weights_sha256), 3];
+
+for (const node of process.env.TALLYGRAD_NODES?.split(delimiter) ?? [process.execPath]) {
+  test(`it gives the native weights in Node ${run(node, ["--version"]).trim()}`, () => {
+    assert.deepEqual(JSON.parse(run(node, ["node.js"], { cwd })), expected);
+  });
+}
+
+test("its types are complete without the packages of Node or TF.js", () => {
+  const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker";
+    using mean = new Accumulator({ dtype: "f64" });
+    export const data: Float64Array | Trained = (await mean.take(1)).data;
+    // @ts-expect-error
+    mean.apply(new Float32Array(), { step: 0 });`;
+  writeFileSync(join(cwd, "use.ts"), source);
+  assert.equal(
+    run(path("../node_modules/.bin/tsc"), "--strict --noEmit --module nodenext --target esnext use.ts".split(" "), {
+      cwd,
+    }),
+    "",
+  );
+});
+
+const browser = await launchBrowser();
+after(() => browser.close());
+
+async function assertTrains(t, root, name) {
+  const server = await serveFolder(root);
+  t.after(server.close);
+  const { page, errors } = await open(browser, server.url + name);
+  assert.deepEqual([await page.evaluate(() => globalThis.outcome), errors], [expected, []]);
+  assert.equal(await page.evaluate(() => crossOriginIsolated), false);
+}
+
+test("it gives them in Chromium from a plain script", (t) => assertTrains(t, cwd, "plain.html"));
+
+test("and from a Vite production build", async (t) => {
+  run(path("../node_modules/.bin/vite"), ["build"], { cwd });
+  await assertTrains(t, join(cwd, "dist"), "");
+});
