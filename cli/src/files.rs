@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The bytes of a model, a program or a checkpoint.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -18,7 +18,24 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     ensure!(about.len() <= MOST_BYTES, "the file is larger than the limit of 8 GiB");
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    foreign(&bytes).map_or(Ok(bytes), |kind| bail!("it is {kind}"))
+}
+
+/// What a download often gives in place of a model.
+fn foreign(bytes: &[u8]) -> Option<&'static str> {
+    const KINDS: [(&[u8], &str); 5] = [
+        (b"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"),
+        (b"<!doctype html", "a web page; download the file itself"),
+        (b"<html", "a web page; download the file itself"),
+        (b"PK\x03\x04", "a zip archive, as PyTorch's own files are; save it as safetensors"),
+        (b"\x1f\x8b\x08", "gzipped; unpack it first"),
+    ];
+    let starts = |magic: &[u8]| {
+        bytes.get(..magic.len()).is_some_and(|start| start.eq_ignore_ascii_case(magic))
+    };
+    // A safetensors file starts with a length, which could be any bytes, and then a brace.
+    let (_, kind) = KINDS.iter().find(|(magic, _)| starts(magic) && bytes.get(8) != Some(&b'{'))?;
+    Some(kind)
 }
 
 /// A path that could be written when it was checked.

@@ -219,3 +219,14 @@ fn a_rare_spelling_is_read_as_the_usual_one_and_common_ones_stay_apart() {
     );
     assert!(folder.log("--data typo --epochs 1").contains("the class \"cafè\" has only one row"));
 }
+
+#[test]
+fn a_name_in_capitals_matches_where_its_letters_change_in_number_or_form() {
+    let folder = Folder::new();
+    let rows = String::from_iter((0..10).map(|row| format!("{row},{},{}\n", row % 3, row % 2)));
+    folder.write("small", format!("Größe,ύψος,y\n{rows}"));
+    folder.write("capitals", format!("GRÖSSE,ΎΨΟΣ,Y\n{rows}"));
+    folder.train("--data small --epochs 1 --out model");
+    let predict = |data| folder.predict(&format!("--model model --data {data}"));
+    assert_eq!(predict("capitals"), predict("small"));
+}

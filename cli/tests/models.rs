@@ -153,6 +153,10 @@ fn a_model_that_is_damaged_or_does_not_fit_the_data_gives_one_line() {
         (&altered, "the weights do not match their checksum"),
         (&bytes[..bytes.len() - 4], "truncated"),
         (b"1,2,3,4,5,6", "not a safetensors file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        (b"<!DOCTYPE html>", "a web page"),
+        (b"PK\x03\x04", "a zip archive"),
+        (&common::gzip(&bytes), "gzipped"),
     ] {
         folder.write("bad", contents);
         folder.refuses("--model bad", cause);

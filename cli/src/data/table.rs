@@ -105,7 +105,12 @@ impl Table {
         }
         let hint = match row.len() < self.width {
             _ if row.fits(self.width) => return Ok(()),
-            true if self.text[row.end..].trim().is_empty() => " (is the file truncated?)",
+            true if row.end == self.text.len() && !self.text.ends_with(['\r', '\n']) => {
+                " (is the file truncated?)"
+            }
+            true if self.text[row.end..].trim().is_empty() => {
+                " (if it is a note or a total below the table, remove it)"
+            }
             false if self.delimiter == b',' => " (a cell with a comma in it needs quotes)",
             _ => "",
         };
@@ -248,7 +253,9 @@ fn has_row_names(rows: &[Row]) -> bool {
 
 /// A name without its case, its runs of spaces and the differences between forms of one letter.
 pub fn folded(name: &str) -> String {
-    Vec::from_iter(name.split_whitespace()).join(" ").nfkc().flat_map(char::to_lowercase).collect()
+    // By way of capitals, so that `ß` matches `SS`, and `ς` matches `Σ`.
+    let name = Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase();
+    name.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfkc().collect()
 }
 
 pub fn same_name(a: &str, b: &str) -> bool {
