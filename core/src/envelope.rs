@@ -25,20 +25,24 @@ impl Envelope {
     pub(crate) fn seal<E>(
         &self,
         words: usize,
-        body: impl Iterator<Item = u32>,
+        mut body: impl Iterator<Item = u32>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let [low, high] = halves(Self::sealed_len(words) as u64);
         let head = [u32::from_le_bytes(self.magic), self.version, low, high];
-        let (mut bytes, mut hash) =
-            (head.into_iter().chain(body).flat_map(u32::to_le_bytes), Sha256::new());
+        let (mut head, mut hash, mut piece) = (head.into_iter(), Sha256::new(), [[0; 4]; 64]);
         loop {
-            let piece: heapless::Vec<u8, 256> = bytes.by_ref().take(256).collect();
-            if piece.is_empty() {
+            let mut len = 0;
+            while len < piece.len()
+                && let Some(word) = head.next().or_else(|| body.next())
+            {
+                (piece[len], len) = (word.to_le_bytes(), len + 1);
+            }
+            if len == 0 {
                 return write(&hash.finalize());
             }
-            hash.update(&piece);
-            write(&piece)?;
+            hash.update(piece[..len].as_flattened());
+            write(piece[..len].as_flattened())?;
         }
     }
 

@@ -165,6 +165,7 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
         }
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn front(&self, queue: u32) -> Option<Id> {
         let ends = match (queue as usize).checked_sub(QUEUES) {
             Some(more) => self.more_queues.get(more)?,
@@ -213,10 +214,12 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
         self.slot(id).filter(|slot| slot.queue != NONE)
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
     fn slot(&self, id: Id) -> Option<&Slot<T>> {
         self.slots.get(id.index as usize).filter(|slot| slot.generation == id.generation)
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
     fn id_at(&self, index: u32) -> Option<Id> {
         self.slots.get(index as usize).map(|slot| Id { index, generation: slot.generation })
     }

@@ -62,6 +62,7 @@ impl Shape {
     }
 
     /// One dimension, or `None` past the last.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn dim(&self, axis: usize) -> Option<usize> {
         self.dims().nth(axis)
     }
@@ -94,6 +95,7 @@ impl Shape {
 
     /// This shape with `rows` for every unknown dimension.
     #[must_use]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn with_rows(mut self, rows: usize) -> Self {
         self.dims.iter_mut().filter(|dim| **dim == ANY).for_each(|dim| *dim = pack(rows));
         self

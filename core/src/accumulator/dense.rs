@@ -8,7 +8,7 @@ use crate::{
     buffer::{Buffer, can_replace},
     error::{Error, Result},
     kernel::{
-        Float, Simd,
+        Float, SMALL, Simd,
         sum::{Arithmetic, add_and_divide},
     },
     shape::Shape,
@@ -118,6 +118,9 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         guards: bool,
         divisor: Option<T>,
     ) -> Result<usize> {
+        if SMALL {
+            return add_first(self, batch, guards);
+        }
         let (simd, fresh, mut fused) =
             (Simd::best(), self.is_empty(), &batch[..self.fusable(batch)]);
         let len = fused.first().map_or(0, |(gradient, _)| gradient.values.len());

@@ -5,6 +5,7 @@
 use core::ops::Range;
 
 use super::{
+    SMALL,
     lanes::{Lanes, Scalar, Strips, in_strips},
     simd::{Simd, dispatch},
     unary::{boolean, is_true},
@@ -47,6 +48,7 @@ fn maximum(a: f32, b: f32) -> f32 {
 }
 
 /// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn binary(
     simd: Simd,
     op: Binary,
@@ -84,21 +86,67 @@ fn with_short_row(
 
 #[inline(never)]
 fn pairwise(simd: Simd, op: Binary, advances: [bool; 2], [a, b]: [&[f32]; 2], out: &mut [f32]) {
-    dispatch!(simd, _ => match op {
-        Binary::Add => zip(advances, a, b, out, |a, b| a + b),
-        Binary::Sub => zip(advances, a, b, out, |a, b| a - b),
-        Binary::Mul => zip(advances, a, b, out, |a, b| a * b),
-        Binary::Div => zip(advances, a, b, out, |a, b| a / b),
-        Binary::DivUnlessZero => zip(advances, a, b, out, |a, b| if a == 0.0 { 0.0 } else { a / b }),
-        Binary::Maximum => zip(advances, a, b, out, maximum),
-        Binary::Greater => zip(advances, a, b, out, |a, b| boolean(a > b)),
-        Binary::Equal => zip(advances, a, b, out, |a, b| boolean(a == b)),
-        Binary::Gate => zip(advances, a, b, out, |a, b| if a <= 0.0 { 0.0 } else { b }),
-        Binary::When => zip(advances, a, b, out, |a, b| if is_true(a) { b } else { 0.0 }),
-        Binary::Unless => zip(advances, a, b, out, |a, b| if is_true(a) { 0.0 } else { b }),
-        Binary::Either => zip(advances, a, b, out, |a, b| f32::from_bits(a.to_bits() | b.to_bits())),
-        Binary::First => zip(advances, a, b, out, |a, _| a),
-    });
+    if SMALL {
+        let (mut at, [i, j]) = (0, advances.map(usize::from));
+        while at < out.len() {
+            out[at] = op.of(a[at * i], b[at * j]);
+            at += 1;
+        }
+        return;
+    }
+    macro_rules! a_loop_for_each {
+        ($($name:ident)*) => {
+            dispatch!(simd, _ => match op {
+                $(Binary::$name => zip(advances, a, b, out, |a, b| Binary::$name.of(a, b)),)*
+            })
+        };
+    }
+    a_loop_for_each!(Add Sub Mul Div DivUnlessZero Maximum Greater Equal Gate When Unless Either First);
+}
+
+impl Binary {
+    #[inline(always)]
+    fn of(self, a: f32, b: f32) -> f32 {
+        match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::DivUnlessZero => {
+                if a == 0.0 {
+                    0.0
+                } else {
+                    a / b
+                }
+            }
+            Self::Maximum => maximum(a, b),
+            Self::Greater => boolean(a > b),
+            Self::Equal => boolean(a == b),
+            Self::Gate => {
+                if a <= 0.0 {
+                    0.0
+                } else {
+                    b
+                }
+            }
+            Self::When => {
+                if is_true(a) {
+                    b
+                } else {
+                    0.0
+                }
+            }
+            Self::Unless => {
+                if is_true(a) {
+                    0.0
+                } else {
+                    b
+                }
+            }
+            Self::Either => f32::from_bits(a.to_bits() | b.to_bits()),
+            Self::First => a,
+        }
+    }
 }
 
 #[inline(always)]
@@ -113,6 +161,7 @@ fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f3
 
 /// Folds `range` of `input` into `out`, whose shape broadcasts to the input's, by `Maximum` or else
 /// by `Add`. The range that starts at zero clears `out` first.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn reduce(
     simd: Simd,
     op: Binary,

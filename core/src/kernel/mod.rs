@@ -26,6 +26,9 @@ pub(crate) mod window;
 pub use simd::Simd;
 pub use sum::Float;
 
+/// Whether this is a microcontroller, where a plain loop is worth more than a quick one.
+pub(crate) const SMALL: bool = cfg!(all(target_os = "none", not(target_pointer_width = "64")));
+
 #[cfg(test)]
 pub(crate) mod testing {
     use crate::random::{Key, Stream};

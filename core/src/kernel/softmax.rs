@@ -6,6 +6,7 @@ fn largest(row: &[f32]) -> f32 {
     row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most })
 }
 
+#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn softmax(simd: Simd, logits: &[f32], out: &mut [f32]) {
     let (mut total, mut at) = (0.0, 0);
     shifted_exps(simd, logits, largest(logits), |exp| {
@@ -15,6 +16,7 @@ pub(crate) fn softmax(simd: Simd, logits: &[f32], out: &mut [f32]) {
 }
 
 /// `-log(softmax(logits)[label])`, computed so that large logits do not overflow.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn cross_entropy(simd: Simd, logits: &[f32], label: usize) -> f32 {
     let (largest, mut total) = (largest(logits), 0.0);
     shifted_exps(simd, logits, largest, |exp| total += exp);

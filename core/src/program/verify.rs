@@ -17,6 +17,7 @@ fn len(ty: &TensorType) -> u64 {
 }
 
 impl Program<'_> {
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn verify<const PARTS: u32>(&self) -> Result<()> {
         if self.fixed_len.max(self.len_per_row) > Shape::MAX_ELEMENTS {
             return Err(Error::invalid("the program's arena has over 2^31 - 1 elements"));

@@ -72,13 +72,23 @@ fn body_words(job: &Job) -> usize {
 }
 
 fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = u32> + use<> {
-    let (settings, schedule, [low, high]) = (job.settings, job.schedule, halves(loss.to_bits()));
-    [step, low, high, settings.epochs, schedule.rows, schedule.batch, schedule.replicas]
-        .into_iter()
-        .chain([settings.seed, settings.fingerprint].into_iter().flat_map(halves))
-        .chain(settings.optimizer.encode())
-        .chain([job.totals.hash])
-        .chain(state(job).map(|range| range.len() as u32))
+    let (settings, schedule, mut words) = (&job.settings, job.schedule, [0; HEADER]);
+    let parts: [&[u32]; _] = [
+        &[step],
+        &halves(loss.to_bits()),
+        &[settings.epochs, schedule.rows, schedule.batch, schedule.replicas],
+        &halves(settings.seed),
+        &halves(settings.fingerprint),
+        &settings.optimizer.encode(),
+        &[job.totals.hash],
+        &state(job).map(|range| range.len() as u32),
+    ];
+    let mut len = 0;
+    for part in parts {
+        words[len..][..part.len()].copy_from_slice(part);
+        len += part.len();
+    }
+    words.into_iter()
 }
 
 impl<'a> Checkpoint<'a> {

@@ -22,6 +22,7 @@ pub trait Dataset {
     fn column(&self, index: usize) -> Option<TensorType>;
 
     /// Writes `rows`, one after another, to each of `columns`.
+    #[cfg_attr(target_os = "none", inline(never))]
     fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()>;
 }
 
@@ -102,6 +103,7 @@ pub(super) struct Columns(heapless::Vec<TensorType, MAX_COLUMNS>);
 pub(crate) const LINE: usize = 16;
 
 impl Columns {
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn of(dataset: &impl Dataset) -> Result<Self> {
         Self::new((0..).map_while(|index| dataset.column(index)))
     }
@@ -127,6 +129,7 @@ impl Columns {
     }
 
     /// The types of a flat vector of `parameters`, and then of the columns.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn arguments(&self, parameters: usize, rows: usize) -> Arguments<TensorType> {
         core::iter::once(TensorType::f32([parameters])).chain(self.types(rows)).collect()
     }

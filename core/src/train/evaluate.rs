@@ -92,6 +92,7 @@ pub fn predict(
     Ok(())
 }
 
+#[cfg_attr(target_os = "none", inline(never))]
 pub(super) fn scratch_len(
     program: &Program<'_>,
     dataset: &impl Dataset,
@@ -101,6 +102,7 @@ pub(super) fn scratch_len(
     Ok(Columns::of(dataset)?.len(rows)? + scores + program.arena_len(rows)? as u64)
 }
 
+#[cfg_attr(target_os = "none", inline(never))]
 fn classes(program: &Program<'_>) -> Result<usize> {
     let scores = program.outputs().next().filter(|ty| ty.shape.rank() == 2);
     let classes =

@@ -69,7 +69,24 @@ pub(crate) fn matmul(
     if out.is_empty() || depth == 0 {
         return out.fill(0.0);
     }
+    if super::SMALL {
+        return plainly(a, b, depth, columns, out);
+    }
     dispatch!(simd, lanes => product(lanes, a, b, depth, columns, out));
+}
+
+/// It counts by hand, since iterators are not inlined when optimising for size.
+#[inline(never)]
+fn plainly(a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) {
+    for (at, out) in out.iter_mut().enumerate() {
+        let (mut in_a, mut in_b) = (at / columns * a.row_stride, at % columns * b.column_stride);
+        let (mut sum, mut left) = (0.0, depth);
+        while left > 0 {
+            sum += a.data[in_a] * b.data[in_b];
+            (in_a, in_b, left) = (in_a + a.column_stride, in_b + b.row_stride, left - 1);
+        }
+        *out = sum;
+    }
 }
 
 #[inline(always)]

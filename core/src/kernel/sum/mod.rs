@@ -64,6 +64,18 @@ pub(crate) fn add_and_divide<'a, T: Float>(
 ) -> bool {
     /// Small enough to stay in the second-level cache from one group of terms to the next.
     const STRETCH: usize = 1 << 14;
+    if super::SMALL {
+        let mut fresh = fresh;
+        for (weight, gradient) in terms {
+            for (sum, &g) in sum.iter_mut().zip(gradient) {
+                *sum = if fresh { weight * g } else { *sum + weight * g };
+            }
+            fresh = false;
+        }
+        let finite = each_finite(simd, sum);
+        divisor.into_iter().for_each(|divisor| T::divide(simd, sum, divisor));
+        return finite;
+    }
     let mut few = terms.clone();
     if let (Some(only), None) = (few.next(), few.next()) {
         return T::weighted_sum(simd, sum, fresh, &[only], divisor);

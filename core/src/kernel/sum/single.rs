@@ -15,7 +15,8 @@ const UNROLL: usize = 4;
 pub(super) fn all_finite(simd: Simd, values: &[f32]) -> bool {
     // What is checked is about to be added from its start, so that is left in the cache.
     let mut stretches = values.chunks(1 << 15).rev();
-    stretches.all(|values| dispatch!(simd, lanes => surely_finite(lanes, values)))
+    !crate::kernel::SMALL
+        && stretches.all(|values| dispatch!(simd, lanes => surely_finite(lanes, values)))
         || each_finite(simd, values)
 }
 

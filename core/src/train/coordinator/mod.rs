@@ -282,12 +282,12 @@ impl<S: Tables> Coordinator<S> {
     pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
         match &self.phase {
             Phase::Finished => {
-                let (step, rows) = (self.step, u64::from(self.job.schedule.rows));
-                let in_epoch = self.job.samples(step).saturating_sub(1) % rows + 1;
+                let (step, each) = (self.step, self.job.steps_per_epoch());
+                let in_epoch = self.job.samples(step.saturating_sub(1) % each + 1) as u32;
                 let position = Position { step, loss: self.loss };
                 Poll::Ready(Ok(Outcome {
                     steps: step,
-                    loss: (self.loss / in_epoch as f64) as f32,
+                    loss: (self.loss / f64::from(in_epoch)) as f32,
                     position,
                 }))
             }
