@@ -1,0 +1,59 @@
+//! Messages and the exit status, by semihosting. Without an emulator or a debugger, these fault.
+
+use core::panic::PanicInfo;
+
+use cortex_m_rt::{ExceptionFrame, exception};
+use cortex_m_semihosting::{nr, syscall, syscall1};
+
+use crate::Port;
+
+/// The host's stderr.
+#[expect(unsafe_code, reason = "a call to the debugger")]
+pub const CONSOLE: Port = Port(|byte| {
+    // SAFETY: the call reads one byte.
+    unsafe { syscall(nr::WRITEC, &byte) };
+});
+
+/// Ends the emulator with this status.
+#[expect(unsafe_code, reason = "a call to the debugger")]
+pub fn exit(status: u32) -> ! {
+    const EXIT_EXTENDED: usize = 0x20;
+    const APPLICATION_EXIT: u32 = 0x20026;
+    loop {
+        let arguments = [APPLICATION_EXIT, status];
+        // SAFETY: the call reads two words.
+        unsafe { syscall1(EXIT_EXTENDED, (&raw const arguments).expose_provenance()) };
+    }
+}
+
+/// Reports a failure, and exits with status 1.
+pub fn fail(cause: &str) -> ! {
+    CONSOLE.text("error: ").text(cause).text("\n");
+    exit(1)
+}
+
+/// Gives the value, or else reports the error and exits with status 1.
+pub fn or_fail<T>(result: tallygrad_core::Result<T>) -> T {
+    #[inline(never)]
+    fn report(error: tallygrad_core::Error) -> ! {
+        CONSOLE.text("error: ").display(&error).text("\n");
+        exit(1)
+    }
+    result.unwrap_or_else(|error| report(error))
+}
+
+/// It leaves out the message and the place, so that neither is linked.
+#[panic_handler]
+fn panic(_: &PanicInfo<'_>) -> ! {
+    fail("panicked")
+}
+
+#[expect(unsafe_code, reason = "cortex-m-rt requires it of this handler")]
+mod fault {
+    use super::{ExceptionFrame, exception, fail};
+
+    #[exception]
+    unsafe fn HardFault(_: &ExceptionFrame) -> ! {
+        fail("hard fault")
+    }
+}

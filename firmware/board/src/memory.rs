@@ -1,0 +1,36 @@
+//! How much flash and RAM the image uses, from the linker's symbols and the painted stack.
+
+#![expect(unsafe_code, reason = "the linker's symbols are foreign statics")]
+
+use cortex_m_rt::STACK_PAINT_VALUE;
+
+unsafe extern "C" {
+    static __vector_table: u32;
+    static __sidata: u32;
+    static __sdata: u32;
+    static __edata: u32;
+    static __sheap: u32;
+    static _stack_end: u32;
+    static _stack_start: u32;
+}
+
+/// The image's bytes in flash: its vectors, code, constants and the first values of its statics.
+pub fn flash_bytes() -> usize {
+    let data = (&raw const __edata).addr() - (&raw const __sdata).addr();
+    (&raw const __sidata).addr() + data - (&raw const __vector_table).addr()
+}
+
+/// The bytes of all statics, the tasks' among them.
+pub fn static_bytes() -> usize {
+    (&raw const __sheap).addr() - (&raw const __sdata).addr()
+}
+
+/// The deepest that the stack has been written, by tasks or interrupts.
+pub fn stack_bytes() -> usize {
+    let (mut at, top) = (&raw const _stack_end, &raw const _stack_start);
+    // SAFETY: these are aligned words of the stack, which was painted at reset.
+    while at < top && unsafe { at.read_volatile() } == STACK_PAINT_VALUE {
+        at = at.wrapping_add(1);
+    }
+    top.addr() - at.addr()
+}

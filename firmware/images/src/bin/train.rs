@@ -1,0 +1,232 @@
+//! Trains the model that `tallygrad export` wrote, from flash and with no allocator. It saves a
+//! checkpoint after each epoch, and goes on from the latest one after a reset.
+
+#![no_std]
+#![no_main]
+
+use board::{
+    Board, Flash, Summary, Uart, clock,
+    console::{self, CONSOLE, or_fail},
+};
+use embassy_executor::{SpawnError, SpawnToken, Spawner};
+use embassy_sync::signal::Signal;
+use embassy_time::{Duration, Instant, Timer};
+use static_cell::{ConstStaticCell, StaticCell};
+use tallygrad_core::{
+    Code, Error, Fixed, Result,
+    outfeed::{HEADER_BYTES, WhenFull},
+    program::Interpreter,
+    sync::{self, CriticalSectionRawMutex, NoopRawMutex},
+    train::{
+        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Outcome, Position, Progress,
+        Scaling, StoredExamples, Worker, evaluate, predict,
+    },
+};
+
+/// Numbers are read in place, which needs them aligned.
+#[repr(C, align(4))]
+struct Aligned<T: ?Sized>(T);
+
+static EXPORT: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXPORT")));
+static EXAMPLES: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXAMPLES")));
+
+const NEEDS: Needs = Export::needs(&EXPORT.0);
+/// Room for two of the largest item.
+const OUTFEED_BYTES: usize = 2 * (HEADER_BYTES + 4 * NEEDS.item_len);
+
+/// The arithmetic operations that the device does before it lets other tasks run.
+const BUDGET: usize = 4096;
+/// How often the coordinator looks at the clock.
+const PERIOD: Duration = Duration::from_millis(50);
+
+/// No interrupt uses it, so it masks none.
+type Session = sync::Session<
+    'static,
+    NoopRawMutex,
+    [u8; OUTFEED_BYTES],
+    Fixed<{ NEEDS.table_len }, { NEEDS.short_table_len }>,
+>;
+
+type Device = Worker<Interpreter<'static>, Examples<'static>, { NEEDS.parts }>;
+
+/// The coordinator has steps for the device to take.
+static RESUMED: Signal<CriticalSectionRawMutex, ()> = Signal::new();
+
+#[cortex_m_rt::exception]
+fn SysTick() {
+    clock::tick();
+}
+
+#[cortex_m_rt::entry]
+fn main() -> ! {
+    static EXECUTOR: StaticCell<embassy_executor::Executor> = StaticCell::new();
+    static BLOCK: ConstStaticCell<[f32; NEEDS.block_len]> = ConstStaticCell::new([0.0; _]);
+    static SESSION: StaticCell<Session> = StaticCell::new();
+
+    let Board { uart, flash } = board::init();
+    let device = or_fail(device());
+    let session = or_fail(Session::new_in(
+        SESSION.uninit(),
+        device.job(),
+        BLOCK.take(),
+        [0; _],
+        WhenFull::Stall,
+    ));
+    or_fail(session.register(device.executable(), WhenFull::Drop));
+    let region = flash.region();
+    let checkpoints = or_fail(FlashCheckpoints::new(flash, region));
+
+    EXECUTOR.init(embassy_executor::Executor::new()).run(|spawner| {
+        spawn(spawner, replicas(session, device));
+        spawn(spawner, reader(session));
+        spawn(spawner, coordinator(session, checkpoints, uart));
+    })
+}
+
+fn spawn<T>(spawner: Spawner, task: Result<SpawnToken<T>, SpawnError>) {
+    spawner.spawn(task.unwrap_or_else(|_| console::fail("a task is already running")));
+}
+
+/// Verifies the export. That is done at each use, since time is cheaper here than RAM.
+#[inline(never)]
+fn export() -> Result<Export<'static>> {
+    Export::load_only::<{ NEEDS.parts }>(&EXPORT.0)
+}
+
+/// Verifies the examples, and gives them the export's scaling.
+#[inline(never)]
+fn examples(export: &Export<'static>) -> Result<StoredExamples<'static>> {
+    let mut stored = StoredExamples::load(&EXAMPLES.0)?;
+    for rows in [&mut stored.train, &mut stored.test] {
+        *rows = rows.clone().scaled(export.scaling_in_place()?.unwrap_or(Scaling::Divide(1.0)))?;
+    }
+    Ok(stored)
+}
+
+#[inline(never)]
+fn device() -> Result<&'static mut Device> {
+    let export = export()?;
+    plan(&export, &examples(&export)?.train)
+}
+
+/// One core is one device, whose replicas take turns in one arena and one gradient.
+#[inline(never)]
+fn plan(export: &Export<'static>, rows: &Examples<'static>) -> Result<&'static mut Device> {
+    static DEVICE: StaticCell<Device> = StaticCell::new();
+    let executable = Interpreter::new(export.training().clone());
+    let settings = export.settings().outfeed_bytes(OUTFEED_BYTES);
+    let job = Job::new(settings, export.parameters(), &executable, rows, 1)?;
+    Ok(DEVICE.uninit().write(Device::only(job, executable, rows.clone())?))
+}
+
+/// Runs each replica in turn, and then sums and applies their gradients.
+#[embassy_executor::task]
+async fn replicas(session: &'static Session, device: &'static mut Device) {
+    loop {
+        RESUMED.wait().await;
+        session.run_device(0, device, BUDGET, clock::now).await;
+    }
+}
+
+/// Reads each replica's loss from the outfeed, and logs the first of each epoch.
+#[embassy_executor::task]
+async fn reader(session: &'static Session) {
+    let (mut item, mut epochs) = ([0.0; NEEDS.item_len], 0);
+    while let Some(item) =
+        or_fail(session.outfeed().receive(0, &mut item, core::future::pending()).await)
+    {
+        if let Some(progress) = Progress::from_item(&item).filter(|it| it.epoch >= epochs) {
+            epochs = progress.epoch + 1;
+            CONSOLE.text("epoch ").count(epochs).text(": loss ").decimal(progress.loss).text("\n");
+        }
+    }
+}
+
+/// Runs the job an epoch at a time, with a checkpoint after each, and then writes the summary.
+#[embassy_executor::task]
+async fn coordinator(
+    session: &'static Session,
+    mut checkpoints: FlashCheckpoints<Flash>,
+    uart: Uart,
+) {
+    let job = session.job();
+    let mut position = or_fail(restore(session, &mut checkpoints));
+    let (first, start, mut latest) = (position.step(), Instant::now(), Duration::MIN);
+    let outcome = loop {
+        let stop = position.step() + job.steps_per_epoch();
+        or_fail(session.coordinator().lock(|coordinator| coordinator.resume(position, stop)));
+        RESUMED.signal(());
+        let outcome = loop {
+            let due = Instant::now() + PERIOD;
+            match session.stopped(Timer::at(due), clock::now).await {
+                Some(outcome) => break or_fail(outcome),
+                None => latest = latest.max(Instant::now().saturating_duration_since(due)),
+            }
+        };
+        if outcome.position == position {
+            break outcome;
+        }
+        position = outcome.position;
+        or_fail(session.with_block(|block| checkpoints.save(job, position, block)).flatten());
+    };
+    let samples = (job.samples(outcome.steps) - job.samples(first)) as f32;
+    let seconds = start.elapsed().as_millis().max(1) as f32 / 1e3;
+    let summary = Summary::new(uart.port())
+        .count("resumed_from_step", first)
+        .count("longest_delay_ms", latest.as_millis() as u32)
+        .count("samples_per_second", (samples / seconds) as u32);
+    or_fail(finish(session, outcome, summary));
+    console::exit(0)
+}
+
+/// Fills the block from the latest checkpoint, or with the first weights if this job has none.
+#[inline(never)]
+fn restore(session: &Session, checkpoints: &mut FlashCheckpoints<Flash>) -> Result<Position> {
+    let job = session.job();
+    checkpoints.check_room(job)?;
+    session.with_block(|block| first_weights(&mut block[job.weights()]))??;
+    session.with_block(|block| match checkpoints.restore(job, block) {
+        Err(error) if error.code() == Code::InvalidArgument => {
+            CONSOLE.text("starting afresh, since the checkpoint is of another job\n");
+            Ok(Position::default())
+        }
+        position => position.map(Option::unwrap_or_default),
+    })?
+}
+
+#[inline(never)]
+fn first_weights(weights: &mut [f32]) -> Result<()> {
+    export()?.initialise(weights)
+}
+
+/// Scores the weights, with the rest of the block to work in.
+#[inline(never)]
+fn finish(session: &Session, outcome: Outcome, summary: Summary) -> Result<()> {
+    let export = export()?;
+    let StoredExamples { test, label_divisor, .. } = examples(&export)?;
+    let program = export
+        .prediction()
+        .ok_or(Error::new(Code::InvalidArgument, "the export cannot predict"))?;
+    session.with_block(|block| {
+        let (weights, scratch) = block.split_at_mut(export.parameters());
+        let (name, score) = if const { StoredExamples::is_regression(&EXAMPLES.0) } {
+            let mut squares = 0.0;
+            predict(program, weights, &test, scratch, |predicted, labels| {
+                let errors = predicted.iter().zip(labels.as_f32()?).map(|(x, y)| f64::from(x - y));
+                squares += errors.map(|error| error * error).sum::<f64>();
+                Ok(())
+            })?;
+            ("test_rmse", libm::sqrt(squares / test.rows() as f64) as f32 * label_divisor)
+        } else {
+            let correct = evaluate(program, weights, &test, scratch)?.correct;
+            ("test_accuracy", correct as f32 / test.rows() as f32)
+        };
+        summary
+            .count("steps", outcome.steps)
+            .number("loss", outcome.loss)
+            .number(name, score)
+            .weights(weights)
+            .finish(EXPORT.0.len() + EXAMPLES.0.len());
+        Ok(())
+    })?
+}
