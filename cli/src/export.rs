@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
-use tallygrad::train::{Export, ExportWriter, Job, Needs, StoredExamples};
+use tallygrad::train::{Dataset, Export, ExportWriter, Job, Needs, Scaling, StoredExamples};
 
 use crate::{
-    data::Target,
+    data::{self, DataFlags, Schema, Target},
     files::Destination,
     job::{JobFlags, Prepared},
-    output::{count, print},
+    output::{count, counted, print},
 };
 
 #[derive(Args)]
@@ -19,11 +19,15 @@ pub struct ExportFlags {
     #[command(flatten)]
     job: JobFlags,
     /// Write the programs, the settings, the input scaling and the first weights to this file
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
-    out: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "shard", help_heading = "Output")]
+    out: Option<PathBuf>,
     /// Also write the training and test rows, for firmware to embed
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     examples: Option<PathBuf>,
+    /// Write only the schema and all the rows, for firmware that joins a federated run
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    #[arg(conflicts_with_all = ["out", "examples", "test", "json"])]
+    shard: Option<PathBuf>,
     /// Print the sizes as one line of JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
@@ -36,10 +40,14 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
         ensure!(!is_source, "cannot write {}: the model comes from it", path.display());
         Ok(file)
     };
-    let (out, rows_out) = (check(&flags.out)?, flags.examples.as_deref().map(check).transpose()?);
+    let out = check(flags.out.as_ref().or(flags.shard.as_ref()).context("--out is needed")?)?;
+    let rows_out = flags.examples.as_deref().map(check).transpose()?;
     ensure!(rows_out.as_ref() != Some(&out), "--out and --examples must differ");
 
     let prepared = flags.job.prepare()?;
+    if flags.shard.is_some() {
+        return write_shard(&flags.job.data, &prepared.data.schema, &out);
+    }
     prepared.describe();
     let export = export(&prepared)?;
     let rows = rows_out.as_ref().map(|_| examples(&prepared)).transpose()?;
@@ -85,6 +93,17 @@ fn examples(Prepared { data, .. }: &Prepared) -> Result<Vec<u8>> {
         stored.label_divisor = divisor as f32;
     }
     Ok(stored.encode()?)
+}
+
+/// The schema on a line of whole words, and then the rows in the file's order, with none held out.
+fn write_shard(flags: &DataFlags, schema: &Schema, out: &Destination) -> Result<()> {
+    let rows = data::load_as(flags.data.as_deref(), &flags.read, schema, &Scaling::Divide(1.0))?;
+    let mut bytes = schema.to_json().into_bytes();
+    bytes.resize((bytes.len() + 1).next_multiple_of(4) - 1, b' ');
+    bytes.push(b'\n');
+    bytes.extend(StoredExamples::new(rows.clone(), rows.split(0, 0)?.1).encode()?);
+    out.write(&bytes)?;
+    print(&format!("flash: {} bytes for {}", count(bytes.len()), counted(rows.rows(), "row")))
 }
 
 /// The arena, and what was measured of the reference firmware's tables, tasks and stack. The

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tallygrad::{
     Trainer,
     program::{Init, Interpreter, Parameters},
-    train::{Export, StoredExamples},
+    train::{Dataset, Export, StoredExamples},
 };
 
 /// Trains what was exported, as firmware would, and gives the weights' hash.
@@ -45,6 +45,23 @@ fn an_export_and_its_examples_train_to_the_hash_of_the_same_flags() {
         assert_eq!(sizes["arena_bytes"], 4 * Export::needs(&folder.read("job")).block_len);
         assert_eq!(sizes["examples_bytes"], folder.read("rows").len());
     }
+}
+
+#[test]
+fn a_shard_has_its_schema_and_every_row() {
+    let folder = Folder::new();
+    folder.write("rows.csv", "size,kind\n".to_owned() + &"1,pear\n2,fig\n".repeat(5));
+    assert!(folder.run("export --data rows.csv --shard shard").status.success());
+    let bytes = folder.read("shard");
+    let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)));
+    let line = bytes.iter().position(|&byte| byte == b'\n').unwrap() + 1;
+    let (schema, rows) = bytemuck::cast_slice(&words).split_at(line);
+    let schema: Value = serde_json::from_slice(schema).unwrap();
+    assert_eq!(schema["target"]["classes"], serde_json::json!(["fig", "pear"]));
+    let rows = StoredExamples::load(rows).unwrap();
+    assert_eq!((rows.train.rows(), rows.test.rows()), (10, 0));
+    folder.fails("export --data rows.csv --shard rows.csv", "the training data");
+    folder.fails("export --shard shard --out job", "cannot be used with");
 }
 
 #[test]

@@ -5,8 +5,7 @@ use std::{env, fs, io, path::PathBuf};
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     fs::copy("memory.x", out.join("memory.x"))?;
-    // It would name the interrupts that have default handlers.
-    fs::write(out.join("device.x"), "")?;
+    fs::write(out.join("device.x"), "PROVIDE(UART0_RX = DefaultHandler);")?;
     println!("cargo::rustc-link-search={}", out.display());
     println!("cargo::rerun-if-changed=memory.x");
     Ok(())

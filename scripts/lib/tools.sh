@@ -75,25 +75,30 @@ need_linters() {
     fi
 }
 
-# cross TARGET COMMAND ARGUMENT...: runs a cargo command for another target.
+# cross TARGET[,TARGET...] COMMAND ARGUMENT...: runs a cargo command for other targets.
 cross() {
-    local target=$1 command=$2 prefix
+    local command=$2 prefix target targets installed=true
+    IFS=, read -ra targets <<<"$1"
     shift 2
-    if [[ -d $(rustc --print target-libdir --target "$target") ]]; then
-        cargo "$command" --target "$target" "$@"
+    set -- "${targets[@]/#/--target=}" "$@"
+    for target in "${targets[@]}"; do
+        [[ -d $(rustc --print target-libdir --target "$target") ]] || installed=false
+    done
+    if $installed; then
+        cargo "$command" "$@"
     elif has micromamba; then
         prefix=$(conda_rust) || return
         (
             # Another compiler's files would make cargo rebuild everything at each change of compiler.
             export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/cross
             if [[ -d $prefix/lib/rustlib/$target ]]; then
-                cargo "$command" --target "$target" "$@"
+                cargo "$command" "$@"
             else
                 # conda-forge has no standard library for microcontrollers, so it is built from source.
-                RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core --target "$target" "$@"
+                RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core "$@"
             fi
         )
     else
-        rustup target add "$target" && cargo "$command" --target "$target" "$@"
+        rustup target add "${targets[@]}" && cargo "$command" "$@"
     fi
 }

@@ -22,7 +22,6 @@ pub trait Dataset {
     fn column(&self, index: usize) -> Option<TensorType>;
 
     /// Writes `rows`, one after another, to each of `columns`.
-    #[cfg_attr(target_os = "none", inline(never))]
     fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()>;
 }
 

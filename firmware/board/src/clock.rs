@@ -1,4 +1,5 @@
-//! `embassy-time` on the system timer, which every Cortex-M4 has, at one tick a millisecond.
+//! `embassy-time` at one tick a millisecond. The system timer interrupts, but the time is read from a
+//! counter, since an emulator on a busy machine drops interrupts.
 
 use core::{cell::RefCell, task::Waker};
 
@@ -7,6 +8,8 @@ use critical_section::Mutex;
 use embassy_time_driver::{Driver, TICK_HZ, time_driver_impl};
 use embassy_time_queue_utils::Queue;
 use tallygrad_core::Instant;
+
+use crate::register::Register;
 
 const CPU_HZ: u64 = 25_000_000;
 const CYCLES_PER_TICK: u32 = (CPU_HZ / TICK_HZ) as u32;
@@ -26,6 +29,8 @@ impl Driver for Clock {
 }
 
 pub(crate) fn start(mut timer: SYST) {
+    Register::Prescale.write(CYCLES_PER_TICK - 1);
+    Register::Counter.write(0);
     timer.set_clock_source(SystClkSource::Core);
     timer.set_reload(CYCLES_PER_TICK - 1);
     timer.clear_current();
@@ -37,7 +42,7 @@ pub(crate) fn start(mut timer: SYST) {
 pub fn tick() {
     critical_section::with(|masked| {
         let (ticks, timers) = &mut *CLOCK.0.borrow_ref_mut(masked);
-        *ticks += 1;
+        *ticks += u64::from(Register::Counter.read().wrapping_sub(*ticks as u32));
         timers.next_expiration(*ticks);
     });
 }

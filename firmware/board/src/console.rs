@@ -26,6 +26,18 @@ pub fn exit(status: u32) -> ! {
     }
 }
 
+/// A number that differs at each start, from the host's clocks. A real board has a generator.
+#[expect(unsafe_code, reason = "calls to the debugger")]
+pub fn nonce() -> u64 {
+    let mut nanoseconds = [0u32; 2];
+    // SAFETY: the first call writes two words, and the second touches no memory.
+    let seconds = unsafe {
+        syscall1(nr::ELAPSED, (&raw mut nanoseconds).expose_provenance());
+        syscall1(nr::TIME, 0)
+    };
+    (seconds as u64) << 32 | u64::from(nanoseconds[0])
+}
+
 /// Reports a failure, and exits with status 1.
 pub fn fail(cause: &str) -> ! {
     CONSOLE.text("error: ").text(cause).text("\n");

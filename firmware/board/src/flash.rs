@@ -1,4 +1,4 @@
-//! The `CHECKPOINTS` region of `memory.x`, made to behave as NOR flash. A real board's HAL has a
+//! The `STORAGE` region of `memory.x`, made to behave as NOR flash. A real board's HAL has a
 //! driver with the same traits.
 
 #![expect(unsafe_code, reason = "the linker's symbols are foreign statics")]
@@ -8,8 +8,8 @@ use embedded_storage::nor_flash::{
 };
 
 unsafe extern "C" {
-    static _checkpoints_start: u8;
-    static _checkpoints_end: u8;
+    static _storage_start: u8;
+    static _storage_end: u8;
 }
 
 /// Flash of 4-byte words and 4 KiB blocks. An erase sets bits, and a write can only clear them.
@@ -18,10 +18,15 @@ pub struct Flash(&'static mut [u8]);
 impl Flash {
     /// Only [`init`](crate::init) may call it, which runs once.
     pub(crate) fn new() -> Self {
-        let [start, end] = [&raw const _checkpoints_start, &raw const _checkpoints_end];
+        let [start, end] = [&raw const _storage_start, &raw const _storage_end];
         let memory = core::ptr::with_exposed_provenance_mut(start.addr());
         // SAFETY: the linker puts nothing in this region, and this is the only reference to it.
         Self(unsafe { core::slice::from_raw_parts_mut(memory, end.addr() - start.addr()) })
+    }
+
+    /// Gives up writing, to read it in place.
+    pub fn into_mapped(self) -> &'static [u8] {
+        self.0
     }
 
     /// All of its offsets.

@@ -1,7 +1,8 @@
 //! What the images need of QEMU's `mps2-an386`, a Cortex-M4F. This crate and its `memory.x` are
 //! what changes for another board.
 //!
-//! An image calls [`init`] first, and [`clock::tick`] from its `SysTick` handler.
+//! An image calls [`init`] first, and [`clock::tick`] from its `SysTick` handler. One that reads the
+//! serial port also calls [`uart::receive`] from its `UART0_RX` handler.
 
 #![no_std]
 
@@ -11,32 +12,41 @@ mod flash;
 pub mod masking;
 pub mod memory;
 mod port;
+mod register;
 mod summary;
-mod uart;
+pub mod uart;
 
 pub use self::{flash::Flash, port::Port, summary::Summary, uart::Uart};
 
 /// The peripherals.
 pub struct Board {
-    /// The serial port.
+    /// Where the summary goes.
+    pub output: Port,
+    /// The serial port to the broker.
     pub uart: Uart,
-    /// Where checkpoints go.
+    /// Where checkpoints go, or a worker's settings and examples.
     pub flash: Flash,
+    /// The RAM that neither the statics nor the stack take.
+    pub spare: &'static mut [f32],
 }
 
-/// Starts the clock and the serial port. It ends the program if it is called twice.
+/// Starts the clock and the output. It ends the program if it is called twice.
 pub fn init() -> Board {
     let Some(core) = cortex_m::Peripherals::take() else {
         console::fail("the board is already in use");
     };
     clock::start(core.SYST);
-    Board { uart: Uart::start(), flash: Flash::new() }
+    Board { output: uart::output(), uart: Uart(()), flash: Flash::new(), spare: memory::spare() }
 }
 
-/// The handlers of the peripherals' interrupts, of which none is enabled. A board's PAC supplies these.
+/// The handlers of the peripherals' interrupts. A board's PAC supplies these.
 #[expect(unsafe_code, reason = "cortex-m-rt finds the table by its name and section")]
 mod vectors {
+    unsafe extern "C" {
+        fn UART0_RX();
+    }
+
     #[unsafe(no_mangle)]
     #[unsafe(link_section = ".vector_table.interrupts")]
-    static __INTERRUPTS: [usize; 1] = [0];
+    static __INTERRUPTS: [unsafe extern "C" fn(); 1] = [UART0_RX];
 }

@@ -12,6 +12,16 @@ unsafe extern "C" {
     static __sheap: u32;
     static _stack_end: u32;
     static _stack_start: u32;
+    static _spare_end: u32;
+}
+
+/// Only [`init`](crate::init) may call it, which runs once.
+pub(crate) fn spare() -> &'static mut [f32] {
+    let [start, end] = [&raw const __sheap, &raw const _spare_end].map(|at| at.addr());
+    let memory = core::ptr::with_exposed_provenance_mut(start);
+    // SAFETY: the linker aligns this region and puts nothing in it, this is the only reference to
+    // it, and whatever RAM holds at reset is some `f32`.
+    unsafe { core::slice::from_raw_parts_mut(memory, (end - start) / 4) }
 }
 
 /// The image's bytes in flash: its vectors, code, constants and the first values of its statics.

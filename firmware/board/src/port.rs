@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// Somewhere to write text: the [`CONSOLE`](crate::console::CONSOLE) or [`Uart::port`](crate::Uart::port).
+/// Somewhere to write text: the [`CONSOLE`](crate::console::CONSOLE) or [`Board::output`](crate::Board::output).
 #[derive(Clone, Copy)]
 pub struct Port(pub(crate) fn(u8));
 

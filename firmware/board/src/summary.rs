@@ -29,16 +29,16 @@ impl Summary {
     }
 
     /// Adds `weights_sha256`.
-    pub fn weights(self, weights: &[f32]) -> Self {
-        Self(self.name("weights_sha256").text("\"").hex(&WeightsHash::of(weights).0).text("\","))
+    pub fn weights(self, hash: WeightsHash) -> Self {
+        Self(self.name("weights_sha256").text("\"").hex(&hash.0).text("\","))
     }
 
     /// Adds the memory, and ends the line. `embedded` is the bytes of flash that are not code: the
-    /// export and the examples.
-    pub fn finish(self, embedded: usize) {
+    /// export and the examples. `spare` is the bytes of spare RAM that were used.
+    pub fn finish(self, embedded: usize, spare: usize) {
         let stack = memory::stack_bytes();
         self.count("code_bytes", (memory::flash_bytes() - embedded) as u32)
-            .count("ram_bytes", (memory::static_bytes() + stack) as u32)
+            .count("ram_bytes", (memory::static_bytes() + spare + stack) as u32)
             .name("stack_bytes")
             .count(stack as u32)
             .text("}\n");

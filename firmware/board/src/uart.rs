@@ -1,81 +1,54 @@
-//! The CMSDK serial port, polled.
+//! The CMSDK serial ports. An interrupt queues what arrives, and writes are polled.
 
-use core::{convert::Infallible, future::poll_fn, ptr, task::Poll};
+use core::convert::Infallible;
 
+use embassy_sync::{blocking_mutex::raw::CriticalSectionRawMutex, pipe::Pipe};
 use embedded_io_async::{ErrorType, Read, Write};
 
-use crate::Port;
-
-/// A register's address.
-#[derive(Clone, Copy)]
-enum Register {
-    Data = 0x4000_4000,
-    State = 0x4000_4004,
-    Control = 0x4000_4008,
-    Divider = 0x4000_4010,
-}
+use crate::{Port, register::Register};
 
 const SENDING: u32 = 1;
 const RECEIVED: u32 = 2;
+const INTERRUPT_ON_RECEIPT: u32 = 8;
+const DIVIDER: u32 = 16;
 
-#[expect(unsafe_code, reason = "memory-mapped registers")]
-impl Register {
-    fn read(self) -> u32 {
-        // SAFETY: the board has this register.
-        unsafe { ptr::with_exposed_provenance::<u32>(self as usize).read_volatile() }
-    }
+static INPUT: Pipe<CriticalSectionRawMutex, 512> = Pipe::new();
 
-    fn write(self, value: u32) {
-        // SAFETY: the board has this register, and it controls no memory.
-        unsafe { ptr::with_exposed_provenance_mut::<u32>(self as usize).write_volatile(value) }
+/// UART 0. Its reads and writes are cancel safe.
+pub struct Uart(pub(crate) ());
+
+impl Uart {
+    /// Starts the port. The image's `UART0_RX` handler must call [`receive`].
+    pub fn start(&mut self) {
+        Register::UartDivider.write(DIVIDER);
+        Register::UartControl.write(SENDING | RECEIVED | INTERRUPT_ON_RECEIPT);
+        // This makes QEMU look for input again.
+        Register::UartData.read();
+        Register::EnableInterrupts.write(1);
     }
 }
 
-/// UART 0. Its reads and writes are cancel safe, and let other tasks run while they wait.
-///
-/// It holds one received byte. QEMU waits for that to be read, but hardware would need a queue
-/// that an interrupt fills.
-pub struct Uart(());
+/// Starts UART 1, which only writes text, and blocks while it is busy.
+pub(crate) fn output() -> Port {
+    Register::OutputDivider.write(DIVIDER);
+    Register::OutputControl.write(SENDING);
+    Port(|byte| {
+        while Register::OutputState.read() & SENDING != 0 {}
+        Register::OutputData.write(byte.into());
+    })
+}
 
-impl Uart {
-    pub(crate) fn start() -> Self {
-        Register::Divider.write(16);
-        Register::Control.write(SENDING | RECEIVED);
-        // This makes QEMU look for input again.
-        if !is(RECEIVED) {
-            Register::Data.read();
-        }
-        Self(())
-    }
-
-    /// Writes text, and blocks while the port is busy.
-    pub fn port(&self) -> Port {
-        Port(|byte| {
-            while is(SENDING) {}
-            Register::Data.write(byte.into());
-        })
-    }
-
-    /// Whether a read would end at once.
-    pub fn has_input(&self) -> bool {
-        is(RECEIVED)
+/// Queues what has arrived. With a full queue, the port keeps its byte and QEMU holds back the rest.
+pub fn receive() {
+    Register::UartAcknowledge.write(RECEIVED);
+    while !INPUT.is_full() && is(RECEIVED) {
+        // There is room, and nothing else writes meanwhile.
+        let _ = INPUT.try_write(&[Register::UartData.read() as u8]);
     }
 }
 
 fn is(flag: u32) -> bool {
-    Register::State.read() & flag != 0
-}
-
-/// Waits until `transfer` has moved some of `len` bytes.
-async fn some(len: usize, mut transfer: impl FnMut() -> usize) -> Result<usize, Infallible> {
-    poll_fn(|context| match transfer() {
-        0 if len > 0 => {
-            context.waker().wake_by_ref();
-            Poll::Pending
-        }
-        count => Poll::Ready(Ok(count)),
-    })
-    .await
+    Register::UartState.read() & flag != 0
 }
 
 impl ErrorType for Uart {
@@ -84,29 +57,26 @@ impl ErrorType for Uart {
 
 impl Read for Uart {
     async fn read(&mut self, bytes: &mut [u8]) -> Result<usize, Infallible> {
-        some(bytes.len(), || {
-            let ready = bytes.iter_mut().take_while(|_| is(RECEIVED));
-            ready.fold(0, |count, byte| {
-                *byte = Register::Data.read() as u8;
-                count + 1
-            })
-        })
-        .await
+        // A byte that found the queue full does not interrupt again.
+        critical_section::with(|_| receive());
+        Ok(if bytes.is_empty() { 0 } else { INPUT.read(bytes).await })
     }
 }
 
 impl Write for Uart {
     async fn write(&mut self, bytes: &[u8]) -> Result<usize, Infallible> {
-        some(bytes.len(), || {
-            bytes.iter().take_while(|_| !is(SENDING)).fold(0, |count, &byte| {
-                Register::Data.write(byte.into());
-                count + 1
-            })
-        })
-        .await
+        self.flush().await?;
+        let sent = bytes.iter().take_while(|_| !is(SENDING));
+        Ok(sent.fold(0, |count, &byte| {
+            Register::UartData.write(byte.into());
+            count + 1
+        }))
     }
 
     async fn flush(&mut self) -> Result<(), Infallible> {
-        some(1, || (!is(SENDING)).into()).await.map(drop)
+        while is(SENDING) {
+            embassy_futures::yield_now().await;
+        }
+        Ok(())
     }
 }

@@ -74,7 +74,7 @@ async fn producer() {
 
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
-    let uart = board::init().uart;
+    let output = board::init().output;
     or_fail(
         OUTFEED
             .lock(|outfeed| outfeed.register(CONSUMER, &[TensorType::f32([2])], WhenFull::Stall)),
@@ -87,7 +87,7 @@ async fn main(spawner: Spawner) {
             console::fail("a round has the wrong values");
         }
     }
-    let summary = Summary::new(uart.port()).count("rounds", ROUNDS);
-    summary.count("longest_masked_cycles", masking::longest_cycles()).finish(0);
+    let summary = Summary::new(output).count("rounds", ROUNDS);
+    summary.count("longest_masked_cycles", masking::longest_cycles()).finish(0, 0);
     console::exit(0)
 }

@@ -24,9 +24,9 @@ fn SysTick() {}
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    let uart = board::init().uart;
+    let output = board::init().output;
     let total = run().unwrap_or_else(|_| console::fail("a machine refused a call"));
-    Summary::new(uart.port()).count("total", total as u32).finish(0);
+    Summary::new(output).count("total", total as u32).finish(0, 0);
     console::exit(0)
 }
 

@@ -5,7 +5,7 @@
 #![no_main]
 
 use board::{
-    Board, Flash, Summary, Uart, clock,
+    Board, Flash, Port, Summary, clock,
     console::{self, CONSOLE, or_fail},
 };
 use embassy_executor::{SpawnError, SpawnToken, Spawner};
@@ -19,7 +19,7 @@ use tallygrad_core::{
     sync::{self, CriticalSectionRawMutex, NoopRawMutex},
     train::{
         Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Outcome, Position, Progress,
-        Scaling, StoredExamples, Worker, evaluate, predict,
+        Scaling, StoredExamples, WeightsHash, Worker, evaluate, predict,
     },
 };
 
@@ -63,7 +63,7 @@ fn main() -> ! {
     static BLOCK: ConstStaticCell<[f32; NEEDS.block_len]> = ConstStaticCell::new([0.0; _]);
     static SESSION: StaticCell<Session> = StaticCell::new();
 
-    let Board { uart, flash } = board::init();
+    let Board { output, flash, .. } = board::init();
     let device = or_fail(device());
     let session = or_fail(Session::new_in(
         SESSION.uninit(),
@@ -79,7 +79,7 @@ fn main() -> ! {
     EXECUTOR.init(embassy_executor::Executor::new()).run(|spawner| {
         spawn(spawner, replicas(session, device));
         spawn(spawner, reader(session));
-        spawn(spawner, coordinator(session, checkpoints, uart));
+        spawn(spawner, coordinator(session, checkpoints, output));
     })
 }
 
@@ -147,7 +147,7 @@ async fn reader(session: &'static Session) {
 async fn coordinator(
     session: &'static Session,
     mut checkpoints: FlashCheckpoints<Flash>,
-    uart: Uart,
+    output: Port,
 ) {
     let job = session.job();
     let mut position = or_fail(restore(session, &mut checkpoints));
@@ -171,7 +171,7 @@ async fn coordinator(
     };
     let samples = (job.samples(outcome.steps) - job.samples(first)) as f32;
     let seconds = start.elapsed().as_millis().max(1) as f32 / 1e3;
-    let summary = Summary::new(uart.port())
+    let summary = Summary::new(output)
         .count("resumed_from_step", first)
         .count("longest_delay_ms", latest.as_millis() as u32)
         .count("samples_per_second", (samples / seconds) as u32);
@@ -225,8 +225,8 @@ fn finish(session: &Session, outcome: Outcome, summary: Summary) -> Result<()> {
             .count("steps", outcome.steps)
             .number("loss", outcome.loss)
             .number(name, score)
-            .weights(weights)
-            .finish(EXPORT.0.len() + EXAMPLES.0.len());
+            .weights(WeightsHash::of(weights))
+            .finish(EXPORT.0.len() + EXAMPLES.0.len(), 0);
         Ok(())
     })?
 }

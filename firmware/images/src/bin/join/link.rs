@@ -1,0 +1,184 @@
+//! Connects to the broker, again if need be, and moves frames between it and the client.
+//!
+//! A serial port cannot tell that its other end has gone. So a frame now and then asks for an
+//! acknowledgement, and the link starts again if none comes.
+
+use core::{convert::Infallible, task::Poll};
+
+use board::{Uart, clock, console::CONSOLE};
+use embassy_futures::{
+    select::{Either, select},
+    yield_now,
+};
+use embassy_time::{Duration, Instant, Timer, with_timeout};
+use embedded_io_async::Read;
+use minimq::{
+    Buffers, ConfigBuilder, PeerError, PubError, Publication, QoS, ReasonCode, ResourceError,
+    Session, TopicFilter, Will,
+};
+use tallygrad_core::{
+    Code, Error, Result,
+    wire::{Departure, MIN_FRAME, Topics},
+};
+
+use crate::{settings::Settings, worker::Worker};
+
+/// The largest packet, either way.
+const PACKET: usize = 512;
+/// minimq keeps room for a CONNECT, a packet that awaits its acknowledgement, and the next.
+const OUTGOING: usize = 3 * PACKET;
+const KEEPALIVE_SECONDS: u16 = 20;
+/// How often it asks for an acknowledgement, and the silence after which it gives up on one.
+const PROBE: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(4);
+/// The longest that it goes without giving the client the time.
+const TICK: Duration = Duration::from_millis(20);
+
+type Connection<'a, 'b> = minimq::Connection<'a, 'b, &'a mut Uart>;
+type Fault = minimq::Error<Infallible>;
+
+/// Runs the worker to its outcome. Fails as that does, or if the broker refuses it for good.
+pub async fn run(worker: &mut Worker<'_>, uart: &mut Uart, settings: &Settings) -> Result<Departure> {
+    let (topics, name) = (Topics::new(settings.run)?, settings.name);
+    let (from, to) = (topics.from(name)?, topics.to(name)?);
+    let (mut limit, mut has_complained) = (topics.frame_limit(Some(name), PACKET)?, false);
+    let (mut incoming, mut outgoing) = ([0; PACKET], [0; OUTGOING]);
+    loop {
+        let will = worker.client.last_will();
+        let buffers = Buffers::new(&mut incoming, &mut outgoing);
+        let mut session = session(buffers, settings, &from, &will)?;
+        let opening = with_timeout(SILENCE, open(&mut session, uart, &to));
+        let ended = match select(opening, keep_time(worker)).await {
+            Either::First(Ok(Ok(connection))) => {
+                CONSOLE.text("connected as ").text(name).text("\n");
+                has_complained = false;
+                carry(connection, worker, &from, &mut limit).await
+            }
+            Either::First(Ok(Err(fault))) => Err(fault),
+            Either::First(Err(_)) | Either::Second(()) => Err(Fault::Disconnected),
+        };
+        if let Poll::Ready(outcome) = worker.client.poll_outcome() {
+            return outcome;
+        }
+        if let Some(cause) = ended.err().and_then(refusal) {
+            return Err(Error::new(Code::FailedPrecondition, cause));
+        }
+        if !core::mem::replace(&mut has_complained, true) {
+            CONSOLE.text("the broker does not answer; trying again\n");
+        }
+    }
+}
+
+/// The broker assigns the client's id, so two boards of one name do not push each other off.
+fn session<'a>(
+    buffers: Buffers<'a>,
+    settings: &Settings,
+    from: &str,
+    will: &'a [u8],
+) -> Result<Session<'a>> {
+    let config = ConfigBuilder::new(buffers).keepalive_interval(KEEPALIVE_SECONDS);
+    let config = Will::new(from, will, &[]).and_then(|will| match settings.login {
+        Some((user, password)) => config.will(will)?.auth(user, password.as_bytes()),
+        None => config.will(will),
+    });
+    let cause = "the names of the run and the worker may have at most 112 bytes together";
+    let config = config.map_err(|_| Error::new(Code::InvalidArgument, cause))?;
+    Ok(Session::new(config.autodowngrade_qos()))
+}
+
+async fn open<'a, 'b>(
+    session: &'a mut Session<'b>,
+    uart: &'a mut Uart,
+    to: &str,
+) -> Result<Connection<'a, 'b>, Fault> {
+    // What is left of an earlier connection would be taken for the broker's answer.
+    while with_timeout(10 * TICK, uart.read(&mut [0; 32])).await.is_ok() {}
+    let mut connection = session.connect(uart).await?;
+    let subscription = connection.subscribe(&[TopicFilter::new(to)], &[]).await?;
+    while connection.is_pending(&subscription) {
+        connection.poll().await?;
+    }
+    Ok(connection)
+}
+
+/// Lets the worker go on with no connection, until it has an outcome.
+async fn keep_time(worker: &mut Worker<'_>) {
+    while worker.client.poll_outcome().is_pending() {
+        pause(worker.poll()).await;
+    }
+}
+
+async fn pause(has_work: bool) {
+    if has_work { yield_now().await } else { Timer::after(TICK).await }
+}
+
+/// Moves frames until the worker has an outcome or the connection fails.
+async fn carry(
+    mut connection: Connection<'_, '_>,
+    worker: &mut Worker<'_>,
+    from: &str,
+    limit: &mut usize,
+) -> Result<(), Fault> {
+    let (mut frame, mut probe) = ([0; PACKET], None);
+    let (mut next_probe, mut give_up) = (Instant::now(), Instant::MAX);
+    worker.client.handle_connected(*limit);
+    loop {
+        let has_work = worker.poll();
+        while let Some(len) = worker.client.poll_transmit(clock::now(), &mut frame) {
+            // The first one also shows whether this login may publish.
+            let asks = probe.is_none() && Instant::now() >= next_probe;
+            let qos = if asks { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+            let sending = connection.publish(Publication::bytes(from, &frame[..len]).qos(qos));
+            match with_timeout(SILENCE, sending).await.map_err(|_| Fault::Disconnected)? {
+                Ok(sent) if asks => (probe, next_probe) = (sent, Instant::now() + PROBE),
+                Ok(_) => {}
+                // The broker's limit is lower, and minimq does not say what it is.
+                Err(PubError::Session(Fault::Resource(ResourceError::PacketTooLarge)))
+                    if len > MIN_FRAME =>
+                {
+                    *limit = (len * 3 / 4).max(MIN_FRAME);
+                    worker.client.handle_connected(*limit);
+                }
+                Err(PubError::Session(fault)) => return Err(fault),
+                Err(PubError::Payload(_)) => return Err(ResourceError::BufferTooSmall.into()),
+            }
+            if asks {
+                give_up = Instant::now() + SILENCE;
+            }
+        }
+        if worker.client.poll_outcome().is_ready() {
+            return with_timeout(SILENCE, connection.disconnect()).await.unwrap_or(Ok(()));
+        }
+        if let Either::First(received) = select(connection.poll(), pause(has_work)).await {
+            give_up = Instant::now() + SILENCE;
+            if let Some(message) = received? {
+                // A refusal that matters becomes the client's outcome.
+                let _ = worker.client.handle_frame(message.payload(), clock::now());
+            }
+        }
+        probe = probe.filter(|probe| connection.is_pending(probe));
+        if probe.is_some() && Instant::now() >= give_up {
+            return Err(Fault::Disconnected);
+        }
+    }
+}
+
+/// The cause, if another attempt would go no better.
+fn refusal(fault: Fault) -> Option<&'static str> {
+    match fault {
+        Fault::Peer(PeerError::Rejected(reason)) => match reason {
+            ReasonCode::BadUsernameOrPassword | ReasonCode::NotAuthorized => {
+                Some("the broker refused the login, or does not let it use this name's topics")
+            }
+            ReasonCode::UnsupportedProtocol => Some("the broker does not speak MQTT 5"),
+            _ => None,
+        },
+        Fault::Resource(ResourceError::PacketTooLarge) => {
+            Some("the broker's limit on packets is too low")
+        }
+        Fault::Resource(ResourceError::BufferTooSmall) => {
+            Some("the login is too long for this worker's buffer")
+        }
+        _ => None,
+    }
+}
