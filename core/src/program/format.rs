@@ -1,6 +1,6 @@
 //! A program's records as words. `docs/formats.md` specifies them.
 
-use super::op::{KINDS, Op};
+use super::op::{Kind, Op};
 use crate::{
     envelope::Envelope,
     launch::{Form, Trainable},
@@ -134,7 +134,7 @@ impl Instruction {
     }
 
     pub(super) fn decode([code, branch, result, a, b, attributes @ ..]: [u32; 13]) -> Option<Self> {
-        let op = Op { kind: KINDS.get(code as usize)?.0, attributes };
+        let op = Op { kind: Kind::of_code(code as usize)?, attributes };
         Some(Self { op, branch, result, operands: [a, b] })
     }
 }

@@ -49,7 +49,7 @@ pub(super) enum Kind {
 }
 
 /// An operation's position here is its code in a file, so new ones go at the end.
-pub(super) const KINDS: [(Kind, &str); 44] = [
+const KINDS: [(Kind, &str); 44] = [
     (Kind::Fill, "fill"),
     (Kind::Rows, "rows"),
     (Kind::Constant, "constant"),
@@ -97,6 +97,18 @@ pub(super) const KINDS: [(Kind, &str); 44] = [
 ];
 
 impl Kind {
+    pub(super) fn of_code(code: usize) -> Option<Self> {
+        /// Without their names, which firmware then need not link.
+        static BY_CODE: [Kind; KINDS.len()] = {
+            let (mut kinds, mut code) = ([Kind::Fill; _], 0);
+            while code < KINDS.len() {
+                (kinds[code], code) = (KINDS[code].0, code + 1);
+            }
+            kinds
+        };
+        BY_CODE.get(code).copied()
+    }
+
     pub(super) fn code(self) -> usize {
         KINDS.iter().position(|&(kind, _)| kind == self).unwrap_or(KINDS.len())
     }

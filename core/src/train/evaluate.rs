@@ -63,15 +63,12 @@ pub fn predict(
     scratch: &mut [f32],
     mut each: impl FnMut(&[f32], &View<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (columns, total) = (Columns::of(dataset)?, Shape::new([dataset.rows()]).len()?);
-    let fits = |&rows: &usize| {
-        scratch_len(program, dataset, rows).is_ok_and(|len| len <= scratch.len() as u64)
-    };
-    let Some(most) = (1..=MOST_ROWS).rev().find(fits) else {
-        return Err(Error::exhausted("evaluating needs {} bytes, but has {}")
-            .numbers([4 * scratch_len(program, dataset, 1)?, 4 * scratch.len() as u64]));
-    };
-    let (classes, mut interpreter) = (classes(program)?, Interpreter::new(program.clone()));
+    // Borrowed where it is, since a copy would add to the deepest stack in firmware.
+    let columns = Columns::of(dataset);
+    let columns = columns.as_ref().map_err(Error::clone)?;
+    let total = Shape::new([dataset.rows()]).len()?;
+    let (most, classes) = (most_rows(program, dataset, scratch.len())?, classes(program)?);
+    let mut interpreter = Interpreter::new(program.clone());
     let (batch, rest) = scratch.split_at_mut(columns.len(most)? as usize);
     let (scores, arena) = rest.split_at_mut(most * classes);
     for start in (0..total).step_by(most) {
@@ -90,6 +87,18 @@ pub fn predict(
         each(scores, &labels[0])?;
     }
     Ok(())
+}
+
+/// The most rows that can be run at once in `room` elements.
+#[inline(never)]
+fn most_rows(program: &Program<'_>, dataset: &impl Dataset, room: usize) -> Result<usize> {
+    let fits =
+        |&rows: &usize| scratch_len(program, dataset, rows).is_ok_and(|len| len <= room as u64);
+    let Some(most) = (1..=MOST_ROWS).rev().find(fits) else {
+        return Err(Error::exhausted("evaluating needs {} bytes, but has {}")
+            .numbers([4 * scratch_len(program, dataset, 1)?, 4 * room as u64]));
+    };
+    Ok(most)
 }
 
 #[cfg_attr(target_os = "none", inline(never))]

@@ -189,16 +189,14 @@ impl<'a, D: Dataset> Client<'a, D> {
     /// the client leaves, and both its outcome and the coordinator have the reason.
     pub fn accept(&mut self, dataset: Option<D>) {
         let (Phase::Planned, Some(plan)) = (&self.phase, &self.plan) else { return };
-        let engine = Engine::new(plan, dataset).and_then(|engine| {
-            let message = "the run needs {} bytes of working memory, but this worker has {}";
-            self.block.fit(engine.block_len(), message).map(|()| engine)
-        });
-        match engine {
-            Ok(engine) => {
-                self.engine = Some(engine);
-                self.enter(Phase::Waiting);
+        let message = "the run needs {} bytes of working memory, but this worker has {}";
+        let block_len = Engine::new_in(&mut self.engine, plan, dataset);
+        match block_len.and_then(|len| self.block.fit(len, message)) {
+            Ok(()) => self.enter(Phase::Waiting),
+            Err(error) => {
+                self.engine = None;
+                self.leave(Err(error));
             }
-            Err(error) => self.leave(Err(error)),
         }
     }
 

@@ -75,12 +75,18 @@ pub(super) enum Engine<'a, D> {
 }
 
 impl<'a, D: Dataset> Engine<'a, D> {
-    pub(super) fn new(plan: &Plan<'a>, dataset: Option<D>) -> Result<Self> {
+    /// Gives the length of its block. It is made in `place`, which spares a small stack copies of it.
+    pub(super) fn new_in(
+        place: &mut Option<Self>,
+        plan: &Plan<'a>,
+        dataset: Option<D>,
+    ) -> Result<usize> {
         let (export, program) = (plan.export()?, plan.training()?);
         let executable = Interpreter::new(program.clone());
         if !plan.is_federated() {
             let most_rows = plan.id.most_rows as usize;
-            return Peer::new(executable, program.arguments(), most_rows).map(Self::Replicas);
+            let peer = Peer::new(executable, program.arguments(), most_rows)?;
+            return Ok(place.insert(Self::Replicas(peer)).block_len());
         }
         let dataset = dataset
             .ok_or(Error::invalid("the run is federated, so a worker needs its own data"))?;
@@ -90,11 +96,12 @@ impl<'a, D: Dataset> Engine<'a, D> {
                     .shapes(wanted.shape, found.shape));
             }
         }
-        Local::new(export.settings(), plan.id.local_steps, export.parameters(), executable, dataset)
-            .map(Self::Rounds)
+        let (steps, parameters) = (plan.id.local_steps, export.parameters());
+        let local = Local::new(export.settings(), steps, parameters, executable, dataset)?;
+        Ok(place.insert(Self::Rounds(local)).block_len())
     }
 
-    pub(super) fn block_len(&self) -> usize {
+    fn block_len(&self) -> usize {
         match self {
             Self::Replicas(peer) => peer.block_len(),
             Self::Rounds(local) => local.job().block_len(),
