@@ -11,6 +11,11 @@ use tallygrad::{
 
 fn main() -> Result<()> {
     let path = std::env::args_os().nth(1).context("usage: gated FILE")?;
+    Ok(std::fs::write(path, model_file()?)?)
+}
+
+/// The file's bytes.
+pub fn model_file() -> tallygrad::Result<Vec<u8>> {
     let mut graph = tallygrad::builder();
     let pixels = graph.input(TensorType::f32([Shape::ANY, 64]))?;
     let trunk = graph.dense("trunk", pixels, 24)?;
@@ -26,6 +31,5 @@ fn main() -> Result<()> {
         |graph| graph.dense("dim", trunk, 10),
     )?;
 
-    let file = ModelFile::untrained(Model::classifier(graph, pixels, logits)?, 1)?;
-    Ok(std::fs::write(path, file.encode()?)?)
+    ModelFile::untrained(Model::classifier(graph, pixels, logits)?, 1)?.encode()
 }

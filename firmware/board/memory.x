@@ -1,7 +1,8 @@
 /* The emulated board has megabytes of RAM. An image may use only this much, its stack included.
-   The linker's --defsym overrides either. */
+   The stack gets what the statics leave. The linker's --defsym overrides either figure. */
 PROVIDE(RAM_BYTES = 48K);
-PROVIDE(STACK_BYTES = 5K);
+STATIC_BYTES = SIZEOF(.data) + SIZEOF(.bss) + SIZEOF(.uninit) + 8;
+PROVIDE(STACK_BYTES = (MAX(RAM_BYTES, STATIC_BYTES + 3K) - STATIC_BYTES) & ~7);
 
 /* The stack is below the statics, so one that overflows faults instead of changing them. */
 MEMORY {

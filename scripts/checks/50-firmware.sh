@@ -1,3 +1,25 @@
 # shellcheck shell=bash
-step "the core for Cortex-M4F, with no allocator"
-cross thumbv7em-none-eabihf build --locked --package tallygrad-core
+step "the core for Cortex-M0 and RISC-V, which have no compare-and-swap"
+(cd firmware && cross thumbv6m-none-eabi,riscv32imc-unknown-none-elf build --locked --release --package tallygrad-core)
+
+step "the firmware's images"
+scripts/firmware join --build-only
+scripts/firmware --build-only
+scripts/firmware neon --build-only
+
+step "the firmware's formatting and lints"
+(
+    need_linters
+    cargo clippy --locked --package tallygrad-cli --test firmware -- --deny warnings
+    cd firmware
+    cargo fmt --check --package board --package images --package neon
+    export TALLYGRAD_EXPORT=$PWD/target/inputs/export TALLYGRAD_EXAMPLES=$PWD/target/inputs/examples
+    cross thumbv7em-none-eabihf clippy --locked --release --package board --package images --features defmt -- --deny warnings
+    cross aarch64-unknown-none clippy --locked --release --package neon -- --deny warnings
+)
+
+step "the firmware under QEMU"
+need_qemu qemu-system-arm qemu-system-arm
+need_qemu qemu-aarch64 qemu-user
+need_mosquitto
+cargo test --locked --package tallygrad-cli --test firmware -- --show-output

@@ -62,6 +62,11 @@ need_mosquitto() {
     fi
 }
 
+# need_qemu PROGRAM PACKAGE: puts an emulator on PATH, from Debian's package of that name if it can.
+need_qemu() {
+    if ! has "$1" && has apt-get; then apt_install "$2"; else need "$1" qemu; fi
+}
+
 # Makes `cargo fmt` and `cargo clippy` work.
 need_linters() {
     local prefix

@@ -1,8 +1,7 @@
 //! Messages and the exit status, by semihosting. Without an emulator or a debugger, these fault.
 
-use core::panic::PanicInfo;
+use core::{arch::naked_asm, panic::PanicInfo};
 
-use cortex_m_rt::{ExceptionFrame, exception};
 use cortex_m_semihosting::{nr, syscall, syscall1};
 
 use crate::Port;
@@ -60,12 +59,13 @@ fn panic(_: &PanicInfo<'_>) -> ! {
     fail("panicked")
 }
 
-#[expect(unsafe_code, reason = "cortex-m-rt requires it of this handler")]
-mod fault {
-    use super::{ExceptionFrame, exception, fail};
-
-    #[exception]
-    unsafe fn HardFault(_: &ExceptionFrame) -> ! {
-        fail("hard fault")
+/// It starts the stack again, since the fault may be that it has overflowed.
+#[allow(unsafe_code, reason = "cortex-m-rt finds the handler by its name")]
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+extern "C" fn HardFault() -> ! {
+    extern "C" fn report() -> ! {
+        fail("hard fault, perhaps from too small a stack")
     }
+    naked_asm!("ldr r0, =_stack_start", "mov sp, r0", "b {}", ".ltorg", sym report)
 }

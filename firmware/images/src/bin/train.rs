@@ -15,11 +15,11 @@ use static_cell::{ConstStaticCell, StaticCell};
 use tallygrad_core::{
     Code, Error, Fixed, Result,
     outfeed::{HEADER_BYTES, WhenFull},
-    program::Interpreter,
+    program::{Interpreter, Program},
     sync::{self, CriticalSectionRawMutex, NoopRawMutex},
     train::{
-        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Outcome, Position, Progress,
-        Scaling, StoredExamples, WeightsHash, Worker, evaluate, predict,
+        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Position, Progress, Scaling,
+        Settings, StoredExamples, WeightsHash, Worker, evaluate, predict,
     },
 };
 
@@ -60,6 +60,11 @@ fn SysTick() {
 #[cortex_m_rt::entry]
 fn main() -> ! {
     static EXECUTOR: StaticCell<embassy_executor::Executor> = StaticCell::new();
+    EXECUTOR.init(embassy_executor::Executor::new()).run(start)
+}
+
+#[inline(never)]
+fn start(spawner: Spawner) {
     static BLOCK: ConstStaticCell<[f32; NEEDS.block_len]> = ConstStaticCell::new([0.0; _]);
     static SESSION: StaticCell<Session> = StaticCell::new();
 
@@ -76,11 +81,9 @@ fn main() -> ! {
     let region = flash.region();
     let checkpoints = or_fail(FlashCheckpoints::new(flash, region));
 
-    EXECUTOR.init(embassy_executor::Executor::new()).run(|spawner| {
-        spawn(spawner, replicas(session, device));
-        spawn(spawner, reader(session));
-        spawn(spawner, coordinator(session, checkpoints, output));
-    })
+    spawn(spawner, replicas(session, device));
+    spawn(spawner, reader(session));
+    spawn(spawner, coordinator(session, checkpoints, output));
 }
 
 fn spawn<T>(spawner: Spawner, task: Result<SpawnToken<T>, SpawnError>) {
@@ -103,20 +106,44 @@ fn examples(export: &Export<'static>) -> Result<StoredExamples<'static>> {
     Ok(stored)
 }
 
-#[inline(never)]
-fn device() -> Result<&'static mut Device> {
-    let export = export()?;
-    plan(&export, &examples(&export)?.train)
+/// What the device is made of. Each step of that has its own frame, which keeps the stack shallow.
+struct Parts {
+    executable: Interpreter<'static>,
+    rows: Examples<'static>,
+    settings: Settings,
+    parameters: usize,
 }
 
-/// One core is one device, whose replicas take turns in one arena and one gradient.
+impl Parts {
+    #[inline(never)]
+    fn load() -> Result<Self> {
+        let export = export()?;
+        Ok(Self {
+            executable: Interpreter::new(export.training().clone()),
+            rows: examples(&export)?.train,
+            settings: export.settings().outfeed_bytes(OUTFEED_BYTES),
+            parameters: export.parameters(),
+        })
+    }
+
+    /// One core is one device, whose replicas take turns in one arena and one gradient.
+    #[inline(never)]
+    fn plan(&self) -> Result<&'static mut Device> {
+        let job = Job::new(self.settings, self.parameters, &self.executable, &self.rows, 1);
+        self.device(job.as_ref().map_err(Clone::clone)?)
+    }
+
+    #[inline(never)]
+    fn device(&self, job: &Job) -> Result<&'static mut Device> {
+        static DEVICE: StaticCell<Device> = StaticCell::new();
+        let device = Device::only(job.clone(), self.executable.clone(), self.rows.clone())?;
+        Ok(DEVICE.uninit().write(device))
+    }
+}
+
 #[inline(never)]
-fn plan(export: &Export<'static>, rows: &Examples<'static>) -> Result<&'static mut Device> {
-    static DEVICE: StaticCell<Device> = StaticCell::new();
-    let executable = Interpreter::new(export.training().clone());
-    let settings = export.settings().outfeed_bytes(OUTFEED_BYTES);
-    let job = Job::new(settings, export.parameters(), &executable, rows, 1)?;
-    Ok(DEVICE.uninit().write(Device::only(job, executable, rows.clone())?))
+fn device() -> Result<&'static mut Device> {
+    Parts::load().as_ref().map_err(Clone::clone)?.plan()
 }
 
 /// Runs each replica in turn, and then sums and applies their gradients.
@@ -171,11 +198,16 @@ async fn coordinator(
     };
     let samples = (job.samples(outcome.steps) - job.samples(first)) as f32;
     let seconds = start.elapsed().as_millis().max(1) as f32 / 1e3;
+    let parameters = job.weights().len();
+    let (name, score) = or_fail(session.with_block(|block| score(block, parameters)).flatten());
     let summary = Summary::new(output)
         .count("resumed_from_step", first)
         .count("longest_delay_ms", latest.as_millis() as u32)
-        .count("samples_per_second", (samples / seconds) as u32);
-    or_fail(finish(session, outcome, summary));
+        .count("samples_per_second", (samples / seconds) as u32)
+        .count("steps", outcome.steps)
+        .number("loss", outcome.loss)
+        .number(name, score);
+    finish(session, summary);
     console::exit(0)
 }
 
@@ -199,34 +231,47 @@ fn first_weights(weights: &mut [f32]) -> Result<()> {
     export()?.initialise(weights)
 }
 
-/// Scores the weights, with the rest of the block to work in.
+/// What scores the weights.
+struct Test {
+    program: Program<'static>,
+    rows: Examples<'static>,
+    label_divisor: f32,
+}
+
+impl Test {
+    #[inline(never)]
+    fn load() -> Result<Self> {
+        let export = export()?;
+        let StoredExamples { test: rows, label_divisor, .. } = examples(&export)?;
+        let missing = Error::new(Code::InvalidArgument, "the export cannot predict");
+        Ok(Self { program: export.prediction().ok_or(missing)?.clone(), rows, label_divisor })
+    }
+
+    /// The score's name and value. The rest of the block is worked in.
+    fn score(&self, block: &mut [f32], parameters: usize) -> Result<(&'static str, f32)> {
+        let (weights, scratch) = block.split_at_mut(parameters);
+        if const { !StoredExamples::is_regression(&EXAMPLES.0) } {
+            let correct = evaluate(&self.program, weights, &self.rows, scratch)?.correct;
+            return Ok(("test_accuracy", correct as f32 / self.rows.rows() as f32));
+        }
+        let mut squares = 0.0;
+        predict(&self.program, weights, &self.rows, scratch, |predicted, labels| {
+            let errors = predicted.iter().zip(labels.as_f32()?).map(|(x, y)| f64::from(x - y));
+            squares += errors.map(|error| error * error).sum::<f64>();
+            Ok(())
+        })?;
+        Ok(("test_rmse", libm::sqrt(squares / self.rows.rows() as f64) as f32 * self.label_divisor))
+    }
+}
+
 #[inline(never)]
-fn finish(session: &Session, outcome: Outcome, summary: Summary) -> Result<()> {
-    let export = export()?;
-    let StoredExamples { test, label_divisor, .. } = examples(&export)?;
-    let program = export
-        .prediction()
-        .ok_or(Error::new(Code::InvalidArgument, "the export cannot predict"))?;
-    session.with_block(|block| {
-        let (weights, scratch) = block.split_at_mut(export.parameters());
-        let (name, score) = if const { StoredExamples::is_regression(&EXAMPLES.0) } {
-            let mut squares = 0.0;
-            predict(program, weights, &test, scratch, |predicted, labels| {
-                let errors = predicted.iter().zip(labels.as_f32()?).map(|(x, y)| f64::from(x - y));
-                squares += errors.map(|error| error * error).sum::<f64>();
-                Ok(())
-            })?;
-            ("test_rmse", libm::sqrt(squares / test.rows() as f64) as f32 * label_divisor)
-        } else {
-            let correct = evaluate(program, weights, &test, scratch)?.correct;
-            ("test_accuracy", correct as f32 / test.rows() as f32)
-        };
-        summary
-            .count("steps", outcome.steps)
-            .number("loss", outcome.loss)
-            .number(name, score)
-            .weights(WeightsHash::of(weights))
-            .finish(EXPORT.0.len() + EXAMPLES.0.len(), 0);
-        Ok(())
-    })?
+fn score(block: &mut [f32], parameters: usize) -> Result<(&'static str, f32)> {
+    Test::load().as_ref().map_err(Clone::clone)?.score(block, parameters)
+}
+
+#[inline(never)]
+fn finish(session: &Session, summary: Summary) {
+    let weights = session.job().weights();
+    let hash = or_fail(session.with_block(|block| WeightsHash::of(&block[weights])));
+    summary.weights(hash).finish(EXPORT.0.len() + EXAMPLES.0.len(), 0);
 }

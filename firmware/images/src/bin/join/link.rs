@@ -38,7 +38,11 @@ type Connection<'a, 'b> = minimq::Connection<'a, 'b, &'a mut Uart>;
 type Fault = minimq::Error<Infallible>;
 
 /// Runs the worker to its outcome. Fails as that does, or if the broker refuses it for good.
-pub async fn run(worker: &mut Worker<'_>, uart: &mut Uart, settings: &Settings) -> Result<Departure> {
+pub async fn run(
+    worker: &mut Worker<'_>,
+    uart: &mut Uart,
+    settings: &Settings,
+) -> Result<Departure> {
     let (topics, name) = (Topics::new(settings.run)?, settings.name);
     let (from, to) = (topics.from(name)?, topics.to(name)?);
     let (mut limit, mut has_complained) = (topics.frame_limit(Some(name), PACKET)?, false);
@@ -70,6 +74,7 @@ pub async fn run(worker: &mut Worker<'_>, uart: &mut Uart, settings: &Settings) 
 }
 
 /// The broker assigns the client's id, so two boards of one name do not push each other off.
+#[inline(never)]
 fn session<'a>(
     buffers: Buffers<'a>,
     settings: &Settings,

@@ -10,19 +10,16 @@ mod settings;
 mod shard;
 mod worker;
 
+use core::mem::MaybeUninit;
+
 use board::{
     Board, Summary, clock,
     console::{self, or_fail},
 };
 use embassy_executor::Spawner;
-use tallygrad_core::wire::{Client, Membership};
 
 use self::{settings::Settings, shard::Shard, worker::Worker};
 
-/// The most bytes that it asks for at once.
-const WINDOW: u32 = 16 << 10;
-/// The plan gets one part in so many of the spare RAM.
-const PLAN_SHARE: usize = 8;
 /// What spare RAM holds until it is used: a NaN that no arithmetic gives.
 const PAINT: u32 = 0xffcc_cccc;
 
@@ -46,14 +43,9 @@ async fn main(_spawner: Spawner) {
     uart.start();
 
     let departure = {
-        let (plan, rest) = spare.split_at_mut(spare.len() / PLAN_SHARE);
-        let (scaling, block) = rest
-            .split_at_mut_checked(shard.as_ref().map_or(0, Shard::scaling_len))
-            .unwrap_or_else(|| console::fail("the input scaling does not fit in the spare RAM"));
-        let membership = Membership::new().window(WINDOW).patience(settings.patience);
-        let plan = bytemuck::cast_slice_mut(plan);
-        let client = Client::new(settings.run, membership, console::nonce(), plan, block);
-        or_fail(link::run(&mut Worker::new(client, shard, scaling), &mut uart, &settings).await)
+        let mut place = MaybeUninit::uninit();
+        let worker = Worker::new_in(&mut place, &settings, shard, spare);
+        or_fail(link::run(worker, &mut uart, &settings).await)
     };
 
     let used = 4 * spare.iter().filter(|word| word.to_bits() != PAINT).count();

@@ -8,7 +8,7 @@ use serde::{
     de::{self, SeqAccess, Visitor},
 };
 
-pub const MOST_CLASSES: usize = 256;
+pub const MOST_CLASSES: usize = 64;
 
 /// Its texts keep their escapes. One program writes every schema, so equal texts are spelled alike.
 #[derive(Deserialize)]

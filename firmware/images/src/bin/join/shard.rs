@@ -82,7 +82,9 @@ fn classes(own: &Target<'_>, run: &Target<'_>) -> Result<heapless::Vec<u8, MOST_
     }
     let number = |name: &&str| {
         let found = run.classes.iter().position(|known| known == name);
-        found.map(|at| at as u8).ok_or_else(|| unfit(format_args!("the run has no class \"{name}\"")))
+        found
+            .map(|at| at as u8)
+            .ok_or_else(|| unfit(format_args!("the run has no class \"{name}\"")))
     };
     own.classes.iter().map(number).collect()
 }

@@ -1,12 +1,24 @@
 //! The core's client, with what it needs of the board besides bytes: the time and the data.
 
-use board::{clock, console::CONSOLE};
-use tallygrad_core::wire::{Client, ClientState};
+use core::mem::MaybeUninit;
 
-use crate::shard::{Fitted, Shard};
+use board::{
+    clock,
+    console::{self, CONSOLE},
+};
+use tallygrad_core::wire::{Client, ClientState, Membership};
+
+use crate::{
+    settings::Settings,
+    shard::{Fitted, Shard},
+};
 
 /// The arithmetic between two looks at the connection.
 const BUDGET: usize = 1 << 16;
+/// The most bytes that it asks for at once.
+const WINDOW: u32 = 16 << 10;
+/// The plan gets one part in so many of the spare RAM.
+const PLAN_SHARE: usize = 8;
 
 pub struct Worker<'a> {
     pub client: Client<'a, Fitted<'a>>,
@@ -16,8 +28,22 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(client: Client<'a, Fitted<'a>>, shard: Option<Shard>, scaling: &'a mut [f32]) -> Self {
-        Self { client, shard, scaling }
+    /// Shares out the `spare` RAM. It is made in `place`, so that no copy stays on the stack.
+    #[inline(never)]
+    pub fn new_in<'p>(
+        place: &'p mut MaybeUninit<Self>,
+        settings: &Settings,
+        shard: Option<Shard>,
+        spare: &'a mut [f32],
+    ) -> &'p mut Self {
+        let (plan, rest) = spare.split_at_mut(spare.len() / PLAN_SHARE);
+        let (scaling, block) = rest
+            .split_at_mut_checked(shard.as_ref().map_or(0, Shard::scaling_len))
+            .unwrap_or_else(|| console::fail("the input scaling does not fit in the spare RAM"));
+        let membership = Membership::new().window(WINDOW).patience(settings.patience);
+        let plan = bytemuck::cast_slice_mut(plan);
+        let client = Client::new(settings.run, membership, console::nonce(), plan, block);
+        place.write(Self { client, shard, scaling })
     }
 
     /// Does what is due and a little work, and says whether there is more.

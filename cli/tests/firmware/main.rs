@@ -1,0 +1,115 @@
+//! `scripts/firmware` under QEMU, against native runs. `scripts/test firmware` installs what it needs.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[expect(dead_code, reason = "the example's `main`")]
+#[path = "../../examples/gated.rs"]
+mod gated;
+mod join;
+#[expect(dead_code, reason = "the tests of MQTT use the rest")]
+#[path = "../mqtt/support.rs"]
+mod support;
+
+use std::{process::Command, sync::Mutex, thread, time::Duration};
+
+use common::Folder;
+use serde_json::Value;
+use support::Process;
+
+const REFERENCE: &str =
+    "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --replicas 2 --epochs 10 --seed 1";
+const GATED: &str = "--model gated --freeze trunk --batch 32 --replicas 3 --epochs 4 --clip 1";
+
+/// The training image is built in one place, for one job at a time.
+static TRAINING: Mutex<()> = Mutex::new(());
+
+fn firmware(args: &str) -> Command {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/firmware"));
+    command.args(args.split_whitespace()).env("TALLYGRAD", env!("CARGO_BIN_EXE_tallygrad"));
+    command.env_remove("TALLYGRAD_USERNAME").env_remove("TALLYGRAD_PASSWORD");
+    command
+}
+
+/// The summary line of an image that must succeed.
+fn run(folder: &Folder, args: &str) -> Value {
+    let mut board = Process::start(folder, &mut firmware(args));
+    let summary = board.until(|_| true);
+    assert_eq!(board.status(), Some(0), "{}", board.log());
+    println!("scripts/firmware {args}\n{summary}");
+    summary
+}
+
+fn number(summary: &Value, name: &str) -> f64 {
+    summary[name].as_f64().unwrap()
+}
+
+fn with_gated_model() -> Folder {
+    let folder = Folder::new();
+    folder.write("gated", gated::model_file().unwrap());
+    folder
+}
+
+#[test]
+fn the_reference_job_has_the_native_hash_in_48_kib_of_ram_and_64_kib_of_code() {
+    let (_only, folder) = (TRAINING.lock(), Folder::new());
+    let (board, native) = (run(&folder, ""), folder.train(REFERENCE));
+    assert_eq!(board["weights_sha256"], native["weights_sha256"]);
+    for name in ["steps", "loss", "test_accuracy"] {
+        assert!((number(&board, name) - number(&native, name)).abs() < 1e-6, "{name}");
+    }
+    assert!(number(&board, "ram_bytes") <= 48.0 * 1024.0);
+    assert!(number(&board, "code_bytes") <= 64.0 * 1024.0);
+    // The board's time is its count of instructions, and a step takes 140 ms of it.
+    assert!(number(&board, "longest_delay_ms") <= 15.0);
+
+    let foretold = folder.run(&format!("export {REFERENCE} --out job --json")).stdout;
+    let foretold = number(&serde_json::from_slice(&foretold).unwrap(), "ram_bytes");
+    assert!((1.0..1.02).contains(&(foretold / number(&board, "ram_bytes"))), "{foretold}");
+}
+
+#[test]
+fn a_cond_and_a_frozen_layer_train_in_the_ram_that_is_asked_for_through_a_power_cut() {
+    let (_only, folder) = (TRAINING.lock(), with_gated_model());
+    let mut refused = Process::start(&folder, &mut firmware(&format!("{GATED} --ram 20000")));
+    assert_eq!(refused.status(), Some(2), "{}", refused.log());
+    let log = refused.log();
+    let (_, ram) = log.split_once("does not fit in 20000 bytes of RAM; it needs ").expect(&log);
+
+    let args = format!("{GATED} {ram} --flash flash");
+    let cut = Process::start(&folder, &mut firmware(&args));
+    for _ in 0..12_000 {
+        if cut.log().contains("epoch 2") || cut.log().contains("error") {
+            break;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    drop(cut);
+    let board = run(&folder, &args);
+    assert!(number(&board, "resumed_from_step") > 0.0);
+    assert_eq!(board["weights_sha256"], folder.train(GATED)["weights_sha256"]);
+}
+
+#[test]
+fn the_minimal_image_has_at_most_12_kib_of_code() {
+    let board = run(&Folder::new(), "minimal");
+    assert_eq!(board["total"], (0..20).map(|step| step + 2).sum::<u32>());
+    assert!(number(&board, "code_bytes") <= 12.0 * 1024.0);
+}
+
+#[test]
+fn an_interrupt_serves_tasks_that_wait() {
+    let board = run(&Folder::new(), "interrupts");
+    assert_eq!(board["rounds"], 20);
+    assert!((1.0..3000.0).contains(&number(&board, "longest_masked_cycles")));
+}
+
+#[test]
+fn the_neon_kernels_give_the_native_hash() {
+    let folder = with_gated_model();
+    for job in [REFERENCE, GATED, "--model cnn --optimizer adamw --batch 50 --epochs 1"] {
+        let output = firmware(&format!("neon {job}")).current_dir(&folder.0).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let hash = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(hash.trim(), folder.train(job)["weights_sha256"], "{job}");
+    }
+}
