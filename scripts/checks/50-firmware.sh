@@ -11,7 +11,7 @@ step "the firmware's formatting and lints"
 (
     need_linters
     cargo clippy --locked --package tallygrad-cli --test firmware -- --deny warnings
-    cd firmware
+    cd firmware || exit
     cargo fmt --check --package board --package images --package neon
     export TALLYGRAD_EXPORT=$PWD/target/inputs/export TALLYGRAD_EXAMPLES=$PWD/target/inputs/examples
     cross thumbv7em-none-eabihf clippy --locked --release --package board --package images --features defmt -- --deny warnings
