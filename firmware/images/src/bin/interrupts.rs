@@ -35,8 +35,9 @@ static OUTFEED: Shared<TimedRawMutex, Outfeed<[u8; 32], Fixed<1>>> =
     Shared::new(Outfeed::fixed([0; 32]));
 
 /// What the task is waiting for: a round, its handle, and the ticks since it asked.
-static REQUEST: Mutex<TimedRawMutex, Cell<Option<(u32, Handle, u32)>>> =
-    Mutex::new(Cell::new(None));
+type Request = (u32, Handle, u32);
+
+static REQUEST: Mutex<TimedRawMutex, Cell<Option<Request>>> = Mutex::new(Cell::new(None));
 
 #[cortex_m_rt::exception]
 fn SysTick() {
