@@ -5,7 +5,7 @@ use core::convert::Infallible;
 use embassy_sync::{blocking_mutex::raw::CriticalSectionRawMutex, pipe::Pipe};
 use embedded_io_async::{ErrorType, Read, Write};
 
-use crate::{Port, register::Register};
+use crate::{Port, clock, register::Register};
 
 const SENDING: u32 = 1;
 const RECEIVED: u32 = 2;
@@ -45,6 +45,17 @@ pub fn receive() {
         // There is room, and nothing else writes meanwhile.
         let _ = INPUT.try_write(&[Register::UartData.read() as u8]);
     }
+}
+
+/// Halts the CPU until the clock's next tick, or until the queue is half full. The executor's own
+/// sleep is a WFE, through which QEMU spins.
+pub fn doze() {
+    let start = clock::now();
+    // An interrupt ends a WFI even while it is masked, so none is missed after the test.
+    while critical_section::with(|_| {
+        let is_idle = INPUT.len() < INPUT.capacity() / 2 && clock::now() == start;
+        is_idle.then(cortex_m::asm::wfi).is_some()
+    }) {}
 }
 
 fn is(flag: u32) -> bool {

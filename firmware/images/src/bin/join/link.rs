@@ -5,12 +5,12 @@
 
 use core::{convert::Infallible, task::Poll};
 
-use board::{Uart, clock, console::CONSOLE};
+use board::{Uart, clock, console::CONSOLE, uart};
 use embassy_futures::{
     select::{Either, select},
     yield_now,
 };
-use embassy_time::{Duration, Instant, Timer, with_timeout};
+use embassy_time::{Duration, Instant, with_timeout};
 use embedded_io_async::Read;
 use minimq::{
     Buffers, ConfigBuilder, PeerError, PubError, Publication, QoS, ReasonCode, ResourceError,
@@ -113,8 +113,14 @@ async fn keep_time(worker: &mut Worker<'_>) {
     }
 }
 
+/// Lets the connection be read: once if there is work, and otherwise for a [`TICK`].
 async fn pause(has_work: bool) {
-    if has_work { yield_now().await } else { Timer::after(TICK).await }
+    let until = Instant::now() + TICK;
+    yield_now().await;
+    while !has_work && Instant::now() < until {
+        uart::doze();
+        yield_now().await;
+    }
 }
 
 /// Moves frames until the worker has an outcome or the connection fails.
