@@ -2,6 +2,7 @@ import { Examples, Model, WorkerPool, encodeModelFile, init, train } from "tally
 import { parseDigits, splitDigits } from "../examples/digits.mjs";
 import { drawChart } from "./chart.mjs";
 import { find, make, setText } from "./dom.mjs";
+import { enableJoining } from "./join.mjs";
 import { drawingPad } from "./pad.mjs";
 import { WorkerList } from "./workers.mjs";
 
@@ -145,6 +146,7 @@ for (const [selector, act] of Object.entries(actions)) {
 }
 find("#scores", HTMLElement).append(...bars.map((bar, digit) => make("li", {}, `${digit}`, bar)));
 find("#command", HTMLElement).append(...FLAGS.flatMap((flag) => [make("span", {}, flag), " "]));
+enableJoining(new TextEncoder().encode(csv));
 setText("#status", "Ready");
 draw();
 setInterval(draw, 80);

@@ -2,6 +2,7 @@
 // UCI Machine Learning Repository, CC BY 4.0. This module runs in a browser too.
 
 import { Examples } from "tallygrad";
+import { readTable } from "./table.mjs";
 
 /**
  * @typedef {object} Data
@@ -30,4 +31,15 @@ export function parseDigits(csv) {
 export function splitDigits(all, seed) {
   const [train, test] = all.split(Math.floor(all.rows / 5), seed);
   return { train, test, scaling: train.standardScaling(), classes: [..."0123456789"], shape: [8, 8] };
+}
+
+/**
+ * What a worker brings to a federated run by default: all but the fifth that the coordinator tests on.
+ * @type {(csv: Uint8Array, plan: import("tallygrad/mqtt").Plan) => Examples}
+ */
+export function digitsFor(csv, plan) {
+  const { labels, ...rows } = readTable(csv, plan);
+  if (labels instanceof Float32Array) throw new Error("the run is a regression, and the digits have classes");
+  const all = new Examples({ ...rows, labels });
+  return all.split(Math.floor(all.rows / 5), plan.seed)[0];
 }

@@ -7,6 +7,7 @@ import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 import { Model, WorkerPool, encodeModelFile, init, loadModelFile, train } from "tallygrad";
 import { readDigits, readIdx } from "./data.mjs";
+import { UsageError, fail, numberFlags } from "./flags.mjs";
 
 const USAGE = `Usage: node train.mjs [FLAGS]
 
@@ -23,8 +24,6 @@ const USAGE = `Usage: node train.mjs [FLAGS]
   --deadline SECONDS           For one step [default: 300]
   --out FILE                   Write the trained model
   --json                       Print the summary as one line of JSON`;
-
-class UsageError extends Error {}
 
 function readFlags() {
   const text = /** @type {const} */ ({ type: "string" });
@@ -48,18 +47,7 @@ function readFlags() {
       help: { type: "boolean", short: "h" },
     },
   });
-  /** @type {(name: keyof typeof values, expected: string, fits: (value: number) => boolean) => number | undefined} */
-  const number = (name, expected, fits) => {
-    if (values[name] === undefined) return undefined;
-    if (values[name] !== "" && fits(Number(values[name]))) return Number(values[name]);
-    throw new UsageError(`--${name}: expected ${expected}, found '${values[name]}'`);
-  };
-  /** @type {(name: keyof typeof values) => number | undefined} */
-  const positive = (name) => number(name, "a finite number above zero", (value) => value > 0 && value < Infinity);
-  /** @type {(name: keyof typeof values, least?: number) => number | undefined} */
-  const count = (name, least = 1) =>
-    number(name, `a whole number from ${least}`, (value) => Number.isInteger(value) && value >= least);
-
+  const { number, positive, count } = numberFlags(values);
   const { optimizer: name = "adam", seed = "0", model = "mlp:128" } = values;
   if (name !== "adam" && name !== "adamw" && name !== "sgd")
     throw new UsageError("--optimizer: expected adam, adamw or sgd");
@@ -176,8 +164,4 @@ async function run(flags, pool) {
   );
 }
 
-await main().catch((error) => {
-  const hint = error.code === "not_finite" ? "; try a lower --lr" : "";
-  console.error(`error: ${error.message.split("\n")[0]}${hint}`);
-  process.exitCode = error instanceof UsageError || `${error.code}`.startsWith("ERR_PARSE_ARGS") ? 2 : 1;
-});
+await main().catch((error) => fail(error, error.code === "not_finite" ? "; try a lower --lr" : ""));

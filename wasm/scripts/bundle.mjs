@@ -5,12 +5,9 @@ import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync 
 import { build } from "esbuild";
 
 /** Each is exported in package.json, but for the script that a pool starts by default. */
-const ENTRIES = ["index", "worker", "default-worker", "tfjs"];
+const ENTRIES = ["index", "worker", "default-worker", "tfjs", "mqtt"];
 /** The name that wasm-bindgen gave each module in generated/, and its name in dist/. */
-const MODULES = { core: "tallygrad" };
-
-/** @type {(program: string, ...args: string[]) => void} */
-const run = (program, ...args) => void execFileSync(`node_modules/.bin/${program}`, args, { stdio: "inherit" });
+const MODULES = { core: "tallygrad", wire: "mqtt" };
 
 /** @type {(path: string, from: string, to: string) => void} */
 const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
@@ -26,7 +23,7 @@ await build({
   bundle: true,
   splitting: true,
   minify: true,
-  external: ["@tensorflow/*"],
+  external: ["@tensorflow/*", "mqtt"],
   // wasm-bindgen imports src/host.js once for each of its functions.
   logOverride: { "duplicate-object-key": "silent" },
 });
@@ -36,20 +33,9 @@ for (const name of readdirSync("dist")) {
   edit(`dist/${name}`, "await import(", "$&/* @vite-ignore *//* webpackIgnore: true */");
 }
 
-for (const [from, to] of Object.entries(MODULES)) {
-  run(
-    "wasm-opt",
-    "-Oz",
-    "--strip-debug",
-    "--strip-producers",
-    "--strip-target-features",
-    `generated/${from}_bg.wasm`,
-    "-o",
-    `dist/${to}.wasm`,
-  );
-}
+for (const [from, to] of Object.entries(MODULES)) copyFileSync(`generated/${from}.wasm`, `dist/${to}.wasm`);
 
-run("tsc");
+execFileSync("node_modules/.bin/tsc", { stdio: "inherit" });
 cpSync("generated/types", "dist", { recursive: true });
 // The declarations mention those of the bindings, which move into dist/ with them.
 for (const name of Object.keys(MODULES)) cpSync(`generated/${name}.d.ts`, `dist/generated/${name}.d.ts`);

@@ -1,11 +1,8 @@
 import * as core from "../generated/core.js";
-import { kindOf, list, long, object, real, typed, whole } from "./check.js";
-import { refuse } from "./errors.js";
+import { kindOf, long, object, typed, whole } from "./check.js";
 import { Resource, behind, own } from "./resource.js";
+import { type Scaling, scalingArrays } from "./settings.js";
 import type { Tensor } from "./tensor.js";
-
-/** What is done to each feature as it is read: `x / divisor`, or `(x - shift) / divisor` by feature. */
-export type Scaling = { divisor: number } | { shifts: readonly number[]; divisors: readonly number[] };
 
 export interface ExamplesOptions {
   /** The features in a row. */
@@ -19,22 +16,6 @@ export interface ExamplesOptions {
 export const dataOf = behind<core.Data>(() => Examples, "examples");
 
 const wrap = (data: core.Data): Examples => own(Object.create(Examples.prototype) as Examples, () => data);
-
-/** Checks a scaling, and gives its shifts, if it has any, and its divisors. */
-export function scalingArrays(scaling: Scaling): [Float32Array | undefined, Float32Array] {
-  const {
-    divisor,
-    shifts,
-    divisors = [divisor],
-  } = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
-  const floats = (values: number[]): Float32Array =>
-    Float32Array.from(list(values, "the scaling"), (value) => real(value, "the scaling"));
-  const [from, by] = [shifts && floats(shifts), floats(divisors)];
-  if (![...(from ?? []), ...by].every(Number.isFinite) || by.includes(0) || by.length !== (from?.length ?? 1)) {
-    refuse("the scaling needs finite shifts, and as many finite divisors that are not zero");
-  }
-  return [from, by];
-}
 
 /** A copy, in wasm memory, of rows of features with a class each. What is made from it shares that copy. */
 export class Examples extends Resource {

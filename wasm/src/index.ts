@@ -21,9 +21,10 @@ export type {
   SumType,
 } from "./accumulator.js";
 export { Builder, type ValueGradient, optionals, setOptionals } from "./builder.js";
+export type { WasmSource } from "./compile.js";
 export { Devices, type DevicesOptions, type LaunchOptions, type Launched } from "./devices.js";
 export { type Code, type Shortfall, TallygradError } from "./errors.js";
-export { Examples, type ExamplesOptions, type Scaling } from "./examples.js";
+export { Examples, type ExamplesOptions } from "./examples.js";
 export type { Context, LaunchFunction } from "./executable.js";
 export type { Batch, GradientFunction, Gradients } from "./gradients.js";
 export { type Declaration, Handle, Handles, type HandlesOptions } from "./handles.js";
@@ -36,7 +37,8 @@ export { type PoolOptions, WorkerPool } from "./pool.js";
 export { Program, type RunOptions } from "./program.js";
 export type { Export } from "./protocol.js";
 export type { Progress } from "./run.js";
-export { type WasmSource, init, memoryBytes } from "./runtime.js";
+export { init, memoryBytes } from "./runtime.js";
+export type { Optimizer, Scaling, Settings } from "./settings.js";
 export type { DType, Shape, Tensor, TensorLike, TensorType } from "./tensor.js";
-export { type Optimizer, type TrainOptions, type Trained, train } from "./train.js";
+export { type TrainOptions, type Trained, train } from "./train.js";
 export type { WaitOptions } from "./wait.js";

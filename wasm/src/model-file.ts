@@ -4,9 +4,9 @@
 import * as core from "../generated/core.js";
 import { list, long, object, text, typed } from "./check.js";
 import { TallygradError, describe, refuse } from "./errors.js";
-import { type Scaling, scalingArrays } from "./examples.js";
-import { Model, type Weights, flatWeights, modelOf, programFor, weightsSha256, wrapModel } from "./model.js";
+import { Model, type Weights, flatWeights, modelOf, weightsSha256, wrapModel } from "./model.js";
 import { Program, programOf } from "./program.js";
+import { type Scaling, scalingArrays } from "./settings.js";
 import { bytesOf, dims } from "./tensor.js";
 
 /** A model with its weights, and what is needed to feed it. */
@@ -59,7 +59,7 @@ export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffe
   const [weights, { parameters }] = [flatWeights(model, file.weights), model];
   check({ ...file, weights });
   const about = withPrograms(
-    (index) => programFor(model, index),
+    (index) => model.program(index ? "prediction" : "training"),
     (training, prediction) => ({
       format: FORMAT,
       parameters: parameters.map(({ name, shape }) => [name, shape]),

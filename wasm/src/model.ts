@@ -1,5 +1,5 @@
 import * as core from "../generated/core.js";
-import { list, long, object, real, text, typed, whole, wholes } from "./check.js";
+import { choice, list, long, object, real, text, typed, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
 import { type GradientFunction, byName, flatten } from "./gradients.js";
@@ -7,7 +7,7 @@ import type { Export } from "./protocol.js";
 import { type Program, wrapProgram } from "./program.js";
 import { Resource, behind, own } from "./resource.js";
 import { runtime } from "./runtime.js";
-import { type Tensor, type TensorLike, type TensorType, dims } from "./tensor.js";
+import { type Tensor, type TensorLike, type TensorType, dims, hex } from "./tensor.js";
 
 /** How a parameter's first values are chosen. Each one's depend only on the seed, its name and its shape. */
 export type Init = "glorot" | { constant: number } | { uniform: number };
@@ -43,10 +43,6 @@ export function initWords(init: Init | undefined): [kind: number, value: number]
     : [1, real((init as { uniform: number }).uniform, "init")];
 }
 
-export function programFor(model: Model, index: 0 | 1): Program {
-  return wrapProgram(modelOf(model).program(index) ?? refuse("the model is your own code, and has no program"));
-}
-
 export function flatWeights(model: Model, weights: Weights): Float32Array {
   const { parameters } = model;
   const length = parameters.at(-1)?.end ?? 0;
@@ -62,8 +58,7 @@ export function flatWeights(model: Model, weights: Weights): Float32Array {
 /** SHA-256 of a flat vector's little-endian bytes, in hex. Runs on different hosts are compared by it. */
 export function weightsSha256(weights: Float32Array): string {
   runtime();
-  const hash = new Uint8Array(core.weights_hash(typed(weights, "the weights", "Float32Array"), weights.length));
-  return Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex(core.weights_hash(typed(weights, "the weights", "Float32Array"), weights.length));
 }
 
 /** What is trained, without its weights: built in, from a `Builder` or a file, or your own code. */
@@ -108,6 +103,12 @@ export class Model extends Resource {
     return all.map(([name, { shape }, start, end]) => ({ name, shape: shape as number[], start, end }));
   }
 
+  /** One of its two programs, whose first argument is the weights. The caller frees it. */
+  program(kind: "training" | "prediction"): Program {
+    const program = modelOf(this).program(choice(kind, "the kind of program", ["training", "prediction"]));
+    return wrapProgram(program ?? refuse("the model is your own code, and has no program"));
+  }
+
   /** The first weights. */
   initialise(seed: number | bigint = 0): Float32Array<ArrayBuffer> {
     return new Float32Array(modelOf(this).initialise(long(seed, "seed")));
@@ -120,7 +121,7 @@ export class Model extends Resource {
 
   /** The prediction, which for a classifier is each row's logits. Tensors must already be scaled. */
   predict(weights: Weights, features: Examples | readonly TensorLike[]): Tensor {
-    const program = programFor(this, 1);
+    const program = this.program("prediction");
     try {
       return program.run([
         flatWeights(this, weights),

@@ -74,7 +74,8 @@ export class Crew {
     if (link.error && at >= 0) {
       this.links.splice(at, 1);
       try {
-        if (!link.wasKilled && !link.hasStarted) throw link.error;
+        // One that could not start would fail again. One that was only late for its work may not.
+        if (!link.wasKilled && !link.hasStarted && link.error.code !== "deadline_exceeded") throw link.error;
         if (!link.wasKilled && this.#options.replace) this.add(at);
       } catch (error) {
         this.failure = error;

@@ -1,36 +1,19 @@
-import load from "../generated/core.js";
-import { TallygradError, describe, refuse } from "./errors.js";
-import { builtin } from "./platform.js";
+import instantiate from "../generated/core.js";
+import { type WasmSource, loader } from "./compile.js";
+import { refuse } from "./errors.js";
 
-let loading: Promise<void> | undefined;
 let loaded: { module: WebAssembly.Module; memory: WebAssembly.Memory } | undefined;
 
-/** Where the wasm file is, its bytes, or the compiled module. */
-export type WasmSource = URL | string | BufferSource | WebAssembly.Module;
+const load = loader(async (module) => {
+  loaded = { module, memory: (await instantiate({ module_or_path: module })).memory };
+});
 
 /**
  * Loads the wasm module: from beside this script, unless `source` is given. Later calls wait for
  * the first, and try again if that failed.
  */
 export function init(source?: WasmSource): Promise<void> {
-  return (loading ??= instantiate(source ?? new URL("./tallygrad.wasm", import.meta.url)).catch((cause: unknown) => {
-    loading = undefined;
-    throw new TallygradError("failed", `cannot load the wasm module: ${describe(cause)}`, { cause });
-  }));
-}
-
-async function instantiate(source: WasmSource): Promise<void> {
-  if (typeof source === "string" || source instanceof URL) {
-    const files = /^(https?|blob|data):/.test(`${source}`) ? undefined : builtin("node:fs/promises");
-    if (files) {
-      source = await files.readFile(`${source}`.startsWith("file:") ? new URL(source) : source);
-    } else {
-      const response = await fetch(source);
-      source = response.ok ? await response.arrayBuffer() : refuse(`${source} gave status ${response.status}`);
-    }
-  }
-  const module = source instanceof WebAssembly.Module ? source : await WebAssembly.compile(source);
-  loaded = { module, memory: (await load({ module_or_path: module })).memory };
+  return load(source ?? new URL("./tallygrad.wasm", import.meta.url));
 }
 
 export function runtime(): NonNullable<typeof loaded> {

@@ -28,6 +28,9 @@ export type TensorLike = Tensor["data"] | { data: Tensor["data"]; shape?: readon
 export const bytesOf = (array: ArrayBufferView): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
+export const hex = (bytes: ArrayBuffer): string =>
+  Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
 
 export function dims(shape: Shape, name = "shape"): Uint32Array {

@@ -1,42 +1,21 @@
 import * as core from "../generated/core.js";
-import { choice, long, object, real, whole } from "./check.js";
+import { object, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
 import { type Model, type Weights, flatWeights, modelOf, ownCode, weightsSha256 } from "./model.js";
 import { WorkerPool, crewOf, exportOf } from "./pool.js";
 import { type Callbacks, Run } from "./run.js";
+import { type Settings, settingsWords } from "./settings.js";
 import { type TensorLike, toTensors, unzip } from "./tensor.js";
 import { checkSignal, micros } from "./wait.js";
 
-export type Optimizer = {
-  rate: number;
-  /** The largest norm of a step's whole gradient. */ clip?: number | undefined;
-} & (
-  | { name: "sgd"; momentum?: number | undefined }
-  | {
-      name: "adam" | "adamw";
-      beta1?: number;
-      beta2?: number;
-      epsilon?: number;
-      /** 0.01 for AdamW. */ weightDecay?: number | undefined;
-    }
-);
-
 /** The optimizer, batch, epochs, replicas and seed fix the trained weights. Nothing else here changes them. */
-export interface TrainOptions extends Callbacks {
+export interface TrainOptions extends Settings, Callbacks {
   model: Model;
   /** Examples, or up to four columns that each have the row count as their first dimension. */
   data: Examples | readonly TensorLike[];
-  optimizer: Optimizer;
   /** The first weights. By default they come from the seed. */
   weights?: Weights | undefined;
-  /** The rows in a step, over all replicas: 32 by default. */
-  batch?: number;
-  /** 1 by default. */
-  epochs?: number;
-  /** The parts that each batch is cut into, which is also the most workers that can help: 2 by default. */
-  replicas?: number;
-  seed?: number | bigint;
   /** A pool, or how many workers to start for this run. With 0 it runs on this thread. One for each replica and core by default. */
   workers?: WorkerPool | number | undefined;
   /** Milliseconds that a worker may take over a replica before it is stopped: 30,000 by default. */
@@ -59,20 +38,6 @@ export interface Trained {
   samplesPerSecond: number;
 }
 
-function optimizerWords(optimizer: Optimizer): [Float32Array, number | undefined] {
-  const all = object(optimizer, "the optimizer") as Record<string, unknown>;
-  const kind = choice(all.name, "the optimizer's name", ["sgd", "adam", "adamw"]);
-  const defaults = kind
-    ? { rate: null, beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weightDecay: kind === 2 ? 0.01 : 0 }
-    : { rate: null, momentum: 0 };
-  for (const [key, value] of Object.entries(all)) {
-    if (value !== undefined && !(key in defaults) && key !== "name" && key !== "clip")
-      refuse(`${all.name} has no option ${key}`);
-  }
-  const words = Float32Array.from(Object.entries(defaults), ([key, value]) => real(all[key] ?? value, key));
-  return [words, all.clip === undefined ? undefined : real(all.clip, "clip")];
-}
-
 function columnsOf(data: readonly TensorLike[]): core.Data {
   const columns = toTensors(data, "column");
   const rows = columns[0]?.shape[0] || refuse("the data needs a column with at least one row");
@@ -86,17 +51,7 @@ function columnsOf(data: readonly TensorLike[]): core.Data {
  * are lost on the way. An error that the model throws rejects the run, as itself.
  */
 export async function train(options: TrainOptions): Promise<Trained> {
-  const {
-    model,
-    data,
-    batch = 32,
-    epochs = 1,
-    replicas = 2,
-    seed = 0,
-    lease = 3e4,
-    deadline = 3e5,
-    signal,
-  } = object(options, "the options");
+  const { model, data, replicas = 2, seed, lease = 3e4, deadline = 3e5, signal } = object(options, "the options");
   const [inner, own] = [modelOf(model), ownCode.get(model)];
   const isHere = typeof own === "function";
   const {
@@ -109,18 +64,7 @@ export async function train(options: TrainOptions): Promise<Trained> {
 
   const weights = options.weights ? flatWeights(model, options.weights) : model.initialise(seed);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const counts = [
-    whole(batch, "batch"),
-    whole(epochs, "epochs"),
-    whole(replicas, "replicas"),
-    long(seed, "seed"),
-  ] as const;
-  const settings = [
-    ...optimizerWords(options.optimizer),
-    ...counts,
-    micros(deadline, "deadline"),
-    micros(lease, "lease"),
-  ] as const;
+  const settings = [...settingsWords(options), micros(deadline, "deadline"), micros(lease, "lease")] as const;
   // Each replica that is out at once has a gradient buffer here. A pool of the user's may grow.
   const atOnce = typeof workers === "number" ? 2 * workers || 1 : Math.max(16, 2 * workers.workers.length);
   const cleanUp: { free(): void }[] = [];

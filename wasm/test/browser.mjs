@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
@@ -20,4 +21,21 @@ export async function open(browser, url, options) {
   page.on("pageerror", (error) => errors.push(error));
   await page.goto(url);
   return { page, errors };
+}
+
+/** Opens the demo, and submits its form for joining a run. `outcome` waits for the end, and gives what the page says. */
+export async function joinFromDemo(browser, site, fields) {
+  const { page, errors } = await open(browser, `${site}demo/`);
+  async function submit({ data, ...texts }) {
+    for (const [name, value] of Object.entries(texts)) await page.fill(`#join [name=${name}]`, value);
+    if (data) await page.setInputFiles("#join [name=data]", data);
+    await page.click("#join button");
+  }
+  async function outcome() {
+    await page.waitForSelector("#join:is([data-state=finished], [data-state=failed])", { timeout: 0 });
+    assert.deepEqual(errors, []);
+    return page.textContent("#join-status");
+  }
+  await submit(fields);
+  return { page, submit, outcome };
 }

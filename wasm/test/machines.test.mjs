@@ -183,6 +183,20 @@ test("on workers, items wait for room, and a worker that exits or is late poison
   pool.free();
 });
 
+test("a worker that passes a deadline before it has started is replaced too", async () => {
+  const pool = new WorkerPool({ workers: 1 });
+  const devices = new Devices({ pool });
+  const { outputs } = await devices.launch(exported("spin"), [[devices.put(f32(3))]], { ...signature, deadline: 1 });
+  await assert.rejects(outputs[0][0].value(), failure("deadline_exceeded"));
+  await pool.ready();
+  assert.deepEqual(
+    pool.workers.map(({ id }) => id),
+    [1],
+  );
+  devices.free();
+  pool.free();
+});
+
 for (const on of [true, false]) {
   test(`with optionals ${on ? "on" : "off"}, only the chosen branch runs, and an unused gradient is absent`, () => {
     const graph = new Builder({ optionals: on });

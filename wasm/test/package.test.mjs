@@ -25,8 +25,8 @@ for (const node of process.env.TALLYGRAD_NODES?.split(delimiter) ?? [process.exe
   });
 }
 
-test("its types are complete without the packages of Node or TF.js", () => {
-  const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker";
+test("its types are complete without the packages of Node, TF.js or MQTT.js", () => {
+  const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
     using mean = new Accumulator({ dtype: "f64" });
     export const data: Float64Array | Trained = (await mean.take(1)).data;
     // @ts-expect-error

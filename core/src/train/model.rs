@@ -38,6 +38,20 @@ impl Model {
         })
     }
 
+    /// The model whose [`Model::parameters`], [`Model::training`] and [`Model::prediction`] these are.
+    /// Fails with `InvalidArgument` if a program takes another number of weights.
+    pub fn from_programs(
+        parameters: Parameters,
+        training: Program<'static>,
+        prediction: Program<'static>,
+    ) -> Result<Self> {
+        let weights = |program: &Program<'_>| program.arguments().next()?.shape.elements();
+        if [&training, &prediction].map(weights) != [Some(parameters.elements()); 2] {
+            return Err(crate::Error::invalid("the programs are for other weights"));
+        }
+        Ok(Self { parameters, training, prediction })
+    }
+
     /// The classifier whose `logits` are in `graph`, trained by cross-entropy with `i32` labels.
     pub fn classifier(mut graph: Builder, features: Value, logits: Value) -> Result<Self> {
         let labels = graph.input(TensorType::i32([Shape::ANY]))?;

@@ -12,6 +12,7 @@ use wasm_bindgen::prelude::*;
 use crate::{
     failure::{Result, invalid},
     host::{self, tuple},
+    settings,
     tensor::{Tensor, copy_in, shape, tensors, view_to_js, views},
 };
 
@@ -63,14 +64,8 @@ impl Data {
         Ok(Self(Source::Examples(if second { held } else { rest })))
     }
 
-    /// With no shifts, there is one divisor.
     pub fn scaled(&self, shifts: Option<Vec<f32>>, divisors: Vec<f32>) -> Result<Self> {
-        let scaling = match shifts {
-            Some(shifts) => {
-                Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
-            }
-            None => Scaling::Divide(divisors[0]),
-        };
+        let scaling = settings::scaling(shifts, divisors);
         Ok(Self(Source::Examples(self.as_examples()?.clone().scaled(scaling)?)))
     }
 

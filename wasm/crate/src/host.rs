@@ -1,6 +1,7 @@
 //! What JavaScript supplies, from `src/host.ts`. Slices are views that last only for the call.
 
 use alloc::string::String;
+use core::time::Duration;
 
 use tallygrad_core::Instant;
 use wasm_bindgen::prelude::*;
@@ -57,6 +58,10 @@ pub(crate) use tuple;
 /// Times cross as whole microseconds.
 pub fn instant(micros: f64) -> Instant {
     Instant::from_micros(micros as u64)
+}
+
+pub fn duration(micros: f64) -> Duration {
+    Duration::from_micros(micros as u64)
 }
 
 /// Infinity stands for never.

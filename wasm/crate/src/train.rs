@@ -2,22 +2,23 @@
 //! JavaScript copies straight from and to these blocks.
 
 use alloc::vec::Vec;
-use core::{ops::Range, task::Poll, time::Duration};
+use core::{ops::Range, task::Poll};
 
 use tallygrad_core::{
     Heap,
     launch::Status,
     program::Interpreter,
-    train::{self, Job, Optimizer, Order, Settings},
+    train::{self, Job, Order},
 };
 use wasm_bindgen::prelude::*;
 
 use crate::{
     examples::Data,
     failure::{Result, invalid},
-    host::{self, instant},
+    host::{self, duration, instant},
     model::Model,
     program::{Items, Program},
+    settings::settings,
     tensor::{view_to_js, zeros},
 };
 
@@ -35,7 +36,6 @@ pub struct Dispatcher {
 
 #[wasm_bindgen]
 impl Dispatcher {
-    /// `optimizer` is the rate, then the momentum of SGD, or both betas, epsilon and the decay of Adam.
     #[wasm_bindgen(constructor)]
     #[expect(clippy::too_many_arguments, reason = "an object would need glue for each field")]
     pub fn new(
@@ -43,26 +43,16 @@ impl Dispatcher {
         data: &Data,
         weights: &JsValue,
         optimizer: &[f32],
-        clip: Option<f32>,
-        batch: usize,
-        epochs: u32,
-        replicas: u32,
+        counts: &[u32],
         seed: u64,
         deadline: f64,
         lease: f64,
         at_once: u32,
     ) -> Result<Self> {
-        let optimizer = match *optimizer {
-            [rate, momentum] => Optimizer::sgd_with_momentum(rate, momentum),
-            [rate, b1, b2, epsilon, decay] => Optimizer::adamw_with(rate, b1, b2, epsilon, decay),
-            _ => return Err(invalid("there is no such optimizer")),
-        };
-        let settings = Settings::new(clip.map_or(optimizer, |norm| optimizer.clipped(norm)));
-        let settings = settings.batch(batch).epochs(epochs).replicas(replicas).seed(seed);
-        let settings = settings.deadline(Duration::from_micros(deadline as u64));
+        let settings = settings(optimizer, counts, seed)?.deadline(duration(deadline));
         let job = Job::new(settings, model.elements(), model, data, at_once)?;
-        let machine = train::Dispatcher::new(job, model.clone(), data.clone())?
-            .lease(Duration::from_micros(lease as u64));
+        let machine =
+            train::Dispatcher::new(job, model.clone(), data.clone())?.lease(duration(lease));
         let mut block = zeros(machine.job().block_len())?;
         host::read(weights, bytemuck::cast_slice_mut(&mut block[machine.job().weights()]));
         Ok(Self { machine, block })

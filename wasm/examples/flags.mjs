@@ -1,0 +1,29 @@
+// What the example programs share: checked numbers from flags, and how they end on an error.
+
+export class UsageError extends Error {}
+
+/**
+ * @template {string} Name
+ * @param {Partial<Record<Name, unknown>>} values What `parseArgs` found.
+ */
+export function numberFlags(values) {
+  /** @type {(name: Name, expected: string, fits: (value: number) => boolean) => number | undefined} */
+  const number = (name, expected, fits) => {
+    if (values[name] === undefined) return undefined;
+    if (values[name] !== "" && fits(Number(values[name]))) return Number(values[name]);
+    throw new UsageError(`--${name}: expected ${expected}, found '${values[name]}'`);
+  };
+  /** @type {(name: Name) => number | undefined} */
+  const positive = (name) => number(name, "a finite number above zero", (value) => value > 0 && value < Infinity);
+  /** @type {(name: Name, least?: number) => number | undefined} */
+  const count = (name, least = 1) =>
+    number(name, `a whole number from ${least}`, (value) => Number.isInteger(value) && value >= least);
+  return { number, positive, count };
+}
+
+/** Prints one line, and sets the exit status. @type {(error: Error & { code?: unknown }, hint?: string) => void} */
+export function fail(error, hint = "") {
+  // The text may have come from another machine, and must not steer the terminal.
+  console.error(`error: ${`${error.message.split("\n")[0]}`.replace(/\p{Cc}/gu, " ")}${hint}`);
+  process.exitCode = error instanceof UsageError || `${error.code}`.startsWith("ERR_PARSE_ARGS") ? 2 : 1;
+}

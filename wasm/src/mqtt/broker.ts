@@ -1,0 +1,80 @@
+import type { WasmSource } from "../compile.js";
+import { object, text, whole } from "../check.js";
+import { type TallygradError, refuse } from "../errors.js";
+import { builtin } from "../platform.js";
+
+/** What a worker and a coordinator both choose. */
+export interface BrokerOptions {
+  /** `ws://HOST:PORT/PATH` or `wss://`, and in Node also `mqtt://` or `mqtts://`. */
+  broker: string | URL;
+  /** The run's name, which is the same for its coordinator and its workers. */
+  run: string;
+  username?: string | undefined;
+  password?: string | undefined;
+  /** In Node, the authorities to trust, as PEM. */
+  ca?: string | undefined;
+  /** The largest packet to send or receive. By default it is the broker's limit, and at most 4,000 bytes over WebSockets. */
+  maxPacket?: number | undefined;
+  /** Milliseconds to wait for the broker, and for the other side: ten minutes by default. */
+  patience?: number | undefined;
+  /** Aborting it says goodbye to the other side, and then rejects with its reason. */
+  signal?: AbortSignal | undefined;
+  /** Called with nothing when it has connected, and with the cause when it is not connected and keeps trying. */
+  onConnection?: ((outage?: TallygradError) => void) | undefined;
+  /** The package's `mqtt.wasm`, if that is not beside its scripts. */
+  wasm?: WasmSource | undefined;
+}
+
+export interface Broker {
+  url: string;
+  /** Without the path and the query, which may hold a token. */
+  shown: string;
+  maxPacket: number;
+  login: { username?: string; password?: string; ca?: string };
+}
+
+/** MQTT's own limit. */
+const LARGEST_PACKET = 2 ** 28 - 1;
+/** Mosquitto delivers larger packets to a WebSocket at only about 40 KB/s. */
+const WEB_SOCKET_PACKET = 4000;
+
+function parse(url: string): URL | undefined {
+  try {
+    // Some browsers find no host after a scheme that they do not know.
+    return new URL(url.replace(/^mqtts?:/, "ftp:"));
+  } catch {
+    return undefined;
+  }
+}
+
+export function checkBroker(options: BrokerOptions): Broker {
+  const { broker, username, password, ca } = object(options, "the options");
+  const url = broker instanceof URL ? broker.href : text(broker, "broker").trim();
+  const [[, scheme, secure, host] = [], parsed] = [/^(mqtt|ws)(s?):\/\/([^/?#]+)/.exec(url) ?? undefined, parse(url)];
+  if (!scheme || !parsed || parsed.port === "0")
+    refuse("the broker's URL must be like ws://HOST:PORT, wss://, mqtt:// or mqtts://");
+  if (parsed.username || parsed.password) refuse("the broker's URL must not have a user name or password in it");
+  if (scheme === "mqtt" && !builtin("node:url")) refuse("a browser can reach a broker only by ws:// or wss://");
+
+  const login: Broker["login"] = {};
+  for (const [key, value] of [
+    ["username", username],
+    ["password", password],
+  ] as const) {
+    if (value === undefined) continue;
+    login[key] = text(value, key);
+    if (new TextEncoder().encode(value).length > 0xffff) refuse(`${key} has more than 65,535 bytes`);
+  }
+  if (password !== undefined && !username) refuse("a password needs a user name");
+  if (ca !== undefined) {
+    if (!secure) refuse("certificates are for a URL that starts with mqtts:// or wss://");
+    login.ca = text(ca, "ca").includes("-----BEGIN") ? ca : refuse("ca has no certificate in PEM form");
+  }
+  const { maxPacket = scheme === "ws" ? WEB_SOCKET_PACKET : LARGEST_PACKET } = options;
+  return {
+    url,
+    shown: `${scheme}${secure}://${host}`,
+    maxPacket: whole(maxPacket, "maxPacket", LARGEST_PACKET),
+    login,
+  };
+}

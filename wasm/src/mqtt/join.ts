@@ -1,0 +1,127 @@
+import * as wire from "../../generated/wire.js";
+import { text, whole } from "../check.js";
+import type { Examples } from "../examples.js";
+import { hex } from "../tensor.js";
+import { checkSignal, micros } from "../wait.js";
+import { type BrokerOptions, checkBroker } from "./broker.js";
+import { Link } from "./link.js";
+import { load, nonce } from "./module.js";
+import { type Rows, isExamples, wireRows } from "./rows.js";
+
+/** What the coordinator says about its run. */
+export interface Plan {
+  mode: "sync" | "federated";
+  parameters: number;
+  /** The features in a row. */
+  width: number;
+  seed: bigint;
+  /** From `tallygrad serve`, the JSON that names its columns and classes. */
+  schema: string;
+}
+
+export interface WorkerProgress {
+  state: "joining" | "planned" | "waiting" | "receiving" | "computing" | "delivering" | "leaving";
+  plan: Plan | undefined;
+  /** How many of its results have been accepted. */
+  contributions: number;
+  /** The steps or rounds that the run has taken, as far as it knows. */
+  steps: number;
+  /** Its own latest loss, and at the end the run's. */
+  loss: number;
+}
+
+export interface JoinOptions extends BrokerOptions {
+  /** This worker's name in the run: by default its user name, or else a random one. */
+  name?: string | undefined;
+  /**
+   * Its own rows, for a federated run, or a function that is called for them when the plan of such a
+   * run has come. The run's scaling takes the place of any that they have.
+   */
+  data?: Examples | Rows | ((plan: Plan) => Examples | Rows | Promise<Examples | Rows>) | undefined;
+  /** It leaves for good after contributing to so many rounds or steps. */
+  rounds?: number | undefined;
+  /** It refuses a run that needs more bytes than this: 1 GiB by default. */
+  maxMemory?: number | undefined;
+  /** Whether it fetches the trained weights before it leaves: true by default. */
+  finalWeights?: boolean | undefined;
+  /** Called when its state or a count has changed. An error from it makes the worker leave, and rejects the join. */
+  onProgress?: ((progress: WorkerProgress) => void) | undefined;
+}
+
+export interface Departure extends Pick<WorkerProgress, "contributions" | "steps" | "loss"> {
+  name: string;
+  /** These are there if the run finished before the worker left. */
+  weightsSha256: string | undefined;
+  weights: Float32Array<ArrayBuffer> | undefined;
+}
+
+function unscaled(data: Examples | Rows): wire.Rows {
+  const plain = isExamples(data) ? data.scaled({ divisor: 1 }) : undefined;
+  try {
+    return wireRows(plain ?? data);
+  } finally {
+    plain?.free();
+  }
+}
+
+/**
+ * Works for a run, on this thread, until the run ends. It may start before the broker or the
+ * coordinator, and connects again whenever it must. It yields to the event loop every few milliseconds.
+ */
+export async function join(options: JoinOptions): Promise<Departure> {
+  const broker = checkBroker(options);
+  const { data, rounds, maxMemory = 2 ** 30, patience = 6e5, finalWeights = true, onProgress, signal } = options;
+  const name = text(options.name ?? options.username ?? `worker-${(nonce() >> 32n).toString(16)}`, "name");
+  const contributions = rounds === undefined ? 2 ** 32 - 1 : whole(rounds, "rounds", undefined, 1);
+  const terms = [micros(patience, "patience"), whole(maxMemory, "maxMemory"), contributions, finalWeights] as const;
+  await load(options.wasm);
+  checkSignal(signal);
+
+  const client = new wire.Client(text(options.run, "run"), name, nonce(), ...terms);
+  let link: Link;
+  let rows: wire.Rows | undefined;
+  let plan: Plan | undefined;
+  let [reported, isOver] = ["", false];
+
+  async function answer(given: Plan): Promise<void> {
+    // Either way it is awaited, so that the answer is a turn of its own.
+    const own = await (given.mode === "federated" && typeof data === "function" ? data(given) : undefined);
+    if (isOver) return;
+    const accepted = own ? unscaled(own) : given.mode === "federated" ? rows : undefined;
+    if (accepted === rows) rows = undefined;
+    link.turn(() => client.accept(accepted));
+  }
+
+  function report(): void {
+    const [state, accepted, steps, loss] = client.progress();
+    if (state === "planned" && !plan) {
+      const [isFederated, parameters, width, seed, schema] = client.plan();
+      plan = { mode: isFederated ? "federated" : "sync", parameters, width, seed, schema };
+      answer(plan).catch((error: unknown) => link.stop(error));
+    }
+    const news = `${state} ${accepted} ${steps}`;
+    if (news === reported) return;
+    reported = news;
+    onProgress?.({ state, plan, contributions: accepted, steps, loss });
+  }
+
+  try {
+    link = new Link(client, broker, options, report);
+    // The coordinator may be minutes away, and what is wrong with the rows themselves can be told now.
+    if (data !== undefined && typeof data !== "function") rows = unscaled(data);
+    await link.finish();
+    const [[, accepted, steps, loss, hash], weights] = [client.progress(), client.weights()];
+    return {
+      name,
+      contributions: accepted,
+      steps,
+      loss,
+      weightsSha256: hash && hex(hash),
+      weights: weights && new Float32Array(weights),
+    };
+  } finally {
+    isOver = true;
+    rows?.free();
+    client.free();
+  }
+}

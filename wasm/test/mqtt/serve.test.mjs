@@ -1,0 +1,96 @@
+// The JavaScript coordinator.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Model } from "tallygrad";
+import { join, serve } from "tallygrad/mqtt";
+import { readDigits } from "../../examples/data.mjs";
+import { f32, failure, native } from "../common.mjs";
+import { nativeJoin, nativeServe, startBroker } from "./network.mjs";
+
+const options = { timeout: 120_000 };
+const { train, scaling, classes } = readDigits(1n);
+const job = {
+  run: "test",
+  model: Model.mlp({ features: 64, hidden: [32], classes: 10 }),
+  optimizer: { name: "sgd", rate: 0.1 },
+  seed: 1,
+};
+const synchronous = { ...job, data: train.scaled(scaling), epochs: 3 };
+
+test(
+  "a synchronous run gives the native weights, also from a checkpoint of one that was aborted",
+  options,
+  async (t) => {
+    const { tcp: broker, ws } = await startBroker(t);
+    const controller = new AbortController();
+    let resume;
+    const onEvent = ({ step, checkpoint }) => step === 100 && ((resume = checkpoint()), controller.abort("enough"));
+    await Promise.all([
+      assert.rejects(
+        serve({ ...synchronous, broker, signal: controller.signal, onEvent }),
+        (reason) => reason === "enough",
+      ),
+      assert.rejects(join({ broker, run: "test" }), failure("cancelled", /its coordinator was stopped/)),
+    ]);
+
+    const steps = [];
+    const [served, ours, theirs] = await Promise.all([
+      serve({
+        ...synchronous,
+        broker: ws,
+        resume,
+        quorum: 2,
+        onEvent: ({ kind, step }) => kind === "step" && steps.push(step),
+      }),
+      join({ broker, run: "test", name: "node" }),
+      nativeJoin(t, broker, "--name", "native").json(),
+    ]);
+    assert.deepEqual(
+      [served.weightsSha256, theirs.weights_sha256],
+      Array(2).fill(
+        native(..."--model mlp:32 --optimizer sgd --batch 32 --replicas 2 --epochs 3 --seed 1".split(" "))
+          .weights_sha256,
+      ),
+    );
+    assert.deepEqual(
+      [ours.weights, steps[0], [...served.contributions.keys()].sort()],
+      [served.weights, 101, ["native", "node"]],
+    );
+  },
+);
+
+test("a federated run with a native worker gives the native coordinator's weights", options, async (t) => {
+  const { tcp: broker } = await startBroker(t);
+  const flags =
+    "--mode federated --rounds 3 --local-steps 5 --clip-update 0.2 --server-optimizer momentum --model mlp:32 --optimizer sgd --batch 32 --replicas 2 --seed 1";
+  const worker = () => nativeJoin(t, broker, "--name", "one").json();
+  const [summary] = await Promise.all([nativeServe(t, broker, ...flags.split(" ")).json(), worker()]);
+  const events = [];
+  const federated = { rounds: 3, localSteps: 5, clip: 0.2, optimizer: { name: "sgd", rate: 1, momentum: 0.9 } };
+  const [served] = await Promise.all([
+    serve({ ...job, broker, federated, scaling, classes, onEvent: (event) => events.push(event) }),
+    worker(),
+  ]);
+  assert.deepEqual([served.weightsSha256, served.contributions], [summary.weights_sha256, new Map([["one", 3]])]);
+  assert.deepEqual([events[0].kind, events[1].contributors[0].rows], ["joined", train.rows]);
+  assert.throws(events[1].weights, failure("closed"));
+});
+
+test("a run that cannot start ends with the reason", options, async (t) => {
+  const { tcp: broker } = await startBroker(t, { users: ["coordinator", "ada"] });
+  const as = (username, more) => serve({ ...synchronous, broker, username, password: `${username}-secret`, ...more });
+  await assert.rejects(as("ada"), failure("failed_precondition", /may not publish/));
+  await assert.rejects(as("coordinator", { patience: 300 }), failure("deadline_exceeded"));
+  const ownCode = new Model({ parameters: { w: { shape: [1], init: "glorot" } }, gradients: () => {} });
+  for (const wrong of [
+    { data: undefined },
+    { federated: { rounds: 1 } },
+    { weights: f32(1) },
+    { quorum: 0 },
+    { model: ownCode },
+    { resume: new Uint8Array(9) },
+  ]) {
+    await assert.rejects(as("coordinator", wrong), failure("invalid_argument"));
+  }
+});
