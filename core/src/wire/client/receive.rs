@@ -169,9 +169,14 @@ impl<D: Dataset> Client<'_, D> {
         Inbound::new(op, spans, skip, capacity, &mut self.pace)
     }
 
-    fn handle_data(&mut self, offset: u32, bytes: &[u8], now: Instant) {
+    fn handle_data(&mut self, offset: u32, mut bytes: &[u8], now: Instant) {
         let (inbound, memory) = match &mut self.phase {
-            Phase::FetchingPlan(inbound) => (inbound, self.plan_room.get_mut()),
+            Phase::FetchingPlan(inbound) => {
+                // If the description is left out, the export's last chunk runs on into it.
+                let room = self.plan_room.get_mut();
+                bytes = &bytes[..bytes.len().min(room.len().saturating_sub(offset as usize))];
+                (inbound, room)
+            }
             Phase::Receiving(inbound) | Phase::FetchingFinal(inbound) => {
                 (inbound, bytemuck::cast_slice_mut(self.block.get_mut()))
             }
