@@ -146,7 +146,8 @@ fn a_checkpoint_keeps_the_server_optimizer_and_refuses_another_run() -> Result<(
     assert_eq!(whole.server.unwrap().weights(), broken.server.unwrap().weights());
 
     let other = run(20, adam.local_steps(2)).resume(broken.checkpoints.pop().unwrap());
-    assert!(Server::new(other, 1).unwrap_err().to_string().contains("another fingerprint"));
+    let error = Server::new(other, 1).unwrap_err().to_string();
+    assert!(error.contains("the checkpoint is of a run on other data"), "{error}");
     Ok(())
 }
 
