@@ -1,0 +1,105 @@
+"""Federates real worker processes through a real broker, and prints a table."""
+
+import argparse
+import gzip
+import json
+import os
+import resource
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from broker import TALLYGRAD, federate
+
+Figure = tuple[str, float, str]
+CLIENTS = 10
+
+
+def crowd(folder: Path) -> Iterator[Figure]:
+    flags = "--model mlp:32 --optimizer sgd --rounds 6 --local-steps 10".split()
+    outcome = federate(folder, flags, [[]] * 1000)
+    yield "1,000 clients, 2,410 parameters: a round", outcome.round_seconds, "s"
+    yield "the coordinator's peak memory", outcome.peak_mebibytes, "MiB"
+
+
+def memory(folder: Path) -> Iterator[Figure]:
+    flags = "--model mlp:964,964 --optimizer sgd --rounds 4 --local-steps 1".split()
+    few, many = (federate(folder, flags, [[]] * clients) for clients in (10, 100))
+    peers = Path(os.environ["TALLYGRAD_PEERS"])
+    script = Path(__file__).parent / "peers/flower_round.py"
+    flower = float(subprocess.check_output([peers / "flower/bin/python", script]))
+    yield "100 clients, 1,002,570 parameters: a round", many.round_seconds, "s"
+    yield "the coordinator's peak memory", many.peak_mebibytes, "MiB"
+    yield "the same with 10 clients", few.peak_mebibytes, "MiB"
+    yield "Flower's, averaging 100 such updates", flower, "MiB"
+    yield "Flower's over ours", flower / many.peak_mebibytes, "times"
+
+
+def split(source: Path, folder: Path, owner: Callable[[int, int], int]) -> list[list[str | Path]]:
+    """Writes each client's images, given whose a row is by its number and its class."""
+    images = gzip.decompress((source / "train-images-idx3-ubyte.gz").read_bytes())[16:]
+    labels = gzip.decompress((source / "train-labels-idx1-ubyte.gz").read_bytes())[8:]
+    for client in range(CLIENTS):
+        rows = [row for row, label in enumerate(labels) if owner(row, label) == client]
+        own = folder / str(client)
+        own.mkdir(exist_ok=True)
+        (own / "train-images-idx3-ubyte").write_bytes(
+            struct.pack(">4I", 0x803, len(rows), 28, 28)
+            + b"".join(images[784 * row : 784 * (row + 1)] for row in rows)
+        )
+        (own / "train-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 0x801, len(rows)) + bytes(labels[row] for row in rows)
+        )
+    return [["--name", str(client), "--data", folder / str(client)] for client in range(CLIENTS)]
+
+
+def accuracy(folder: Path) -> Iterator[Figure]:
+    source = Path(os.environ["FASHION_MNIST"])
+    job = ["--data", str(source), *"--model mlp:128 --optimizer sgd --lr 0.05 --batch 32".split()]
+    alone = subprocess.check_output(
+        [TALLYGRAD, "train", *job, "--epochs", "10", "--json"], stderr=subprocess.DEVNULL
+    )
+    yield "Fashion-MNIST on one machine, 10 epochs", json.loads(alone)["test_accuracy"], "accuracy"
+    owners: dict[str, Callable[[int, int], int]] = {
+        "even": lambda row, _: row % CLIENTS,
+        "two classes each": lambda row, label: (label + row % 2) % CLIENTS,
+    }
+    for name, owner in owners.items():
+        workers = split(source, folder, owner)
+        for server in ("average", "momentum"):
+            flags = [*job, "--rounds", "100", "--local-steps", "20", "--server-optimizer", server]
+            outcome = federate(folder, flags, workers)
+            yield f"10 clients, {name}, `{server}`", outcome.test_accuracy, "accuracy"
+
+
+PARTS = {"crowd": crowd, "memory": memory, "accuracy": accuracy}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench-network", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; or all")
+    parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        if part not in PARTS:
+            parser.error(f"there is no part named {part}: choose from {', '.join(PARTS)}")
+    # The broker needs a descriptor for each client.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
+    if not arguments.json:
+        print("| Work | Figure |\n|---|--:|", flush=True)
+    for part in arguments.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            for work, value, unit in PARTS[part](Path(folder)):
+                line = json.dumps({"part": part, "work": work, "value": value, "unit": unit})
+                print(line if arguments.json else f"| {work} | {value:.3g} {unit} |", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.SubprocessError as error:
+        sys.exit(f"error: {error}")
