@@ -60,3 +60,13 @@ fn predict_reads_the_test_images() {
     let rows = folder.predict("--model model --data .");
     assert_eq!(String::from_iter(rows[1..].iter().map(|row| &*row[0])), "0120120120");
 }
+
+#[test]
+fn a_folder_that_is_read_for_a_known_model_needs_only_its_training_files() {
+    let (whole, part) = (idx_folder("", <[u8]>::to_vec), Folder::new());
+    for name in ["train-images-idx3-ubyte", "train-labels-idx1-ubyte"] {
+        part.write(name, whole.read(name));
+    }
+    let flags = format!("--data . --batch 10 --epochs 20 --test {}", part.0.path().display());
+    assert_eq!(whole.train(&flags)["test_accuracy"], 1.0);
+}

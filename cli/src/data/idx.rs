@@ -37,6 +37,13 @@ pub fn read(folder: &Path, schema: Option<&Schema>) -> Result<Data> {
     Ok(Data { name: folder.display().to_string(), train, test, schema, image, checksum: crc.sum() })
 }
 
+/// The training examples alone. The folder needs no others.
+pub fn read_training(folder: &Path, schema: &Schema) -> Result<Examples<'static>> {
+    let images = find(folder, "train-images", "idx3")?;
+    let labels = find(folder, "train-labels", "idx1")?;
+    Ok(read_pair(&images, &labels, Some(schema), &mut Crc::new())?.0)
+}
+
 /// The test images alone, each with the label 0.
 pub fn read_test_images(folder: &Path, schema: &Schema) -> Result<Examples<'static>> {
     let (dims, pixels) = read_images(&find(folder, "t10k-images", "idx3")?, Some(schema))?;

@@ -86,7 +86,7 @@ pub fn load_as(
     scaling: &Scaling<'static>,
 ) -> Result<Examples<'static>> {
     let examples = match path {
-        Some(folder) if folder.is_dir() => idx::read(folder, Some(schema))?.train,
+        Some(folder) if folder.is_dir() => idx::read_training(folder, schema)?,
         _ => with_table(path, flags, Some(schema), |table| {
             let mut rows = encode_as(table, flags, schema, true)?;
             rows.impute(table, schema)?;
