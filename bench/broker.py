@@ -54,7 +54,7 @@ class Outcome:
 def federate(folder: Path, flags: Arguments, workers: Sequence[Arguments]) -> Outcome:
     """Runs `serve` with a quorum of all the workers, each a `join` with its own flags."""
     with broker(folder) as url, ExitStack() as children:
-        where = ["--broker", url, "--run", "bench", "--json"]
+        where = ["--broker", url, "--run", "bench", "--json", "--patience", "120"]
         quorum = ["--mode", "federated", "--quorum", str(len(workers)), "--deadline", "300"]
         log = children.enter_context((folder / "log").open("w+"))
         serve: Arguments = [TALLYGRAD, "serve", *where, *quorum, *flags]
