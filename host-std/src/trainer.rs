@@ -178,8 +178,8 @@ where
         )
     }
 
-    /// The bytes that the run works in, all allocated before its first step. Threads' stacks and the
-    /// copy of the weights that it returns are not in it.
+    /// The bytes that the run works in, all allocated before its first step. Threads' stacks and
+    /// the copy of the weights that it returns are not in it. Fails as [`Trainer::job`] does.
     pub fn memory(&self) -> Result<Memory> {
         self.job().map(|job| Session::memory(&job))
     }

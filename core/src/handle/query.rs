@@ -31,7 +31,8 @@ impl<V> Entry<V> {
 }
 
 impl<V, S: Tables> Handles<V, S> {
-    /// The tensor's type once it is ready, or its poison.
+    /// The tensor's type once it is ready, or its poison. A handle that has been released or
+    /// deleted gives `InvalidArgument`.
     pub fn poll(&self, handle: Handle) -> Poll<Result<TensorType>> {
         self.readable(handle)?.poll()
     }
@@ -45,17 +46,20 @@ impl<V, S: Tables> Handles<V, S> {
         Poll::Ready(outcome)
     }
 
-    /// The shape. A pending handle answers if its declaration has every dimension.
+    /// The shape. A pending handle answers if its declaration has every dimension. Fails as
+    /// [`Handles::poll`] does.
     pub fn poll_shape(&self, handle: Handle) -> Poll<Result<Shape>> {
         self.ask(handle, |shape| shape.is_known().then_some(Ok(shape)))
     }
 
-    /// The rank. A pending handle answers if it was declared with a type.
+    /// The rank. A pending handle answers if it was declared with a type. Fails as
+    /// [`Handles::poll`] does.
     pub fn poll_rank(&self, handle: Handle) -> Poll<Result<usize>> {
         self.ask(handle, |shape| Some(Ok(shape.rank())))
     }
 
-    /// One dimension. A pending handle answers if its declaration has that one.
+    /// One dimension. A pending handle answers if its declaration has that one. Fails as
+    /// [`Handles::poll`] does, or if there is no such axis.
     pub fn poll_dim(&self, handle: Handle, axis: usize) -> Poll<Result<usize>> {
         self.ask(handle, |shape| match shape.dim(axis) {
             Some(Shape::ANY) => None,

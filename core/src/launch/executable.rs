@@ -77,8 +77,9 @@ impl<'a, 't> Frame<'a, 't> {
         }
     }
 
-    /// Sends an item to the outfeed. After [`Sent::Stalled`], return [`Status::Stalled`] and send it
-    /// again in the next poll.
+    /// Sends an item to the outfeed. After [`Sent::Stalled`], return [`Status::Stalled`] and send
+    /// it again in the next poll. Fails as the outfeed does, or with `FailedPrecondition` if the
+    /// run has none.
     pub fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
         let outfeed = self.outfeed.as_mut().ok_or(Error::out_of_turn("this run has no outfeed"))?;
         outfeed.send(consumer, arrays)
@@ -165,6 +166,7 @@ pub trait Executable {
     fn start(&mut self) {}
 
     /// Works for about `budget` arithmetic operations. One that cannot pause ignores the budget.
+    /// Its error poisons its outputs, and so ends a training run.
     fn poll(&mut self, frame: &mut Frame<'_, '_>, budget: usize) -> Result<Status>;
 
     /// Starts and finishes a run. A stall is an error, since nothing here could make room.

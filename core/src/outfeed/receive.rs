@@ -32,7 +32,8 @@ impl<'a> Item<'a> {
         bytemuck::cast_slice(self.words)
     }
 
-    /// The arrays, given the types that their consumer was registered with.
+    /// The arrays, given the types that their consumer was registered with. One that the item is
+    /// too short for is `InvalidArgument`.
     pub fn views(&self, types: &[TensorType]) -> impl Iterator<Item = Result<View<'a>>> {
         let mut rest = self.words;
         types.iter().map(move |&ty| {

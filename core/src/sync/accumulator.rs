@@ -89,6 +89,7 @@ impl<M: RawMutex, K: Sum, S: Tables> Shared<M, Accumulator<K, S>> {
     }
 
     /// Like [`Shared::take`], but borrows the sum. The next round opens when the result is dropped.
+    /// Its errors and its cancel safety are the same.
     pub async fn take_in_place(
         &self,
         count: u32,

@@ -97,8 +97,9 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
     /// Passes each of a device's items to `callback`, until the device has no more and the
     /// outfeed is not open to it. A callback's error goes to the next barrier, and delivery goes on.
     ///
-    /// After catching up it rests for a `linger()`, unless the queue is filling or someone waits for
-    /// it. A busy producer then wakes the reader once for many items.
+    /// After catching up it rests for a `linger()`, unless the queue is filling or someone waits
+    /// for it. A busy producer then wakes the reader once for many items. Cancel safe: every item
+    /// that was removed has been passed to the callback.
     pub async fn listen<L: Future<Output = ()>>(
         &self,
         device: u32,
@@ -129,14 +130,16 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         self.wait(Key::Progress, pin!(until), |outfeed| outfeed.poll_barrier(barrier)).await
     }
 
-    /// [`Outfeed::shut_down`], and then [`Shared::barrier`].
+    /// [`Outfeed::shut_down`], and then [`Shared::barrier`]. If the future is dropped, the outfeed
+    /// stays shut down.
     pub async fn drain(&self, until: impl Future<Output = ()>) -> Result<()> {
         self.lock(Outfeed::shut_down);
         self.barrier(until).await
     }
 
     /// Calls `poll`, the poll of an executable on `device`, until it is done. Other tasks run
-    /// whenever it yields, and it waits for room whenever it stalls. A shutdown ends that wait.
+    /// whenever it yields, and it waits for room whenever it stalls. A shutdown ends that wait. It
+    /// fails as `poll` does. If the future is dropped, the run is left unfinished.
     pub async fn drive(
         &self,
         device: u32,

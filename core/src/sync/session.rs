@@ -142,6 +142,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     }
 
     /// Registers the outfeed consumers of the job's executable, which must be done before it runs.
+    /// Fails as [`Outfeed::register`] does.
     pub fn register(&self, executable: &impl Executable, when_full: WhenFull) -> Result<()> {
         let mut consumers = (0..).map_while(|index| executable.consumer(index));
         consumers.try_for_each(|(id, ty)| {
@@ -209,7 +210,8 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     }
 
     /// Waits for the end of the run, and then shuts the outfeed down. Gives `None` if `until` comes
-    /// first, after telling the coordinator the time, so call it in a loop. Cancel safe.
+    /// first, after telling the coordinator the time, so call it in a loop. Cancel safe. The errors
+    /// are those of [`Coordinator::poll_outcome`].
     pub async fn outcome(
         &self,
         until: impl Future<Output = ()>,
@@ -219,7 +221,8 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     }
 
     /// Like [`Session::outcome`], but the outfeed stays open unless the run has failed. A host can
-    /// then save a checkpoint, call [`Coordinator::resume`], and run its devices again.
+    /// then save a checkpoint, call [`Coordinator::resume`], and run its devices again. Cancel
+    /// safe.
     pub async fn stopped(
         &self,
         until: impl Future<Output = ()>,

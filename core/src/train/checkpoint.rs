@@ -112,7 +112,8 @@ impl<'a> Checkpoint<'a> {
         ENVELOPE.seal(body_words(job), header(job, position).chain(state), write)
     }
 
-    /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version.
+    /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version. Fails
+    /// with `InvalidArgument`, and says what is wrong, if they do not.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let body = ENVELOPE.open(bytes)?;
         check_parts(body, body.len()).map(|()| Self { body })

@@ -21,7 +21,7 @@ pub trait Dataset {
     /// dimension, or `None` past the last column.
     fn column(&self, index: usize) -> Option<TensorType>;
 
-    /// Writes `rows`, one after another, to each of `columns`.
+    /// Writes `rows`, one after another, to each of `columns`. Its error ends the run.
     fn gather(&self, rows: Rows, columns: &mut [ViewMut<'_>]) -> Result<()>;
 }
 

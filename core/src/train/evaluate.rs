@@ -37,7 +37,9 @@ pub(super) const MOST_ROWS: usize = 128;
 /// class, and compares its choices with the labels in the last column.
 ///
 /// It works on as many rows at once as fit in `scratch`, which changes no result as long as the
-/// program scores each row on its own. After a run, the part of the block that follows the weights is free for this.
+/// program scores each row on its own. After a run, the part of the block that follows the weights
+/// is free for this. Fails with `ResourceExhausted` if not even one row fits, and with
+/// `InvalidArgument` if the program, the weights and the data do not match.
 pub fn evaluate(
     program: &Program<'_>,
     weights: &[f32],

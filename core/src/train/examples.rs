@@ -126,7 +126,8 @@ impl<'a> Examples<'a> {
     }
 
     /// Sets `held_out` rows aside, chosen by `seed`, and returns the rest and then those. Examples
-    /// that came from a split are already in a random order, and are cut in that order.
+    /// that came from a split are already in a random order, and are cut in that order. Fails if
+    /// there are fewer rows than that.
     pub fn split(&self, held_out: usize, seed: u64) -> Result<(Self, Self)> {
         let Some(rest) = self.rows().checked_sub(held_out) else {
             return Err(

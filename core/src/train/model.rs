@@ -23,7 +23,8 @@ pub struct Model {
 
 impl Model {
     /// The model that minimises `loss`, which must be a mean over the rows. The data's columns are
-    /// `features` and then `targets`, and `prediction` may need only the first.
+    /// `features` and then `targets`, and `prediction` may need only the first. Fails as
+    /// [`Builder::compile_training`] does.
     pub fn new(
         graph: &Builder,
         features: &[Value],
@@ -53,6 +54,7 @@ impl Model {
     }
 
     /// The classifier whose `logits` are in `graph`, trained by cross-entropy with `i32` labels.
+    /// Fails unless they are `f32[rows, classes]`, or as [`Model::new`] does.
     pub fn classifier(mut graph: Builder, features: Value, logits: Value) -> Result<Self> {
         let labels = graph.input(TensorType::i32([Shape::ANY]))?;
         let loss = graph.cross_entropy_loss(logits, labels)?;
@@ -60,14 +62,15 @@ impl Model {
     }
 
     /// The model whose `prediction` is in `graph`, trained by squared error with `f32` labels of
-    /// the same shape.
+    /// the same shape. Fails as [`Model::new`] does.
     pub fn regressor(mut graph: Builder, features: Value, prediction: Value) -> Result<Self> {
         let labels = graph.input(graph.ty(prediction)?)?;
         let loss = graph.squared_error_loss(prediction, labels)?;
         Self::new(&graph, &[features], &[labels], prediction, loss)
     }
 
-    /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so on.
+    /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so
+    /// on. Fails if a layer would be too large.
     pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
         Self::stack(features, Self::classifier, |graph, x| perceptron(graph, x, hidden, classes))
     }
@@ -78,8 +81,9 @@ impl Model {
         Self::stack(features, Self::regressor, |graph, x| perceptron(graph, x, hidden, 1))
     }
 
-    /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1` are
-    /// 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends it.
+    /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1`
+    /// are 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends
+    /// it. Fails if the images are too small to pool twice.
     pub fn cnn([height, width, channels]: [usize; 3], classes: usize) -> Result<Self> {
         Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, |graph, x| {
             let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
@@ -136,7 +140,8 @@ impl Model {
         &self.prediction
     }
 
-    /// Scores a classifier's `weights` on a data set, with working memory from the heap.
+    /// Scores a classifier's `weights` on a data set, with working memory from the heap. Fails with
+    /// `InvalidArgument` if the weights or the data are not this model's.
     pub fn evaluate(&self, weights: &[f32], dataset: &impl Dataset) -> Result<Evaluation> {
         evaluate(&self.prediction, weights, dataset, &mut self.scratch(dataset)?)
     }

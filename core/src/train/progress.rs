@@ -34,7 +34,7 @@ impl Progress {
     /// The `f32`s that a reader's buffer needs for one.
     pub const ITEM_LEN: usize = 5;
 
-    /// Registers the consumer.
+    /// Registers the consumer. Fails as [`Outfeed::register`] does.
     pub fn register<B: Buffer<Element = u8>, S: Tables>(
         outfeed: &mut Outfeed<B, S>,
         when_full: WhenFull,

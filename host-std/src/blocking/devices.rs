@@ -109,7 +109,7 @@ impl DevicesBuilder {
 }
 
 impl Devices {
-    /// Starts devices `0..devices` with the default sizes.
+    /// Starts devices `0..devices` with the default sizes. Fails as [`DevicesBuilder::start`] does.
     pub fn new(devices: u32) -> Result<Self> {
         Self::builder(devices).start()
     }
@@ -120,20 +120,22 @@ impl Devices {
         DevicesBuilder { devices, in_flight_limit: 32, outfeed_bytes: 1 << 20, capacity }
     }
 
-    /// Makes a tensor available to every device.
+    /// Makes a tensor available to every device. Fails with `ResourceExhausted` if the table of
+    /// handles is full.
     pub fn put(&self, tensor: Tensor) -> Result<Resident> {
         let resident = self.create(Declaration::new())?;
         self.pool.set(resident.handle, tensor).map(|()| resident)
     }
 
-    /// A tensor that can be launched on now and supplied later.
+    /// A tensor that can be launched on now and supplied later. Fails as [`Devices::put`] does.
     pub fn promise(&self, declared: Declaration) -> Result<(Promise, Resident)> {
         let resident = self.create(declared)?;
         Ok((Promise { pool: self.pool.clone(), handle: resident.handle }, resident))
     }
 
-    /// [`Launcher::launch`](crate::launch::Launcher::launch), with a list of arguments for each part. It waits while a device
-    /// is at its in-flight limit, but not for the launch to run.
+    /// [`Launcher::launch`](crate::launch::Launcher::launch), with a list of arguments for each
+    /// part. It waits while a device is at its in-flight limit, but not for the launch to run. An
+    /// argument from another pool is `InvalidArgument`.
     pub fn launch<'r, A: AsRef<[&'r Resident]>>(
         &self,
         launch: &Launch<'_, Function>,
@@ -167,7 +169,8 @@ impl Devices {
         &self.outfeed
     }
 
-    /// Waits for every launch so far, and then for the [`Outfeed::barrier`] behind their items.
+    /// Waits for every launch so far, and then for the [`Outfeed::barrier`] behind their items. It
+    /// fails as that does, and not because a launch has.
     pub fn barrier(&self, timeout: Duration) -> Result<()> {
         let end = self.now() + timeout;
         block_on(self.pool.launcher.finish(timer(timeout)))?;

@@ -30,7 +30,8 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// Sends an item to the outfeed. It waits for room until the outfeed is shut down.
+    /// Sends an item to the outfeed. It waits for room until the outfeed is shut down. Fails as
+    /// [`Outfeed::send`] does.
     pub fn send(&self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
         self.outfeed.send(self.context.device, consumer, arrays, Duration::MAX)
     }

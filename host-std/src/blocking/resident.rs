@@ -30,7 +30,8 @@ impl Resident {
         self.pool.launcher.value(self.handle, until).await
     }
 
-    /// Waits for the shape, unless the launch's signature has all of it.
+    /// Waits for the shape, unless the launch's signature has all of it. Fails as
+    /// [`Resident::wait`] does.
     pub fn shape(&self, timeout: Duration) -> Result<Shape> {
         block_on(self.pool.launcher.shape(self.handle, timer(timeout)))
     }

@@ -114,7 +114,8 @@ impl Builder {
         self.within(0, |graph| graph.push(Source::Input, &[], ty))
     }
 
-    /// A tensor to train. Even if it is made in a branch, it can be used anywhere.
+    /// A tensor to train. Even if it is made in a branch, it can be used anywhere. Fails as
+    /// [`Parameters::add`] does.
     pub fn parameter(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Result<Value> {
         let shape = shape.into();
         self.parameters.add(name, shape, init)?;

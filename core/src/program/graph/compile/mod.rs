@@ -44,7 +44,9 @@ struct Layout {
 
 impl Builder {
     /// A program that computes `outputs`. Its arguments are the flat vector of parameters, if there
-    /// are any, and then `inputs`. Operations that no output or outfeed needs are left out.
+    /// are any, and then `inputs`. Operations that no output or outfeed needs are left out. Fails
+    /// with `InvalidArgument` if an output needs an input that is not listed, or exists only in a
+    /// branch.
     pub fn compile(&self, inputs: &[Value], outputs: &[Value]) -> Result<Program<'static>> {
         self.lower(inputs, self.plan_for(0, outputs)?)
     }
