@@ -65,7 +65,7 @@ impl BrokerFlags {
                 .transpose();
         };
         let first_line = read(path).and_then(|text| {
-            let line = text.lines().next().filter(|line| !line.is_empty());
+            let line = text.split(['\r', '\n']).next().filter(|line| !line.is_empty());
             line.map(str::to_owned).context("its first line is empty")
         });
         first_line.map(Some).with_context(|| format!("--password-file {}", path.display()))

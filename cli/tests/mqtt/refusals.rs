@@ -20,9 +20,9 @@ fn secured() -> Site {
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
     ));
     site.folder.write("passwords", "");
-    for user in ["coordinator", "alice", "bob"] {
+    for (user, end) in [("coordinator", "\r\n"), ("alice", "\r"), ("bob", "")] {
         site.tool(&format!("mosquitto_passwd -b passwords {user} {user}-secret"));
-        site.folder.write(user, format!("{user}-secret\r\n"));
+        site.folder.write(user, format!("{user}-secret{end}"));
     }
     site.scheme = "mqtts";
     site.start_broker();
