@@ -36,7 +36,7 @@ def broker(folder: Path) -> Iterator[str]:
         port = free.getsockname()[1]
     settings = folder / "mosquitto.conf"
     settings.write_text(
-        f"listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\nlog_type error\n"
+        f"listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\nlog_type none\n"
     )
     # Its clients try again until it is up.
     with running(["mosquitto", "-c", settings]):
@@ -59,10 +59,10 @@ def federate(folder: Path, flags: Arguments, workers: Sequence[Arguments]) -> Ou
         log = children.enter_context((folder / "log").open("w+"))
         serve: Arguments = [TALLYGRAD, "serve", *where, *quorum, *flags]
         server = children.enter_context(running(serve, stdout=subprocess.PIPE, stderr=log))
+        # Workers would have machines of their own. Here, a thousand would starve the broker.
+        join: Arguments = ["nice", "-n", "19", TALLYGRAD, "join", *where]
         clients = [
-            children.enter_context(
-                running([TALLYGRAD, "join", *where, *own], stdout=subprocess.DEVNULL, stderr=log)
-            )
+            children.enter_context(running([*join, *own], stdout=subprocess.DEVNULL, stderr=log))
             for own in workers
         ]
         ends, peak, line = [], 0.0, {}

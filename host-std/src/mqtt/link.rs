@@ -168,7 +168,9 @@ impl<M: Machine> Link<M> {
                     cause.code(),
                     format!("the broker at {}: {cause}", self.broker),
                 );
-                self.state = State::Down(now + self.pause);
+                // From half to all of the pause, so that a broker's clients do not all return at once.
+                let share = 128 + u32::from(super::nonce() as u8 / 2);
+                self.state = State::Down(now + self.pause * share / 256);
                 self.pause = LONGEST_PAUSE.min(2 * self.pause);
                 if error.code() != Code::Closed {
                     return Err(error);
