@@ -11,10 +11,11 @@ step "the firmware's formatting and lints"
 (
     need_linters
     cargo clippy --locked --package tallygrad-cli --test firmware -- --deny warnings
+    readme_example rust,ignore >firmware/target/inputs/readme.rs
     cd firmware || exit
     cargo fmt --check --package board --package images --package neon
     export TALLYGRAD_EXPORT=$PWD/target/inputs/export TALLYGRAD_EXAMPLES=$PWD/target/inputs/examples
-    cross thumbv7em-none-eabihf clippy --locked --release --package board --package images --features defmt -- --deny warnings
+    cross thumbv7em-none-eabihf clippy --locked --release --package board --package images --lib --bins --examples --features defmt -- --deny warnings
     cross aarch64-unknown-none clippy --locked --release --package neon -- --deny warnings
 )
 

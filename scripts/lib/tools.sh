@@ -107,3 +107,8 @@ cross() {
         rustup target add "${targets[@]}" && cargo "$command" "$@"
     fi
 }
+
+# readme_example FENCE: prints the README's first block of code that starts with ```FENCE.
+readme_example() {
+    awk -v fence="\`\`\`$1" '/^```/ && inside { exit } inside; $0 == fence { inside = 1 } END { exit !inside }' README.md
+}

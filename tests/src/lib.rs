@@ -14,4 +14,5 @@ pub mod tensors;
 #[doc = include_str!("../../docs/handles.md")]
 #[doc = include_str!("../../docs/outfeed.md")]
 #[doc = include_str!("../../docs/launch.md")]
+#[doc = include_str!("../../docs/network.md")]
 struct Manual;

@@ -1,7 +1,7 @@
 // The packed tarball, installed in an empty folder.
 
 import assert from "node:assert/strict";
-import { cpSync, readdirSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { after, test } from "node:test";
 import { serveFolder } from "../demo/server.mjs";
@@ -24,6 +24,11 @@ for (const node of process.env.TALLYGRAD_NODES?.split(delimiter) ?? [process.exe
     assert.deepEqual(JSON.parse(run(node, ["node.js"], { cwd })), expected);
   });
 }
+
+test("the README's example learns", () => {
+  writeFileSync(join(cwd, "readme.js"), readFileSync(path("../../README.md"), "utf8").match(/^```js\n(.*?)^```/ms)[1]);
+  assert.equal(run(process.execPath, ["readme.js"], { cwd }), "1\n");
+});
 
 test("its types are complete without the packages of Node, TF.js or MQTT.js", () => {
   const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
