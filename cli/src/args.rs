@@ -1,40 +1,11 @@
-//! The command line.
+//! The flags of `train`, which `serve` takes too, and of `inspect`.
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, value_parser};
 use tallygrad::Simd;
 
-use crate::{checkpoints::CheckpointFlags, job::JobFlags, predict::Predict};
-
-/// Trains small models on many threads, with the same result on any number of them.
-#[derive(Parser)]
-#[command(name = "tallygrad", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Option<Command>,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Train a model on a table or on images
-    #[command(allow_negative_numbers = true, args_override_self = true, after_help = crate::data::DIGITS_CREDIT)]
-    Train(Box<Train>),
-    /// Write a model's predictions for a file's rows to stdout, as CSV
-    #[command(args_override_self = true)]
-    Predict(Predict),
-    /// Write a model and its training settings as the file that firmware embeds
-    #[command(allow_negative_numbers = true, args_override_self = true)]
-    Export(Box<crate::export::ExportFlags>),
-    /// Coordinate a run across machines, through an MQTT 5 broker
-    #[command(allow_negative_numbers = true, args_override_self = true)]
-    Serve(Box<crate::net::Serve>),
-    /// Work for a run that `serve` coordinates
-    #[command(args_override_self = true)]
-    Join(Box<crate::net::Join>),
-    /// Print a model or program file's parameters, operations and memory
-    Inspect(Inspect),
-}
+use crate::{checkpoints::CheckpointFlags, job::JobFlags, values::positive};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -82,31 +53,7 @@ impl Train {
     }
 }
 
-pub fn positive(text: &str) -> Result<f32, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&x: &f32| x.is_finite() && x > 0.0)
-        .ok_or("expected a finite number above zero")
-}
-
-pub fn fraction(text: &str) -> Result<f32, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|x| (0.0..1.0).contains(x))
-        .ok_or("expected a number that is at least 0 and below 1")
-}
-
 fn simd(name: &str) -> Result<Simd, String> {
     let available = || Simd::available().map(Simd::name).collect::<Vec<_>>().join(", ");
     name.parse().map_err(|_| format!("this CPU has {}", available()))
-}
-
-/// A usage error with its hints, but without the usage that follows them.
-pub fn one_line(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let wanted = lines.take_while(|line| {
-        !line.starts_with("Usage:") && !line.starts_with("For more information")
-    });
-    wanted.collect::<Vec<_>>().join(" ").replace(" tip:", ";")
 }

@@ -24,7 +24,7 @@ pub struct CheckpointFlags {
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     /// How often to save it
-    #[arg(long, value_name = "SECONDS", default_value_t = 1.0, value_parser = crate::args::positive)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 1.0, value_parser = crate::values::positive)]
     checkpoint_every: f32,
     /// Go on from a checkpoint, and keep saving to it [default: that of --checkpoint, if it exists yet]
     #[arg(long, value_name = "FILE")]

@@ -9,12 +9,12 @@ use flate2::Crc;
 use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Settings};
 
 use crate::{
-    args::{fraction, positive},
     data::{Data, DataFlags, Kind, Target},
     model::{Choice, Fitted},
     output::{count, counted, note},
     start,
     summary::Score,
+    values::{fraction, positive},
 };
 
 /// The epochs unless they are chosen, but a small table gets enough for [`FEWEST_STEPS`].

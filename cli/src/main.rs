@@ -2,6 +2,7 @@
 
 mod args;
 mod checkpoints;
+mod command;
 mod curve;
 mod data;
 mod export;
@@ -19,13 +20,14 @@ mod saving;
 mod start;
 mod summary;
 mod train;
+mod values;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
 use crate::{
-    args::{Cli, Command},
+    command::{Cli, Command},
     interrupt::Interrupted,
     output::note,
 };
@@ -41,7 +43,7 @@ fn main() -> ExitCode {
         Ok(None) => output::print(Cli::command().render_help().to_string().trim_end()),
         Err(error) if !error.use_stderr() => error.exit(),
         Err(error) => {
-            note(args::one_line(&error));
+            note(command::one_line(&error));
             return ExitCode::from(2);
         }
     };

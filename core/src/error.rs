@@ -1,7 +1,5 @@
 //! The one error type: a code to match on, a cause to read, and where it happened.
 
-#[cfg(feature = "defmt")]
-mod deferred;
 #[cfg(any(feature = "alloc", not(feature = "terse-errors")))]
 mod full;
 #[cfg(all(feature = "terse-errors", not(feature = "alloc")))]

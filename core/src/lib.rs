@@ -33,6 +33,8 @@ extern crate std;
 
 pub mod accumulator;
 mod buffer;
+#[cfg(feature = "defmt")]
+mod deferred;
 mod envelope;
 mod error;
 pub mod handle;

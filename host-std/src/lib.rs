@@ -27,7 +27,6 @@ mod lock;
 #[cfg(feature = "mqtt")]
 pub mod mqtt;
 mod park;
-mod pauses;
 mod threads;
 mod trainer;
 

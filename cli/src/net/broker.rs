@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use tallygrad::mqtt::Broker;
 
-use super::seconds;
+use crate::values::seconds;
 
 const PASSWORD: &str = "TALLYGRAD_PASSWORD";
 

@@ -12,9 +12,9 @@ use tallygrad::{
     wire::{Event, Federation, Run},
 };
 
-use super::{TICK, board::Board, broker::BrokerFlags, seconds};
+use super::{TICK, board::Board, broker::BrokerFlags};
 use crate::{
-    args::{Train, positive},
+    args::Train,
     checkpoints::Saver,
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
@@ -22,6 +22,7 @@ use crate::{
     output::{count, note, print},
     saving::{Outputs, failure, keep},
     summary::Summary,
+    values::{positive, seconds},
 };
 
 #[derive(Args)]

@@ -2,8 +2,7 @@
 
 use defmt::{Format, Formatter, write};
 
-use super::Refused;
-use crate::{kernel::Simd, shape::Shape, train::WeightsHash};
+use crate::{error::Refused, kernel::Simd, shape::Shape, train::WeightsHash};
 
 impl<T> Format for Refused<T> {
     fn format(&self, f: Formatter<'_>) {

@@ -1,5 +1,7 @@
 //! Drives a training session with a thread for each device and for each device's outfeed.
 
+mod pauses;
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use tallygrad_core::{
@@ -13,15 +15,15 @@ use tallygrad_core::{
     },
 };
 
+use self::pauses::{Pauses, encode};
 use crate::{
     BoxError, StdRawMutex,
     clock::Clock,
     park::{block_on, block_on_eagerly, timer},
-    pauses::{Pauses, encode},
     threads::{Threads, catch},
 };
 
-pub(crate) type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
+type Session = tallygrad_core::sync::Session<'static, StdRawMutex, Vec<u8>, Heap>;
 type Callback = Arc<dyn Fn(Item<'_>) + Send + Sync>;
 
 /// How long a device stays awake for its next task.

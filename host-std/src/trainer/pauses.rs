@@ -7,14 +7,15 @@ use tallygrad_core::{
     train::{Checkpoint, Position},
 };
 
-use crate::{BoxError, threads::catch, trainer::Session};
+use super::Session;
+use crate::{BoxError, threads::catch};
 
 type Save = Box<dyn FnMut(&[u8]) -> Result<(), BoxError> + Send>;
 
 #[derive(Default)]
-pub(crate) struct Pauses {
-    pub(crate) save: Option<(Duration, Save)>,
-    pub(crate) stop: Option<Box<dyn FnMut() -> bool + Send>>,
+pub(super) struct Pauses {
+    pub(super) save: Option<(Duration, Save)>,
+    pub(super) stop: Option<Box<dyn FnMut() -> bool + Send>>,
     /// When the last save ended, and how long it took.
     last: Option<(Instant, Duration)>,
     stopping: bool,
@@ -23,7 +24,7 @@ pub(crate) struct Pauses {
 impl Pauses {
     /// Asks for a pause if one is due, and uses it if it has come. Says whether one is awaited.
     /// The run is to end before step `end`.
-    pub(crate) fn attend(&mut self, session: &Session, end: u32) -> Result<bool> {
+    pub(super) fn attend(&mut self, session: &Session, end: u32) -> Result<bool> {
         if let Some(stop) = self.stop.as_mut().filter(|_| !self.stopping) {
             self.stopping = catch(stop)?;
         }
@@ -50,7 +51,7 @@ impl Pauses {
 }
 
 /// The checkpoint of a run that is between two steps.
-pub(crate) fn encode(session: &Session, position: Position) -> Result<Vec<u8>> {
+pub(super) fn encode(session: &Session, position: Position) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(Checkpoint::encoded_len(session.job()));
     let append = |piece: &[u8]| {
         bytes.extend_from_slice(piece);
