@@ -55,8 +55,8 @@ pub fn join(args: &Join) -> Result<()> {
     let name = args.name.clone().or(args.broker.username.clone()).unwrap_or_else(random);
     let membership = Membership::new()
         .patience(args.broker.patience)
-        .memory(args.max_memory)
-        .contributions(args.rounds.unwrap_or(u32::MAX))
+        .max_memory(args.max_memory)
+        .rounds(args.rounds.unwrap_or(u32::MAX))
         .final_weights(false);
     let (mut client, interrupt) =
         (Client::new(&broker, run, &name, membership)?, Interrupt::catch()?);

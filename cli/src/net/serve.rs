@@ -164,7 +164,7 @@ impl Serve {
             .deadline(self.train.deadline())
             .patience(self.broker.patience)
             .heartbeat(self.heartbeat)
-            .members(self.max_members);
+            .max_members(self.max_members);
         weights.clone().into_iter().fold(run, Run::weights)
     }
 

@@ -90,6 +90,7 @@ struct Device {
 /// How much a launcher has room for.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub struct Capacity {
     /// Live handles.
     pub handles: usize,
@@ -97,6 +98,13 @@ pub struct Capacity {
     pub tasks: usize,
     /// The arguments and outputs of those parts.
     pub operands: usize,
+}
+
+impl Capacity {
+    /// Tables of these sizes.
+    pub const fn new(handles: usize, tasks: usize, operands: usize) -> Self {
+        Self { handles, tasks, operands }
+    }
 }
 
 /// Checks launches, queues their parts on devices, and settles their outputs.

@@ -18,7 +18,7 @@ pub struct Settings {
     pub(super) epochs: u32,
     pub(super) replicas: u32,
     pub(super) seed: u64,
-    pub(super) fingerprint: u64,
+    pub(crate) fingerprint: u64,
     pub(super) deadline: Duration,
     pub(super) outfeed_bytes: usize,
     pub(super) simd: Option<Simd>,

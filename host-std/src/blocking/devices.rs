@@ -116,7 +116,7 @@ impl Devices {
 
     /// The default sizes, to change before starting.
     pub fn builder(devices: u32) -> DevicesBuilder {
-        let capacity = Capacity { handles: 1 << 14, tasks: 1 << 12, operands: 1 << 14 };
+        let capacity = Capacity::new(1 << 14, 1 << 12, 1 << 14);
         DevicesBuilder { devices, in_flight_limit: 32, outfeed_bytes: 1 << 20, capacity }
     }
 

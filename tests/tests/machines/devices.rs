@@ -85,7 +85,7 @@ fn a_donated_buffer_is_reused_unless_a_clone_forbids_it() {
 
 #[test]
 fn dropped_handles_free_their_slots_even_from_inside_a_queued_function() {
-    let capacity = Capacity { handles: 4, tasks: 4, operands: 8 };
+    let capacity = Capacity::new(4, 4, 8);
     let devices = Devices::builder(1).capacity(capacity).start().unwrap();
     for _ in 0..200 {
         let (promise, x) = devices.promise(Declaration::new()).unwrap();

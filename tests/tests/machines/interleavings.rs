@@ -197,7 +197,7 @@ fn stalled_senders_listeners_and_the_drain_all_wake() {
 #[test]
 fn launches_wake_devices_and_waiters_through_donation_poison_and_the_limit() {
     explore(|| {
-        let capacity = Capacity { handles: 8, tasks: 8, operands: 16 };
+        let capacity = Capacity::new(8, 8, 16);
         let shared = share(Launcher::with_capacity(0..2, capacity).in_flight_limit(1));
         let devices = [0, 1].map(|device| {
             spawn(&shared, async move |shared| {

@@ -213,7 +213,7 @@ fn a_deadline_poisons_a_stuck_part_which_keeps_its_device_until_it_returns() {
 
 #[test]
 fn a_table_that_unfinished_launches_fill_is_busy_and_not_exhausted() {
-    let capacity = Capacity { handles: 1, tasks: 4, operands: 4 };
+    let capacity = Capacity::new(1, 4, 4);
     let mut launcher = launch::Launcher::with_capacity(0..1, capacity);
     let launch =
         Launch::new((), Signature { arguments: &[], outputs: &ONE }, Assignment::new(1, 1));

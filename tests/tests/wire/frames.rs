@@ -73,7 +73,7 @@ fn forged_frames_never_cause_a_panic_or_a_hang() -> Result<()> {
         let mut world = World::new(seed, Faults::NONE, offer)?;
         for worker in 0..2 {
             world.add(Some(ledger::data(worker, 20)), |it| {
-                (it.limit, it.membership) = (256, Membership::new().memory(1 << 20))
+                (it.limit, it.membership) = (256, Membership::new().max_memory(1 << 20))
             });
         }
         world.transcript = Some(Vec::new());

@@ -15,7 +15,7 @@ fn a_joiner_and_the_coordinator_are_both_told_what_does_not_fit() {
     world.add(Some(ledger::data(1, 19)), |_| {});
     world.add(None, |_| {});
     world.add(Some(ledger::data(3, 20)), |machine| {
-        machine.membership = Membership::new().memory(100)
+        machine.membership = Membership::new().max_memory(100)
     });
     world.run_for(SECOND);
     for (worker, cause) in [
@@ -36,7 +36,7 @@ fn a_joiner_and_the_coordinator_are_both_told_what_does_not_fit() {
 
 #[test]
 fn a_full_run_and_a_changed_run_are_refused() -> Result<()> {
-    let mut world = world(2, || run(20, Federation::new(1_000_000)).members(1));
+    let mut world = world(2, || run(20, Federation::new(1_000_000)).max_members(1));
     run_rounds(&mut world, 2);
     let error = world.machines[1].outcome().unwrap().unwrap_err();
     assert_eq!(error.to_string(), "the coordinator refused: the run has room for only 1 members");

@@ -69,7 +69,7 @@ fn every_worker_exits_with_the_trained_weights() {
 #[test]
 fn an_accepted_update_stays_when_its_sender_leaves() {
     let mut world = world(0, || run(20, Federation::new(1)).quorum(2));
-    world.add(Some(ledger::data(0, 20)), |it| it.membership = it.membership.contributions(1));
+    world.add(Some(ledger::data(0, 20)), |it| it.membership = it.membership.rounds(1));
     world.add(Some(ledger::data(1, 20)), |_| {});
     let state = |world: &World| world.machines[1].client.as_ref().unwrap().state();
     assert!(world.run_until(HOUR, |world| state(world) == ClientState::Receiving));
@@ -147,7 +147,7 @@ fn a_checkpoint_keeps_the_server_optimizer_and_refuses_another_run() -> Result<(
 
     let other = run(20, adam.local_steps(2)).resume(broken.checkpoints.pop().unwrap());
     let error = Server::new(other, 1).unwrap_err().to_string();
-    assert!(error.contains("the checkpoint is of a run on other data"), "{error}");
+    assert!(error.contains("a run with 0 local steps, not 2"), "{error}");
     Ok(())
 }
 

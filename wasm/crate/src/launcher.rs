@@ -28,7 +28,7 @@ impl Launcher {
     /// With no devices, it is only a table of handles.
     #[wasm_bindgen(constructor)]
     pub fn new(devices: u32, handles: usize, tasks: usize, operands: usize, limit: u32) -> Self {
-        let capacity = Capacity { handles, tasks, operands };
+        let capacity = Capacity::new(handles, tasks, operands);
         let machine = launch::Launcher::with_capacity(0..devices, capacity).in_flight_limit(limit);
         Self { machine, running: vec![Context::default(); devices as usize] }
     }

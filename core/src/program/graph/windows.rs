@@ -12,6 +12,7 @@ use crate::{
 
 /// What a window does at the edges of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Padding {
     /// It stays inside.
     Valid,

@@ -41,7 +41,7 @@ impl Membership {
 
     /// Sets the most bytes that a client which allocates will take for a run's plan, and again for
     /// its work: 1 GiB by default.
-    pub const fn memory(self, bytes: usize) -> Self {
+    pub const fn max_memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
 
@@ -50,8 +50,8 @@ impl Membership {
         Self { window: bytes, ..self }
     }
 
-    /// Makes it leave for good once so many of its results have been accepted.
-    pub const fn contributions(self, contributions: u32) -> Self {
+    /// Makes it leave for good once it has contributed to so many rounds, or replicas.
+    pub const fn rounds(self, contributions: u32) -> Self {
         Self { contributions, ..self }
     }
 

@@ -101,7 +101,7 @@ pub struct Client<'a, D> {
 
 #[cfg(feature = "alloc")]
 impl<D: Dataset> Client<'static, D> {
-    /// Like [`Client::new`], with memory from the heap, up to [`Membership::memory`].
+    /// Like [`Client::new`], with memory from the heap, up to [`Membership::max_memory`].
     pub fn allocating(run: &str, membership: Membership, nonce: u64) -> Self {
         use alloc::vec::Vec;
         let most = membership.memory;

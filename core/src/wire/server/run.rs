@@ -184,7 +184,7 @@ impl Run {
     }
 
     /// Sets the most members at once: 4,096 by default.
-    pub fn members(self, members: usize) -> Self {
+    pub fn max_members(self, members: usize) -> Self {
         Self { limits: Limits { members, ..self.limits }, ..self }
     }
 

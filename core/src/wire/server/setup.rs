@@ -51,8 +51,9 @@ impl Server {
             }
             Kind::Federated(federation) => {
                 // A checkpoint is refused by a run whose workers would train in another way.
-                let fingerprint =
-                    u64::from(checksum(&plan)) << 32 | u64::from(federation.local_steps);
+                let halves = [federation.local_steps, checksum(&plan)];
+                checkpoint.as_deref().map_or(Ok(()), |bytes| check_workers(bytes, halves))?;
+                let fingerprint = u64::from(halves[1]) << 32 | u64::from(halves[0]);
                 let settings =
                     settings.with_optimizer(federation.optimizer).epochs(federation.rounds);
                 let average = Average::new(
@@ -130,6 +131,21 @@ impl Server {
             handles,
         })
     }
+}
+
+/// Names what differs in a federated fingerprint, whose halves a local run has other uses for.
+fn check_workers(checkpoint: &[u8], [local_steps, plan]: [u32; 2]) -> Result<()> {
+    let stored = Checkpoint::load(checkpoint)?.settings().fingerprint;
+    if (stored >> 32) as u32 != plan {
+        return Err(Error::invalid(
+            "the checkpoint is not of a federated run with this model, scaling and local training",
+        ));
+    }
+    if stored as u32 != local_steps {
+        return Err(Error::invalid("the checkpoint is of a run with {} local steps, not {}")
+            .numbers([stored as u32, local_steps]));
+    }
+    Ok(())
 }
 
 fn encode_plan(run: &Run) -> Result<(Vec<u8>, u32)> {

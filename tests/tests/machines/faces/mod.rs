@@ -122,7 +122,7 @@ fn accumulator() -> Accumulator {
 }
 
 fn launcher(in_flight_limit: u32) -> Launcher {
-    let capacity = Capacity { handles: 64, tasks: 64, operands: 128 };
+    let capacity = Capacity::new(64, 64, 128);
     Launcher::with_capacity(0..DEVICES, capacity).in_flight_limit(in_flight_limit)
 }
 

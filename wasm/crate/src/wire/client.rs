@@ -41,8 +41,8 @@ impl Client {
         contributions: u32,
         final_weights: bool,
     ) -> Result<Self> {
-        let membership = Membership::new().patience(duration(patience)).memory(memory);
-        let membership = membership.contributions(contributions).final_weights(final_weights);
+        let membership = Membership::new().patience(duration(patience)).max_memory(memory);
+        let membership = membership.rounds(contributions).final_weights(final_weights);
         let machine = wire::Client::allocating(run, membership, nonce);
         Ok(Self { machine, topics: Topics::new(run)?, name, buffer: zeros(MAX_FRAME)? })
     }

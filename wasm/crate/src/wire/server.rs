@@ -99,7 +99,7 @@ impl Server {
             .weights(copy_in(weights, parts.parameters.elements())?)
             .description(description)
             .quorum(limits[0] as usize)
-            .members(limits[1] as usize)
+            .max_members(limits[1] as usize)
             .deadline(duration(limits[2]))
             .patience(duration(limits[3]))
             .heartbeat(duration(limits[4]));
