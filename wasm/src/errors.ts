@@ -23,6 +23,8 @@ export interface Shortfall {
 
 /** Every failure of tallygrad's own. If your code caused it, `cause` is what that threw. */
 export class TallygradError extends Error {
+  // Consoles print the name of the class, which minifying would change.
+  static override name = "TallygradError";
   override name = "TallygradError";
   code: Code;
   /** Where it happened, if on a device. */

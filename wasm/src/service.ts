@@ -56,6 +56,7 @@ function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">
 export class Service {
   readonly #exports: object;
   readonly #jobs = new Map<number, Promise<Runner>>();
+  #loaded: Promise<void> | undefined;
 
   /** `exports` are what a request means if it names no module. */
   constructor(exports: object) {
@@ -64,10 +65,9 @@ export class Service {
 
   /** Gives the reply, and the buffers in it to transfer. */
   async handle(request: Request, send?: Context["send"]): Promise<[unknown?, ArrayBuffer[]?]> {
+    // Work can arrive while the module is still loading.
+    await (request.kind === "init" ? (this.#loaded = init(request.module)) : this.#loaded);
     switch (request.kind) {
-      case "init":
-        await init(request.module);
-        break;
       case "launch": {
         const { code, args, place } = request;
         const outputs = await execute(

@@ -183,6 +183,15 @@ test("on workers, items wait for room, and a worker that exits or is late poison
   pool.free();
 });
 
+test("a program can be launched on a pool that is still starting", async () => {
+  const [pool, graph] = [new WorkerPool(), new Builder()];
+  const [devices, x] = [new Devices({ pool }), graph.input(one[0])];
+  const { outputs } = await devices.launch(graph.compile([x], [graph.neg(x)]), [[devices.put(f32(3))]]);
+  assert.deepEqual((await outputs[0][0].value()).data, f32(-3));
+  devices.free();
+  pool.free();
+});
+
 test("a worker that passes a deadline before it has started is replaced too", async () => {
   const pool = new WorkerPool({ workers: 1 });
   const devices = new Devices({ pool });
