@@ -60,7 +60,8 @@ pub fn failure(error: Error, prepared: &Prepared, saver: Option<&Saver>) -> anyh
     });
     match error.code() {
         Code::NotFinite => {
-            let lower = significant(f64::from(prepared.rate) / 10.0);
+            // A tenth of a rate that is far too high would diverge as well.
+            let lower = significant((f64::from(prepared.rate) / 10.0).min(0.1));
             anyhow!("training diverged ({error}){kept}; try a lower --lr, such as {lower}")
         }
         _ => anyhow!("{error}{kept}"),

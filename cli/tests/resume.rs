@@ -172,7 +172,7 @@ fn a_run_that_diverges_keeps_its_last_good_checkpoint() {
     let output = folder.run(&format!("train {job} --lr 10 --epochs 1000 --checkpoint-every 1000"));
     let log = String::from_utf8(output.stderr).unwrap();
     assert!(
-        output.status.code() == Some(1) && log.ends_with("state; try a lower --lr, such as 1\n"),
+        output.status.code() == Some(1) && log.ends_with("state; try a lower --lr, such as 0.1\n"),
         "{log}"
     );
     assert_eq!(step(&folder, "state"), 1);

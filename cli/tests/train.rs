@@ -102,9 +102,7 @@ fn a_run_that_diverges_says_so_and_keeps_the_older_file() {
     folder.write("model", "an older file");
     let output = folder.run("train --optimizer sgd --lr 1e30 --out model");
     assert_eq!(output.status.code(), Some(1));
-    assert!(
-        String::from_utf8(output.stderr).unwrap().ends_with("try a lower --lr, such as 1e29\n")
-    );
+    assert!(String::from_utf8(output.stderr).unwrap().ends_with("try a lower --lr, such as 0.1\n"));
     assert_eq!(fs::read_to_string(folder.0.path().join("model")).unwrap(), "an older file");
 }
 
