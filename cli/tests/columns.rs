@@ -230,3 +230,13 @@ fn a_name_in_capitals_matches_where_its_letters_change_in_number_or_form() {
     let predict = |data| folder.predict(&format!("--model model --data {data}"));
     assert_eq!(predict("capitals"), predict("small"));
 }
+
+#[test]
+fn a_label_with_no_name_is_found_in_a_test_file_by_its_place() {
+    let folder = Folder::new();
+    let rows = String::from_iter((0..10).map(|row| format!("{row},{},{}\n", row % 3, row % 2)));
+    folder.write("data", format!("x,y,\n{rows}"));
+    folder.write("other", format!(",x,y\n{rows}"));
+    assert!(folder.log("--data data --test data --epochs 1").contains("and 10 to test"));
+    folder.refuses("--data data --test other", "there is no column for the label");
+}

@@ -32,9 +32,16 @@ pub fn places(table: &Table, flags: &ReadFlags, schema: &Schema, labelled: bool)
     } else if has_names && places[label].is_none() {
         places[label] = Some(match &flags.label {
             Some(name) => table.find("--label", name)?,
+            // A label with no name can only be known by its place.
+            None if schema.label().is_none()
+                && table.width == schema.columns.len()
+                && table.named(label).is_none() =>
+            {
+                label
+            }
             None => bail!(
-                "there is no column {} for the label, and no --label; {}",
-                quote(schema.label().unwrap_or_default()),
+                "there is no column{} for the label, and no --label; {}",
+                schema.label().map(|name| format!(" {}", quote(name))).unwrap_or_default(),
                 table.listing()
             ),
         });
