@@ -98,6 +98,14 @@ impl Program<'_> {
             }
             *shape = operand.ty.shape;
         }
+        // Selectors are read again after each pause, so writing one would make the budget matter.
+        let mut around = instruction.branch;
+        while let Some(branch) = self.branch(around) {
+            if overlap(&self.tensor(branch.selector)?, &result) {
+                return None;
+            }
+            around = branch.parent;
+        }
         let constants = u64::from(op.attributes[0]) + len(&result.ty);
         Some(
             instruction.branch <= self.count(Section::Branches)

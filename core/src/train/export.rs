@@ -127,6 +127,8 @@ impl<'a> Export<'a> {
             Error::invalid("the export's scaling needs a divisor for each shift")
         } else if !(finite(self.weights) && finite(self.scaling)) {
             Error::invalid("the export's weights and scaling must be finite")
+        } else if self.scaling.iter(scaling / 2).any(|word| f32::from_bits(word) == 0.0) {
+            Error::invalid("the export's scaling has a divisor of zero")
         } else {
             return Ok(());
         })

@@ -113,6 +113,7 @@ fn a_damaged_or_inconsistent_export_is_refused_with_the_cause() -> Result<()> {
         (load(resealed(&bytes, 26, 1)), "do not add up"),
         (writer.weights(&[1.0]).encode(), "the model has 208 weights, not 1"),
         (writer.weights(&[f32::NAN; 208]).encode(), "must be finite"),
+        (writer.scaling(&Scaling::Divide(-0.0)).encode(), "a divisor of zero"),
         (writer.prediction(other.prediction()).encode(), "trains 208 weights, but predicts with 6"),
     ] {
         let error = result.unwrap_err().to_string();
@@ -162,6 +163,10 @@ fn a_regressions_examples_keep_their_labels_and_their_divisor() -> Result<()> {
     assert!(StoredExamples::is_regression(bytes) && loaded.label_divisor == 2.5);
     assert_eq!(words[9..13], [-0.5, 7.0, 1.0, 2.0].map(f32::to_bits));
     assert_eq!(loaded.encode()?, bytes);
+    for divisor in [f32::NAN, f32::INFINITY, -1.0, -0.0] {
+        let error = StoredExamples::load(&resealed(bytes, 8, divisor.to_bits())).unwrap_err();
+        assert_eq!(error.to_string(), "the labels' divisor must be finite and above zero");
+    }
     let classes = Examples::floats(1, vec![1.0], vec![0])?;
     assert!(StoredExamples::new(rows, classes).encode().is_err());
     Ok(())

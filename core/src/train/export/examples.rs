@@ -60,6 +60,7 @@ impl<'a> StoredExamples<'a> {
             }
         };
         let label_divisor = if divisor == 0 { 1.0 } else { f32::from_bits(divisor) };
+        check_divisor(label_divisor)?;
         let stored = Self { train: part(train)?, test: part(test)?, label_divisor };
         if rest.len() == 0 { Ok(stored) } else { Err(UNEVEN) }
     }
@@ -78,9 +79,7 @@ impl<'a> StoredExamples<'a> {
         if [0, 1].map(|at| train.column(at)) != [0, 1].map(|at| test.column(at)) {
             return Err(Error::invalid("the training rows and the test rows have other columns"));
         }
-        if !(label_divisor.is_finite() && *label_divisor > 0.0) {
-            return Err(Error::invalid("the labels' divisor must be finite and above zero"));
-        }
+        check_divisor(*label_divisor)?;
         let has_classes = train.column(1).is_some_and(|ty| ty.dtype == DType::I32);
         let parts = [unscaled(train)?, unscaled(test)?];
         let is_byte = |&x: &f32| f32::from(x as u8).to_bits() == x.to_bits();
@@ -98,6 +97,13 @@ impl<'a> StoredExamples<'a> {
         }
         Ok(ENVELOPE.sealed(body.len(), body.into_iter()))
     }
+}
+
+fn check_divisor(divisor: f32) -> Result<()> {
+    if divisor.is_finite() && divisor > 0.0 {
+        return Ok(());
+    }
+    Err(Error::invalid("the labels' divisor must be finite and above zero"))
 }
 
 /// The words of the features and of the labels.
