@@ -126,7 +126,7 @@ impl JobFlags {
             .epochs(epochs)
             .replicas(flags.replicas)
             .seed(flags.seed)
-            .fingerprint(fingerprint(&data, &unfrozen, weights.as_deref()));
+            .fingerprint(fingerprint(&data, &self.model, &unfrozen, weights.as_deref()));
         Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, split_seed })
     }
 }
@@ -162,7 +162,8 @@ impl TrainingFlags {
 }
 
 /// It covers what was understood of the data, and not how the file was saved or what it is called.
-fn fingerprint(data: &Data, model: &Model, weights: Option<&[f32]>) -> u64 {
+/// A built-in model counts by its name, since a later release may compile it in another way.
+fn fingerprint(data: &Data, choice: &Choice, model: &Model, weights: Option<&[f32]>) -> u64 {
     let crc = |parts: &[&[u8]]| {
         let mut crc = Crc::new();
         parts.iter().for_each(|part| crc.update(part));
@@ -170,8 +171,10 @@ fn fingerprint(data: &Data, model: &Model, weights: Option<&[f32]>) -> u64 {
     };
     let meaning = serde_json::json!([data.schema.target, Vec::from_iter(data.schema.features())]);
     let of_data = crc(&[&data.checksum.to_le_bytes(), meaning.to_string().as_bytes()]);
-    crc(&[model.training().as_bytes(), bytemuck::cast_slice(weights.unwrap_or_default())]) << 32
-        | of_data
+    let name = choice.to_string();
+    let program =
+        if let Choice::File(_) = choice { model.training().as_bytes() } else { name.as_bytes() };
+    crc(&[program, bytemuck::cast_slice(weights.unwrap_or_default())]) << 32 | of_data
 }
 
 impl Prepared {

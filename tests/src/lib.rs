@@ -1,6 +1,7 @@
 //! What tallygrad's cross-crate tests and tools share.
 
 pub mod fixtures;
+pub mod formats;
 pub mod replay;
 pub mod simulation;
 pub mod tensors;

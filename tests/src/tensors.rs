@@ -49,7 +49,8 @@ impl Tensor {
         }
     }
 
-    fn view_mut(&mut self) -> Result<ViewMut<'_>> {
+    /// Borrows it, to be written.
+    pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
         match self.ty.dtype {
             DType::F32 => ViewMut::f32(self.ty.shape, bytemuck::cast_slice_mut(&mut self.bits)),
             DType::I32 => ViewMut::i32(self.ty.shape, &mut self.bits),

@@ -1,0 +1,65 @@
+//! The files in `tests/formats`, which every later release must read, and how each was written.
+
+mod exchange;
+mod flash;
+pub mod write;
+
+use std::{fs, path::PathBuf};
+
+use tallygrad::{
+    Result,
+    train::{Examples, Job, Model, ModelFile, Optimizer, Settings},
+    wire::{Federation, Run},
+};
+
+pub use self::{
+    exchange::{Exchange, RUN, Recorded},
+    flash::Memory,
+};
+
+/// The settings of every stored run.
+pub const SETTINGS: Settings = Settings::new(Optimizer::adamw(0.125, 0.25).clipped(2.0))
+    .batch(3)
+    .epochs(2)
+    .replicas(2)
+    .seed(0x0102_0304_0506_0708)
+    .fingerprint(0x1112_1314_1516_1718);
+
+/// Where a stored file is.
+pub fn path(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "formats", name].iter().collect()
+}
+
+/// A stored file.
+pub fn read(name: &str) -> Vec<u8> {
+    fs::read(path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+}
+
+/// The stored model. Runs use it and not a new one, which a later release may compile in another way.
+pub fn model() -> ModelFile {
+    ModelFile::load(&read("v1/model.safetensors")).expect("the model file is valid")
+}
+
+/// Five rows of an id from 0 to 3 and a number, in two classes.
+pub fn rows() -> Examples<'static> {
+    let features = vec![0.0, -1.5, 1.0, 0.5, 2.0, -0.25, 3.0, 2.0, 1.0, -1.0];
+    Examples::floats(2, features, vec![0, 1, 0, 1, 0]).expect("the sizes agree")
+}
+
+/// The job of `model` on [`rows`].
+pub fn job(model: &Model) -> Result<Job> {
+    Job::new(SETTINGS, model.parameters().elements(), &model.executable(), &rows(), 1)
+}
+
+/// Four steps on the coordinator's [`rows`].
+pub fn synchronous(file: &ModelFile) -> Run {
+    Run::synchronous(RUN, &file.model, SETTINGS, rows()).weights(file.weights.clone())
+}
+
+/// So many rounds on the workers' rows, with momentum at the coordinator.
+pub fn federated(file: &ModelFile, rounds: u32) -> Run {
+    let optimizer = Optimizer::sgd_with_momentum(1.0, 0.5);
+    let federation = Federation::new(rounds).local_steps(2).optimizer(optimizer);
+    let run = Run::federated(RUN, &file.model, SETTINGS, federation);
+    run.weights(file.weights.clone()).description("cats and dogs")
+}
