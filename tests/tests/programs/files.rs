@@ -6,7 +6,7 @@ use tallygrad::{
     program::{Padding, Program},
     train::{Model, ModelFile, Scaling},
 };
-use tallygrad_tests::tensors::{Tensor, run, run_with};
+use tallygrad_tests::tensors::{Tensor, run};
 
 use crate::{ANY, builder, gradients, inputs};
 
@@ -74,53 +74,22 @@ fn a_truncated_or_altered_program_is_refused() -> Result<()> {
 }
 
 #[test]
-fn whatever_the_verifier_accepts_runs_within_bounds() -> Result<()> {
-    let original = rich()?.as_bytes().to_vec();
-    let (end, mut random, mut outcomes) =
-        (original.len() - 32, fastrand::Rng::with_seed(1), [0; 2]);
-    let rounds = std::env::var("TALLYGRAD_ROUNDS").map_or(4_000, |rounds| rounds.parse().unwrap());
-    for _ in 0..rounds {
-        let mut bytes = original.clone();
-        for _ in 0..random.usize(1..4) {
-            let words = bytes[16..end].as_chunks_mut::<4>().0;
-            let at = random.usize(..words.len());
-            let old = u32::from_le_bytes(words[at]);
-            let choices = [
-                0,
-                1,
-                old.wrapping_add(1),
-                old.wrapping_sub(1),
-                random.u32(..48),
-                4096,
-                i32::MAX as u32,
-                u32::MAX,
-            ];
-            let (new, everywhere) = (choices[random.usize(..choices.len())], random.u8(..4) == 0);
-            // Changing a dimension in every tensor that has it keeps the shapes in agreement.
-            for (index, word) in words.iter_mut().enumerate() {
-                let is_dim = index >= 9
-                    && (index - 9) % 13 >= 5
-                    && u32::from_le_bytes(*word) == old
-                    && old > 1;
-                if index == at || everywhere && is_dim {
-                    *word = new.to_le_bytes();
-                }
-            }
-        }
-        let checksum = Sha256::digest(&bytes[..end]);
-        bytes[end..].copy_from_slice(&checksum);
-        let loaded = Program::load(bytes);
-        outcomes[usize::from(loaded.is_ok())] += 1;
-        if let Ok(program) = loaded
-            && let Some(data) = ones(&program, random.usize(..4))
-        {
-            assert!(program.to_string().contains("arena"));
-            let ran = run_with(&program, &data, [30, usize::MAX][random.usize(..2)], |_| ());
-            assert_ne!(ran.err().map(|error| error.code()), Some(Code::Internal));
-        }
+fn an_instruction_may_not_write_the_selector_of_a_branch_that_it_is_in() {
+    // It fills two elements at `offset`, in branch 2 within branch 1. Their selectors are at 0 and 1.
+    let program = |offset: u32| {
+        let tensor = |offset, len| [2, 0, offset, 0, 1, len, 0, 0, 0, 0, 0, 0, 0];
+        let head = [u32::from_le_bytes(*Program::MAGIC), 1, 324, 0, 4, 0, 0, 0, 3, 2, 1, 0, 0];
+        let (tensors, branches) =
+            ([tensor(0, 1), tensor(1, 1), tensor(offset, 2)], [0, 0, 0, 2, 1, 1, 0, 2]);
+        let words = [&head, tensors.as_flattened(), &branches, &[0, 2, 2], &[0; 10]].concat();
+        let bytes = Vec::from_iter(words.into_iter().flat_map(u32::to_le_bytes));
+        Program::load([&bytes[..], &Sha256::digest(&bytes)].concat())
+    };
+    program(2).unwrap();
+    for offset in [0, 1] {
+        let error = program(offset).unwrap_err().to_string();
+        assert_eq!(error, "the program's instruction 0 does not fit its tensors");
     }
-    assert!(outcomes.iter().all(|&count| count > rounds / 10), "{outcomes:?}");
-    Ok(())
 }
 
 #[test]

@@ -1,0 +1,78 @@
+//! What must hold of each parser, whatever its input: it does not panic or hang, and what it accepts
+//! can be used. A target mends checksums first, or no change would get past them.
+
+mod model_file;
+mod mutate;
+mod programs;
+mod seal;
+mod stored;
+mod tables;
+mod training;
+mod wire;
+
+// The command line has no library, so its readers are compiled again here.
+#[allow(dead_code, unused_imports)]
+#[path = "../../../cli/src"]
+mod cli {
+    pub mod data;
+    pub mod files;
+    pub mod model;
+    pub mod output;
+}
+use self::cli::{data, files};
+mod output {
+    pub use crate::cli::output::*;
+
+    pub fn note(_: impl AsRef<str>) {}
+}
+
+use tallygrad_tests::formats::read;
+
+pub use self::mutate::mutate;
+
+/// One parser, with whatever uses its results.
+#[derive(Debug)]
+pub struct Target {
+    /// What `scripts/fuzz` calls it.
+    pub name: &'static str,
+    /// Panics if it finds a fault, and says whether the input was accepted.
+    pub run: fn(&[u8]) -> bool,
+    /// Inputs that it accepts.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+/// Every target.
+pub static TARGETS: [Target; 11] = [
+    Target { name: "program", run: programs::file, seeds: programs::files },
+    Target { name: "instruction", run: programs::instruction, seeds: programs::instructions },
+    Target { name: "model", run: model_file::run, seeds: model_file::seeds },
+    Target { name: "export", run: stored::export, seeds: || kept(&["export"]) },
+    Target {
+        name: "examples",
+        run: stored::examples,
+        seeds: || kept(&["examples-floats", "examples-bytes", "examples-regression"]),
+    },
+    Target {
+        name: "checkpoint",
+        run: stored::checkpoint,
+        seeds: || kept(&["checkpoint", "federated-checkpoint"]),
+    },
+    Target { name: "flash", run: stored::flash, seeds: || kept(&["flash"]) },
+    Target { name: "outfeed", run: stored::outfeed, seeds: || kept(&["outfeed"]) },
+    Target { name: "wire", run: wire::run, seeds: wire::seeds },
+    Target { name: "csv", run: tables::csv, seeds: tables::csv_seeds },
+    Target { name: "idx", run: tables::idx, seeds: tables::idx_seeds },
+];
+
+fn kept(names: &[&str]) -> Vec<Vec<u8>> {
+    names.iter().map(|name| read(&format!("v1/{name}.bin"))).collect()
+}
+
+/// The value of a call that may refuse, but only with a message, and never for a fault of its own.
+fn accepted<T>(result: tallygrad::Result<T>) -> Option<T> {
+    let check = |error: &tallygrad::Error| {
+        let message = error.to_string();
+        assert!(error.code() != tallygrad::Code::Internal && !message.is_empty(), "{message}");
+    };
+    result.inspect_err(check).ok()
+}

@@ -1,0 +1,120 @@
+//! A model file's metadata, and all that the command line and a coordinator do with such a file.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde_json::Value;
+use tallygrad::{
+    train::{Job, Model, ModelFile, Scaling},
+    wire::{Federation, Run},
+};
+use tallygrad_tests::formats::{self, Exchange, RUN, SETTINGS};
+
+use crate::{
+    accepted,
+    cli::model::Stored,
+    data::{self, ReadFlags, Target},
+    seal,
+    tables::{scratch, table},
+    training::{Fitting, MOST_BLOCK},
+};
+
+const PROGRAMS: [&str; 2] = ["training", "prediction"];
+
+/// An input is a whole file or, so that changes reach further, the metadata with its schema inline
+/// and then its two programs as they are.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let mut seeds = vec![formats::read("v1/model.safetensors")];
+    let mut files = vec![formats::model()];
+    for label in ["kind", "size"] {
+        let flags = ReadFlags { label: Some(label.into()), ..ReadFlags::default() };
+        let (data, _) = table(TABLE.as_bytes(), flags).expect("it is valid");
+        let model = match data.schema.target {
+            Target::Regression { .. } => Model::mlp_regressor(data.train.width(), &[]),
+            _ => Model::mlp(data.train.width(), &[], data.schema.classes().len()),
+        };
+        let mut file = model.and_then(|model| ModelFile::untrained(model, 0)).expect("it is valid");
+        (file.schema, file.scaling) =
+            (Some(data.schema.to_json()), Some(data.train.scaling().clone()));
+        files.push(file);
+    }
+    seeds.extend(files.iter().map(|file| unpack(file).expect("it is valid")));
+    seeds
+}
+
+const TABLE: &str =
+    "size,town,kind\n1.5,Bern,a\n2.5,Oslo,b\n,Bern,a\n4.25,,b\n0.5,Oslo,a\n7.5,Bern,b\n";
+
+fn unpack(file: &ModelFile) -> Option<Vec<u8>> {
+    let (_, header) = SafeTensors::read_metadata(&file.encode().ok()?).ok()?;
+    let mut about: Value =
+        serde_json::from_str(header.metadata().as_ref()?.get("tallygrad")?).ok()?;
+    about["schema"] = serde_json::from_str(file.schema.as_deref().unwrap_or("null")).ok()?;
+    for field in PROGRAMS.into_iter().chain(["weights_sha256"]) {
+        about[field] = Value::Null;
+    }
+    let programs = [file.model.training(), file.model.prediction()].map(|it| it.as_bytes());
+    Some([about.to_string().as_bytes(), programs[0], programs[1]].concat())
+}
+
+fn pack(bytes: &[u8]) -> Option<Vec<u8>> {
+    let start = |bytes: &[u8]| bytes.windows(4).rposition(|magic| magic == b"TGPR");
+    let (rest, prediction) = bytes.split_at(start(bytes)?);
+    let (text, training) = rest.split_at(start(rest)?);
+    let mut about: serde_json::Map<_, _> = serde_json::from_slice(text).ok()?;
+    for (field, program) in PROGRAMS.into_iter().zip([training, prediction]) {
+        about.insert(field.into(), STANDARD.encode(seal::file(program)).into());
+    }
+    if let Some(schema) = about.get_mut("schema").filter(|schema| schema.is_object()) {
+        *schema = schema.to_string().into();
+    }
+    let parameters: Vec<(String, Vec<usize>)> =
+        serde_json::from_value(about.get("parameters")?.clone()).ok()?;
+    let weights = [0x3e; 1024];
+    let tensors = parameters.into_iter().filter_map(|(name, dims)| {
+        let len = dims.iter().try_fold(4, |len: usize, &dim| len.checked_mul(dim))?;
+        Some((name, TensorView::new(Dtype::F32, dims, weights.get(..len)?).ok()?))
+    });
+    let metadata = [("tallygrad".into(), Value::Object(about).to_string())].into();
+    safetensors::serialize(tensors.collect::<std::collections::BTreeMap<_, _>>(), Some(metadata))
+        .ok()
+}
+
+pub fn run(bytes: &[u8]) -> bool {
+    let packed = pack(bytes);
+    let Some(file) = accepted(ModelFile::load(packed.as_deref().unwrap_or(bytes))) else {
+        return false;
+    };
+    let written = file.encode().expect("what was read can be written");
+    assert_eq!(ModelFile::load(&written).and_then(|file| file.encode()).ok(), Some(written));
+    accepted(file.model.freeze(|parameter| parameter.range.start == 0));
+    serve(&file);
+    Stored::new(file).ok().as_ref().and_then(predict);
+    true
+}
+
+fn serve(ModelFile { model, weights, .. }: &ModelFile) -> Option<()> {
+    let data = Fitting::to(model.training());
+    let job = accepted(Job::new(SETTINGS, weights.len(), &model.executable(), &data, 2))?;
+    (job.block_len() <= MOST_BLOCK).then_some(())?;
+    let synchronous = Run::synchronous(RUN, model, SETTINGS, data.clone());
+    for run in
+        [synchronous, Run::federated(RUN, model, SETTINGS, Federation::new(1).local_steps(1))]
+    {
+        accepted(Exchange::new(run.weights(weights.clone()), 1, data.clone()))?.record(16);
+    }
+    Some(())
+}
+
+fn predict(stored: &Stored) -> Option<()> {
+    let ModelFile { model, weights, scaling, .. } = &stored.file;
+    accepted(model.prediction().arena_len(1024)).filter(|&len| len <= MOST_BLOCK)?;
+    let (schema, scaling) =
+        (stored.schema_or_plain(), scaling.clone().unwrap_or(Scaling::Divide(1.0)));
+    let path = scratch("table", TABLE.as_bytes());
+    let rows =
+        data::load_unlabelled(&path, &ReadFlags::default(), &[], (&schema, &scaling)).ok()?;
+    accepted(model.predict(weights, &rows.examples, |scores, labels| {
+        assert_eq!(Some(scores.len() / stored.outputs), labels.ty().shape.dim(0));
+        Ok(())
+    }))
+}
