@@ -36,6 +36,14 @@ export function object<T>(value: T, name: string): T {
   return value && typeof value === "object" ? value : refuse(`${name} must be an object`);
 }
 
+/** Refuses any option but those in `keys`, which has spaces between them. A misspelt one would do nothing. */
+export function known<T extends object>(options: T, owner: string, keys: string): T {
+  for (const [key, value] of Object.entries(object(options, "the options"))) {
+    if (value !== undefined && !keys.split(" ").includes(key)) refuse(`${owner} has no option ${key}`);
+  }
+  return options;
+}
+
 /** The position of `value` among the choices. */
 export function choice(value: unknown, name: string, choices: readonly string[]): number {
   const index = choices.indexOf(value as string);
@@ -49,7 +57,8 @@ export function kindOf(value: unknown): string {
 
 /** A typed array of one of these kinds, whose buffer has not been transferred. */
 export function typed<T>(value: T, name: string, ...kinds: string[]): T {
-  if (!kinds.includes(kindOf(value))) refuse(`${name} must be a ${kinds.join(" or ")}`);
+  if (!kinds.includes(kindOf(value)))
+    refuse(`${name} must be ${kinds[0]![0] === "I" ? "an" : "a"} ${kinds.join(" or ")}`);
   const array = value as Uint8Array;
   try {
     // Node 20 has no `detached`, but nothing can be viewed of such a buffer.

@@ -6,7 +6,7 @@ import type { Link } from "./link.js";
 import { Outfeed, type OutfeedOptions } from "./outfeed.js";
 import { type WorkerPool, crewOf, exportOf } from "./pool.js";
 import { Program, programOf } from "./program.js";
-import { type Export, buffersOf } from "./protocol.js";
+import { type WorkerExport, buffersOf } from "./protocol.js";
 import { isLive } from "./resource.js";
 import { type Tensor, type TensorType, cloneTensor, typeWords } from "./tensor.js";
 import { Alarm, type WaitOptions, micros, now } from "./wait.js";
@@ -45,7 +45,7 @@ export interface Launched {
 }
 
 interface Work {
-  code: LaunchFunction | Uint8Array | Export;
+  code: LaunchFunction | Uint8Array | WorkerExport;
   donated: Uint32Array;
   deadline: number;
 }
@@ -84,7 +84,7 @@ export class Devices extends Handles {
    * A function runs on this thread. For a pool, name a worker's export.
    */
   async launch(
-    executable: Program | LaunchFunction | Export,
+    executable: Program | LaunchFunction | WorkerExport,
     args: readonly (readonly Handle[])[],
     options: LaunchOptions = {},
   ): Promise<Launched> {
@@ -193,7 +193,7 @@ export class Devices extends Handles {
     const { links } = crewOf(this.#pool);
     const link = links[device % links.length] ?? refuse("the pool has no workers", "closed");
     this.#remote.set(device, [link, deadline]);
-    return link.request({ kind: "launch", code: code as Export, args, place }, buffersOf(args), send);
+    return link.request({ kind: "launch", code: code as WorkerExport, args, place }, buffersOf(args), send);
   }
 
   #complete(device: number, outputs?: Tensor[], reason?: unknown): void {

@@ -35,7 +35,7 @@ export type { Value, WindowOptions } from "./operations.js";
 export { type Item, Outfeed, type OutfeedOptions } from "./outfeed.js";
 export { type PoolOptions, WorkerPool } from "./pool.js";
 export { Program, type RunOptions } from "./program.js";
-export type { Export } from "./protocol.js";
+export type { WorkerExport } from "./protocol.js";
 export type { Progress } from "./run.js";
 export { init, memoryBytes } from "./runtime.js";
 export type { Optimizer, Scaling, Settings } from "./settings.js";

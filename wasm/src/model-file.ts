@@ -4,7 +4,7 @@
 import * as core from "../generated/core.js";
 import { list, long, object, text, typed } from "./check.js";
 import { TallygradError, describe, refuse } from "./errors.js";
-import { Model, type Weights, flatWeights, modelOf, weightsSha256, wrapModel } from "./model.js";
+import { Model, type Weights, flatWeights, modelOf, ownCode, weightsSha256, wrapModel } from "./model.js";
 import { Program, programOf } from "./program.js";
 import { type Scaling, scalingArrays } from "./settings.js";
 import { bytesOf, dims } from "./tensor.js";
@@ -56,6 +56,8 @@ function check({ model, weights, scaling, classes = [], schema = "" }: ModelFile
 export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffer> {
   const { model, scaling = null, classes = [], splitSeed, schema = null } = object(file, "the file");
   modelOf(model);
+  if (ownCode.has(model))
+    refuse("a model of your own code has no program for a model file: save the bytes of its weights");
   const [weights, { parameters }] = [flatWeights(model, file.weights), model];
   check({ ...file, weights });
   const about = withPrograms(

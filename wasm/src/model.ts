@@ -3,7 +3,7 @@ import { choice, list, long, object, real, text, typed, whole, wholes } from "./
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
 import { type GradientFunction, byName, flatten } from "./gradients.js";
-import type { Export } from "./protocol.js";
+import type { WorkerExport } from "./protocol.js";
 import { type Program, wrapProgram } from "./program.js";
 import { Resource, behind, own } from "./resource.js";
 import { runtime } from "./runtime.js";
@@ -27,7 +27,7 @@ export interface OwnModel {
   /** A parameter with no `init` needs its first values passed to `train`. */
   parameters: Record<string, { shape: readonly number[]; init?: Init }>;
   /** The function that the workers call. A plain function can only run with `workers: 0`. */
-  gradients: Export | GradientFunction;
+  gradients: WorkerExport | GradientFunction;
 }
 
 export const modelOf = behind<core.Model>(() => Model, "a model");

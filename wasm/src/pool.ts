@@ -1,8 +1,8 @@
-import { object, text, whole } from "./check.js";
+import { known, object, text, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { type AnyWorker, Link, type PoolWorker } from "./link.js";
 import { builtin } from "./platform.js";
-import type { Export } from "./protocol.js";
+import type { WorkerExport } from "./protocol.js";
 import { Resource, behind, freed, own } from "./resource.js";
 import { type WaitOptions, Waits } from "./wait.js";
 
@@ -27,7 +27,8 @@ function spawnDefault(): AnyWorker {
 }
 
 /** Checks an export, and makes its module a URL that means the same on a worker. */
-export function exportOf(value: Export): Export {
+export function exportOf(value: WorkerExport): WorkerExport {
+  if (value instanceof URL) refuse("give a module as `{ module: url }`");
   const { module, name = "default" } = object(value, "an export");
   const where = module instanceof URL || module === undefined ? module?.href : text(module, "module");
   const toUrl = (path: string): URL => builtin("node:url")?.pathToFileURL(path) ?? new URL(path, location.href);
@@ -92,7 +93,7 @@ export const crewOf = behind<Crew>(() => WorkerPool, "a worker pool");
 export class WorkerPool extends Resource {
   constructor(options: PoolOptions = {}) {
     super();
-    const { workers = 2, spawn = spawnDefault, replace = true } = object(options, "the options");
+    const { workers = 2, spawn = spawnDefault, replace = true } = known(options, "a pool", "workers spawn replace");
     if (typeof spawn !== "function") refuse("spawn must be a function");
     own(this, () => new Crew({ workers: whole(workers, "workers", 1024), spawn, replace }));
   }

@@ -6,7 +6,7 @@ import type { Parameter } from "./model.js";
 import type { Tensor } from "./tensor.js";
 
 /** Something that a worker can call. */
-export interface Export {
+export interface WorkerExport {
   /** The absolute URL of the module, or a path in Node. Leave it out for what the worker passed to `serve`. */
   module?: string | URL | undefined;
   /** `"default"` by default. */
@@ -23,8 +23,14 @@ export interface Payload {
 
 export type Request =
   | { kind: "init"; module: WebAssembly.Module }
-  | { kind: "launch"; code: Uint8Array | Export; args: Tensor[]; place: Place }
-  | { kind: "prepare"; job: number; code: Uint8Array | Export; mostRows: number; parameters: readonly Parameter[] }
+  | { kind: "launch"; code: Uint8Array | WorkerExport; args: Tensor[]; place: Place }
+  | {
+      kind: "prepare";
+      job: number;
+      code: Uint8Array | WorkerExport;
+      mostRows: number;
+      parameters: readonly Parameter[];
+    }
   | ({ kind: "replica"; job: number; order: number[]; columns?: Tensor[] | undefined } & Payload)
   | { kind: "forget"; job: number }
   // The only one that a worker makes. `from` is the id of the launch that sends.

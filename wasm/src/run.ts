@@ -7,7 +7,7 @@ import type { GradientFunction } from "./gradients.js";
 import type { Link } from "./link.js";
 import type { Parameter } from "./model.js";
 import type { Crew } from "./pool.js";
-import { type Export, type Payload, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
+import { type WorkerExport, type Payload, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
 import { viewPlaces } from "./runtime.js";
 import { Service } from "./service.js";
 import type { Tensor } from "./tensor.js";
@@ -80,7 +80,7 @@ export class Run {
 
   constructor(
     dispatcher: core.Dispatcher,
-    code: Uint8Array | Export | GradientFunction,
+    code: Uint8Array | WorkerExport | GradientFunction,
     parameters: Parameter[],
     callbacks: Callbacks,
     lease: number,

@@ -1,10 +1,10 @@
 // What a worker does with each request. A run with no workers calls it directly.
 
 import * as core from "../generated/core.js";
-import { refuse } from "./errors.js";
+import { TallygradError, describe, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, execute } from "./executable.js";
 import { type GradientFunction, byName, writeGradients } from "./gradients.js";
-import { type Export, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
+import { type WorkerExport, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
 import { init, viewPlaces } from "./runtime.js";
 
 type Of<Kind> = Extract<Request, { kind: Kind }>;
@@ -53,6 +53,18 @@ function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">
   };
 }
 
+async function load(module: string): Promise<object> {
+  try {
+    return await import(/* @vite-ignore */ /* webpackIgnore: true */ module);
+  } catch (cause) {
+    // A browser's own message names neither the module nor the reason that the page could import it.
+    if (!/(module|bare) specifier/i.test(describe(cause))) throw cause;
+    throw new TallygradError("invalid_argument", `${module}: ${describe(cause)} Workers do not see import maps.`, {
+      cause,
+    });
+  }
+}
+
 export class Service {
   readonly #exports: object;
   readonly #jobs = new Map<number, Promise<Runner>>();
@@ -98,10 +110,8 @@ export class Service {
     return code instanceof Uint8Array ? programRunner(code, mostRows) : functionRunner(await this.#find(code), request);
   }
 
-  async #find<T>({ module, name }: Export): Promise<T> {
-    const found = (module ? await import(/* @vite-ignore */ /* webpackIgnore: true */ `${module}`) : this.#exports)[
-      name!
-    ];
+  async #find<T>({ module, name }: WorkerExport): Promise<T> {
+    const found = (module ? await load(`${module}`) : this.#exports)[name as never];
     return typeof found === "function" ? found : refuse(`${module ?? "the worker"} exports no function named ${name}`);
   }
 }

@@ -28,6 +28,8 @@ export interface Settings {
   seed?: number | bigint;
 }
 
+export const SETTINGS = "optimizer batch epochs replicas seed";
+
 /** What is done to each feature as it is read: `x / divisor`, or `(x - shift) / divisor` by feature. */
 export type Scaling = { divisor: number } | { shifts: readonly number[]; divisors: readonly number[] };
 

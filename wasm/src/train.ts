@@ -1,11 +1,11 @@
 import * as core from "../generated/core.js";
-import { object, whole } from "./check.js";
+import { known, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
 import { type Model, type Weights, flatWeights, modelOf, ownCode, weightsSha256 } from "./model.js";
 import { WorkerPool, crewOf, exportOf } from "./pool.js";
 import { type Callbacks, Run } from "./run.js";
-import { type Settings, settingsWords } from "./settings.js";
+import { SETTINGS, type Settings, settingsWords } from "./settings.js";
 import { type TensorLike, toTensors, unzip } from "./tensor.js";
 import { checkSignal, micros } from "./wait.js";
 
@@ -39,6 +39,7 @@ export interface Trained {
 }
 
 function columnsOf(data: readonly TensorLike[]): core.Data {
+  if (!Array.isArray(data)) refuse("the data must be `new Examples(...)`, or an array of columns");
   const columns = toTensors(data, "column");
   const rows = columns[0]?.shape[0] || refuse("the data needs a column with at least one row");
   for (const { shape } of columns)
@@ -51,7 +52,8 @@ function columnsOf(data: readonly TensorLike[]): core.Data {
  * are lost on the way. An error that the model throws rejects the run, as itself.
  */
 export async function train(options: TrainOptions): Promise<Trained> {
-  const { model, data, replicas = 2, seed, lease = 3e4, deadline = 3e5, signal } = object(options, "the options");
+  known(options, "train", `${SETTINGS} model data weights workers lease deadline signal onProgress onOutfeed`);
+  const { model, data, replicas = 2, seed, lease = 3e4, deadline = 3e5, signal } = options;
   const [inner, own] = [modelOf(model), ownCode.get(model)];
   const isHere = typeof own === "function";
   const {

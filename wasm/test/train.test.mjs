@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
-import { Builder, Model, WorkerPool, memoryBytes, train } from "tallygrad";
+import { Builder, Model, WorkerPool, encodeModelFile, memoryBytes, train } from "tallygrad";
 import { readDigits } from "../examples/data.mjs";
 import { REFERENCE, f32, failure, native, path, run } from "./common.mjs";
 import line from "./fixtures/functions.mjs";
@@ -139,6 +139,19 @@ test("a run that cannot go on ends with the reason", async () => {
   ]) {
     await assert.rejects(fit(line, wrong), failure("invalid_argument"));
   }
+});
+
+test("a misspelt option, or a value of the wrong kind, is refused by name", async () => {
+  const model = new Model({ parameters: { slope: { shape: [1], init: { constant: 0 } } }, gradients: line });
+  for (const [wrong, cause] of [
+    [{ epoch: 5 }, /train has no option epoch/],
+    [{ data: { width: 1, features: xs } }, /new Examples/],
+  ]) {
+    await assert.rejects(fit(line, wrong), failure("invalid_argument", cause));
+  }
+  await assert.rejects(fit(new URL(import.meta.url)), failure("invalid_argument", /module: url/));
+  assert.throws(() => new WorkerPool({ size: 4 }), failure("invalid_argument", /no option size/));
+  assert.throws(() => encodeModelFile({ model, weights: f32(1) }), failure("invalid_argument", /bytes of its weights/));
 });
 
 test("a built model trains with sparse gradients and an outfeed, the same on any workers", async () => {

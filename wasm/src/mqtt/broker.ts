@@ -25,6 +25,8 @@ export interface BrokerOptions {
   wasm?: WasmSource | undefined;
 }
 
+export const BROKER_OPTIONS = "broker run username password ca maxPacket patience signal onConnection wasm";
+
 export interface Broker {
   url: string;
   /** Without the path and the query, which may hold a token. */

@@ -1,9 +1,9 @@
 import * as wire from "../../generated/wire.js";
-import { text, whole } from "../check.js";
+import { known, text, whole } from "../check.js";
 import type { Examples } from "../examples.js";
 import { hex } from "../tensor.js";
 import { checkSignal, micros } from "../wait.js";
-import { type BrokerOptions, checkBroker } from "./broker.js";
+import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
 import { Link } from "./link.js";
 import { load, nonce } from "./module.js";
 import { type Rows, isExamples, wireRows } from "./rows.js";
@@ -69,6 +69,7 @@ function unscaled(data: Examples | Rows): wire.Rows {
  * coordinator, and connects again whenever it must. It yields to the event loop every few milliseconds.
  */
 export async function join(options: JoinOptions): Promise<Departure> {
+  known(options, "join", `${BROKER_OPTIONS} name data rounds maxMemory finalWeights onProgress`);
   const broker = checkBroker(options);
   const { data, rounds, maxMemory = 2 ** 30, patience = 6e5, finalWeights = true, onProgress, signal } = options;
   const name = text(options.name ?? options.username ?? `worker-${(nonce() >> 32n).toString(16)}`, "name");

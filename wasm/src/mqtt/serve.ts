@@ -1,11 +1,12 @@
 import * as wire from "../../generated/wire.js";
-import { list, object, real, text, typed, whole } from "../check.js";
+import { known, list, object, real, text, typed, whole } from "../check.js";
 import { type TallygradError, refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
 import type { Model } from "../model.js";
 import {
   type Optimizer,
   type Scaling,
+  SETTINGS,
   type Settings,
   optimizerWords,
   scalingArrays,
@@ -13,7 +14,7 @@ import {
 } from "../settings.js";
 import { dims, elements, hex } from "../tensor.js";
 import { checkSignal, micros } from "../wait.js";
-import { type BrokerOptions, checkBroker } from "./broker.js";
+import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
 import { Link } from "./link.js";
 import { load, nonce } from "./module.js";
 import { type Rows, wireRows } from "./rows.js";
@@ -100,7 +101,7 @@ function federate(parts: wire.Parts, federation: Federation, quorum: number | un
     sample = 2 ** 31 - 1,
     clip = Infinity,
     optimizer = { name: "sgd", rate: 1 },
-  } = object(federation, "federated");
+  } = known(object(federation, "federated"), "federated", "rounds localSteps sample grace optimizer clip");
   const grace = micros(federation.grace ?? (quorum === undefined ? Infinity : 0), "grace");
   parts.federate(
     whole(rounds, "rounds"),
@@ -155,6 +156,9 @@ function makeServer(options: ServeOptions): wire.Server {
 
 /** Coordinates a run, until it has finished and its workers have been told. */
 export async function serve(options: ServeOptions): Promise<Served> {
+  const file = "model weights scaling classes schema splitSeed";
+  const own = "data federated quorum maxMembers deadline heartbeat resume onEvent";
+  known(options, "serve", `${BROKER_OPTIONS} ${SETTINGS} ${file} ${own}`);
   const broker = checkBroker(options);
   await load(options.wasm);
   checkSignal(options.signal);

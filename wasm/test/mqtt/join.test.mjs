@@ -132,6 +132,7 @@ test("bad options are refused at once, and a broker that never comes is named", 
       /^the broker's URL must not have a user name or password in it$/,
     ],
     [{ run: "a/+" }, /the run: a name needs/],
+    [{ user: "ada" }, /join has no option user/],
     [{ name: "#" }, /the worker: a name needs/],
     [{ password: "secret" }, /needs a user name/],
     [

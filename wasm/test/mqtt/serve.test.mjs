@@ -88,6 +88,7 @@ test("a run that cannot start ends with the reason", options, async (t) => {
     { federated: { rounds: 1 } },
     { weights: f32(1) },
     { quorum: 0 },
+    { rounds: 1 },
     { model: ownCode },
     { resume: new Uint8Array(9) },
   ]) {
