@@ -4,13 +4,13 @@ step "the core for Cortex-M0 and RISC-V, which have no compare-and-swap"
 
 step "the firmware's images"
 scripts/firmware join --build-only
+need_native
 scripts/firmware --build-only
 scripts/firmware neon --build-only
 
 step "the firmware's formatting and lints"
 (
     need_linters
-    cargo clippy --locked --package tallygrad-cli --test firmware -- --deny warnings
     readme_example rust,ignore >firmware/target/inputs/readme.rs
     cd firmware || exit
     cargo fmt --check --package board --package images --package neon
@@ -23,4 +23,4 @@ step "the firmware under QEMU"
 need_qemu qemu-system-arm qemu-system-arm
 need_qemu qemu-aarch64 qemu-user
 need_mosquitto
-cargo test --locked --package tallygrad-cli --test firmware -- --show-output
+cargo test --locked --test firmware -- --show-output

@@ -24,9 +24,3 @@ need_chromium() {
         return 1
     fi
 }
-
-# Builds the native program, which the tests compare with and talk to.
-need_native() {
-    cargo build --locked
-    export TALLYGRAD_CLI=${CARGO_TARGET_DIR:-$PWD/target}/debug/tallygrad
-}

@@ -9,10 +9,17 @@ CONDA_RUST=1.96.0
 
 has() { command -v "$1" >/dev/null; }
 
+# alone NAME: waits until no other script holds that lock, and holds it until the subshell ends.
+alone() {
+    mkdir -p "$TALLYGRAD_TOOLS"
+    if has flock; then exec 9>"$TALLYGRAD_TOOLS/$1.lock" && flock 9; fi
+}
+
 # conda_env NAME PACKAGE...: prints the folder of an environment that has the packages.
-conda_env() {
+conda_env() (
     local prefix=$TALLYGRAD_TOOLS/$1
     shift
+    alone conda
     # The list is written last, so an install that was cut short is done again.
     if [[ $(cat "$prefix/packages" 2>/dev/null) != "$*" ]]; then
         rm -rf "$prefix"
@@ -20,17 +27,18 @@ conda_env() {
         echo "$*" >"$prefix/packages"
     fi
     echo "$prefix"
-}
+)
 
 conda_rust() {
     conda_env "rust-$CONDA_RUST" "rust=$CONDA_RUST" rust-src rust-std-wasm32-unknown-unknown
 }
 
-apt_install() {
+apt_install() (
+    alone apt
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     [[ $EUID == 0 ]] || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update >&2 && "${apt[@]}" install --yes --no-install-recommends "$@" >&2
-}
+    "${apt[@]}" update >&2 && "${apt[@]}" install --yes --no-install-recommends "$@" >&2 9>&-
+)
 
 # need PROGRAM [PACKAGE]: puts the program on PATH.
 need() {
@@ -65,6 +73,13 @@ need_mosquitto() {
 # need_qemu PROGRAM PACKAGE: puts an emulator on PATH, from Debian's package of that name if it can.
 need_qemu() {
     if ! has "$1" && has apt-get; then apt_install "$2"; else need "$1" qemu; fi
+}
+
+# Builds the native program, which tests compare with and talk to, with the features that it has in
+# `cargo test`, so that one build serves both.
+need_native() {
+    cargo test --locked --no-run --test idx
+    export TALLYGRAD=${CARGO_TARGET_DIR:-$PWD/target}/debug/tallygrad
 }
 
 # Makes `cargo fmt` and `cargo clippy` work.

@@ -44,7 +44,7 @@ export const REFERENCE = "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --r
   " ",
 );
 
-export const CLI = process.env.TALLYGRAD_CLI ?? path("../../target/debug/tallygrad");
+export const CLI = process.env.TALLYGRAD ?? path("../../target/debug/tallygrad");
 
 /** The summary of the native program, which scripts/checks/40-wasm.sh builds. */
 export const native = (...flags) => JSON.parse(run(CLI, ["train", "--json", ...flags]));
