@@ -46,7 +46,7 @@ export const REFERENCE = "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --r
 
 export const CLI = process.env.TALLYGRAD ?? path("../../target/debug/tallygrad");
 
-/** The summary of the native program, which scripts/checks/40-wasm.sh builds. */
+/** The summary of the native program, which `scripts/test wasm` builds. */
 export const native = (...flags) => JSON.parse(run(CLI, ["train", "--json", ...flags]));
 export const example = (...flags) =>
   JSON.parse(run(process.execPath, [path("../examples/train.mjs"), "--json", ...flags]));
