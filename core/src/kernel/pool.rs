@@ -19,14 +19,14 @@ pub(crate) fn max_pool(
     rows: Range<usize>,
 ) {
     if rows.end == 0 {
-        out.fill(0.0);
+        bytemuck::fill_zeroes(out);
     }
     for (index, ys) in down.by_image(rows) {
         let image = piece(index, down.input * across.input * channels);
         let pooled = piece(index, down.output * across.output * channels);
         let out = &mut out[if gradient.is_some() { image.clone() } else { pooled.clone() }];
         if gradient.is_some() && ys.start == 0 {
-            out.fill(0.0);
+            bytemuck::fill_zeroes(out);
         }
         let (image, gradient) = (&images[image], gradient.map(|gradient| &gradient[pooled]));
         let work = &mut Rows { down, across, channels, ys, image, gradient, out };

@@ -8,7 +8,7 @@ mod tile;
 
 use core::ops::Range;
 
-use self::tile::{Terms, Tile};
+use self::tile::{GROUP, Terms, Tile};
 use super::{
     lanes::{Lanes, Strips, in_strips},
     simd::{Simd, dispatch},
@@ -38,7 +38,7 @@ pub(crate) fn convolve(
     rows: Range<usize>,
 ) {
     if rows.end == 0 || (rows.start == 0 && pass == Pass::ToFilter) {
-        out.fill(0.0);
+        bytemuck::fill_zeroes(out);
     }
     for (index, ys) in down.by_image(rows) {
         let image = piece(index, down.input * across.input * inputs);
@@ -53,7 +53,7 @@ pub(crate) fn convolve(
             Pass::ToImage => {
                 let out = &mut out[image];
                 if rows.ys.start == 0 {
-                    out.fill(0.0);
+                    bytemuck::fill_zeroes(out);
                 }
                 let work = &mut ToImage { rows, gradient: &a[result], filter: b, out };
                 dispatch!(simd, lanes => in_strips(lanes, inputs, work));
@@ -106,7 +106,12 @@ impl Forward<'_> {
                 for line in down.covered(y) {
                     let data = &self.filter[down.tap(y, line) * count * outputs + channel..];
                     let line = &self.image[piece(line, across.input * inputs)];
-                    tile.add_pixels(line, start, step, Terms { data, stride: outputs, count });
+                    let terms = Terms { data, stride: outputs, count };
+                    if L::LEN > 1 && count != 3 && inputs % GROUP == 0 {
+                        tile.add_groups(line, start, step, terms)
+                    } else {
+                        tile.add_pixels(line, start, step, terms)
+                    }
                 }
                 let out = &mut self.out[(y * across.output + x) * outputs + channel..];
                 tile.store(out, outputs, across.output - x);
@@ -144,7 +149,11 @@ impl Strips for ToImage<'_> {
                             let start = (last + pixel).wrapping_sub(back).wrapping_mul(outputs);
                             let data = &self.filter[tap * outputs * inputs + channel..];
                             let terms = Terms { data, stride: inputs, count: outputs };
-                            tile.add_pixels(gradient, start, outputs, terms);
+                            if L::LEN > 1 && outputs % GROUP == 0 {
+                                tile.add_groups(gradient, start, outputs, terms)
+                            } else {
+                                tile.add_pixels(gradient, start, outputs, terms)
+                            }
                         }
                         tile.store(out, apart, pixels - pixel);
                     }

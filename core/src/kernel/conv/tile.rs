@@ -6,6 +6,9 @@
 
 use crate::kernel::lanes::Lanes;
 
+/// Channels that come in groups of so many are quicker.
+pub(super) const GROUP: usize = 4;
+
 pub(super) struct Tile<L: Lanes, const N: usize> {
     lanes: L,
     sums: [L::V; N],
@@ -66,6 +69,29 @@ impl<L: Lanes, const N: usize> Tile<L, N> {
         }
     }
 
+    /// [`Tile::add_pixels`], where everything is in whole groups. One check then serves a group.
+    #[inline(always)]
+    pub(super) fn add_groups(&mut self, line: &[f32], start: usize, step: usize, terms: Terms) {
+        let (lanes, clear_of_the_end) = (self.lanes, line.len().saturating_sub(GROUP - 1));
+        terms.check::<L>();
+        for first in (0..terms.count / GROUP).map(|group| group * GROUP) {
+            let (mut vectors, mut at) = ([lanes.splat(0.0); GROUP], start.wrapping_add(first));
+            for (k, vector) in vectors.iter_mut().enumerate() {
+                // SAFETY: the terms have been checked, and `first + GROUP <= terms.count`.
+                *vector = unsafe { terms.vector(lanes, first + k) };
+            }
+            for i in 0..N {
+                if at < clear_of_the_end {
+                    for (k, &vector) in vectors.iter().enumerate() {
+                        // SAFETY: `k <= GROUP - 1`, and `at + GROUP - 1` is below the line's length.
+                        self.add(i, unsafe { *line.get_unchecked(at + k) }, vector);
+                    }
+                }
+                at = at.wrapping_add(step);
+            }
+        }
+    }
+
     /// For each `k`, adds `line[start + i + k * step] * terms[k]` to sum `i`.
     #[inline(always)]
     pub(super) fn add_taps(&mut self, line: &[f32], mut start: usize, step: usize, terms: Terms) {
@@ -110,15 +136,28 @@ pub(super) struct Terms<'a> {
 impl Terms<'_> {
     #[inline(always)]
     fn vectors<L: Lanes>(self, lanes: L) -> impl Iterator<Item = (usize, L::V)> {
-        let Self { data, stride, count } = self;
-        let last = count.saturating_sub(1).saturating_mul(stride);
-        assert!(last.saturating_add(L::LEN) <= data.len());
-        (0..count).map(
+        self.check::<L>();
+        (0..self.count).map(
             #[inline(always)]
             move |k| {
-                // SAFETY: `k * stride <= last`, where a vector fits by the assertion above.
-                (k, lanes.load(unsafe { data.get_unchecked(k * stride..k * stride + L::LEN) }))
+                // SAFETY: they have been checked, and `k < count`.
+                (k, unsafe { self.vector(lanes, k) })
             },
         )
+    }
+
+    #[inline(always)]
+    fn check<L: Lanes>(self) {
+        let last = self.count.saturating_sub(1).saturating_mul(self.stride);
+        assert!(last.saturating_add(L::LEN) <= self.data.len());
+    }
+
+    /// # Safety
+    ///
+    /// [`Terms::check`] must have passed, and `k` must be below `count`.
+    #[inline(always)]
+    unsafe fn vector<L: Lanes>(self, lanes: L, k: usize) -> L::V {
+        // SAFETY: the check found room for the last vector, and this one starts no later.
+        lanes.load(unsafe { self.data.get_unchecked(k * self.stride..k * self.stride + L::LEN) })
     }
 }
