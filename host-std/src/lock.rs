@@ -9,7 +9,8 @@ use tallygrad_core::sync::RawMutex;
 pub struct StdRawMutex(Mutex<()>);
 
 /// The lock is held for about a microsecond, which is much less than sleeping and waking take.
-const TRIES: usize = 200;
+/// Each try waits longer than the last, so that a holder keeps the lock's cache line meanwhile.
+const PAUSES: [u32; 10] = [2, 4, 8, 16, 32, 32, 32, 32, 32, 32];
 
 #[expect(unsafe_code, reason = "`RawMutex` is an unsafe trait")]
 // SAFETY: the guard is held while `f` runs, so no other thread can be inside `lock`.
@@ -17,11 +18,11 @@ unsafe impl RawMutex for StdRawMutex {
     const INIT: Self = Self(Mutex::new(()));
 
     fn lock<R>(&self, f: impl FnOnce() -> R) -> R {
-        let quick = (0..TRIES).find_map(|_| match self.0.try_lock() {
+        let quick = PAUSES.into_iter().find_map(|pauses| match self.0.try_lock() {
             Ok(guard) => Some(guard),
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => {
-                std::hint::spin_loop();
+                (0..pauses).for_each(|_| std::hint::spin_loop());
                 None
             }
         });
