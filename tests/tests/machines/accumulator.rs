@@ -228,3 +228,53 @@ fn extreme_steps_counts_senders_and_sizes_are_answered() {
     let take = block_on(none.take_in_place(1, pending())).map(drop);
     assert_eq!(code(take), Code::ResourceExhausted);
 }
+
+#[test]
+fn a_mean_is_divided_once_whether_or_not_a_take_was_waiting_for_its_last_gradient() {
+    for (weights, at_once) in [[1.0, 3.0], [1.0, 2.0], [0.25, 0.125]]
+        .into_iter()
+        .flat_map(|weights| [(weights, false), (weights, true)])
+    {
+        let batch = [(&[0.7_f32], weights[0]), (&[1.9], weights[1])]
+            .map(|(values, weight)| (Gradient::from(values), FIRST.weight(weight)));
+        let [a, b] = weights.map(|weight| weight as f32);
+        let add = |accumulator: &mut Accumulator<Sum>| {
+            let accepted =
+                |outcome: tallygrad::Result<_>| assert_eq!(outcome.unwrap(), Applied::Accepted);
+            batch
+                .chunks(1 + usize::from(at_once))
+                .for_each(|some| accumulator.apply_all(some, accepted));
+        };
+        let mut accumulator = Accumulator::new(sum());
+        let ticket = accumulator.take(Take::in_place(2)).unwrap();
+        add(&mut accumulator);
+        let round = ready(accumulator.poll_take(ticket)).unwrap();
+        assert_eq!(round.values(), [(a * 0.7 + b * 1.9) / (a + b)]);
+
+        let mut accumulator = Accumulator::new(round.into_sum());
+        add(&mut accumulator);
+        assert_eq!(take(&mut accumulator).unwrap().values(), [(a * 0.7 + b * 1.9) / (a + b)]);
+    }
+}
+
+#[test]
+fn a_round_that_was_expected_to_close_and_did_not_is_still_undivided() {
+    // The last gradient is refused.
+    let mut accumulator = Accumulator::new(sum());
+    let ticket = accumulator.take(Take::in_place(2)).unwrap();
+    let batch = [&[2.0], &[f32::NAN]].map(|values| (Gradient::from(values), FIRST));
+    accumulator.apply_all(&batch, drop);
+    accumulator.apply(&[6.0], FIRST).unwrap();
+    let round = ready(accumulator.poll_take(ticket)).unwrap();
+    assert_eq!(round.values(), [4.0]);
+
+    // The take is refused, for a spare that could not be checked while the sum was lent.
+    let spare = Dense::new(Shape::new([3]), [0.0; 4]);
+    let ticket = accumulator.take(Take::swapping(2, spare)).unwrap();
+    accumulator.give_back(round);
+    for value in [1.0, 2.0, 6.0] {
+        accumulator.apply(&[value], Contribution::at(1)).unwrap();
+    }
+    assert_eq!(code(ready(accumulator.poll_take(ticket))), Code::InvalidArgument);
+    assert_eq!(take(&mut accumulator).unwrap().values(), [3.0]);
+}
