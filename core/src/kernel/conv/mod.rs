@@ -4,6 +4,7 @@
 //! loop, and no scratch memory is needed. Each element's sum is in the order of the result's rows,
 //! then the taps (or for the filter, the result's pixels), then the channels.
 
+mod sparse;
 mod tile;
 
 use core::ops::Range;
@@ -130,6 +131,9 @@ struct ToImage<'a> {
 impl Strips for ToImage<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
+        if self.is_sparse(lanes) {
+            return self.sparse(lanes, channel);
+        }
         let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
         let (stride, apart) = (across.stride, across.stride.saturating_mul(inputs));
         // Pixels that are a stride apart are under the same taps, of neighbouring windows.
@@ -209,19 +213,29 @@ impl ToFilter<'_> {
 mod tests {
     use super::*;
     use crate::kernel::{
-        testing::{bits, noise},
+        testing::noise,
         window::testing::{geometries, pieces, taps},
     };
     use std::{vec, vec::Vec};
 
+    /// Targets differ in the bits of a NaN.
+    fn bits(values: &[f32]) -> Vec<Option<u32>> {
+        values.iter().map(|x| (!x.is_nan()).then_some(x.to_bits())).collect()
+    }
+
     #[test]
     fn every_level_gives_the_bits_of_plain_loops_in_any_pieces() {
-        for (axes @ [down, across], [inputs, outputs]) in
-            geometries().flat_map(|axes| [[1, 8], [8, 16], [25, 3], [2, 27]].map(|c| (axes, c)))
+        let dense = [[1, 8], [8, 16], [25, 3], [2, 27]].map(|channels| (channels, 1, 1.0));
+        // One gradient in so many is not zero, and one weight is special.
+        let sparse = [([8, 16], 5, 1.0), ([25, 64], 7, 1.0), ([8, 16], 5, f32::INFINITY)];
+        for (axes @ [down, across], ([inputs, outputs], apart, special)) in
+            geometries().flat_map(|axes| dense.into_iter().chain(sparse).map(move |c| (axes, c)))
         {
             let image = noise(1, 2 * down.input * across.input * inputs);
-            let filter = noise(2, down.window * across.window * inputs * outputs);
-            let result = noise(3, 2 * down.output * across.output * outputs);
+            let mut filter = noise(2, down.window * across.window * inputs * outputs);
+            filter[5] = special;
+            let mut result = noise(3, 2 * down.output * across.output * outputs);
+            (0..result.len()).filter(|at| at % apart > 0).for_each(|at| result[at] = -0.0);
             // Each product's row of the result, its tap, and its places in the three tensors.
             let mut products = Vec::new();
             for (to, taps) in taps(axes).into_iter().enumerate() {
@@ -249,7 +263,7 @@ mod tests {
                     for rows in pieces(down) {
                         convolve(simd, pass, (axes, [inputs, outputs]), [a, b], &mut out, rows);
                     }
-                    assert_eq!(bits(&out), bits(&expected), "{simd:?} {pass:?} {axes:?} {inputs}");
+                    assert!(bits(&out) == bits(&expected), "{simd:?} {pass:?} {axes:?} {inputs}");
                 }
             }
         }
