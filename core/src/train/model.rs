@@ -88,10 +88,11 @@ impl Model {
         Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, |graph, x| {
             let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
             for (name, channels) in [("conv0", 8), ("conv1", 16)] {
-                // ReLU after pooling gives the same values and gradients, on a quarter of the elements.
+                // The bias and ReLU give the same values after pooling, on a quarter of the elements.
                 x = graph
-                    .conv(name, x, 3, channels)
+                    .unbiased_conv(name, x, 3, channels)
                     .and_then(|x| graph.pool(x, 2))
+                    .and_then(|x| graph.biased(name, x, channels))
                     .and_then(|x| graph.relu(x))?;
             }
             graph.flatten(x).and_then(|x| graph.dense("dense0", x, classes))

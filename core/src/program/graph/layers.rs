@@ -25,11 +25,21 @@ impl Builder {
 
     /// A square convolution of NHWC `x` with stride 1 and [`Padding::Same`], plus a bias.
     pub fn conv(&mut self, name: &str, x: Value, size: usize, channels: usize) -> Result<Value> {
+        self.unbiased_conv(name, x, size, channels).and_then(|y| self.biased(name, y, channels))
+    }
+
+    pub(crate) fn unbiased_conv(
+        &mut self,
+        name: &str,
+        x: Value,
+        size: usize,
+        channels: usize,
+    ) -> Result<Value> {
         let shape = self.floats(name, x)?;
         let [.., inputs] = images(&shape)
             .ok_or_else(|| refuse(name, format!("expected NHWC images, found {shape}")))?;
         let filter = self.weight(name, [size, size, inputs, channels], Init::Glorot)?;
-        self.conv2d(x, filter, [1, 1], Padding::Same).and_then(|y| self.biased(name, y, channels))
+        self.conv2d(x, filter, [1, 1], Padding::Same)
     }
 
     /// Max pooling over squares of `size` that do not overlap.
@@ -103,7 +113,7 @@ impl Builder {
         self.parameter(&format!("{name}.weight"), dims, init)
     }
 
-    fn biased(&mut self, name: &str, x: Value, len: usize) -> Result<Value> {
+    pub(crate) fn biased(&mut self, name: &str, x: Value, len: usize) -> Result<Value> {
         let bias = self.parameter(&format!("{name}.bias"), [len], Init::Constant(0.0))?;
         self.add(x, bias)
     }
