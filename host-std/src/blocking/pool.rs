@@ -6,6 +6,7 @@ use std::{
         Arc, Mutex, PoisonError, Weak,
         mpsc::{Receiver, Sender, SyncSender, channel, sync_channel},
     },
+    thread,
     time::Duration,
 };
 
@@ -19,6 +20,10 @@ use super::{Call, Function, Outfeed, Shared, Tensor, WAITERS};
 use crate::{clock::Clock, park::block_on, threads::catch};
 
 pub(super) type Launcher = launch::Launcher<Arc<Tensor>, Function, Heap>;
+
+/// How long the keeper ignores its bell after each look. Every launch and drop rings it, and waking
+/// a thread costs more than either.
+const REST: Duration = Duration::from_millis(1);
 
 /// What a drop leaves to be done. It may not take the launcher's lock, since it runs under that
 /// lock when a finished task drops a function that owns a handle.
@@ -96,8 +101,11 @@ impl Pool {
                 launcher.poll_at()
             });
             drop(pool);
+            let left = due.map_or(Duration::MAX, |due| due.since(now));
+            let rest = left.min(REST);
+            thread::sleep(rest);
             // However the wait ends, it is time to look again.
-            let _ = rung.recv_timeout(due.map_or(Duration::MAX, |due| due.since(now)));
+            let _ = rung.recv_timeout(left - rest);
         }
     }
 
