@@ -162,8 +162,13 @@ pub(super) use dispatch;
 
 /// The npm package is compiled for size, all but what is inlined here. See `scripts/build-wasm`.
 #[cfg(tallygrad_compact)]
-#[optimize(speed)]
-#[inline(never)]
-pub(super) fn for_speed<R>(kernel: impl FnOnce() -> R) -> R {
-    kernel()
+#[inline(always)]
+pub(super) fn for_speed<R, K: FnOnce() -> R>(kernel: K) -> R {
+    #[optimize(speed)]
+    fn run<R, K: FnOnce() -> R>(kernel: K) -> R {
+        kernel()
+    }
+    // wasm-opt inlines a function that is called from one place, and V8's code for the huge result is
+    // much slower. It cannot inline a call through a pointer.
+    core::hint::black_box(run as fn(K) -> R)(kernel)
 }
