@@ -39,6 +39,9 @@ pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Outp
     fn divide(simd: Simd, values: &mut [Self], divisor: Self);
 }
 
+/// The most terms that meet in registers.
+const GROUP: usize = 8;
+
 /// A weight and its gradient.
 pub type Term<'a, T> = (T, &'a [T]);
 
@@ -85,7 +88,7 @@ pub(crate) fn add_and_divide<'a, T: Float>(
         let rest = terms.clone().map(|(weight, all)| (weight, &all[index * STRETCH..]));
         let (mut rest, mut fresh) = (rest.peekable(), fresh);
         while rest.peek().is_some() {
-            let group: heapless::Vec<_, 8> = rest.by_ref().take(8).collect();
+            let group: heapless::Vec<_, GROUP> = rest.by_ref().take(GROUP).collect();
             let divisor = divisor.filter(|_| rest.peek().is_none());
             finite &= T::weighted_sum(simd, stretch, core::mem::take(&mut fresh), &group, divisor);
         }

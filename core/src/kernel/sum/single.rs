@@ -3,7 +3,7 @@
 //! A plain total of many values is finite only if each of them is, so one addition for each vector
 //! checks them all. That total can also overflow, so only an alarm needs a closer look.
 
-use super::{Term, each_finite};
+use super::{GROUP, Term, each_finite};
 use crate::kernel::{
     lanes::{Divisor, Lanes, Scalar},
     simd::{Simd, dispatch},
@@ -76,6 +76,15 @@ impl Pass<'_> {
                 Self { rest: [], fresh: false, divisor: None, .. } => {
                     Self { rest: &[], fresh: false, divisor: None, ..*self }
                         .groups::<L, UNROLL>(lanes, sum, &mut at)
+                }
+                // With a known count each gradient is read by instructions of its own, which the
+                // CPU's prefetcher follows better.
+                Self { rest, .. } if L::LEN >= 8 && rest.len() == GROUP - 1 => {
+                    let mut cut = [self.first; GROUP - 1];
+                    for (cut, &(weight, gradient)) in cut.iter_mut().zip(*rest) {
+                        *cut = (weight, &gradient[..sum.len()]);
+                    }
+                    Pass { rest: &cut, ..*self }.groups::<L, UNROLL>(lanes, sum, &mut at)
                 }
                 _ => self.groups::<L, UNROLL>(lanes, sum, &mut at),
             };
