@@ -230,10 +230,10 @@ fn a_worker_and_a_coordinator_each_finish_a_run_with_the_others_recorded_frames(
         ("v1/synchronous.frames", synchronous, TRAINED, 4, ""),
         ("v1/federated.frames", |file| federated(file, 2), FEDERATED, 2, "cats and dogs"),
     ];
-    for (name, run, hash, steps, description) in runs {
+    for (name, run, hash, steps, schema) in runs {
         let client = replay(name, run(&model()), false)?.clients.remove(0);
         assert!(matches!(client.poll_outcome(), Poll::Ready(Ok(end)) if end.steps == steps));
-        assert_eq!(client.plan().unwrap().description(), description);
+        assert_eq!(client.plan().unwrap().schema(), schema);
 
         let mut server = replay(name, run(&model()), true)?.server;
         let events = Vec::from_iter(std::iter::from_fn(|| server.poll_event()));

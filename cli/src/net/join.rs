@@ -111,7 +111,7 @@ fn own_rows(args: &Join, plan: &Plan<'_>) -> Result<Option<Examples<'static>>> {
         }
         return Ok(None);
     }
-    let schema = Schema::from_json(plan.description())
+    let schema = Schema::from_json(plan.schema())
         .context("the coordinator does not describe its columns as `tallygrad serve` does")?;
     let mut rows = data::load_as(args.data.as_deref(), &args.read, &schema, &Scaling::Divide(1.0))?;
     if args.data.is_none() {

@@ -159,7 +159,7 @@ impl Serve {
         };
         let run = run
             .scaling(data.train.scaling().clone())
-            .description(data.schema.to_json())
+            .schema(data.schema.to_json())
             .quorum(self.quorum.unwrap_or(1) as usize)
             .deadline(self.train.deadline())
             .patience(self.broker.patience)

@@ -32,6 +32,7 @@ mod values;
 use core::fmt;
 
 // For the wasm bindings, whose one sum stands for every kind so that the machine is compiled once.
+// It is not stable.
 #[doc(hidden)]
 pub use self::sum::Held;
 pub(crate) use self::{

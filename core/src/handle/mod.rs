@@ -46,11 +46,13 @@ impl Handle {
     pub const NONE: Self = Self(Id::NONE);
 
     /// The handle as a number, for bindings to other languages.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
     pub const fn to_bits(self) -> u64 {
         self.0.to_bits()
     }
 
     /// The handle that gave `bits`.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
     pub const fn from_bits(bits: u64) -> Self {
         Self(Id::from_bits(bits))
     }

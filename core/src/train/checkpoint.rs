@@ -27,6 +27,7 @@ impl Position {
     }
 
     /// The losses of the last step's epoch so far, each times its rows.
+    #[doc(hidden)] // For the command line, and not stable.
     pub fn loss_sum(&self) -> f64 {
         self.loss
     }

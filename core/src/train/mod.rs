@@ -59,6 +59,9 @@ mod settings;
 mod task;
 mod worker;
 
+// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
+#[doc(hidden)]
+pub use self::dispatch::{Dispatcher, Order, Peer};
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
 #[cfg(feature = "alloc")]
@@ -73,7 +76,6 @@ pub use self::{
     checkpoint::{Checkpoint, Position},
     coordinator::{Coordinator, Outcome, State},
     dataset::{Dataset, MAX_COLUMNS, Rows},
-    dispatch::{Dispatcher, Order, Peer},
     evaluate::{Evaluation, evaluate, predict},
     examples::{Examples, Scaling},
     export::{Export, Needs, StoredExamples},

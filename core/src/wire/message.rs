@@ -11,7 +11,7 @@ use super::{
 };
 use crate::train::{Order, WeightsHash};
 
-/// The op whose bytes are the export and then the description.
+/// The op whose bytes are the export and then the schema.
 pub(super) const PLAN: u64 = 0;
 /// The op whose bytes are the weights of a finished run.
 pub(super) const FINAL: u64 = u64::MAX;
@@ -103,7 +103,7 @@ pub(super) struct Terms {
 pub(super) struct PlanId {
     pub(super) checksum: u32,
     pub(super) export_len: u32,
-    pub(super) description_len: u32,
+    pub(super) schema_len: u32,
     /// The most rows of a replica, or 0 if the run is federated.
     pub(super) most_rows: u32,
     /// The steps in a federated round, or 0 for the export's epochs.
@@ -161,7 +161,7 @@ impl<'a> Message<'a> {
             Self::Leave(Some(reason)) => reason.write(w.put([1])?),
             Self::Standing { terms: Terms { limit, heartbeat_ms, plan }, stamp, counted, duty } => {
                 w.u32(*limit)?.u32(*heartbeat_ms)?.u32(plan.checksum)?.u32(plan.export_len)?;
-                w.u32(plan.description_len)?.u32(plan.most_rows)?.u32(plan.local_steps)?;
+                w.u32(plan.schema_len)?.u32(plan.most_rows)?.u32(plan.local_steps)?;
                 duty.write(w.u64(stamp.0)?.u64(*counted)?)
             }
             Self::Refusal(reason) => reason.write(w),
@@ -196,7 +196,7 @@ impl<'a> Message<'a> {
                     plan: PlanId {
                         checksum: r.u32()?,
                         export_len: r.u32()?,
-                        description_len: r.u32()?,
+                        schema_len: r.u32()?,
                         most_rows: r.u32()?,
                         local_steps: r.u32()?,
                     },

@@ -61,5 +61,5 @@ pub fn federated(file: &ModelFile, rounds: u32) -> Run {
     let optimizer = Optimizer::sgd_with_momentum(1.0, 0.5);
     let federation = Federation::new(rounds).local_steps(2).optimizer(optimizer);
     let run = Run::federated(RUN, &file.model, SETTINGS, federation);
-    run.weights(file.weights.clone()).description("cats and dogs")
+    run.weights(file.weights.clone()).schema("cats and dogs")
 }

@@ -68,17 +68,16 @@ fn exchange(server: &mut Server, client: &mut Client<'_, Examples<'_>>) -> Resul
 
 #[test]
 fn a_client_works_in_lent_memory_and_gives_the_size_that_it_lacks() -> Result<()> {
-    let description = "x".repeat(10_000);
+    let schema = "x".repeat(10_000);
     for (plan_len, block_len) in [(20_000, 4_000), (8_000, 4_000), (8_000, 10)] {
-        let offer =
-            run(20, Federation::new(3)).scaling(Scaling::Divide(4.0)).description(&*description);
+        let offer = run(20, Federation::new(3)).scaling(Scaling::Divide(4.0)).schema(&*schema);
         let mut server = Server::new(offer, 1)?;
         let (mut plan, mut block) = (vec![0; plan_len], vec![f32::NAN; block_len]);
         let mut client = Client::new(RUN, Membership::new(), 2, &mut plan, &mut block);
         exchange(&mut server, &mut client)?;
 
         let plan = client.plan().unwrap();
-        assert_eq!(plan.description().len(), if plan_len > 10_000 { 10_000 } else { 0 });
+        assert_eq!(plan.schema().len(), if plan_len > 10_000 { 10_000 } else { 0 });
         let (data, first) = (plan.scale(ledger::data(0, 20))?, server.weights()[0]);
         client.accept(Some(data));
         exchange(&mut server, &mut client)?;

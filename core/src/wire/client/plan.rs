@@ -32,7 +32,7 @@ impl<'a> Plan<'a> {
 
     /// What the coordinator says about the data, such as the names of columns and classes. It is
     /// empty if the client's buffer had room for only the export.
-    pub fn description(&self) -> &str {
+    pub fn schema(&self) -> &str {
         let bytes = self.bytes.get(self.id.export_len as usize..).unwrap_or_default();
         str::from_utf8(bytes).unwrap_or_default()
     }

@@ -128,7 +128,7 @@ impl<D: Dataset> Client<'_, D> {
 
     fn fetch_plan(&mut self, plan: PlanId) -> Result<()> {
         const MESSAGE: &str = "the run's plan needs {} bytes, but this worker has room for {}";
-        let whole = plan.export_len.saturating_add(plan.description_len) as usize;
+        let whole = plan.export_len.saturating_add(plan.schema_len) as usize;
         let room = &mut self.plan_room;
         room.fit(whole, MESSAGE).or_else(|_| room.fit(plan.export_len as usize, MESSAGE))?;
         let inbound = self.begin(PLAN, Spans::bytes(self.plan_room.get().len()), 0);
@@ -172,7 +172,7 @@ impl<D: Dataset> Client<'_, D> {
     fn handle_data(&mut self, offset: u32, mut bytes: &[u8], now: Instant) {
         let (inbound, memory) = match &mut self.phase {
             Phase::FetchingPlan(inbound) => {
-                // If the description is left out, the export's last chunk runs on into it.
+                // If the schema is left out, the export's last chunk runs on into it.
                 let room = self.plan_room.get_mut();
                 bytes = &bytes[..bytes.len().min(room.len().saturating_sub(offset as usize))];
                 (inbound, room)

@@ -141,6 +141,7 @@ impl Server {
     }
 
     /// How many results on workers it has yet to see released. It is 0 once the run is over.
+    #[doc(hidden)] // For the simulation, and not stable.
     pub fn live_handles(&self) -> usize {
         self.handles.live()
     }

@@ -76,7 +76,7 @@ pub struct Run {
     pub(super) settings: Settings,
     pub(super) kind: Kind,
     pub(super) scaling: Option<Scaling<'static>>,
-    pub(super) description: String,
+    pub(super) schema: String,
     pub(super) weights: Option<Vec<f32>>,
     pub(super) checkpoint: Option<Vec<u8>>,
     pub(super) limits: Limits,
@@ -121,7 +121,7 @@ impl Run {
             settings,
             kind,
             scaling: None,
-            description: String::new(),
+            schema: String::new(),
             weights: None,
             checkpoint: None,
             limits: Limits {
@@ -146,8 +146,8 @@ impl Run {
     }
 
     /// Gives joiners some text about the data, such as the names of its columns and classes.
-    pub fn description(self, description: impl Into<String>) -> Self {
-        Self { description: description.into(), ..self }
+    pub fn schema(self, schema: impl Into<String>) -> Self {
+        Self { schema: schema.into(), ..self }
     }
 
     /// Starts from these weights, and not from the model's own initialisation.

@@ -36,7 +36,7 @@ impl Server {
         run.check()?;
         check_name(&run.name).map_err(|error| error.named("the run"))?;
         let (mut plan, export_len) = encode_plan(&run)?;
-        let Run { name, model, settings, kind, description, weights, checkpoint, limits, .. } = run;
+        let Run { name, model, settings, kind, schema, weights, checkpoint, limits, .. } = run;
         let Limits { deadline, patience, members, staging, .. } = limits;
         let (executable, parameters) = (model.executable(), model.parameters().elements());
         let (mut mode, block_len, slots, [most_rows, local_steps]) = match kind {
@@ -68,7 +68,7 @@ impl Server {
                 (mode, block_len, staging, [0, federation.local_steps])
             }
         };
-        plan.extend_from_slice(description.as_bytes());
+        plan.extend_from_slice(schema.as_bytes());
         let largest = if most_rows == 0 { parameters } else { block_len / slots };
         if plan.len().max(largest.saturating_mul(4)) > i32::MAX as usize {
             return Err(Error::exhausted("the model is too large to send: the limit is 2 GiB"));
@@ -97,14 +97,9 @@ impl Server {
         // Each member can have a lease, or as many releases as it has room for.
         let mut handles = Handles::with_capacity(2 * members);
         handles.enter_context(nonce.max(1));
-        let description_len = description.len() as u32;
-        let id = PlanId {
-            checksum: checksum(&plan),
-            export_len,
-            description_len,
-            most_rows,
-            local_steps,
-        };
+        let schema_len = schema.len() as u32;
+        let id =
+            PlanId { checksum: checksum(&plan), export_len, schema_len, most_rows, local_steps };
         Ok(Self {
             run: checksum(name.as_bytes()),
             terms: Terms {

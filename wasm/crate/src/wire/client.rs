@@ -114,14 +114,14 @@ impl Client {
         tuple![state, done.contributions, done.steps, done.loss, hash]
     }
 
-    /// `[is federated, parameters, features, seed, description]`.
+    /// `[is federated, parameters, features, seed, schema]`.
     pub fn plan(&self) -> Result<JsValue> {
         let Some(plan) = self.machine.plan() else { return Ok(JsValue::UNDEFINED) };
         let export = plan.export()?;
         let features = export.training().arguments().nth(1);
         let features = features.and_then(|ty| ty.with_rows(1).shape.elements()).unwrap_or(0);
         let (parameters, features) = (export.parameters() as f64, features as f64);
-        Ok(tuple![plan.is_federated(), parameters, features, export.seed(), plan.description()])
+        Ok(tuple![plan.is_federated(), parameters, features, export.seed(), plan.schema()])
     }
 
     pub fn accept(&mut self, rows: Option<Rows>) {

@@ -83,7 +83,7 @@ impl Server {
         counts: &[u32],
         seed: u64,
         limits: &[f64],
-        description: &str,
+        schema: &str,
         checkpoint: Option<Vec<u8>>,
         rows: Option<Rows>,
     ) -> Result<Self> {
@@ -97,7 +97,7 @@ impl Server {
         };
         let run = run
             .weights(copy_in(weights, parts.parameters.elements())?)
-            .description(description)
+            .schema(schema)
             .quorum(limits[0] as usize)
             .max_members(limits[1] as usize)
             .deadline(duration(limits[2]))

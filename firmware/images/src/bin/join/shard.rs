@@ -46,11 +46,11 @@ impl Shard {
     /// Says on the console why it does not fit, if it does not.
     #[inline(never)]
     pub fn fit<'a>(self, plan: &Plan<'_>, scaling: &'a mut [f32]) -> Result<Fitted<'a>> {
-        if plan.description().is_empty() {
+        if plan.schema().is_empty() {
             let cause = "the run's schema has not come: the coordinator has none, or this worker has no room for it";
             return Err(Error::new(Code::ResourceExhausted, cause));
         }
-        let schemas = Schema::read(self.schema).zip(Schema::read(plan.description().as_bytes()));
+        let schemas = Schema::read(self.schema).zip(Schema::read(plan.schema().as_bytes()));
         let Some((own, run)) = schemas else {
             return Err(unfit(format_args!(
                 "a schema is of another format, or has over {MOST_CLASSES} classes"
