@@ -152,6 +152,23 @@ fn a_checkpoint_keeps_the_server_optimizer_and_refuses_another_run() -> Result<(
 }
 
 #[test]
+fn a_checkpoint_outlives_the_way_that_its_model_was_compiled() -> Result<()> {
+    let run = |negations, rate| -> Result<Run> {
+        let mut graph = tallygrad::builder();
+        let x = graph.input(tallygrad::TensorType::f32([tallygrad::Shape::ANY, 2]))?;
+        let logits = (0..negations).try_fold(graph.dense("dense", x, 2)?, |y, _| graph.neg(y))?;
+        let model = tallygrad::train::Model::classifier(graph, x, logits)?;
+        let settings = tallygrad::train::Settings::new(Optimizer::sgd(rate));
+        Ok(Run::federated("run", &model, settings, Federation::new(2)))
+    };
+    let checkpoint = Server::new(run(0, 0.1)?, 1)?.checkpoint()?;
+    Server::new(run(2, 0.1)?.resume(checkpoint.clone()), 1)?;
+    let error = Server::new(run(0, 0.2)?.resume(checkpoint), 1).unwrap_err().to_string();
+    assert!(error.contains("with this model, data and local training"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn choices_that_cannot_work_are_refused() {
     let base = Federation::new(1);
     for (run, cause) in [

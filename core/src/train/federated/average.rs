@@ -6,6 +6,7 @@ use core::{ops::Range, task::Poll};
 use crate::{
     accumulator::{Accumulator, Applied, Contribution, Dense, Take},
     buffer::zeros,
+    envelope::halves,
     error::{Code, Error, Result},
     kernel::update::{Update, sum_of_squares, update},
     launch::{Executable, Frame, Status},
@@ -13,7 +14,7 @@ use crate::{
     table::Heap,
     tensor::{TensorType, ViewMut},
     train::{
-        Dataset, Job, Outcome, Position, Rows, Settings,
+        Dataset, Job, Outcome, Position, Rows, Scaling, Settings,
         layout::{Region, tensors},
     },
 };
@@ -73,6 +74,29 @@ impl Average {
             buffers,
             clip,
         })
+    }
+
+    /// What fixes the workers' training, as words. The programs are left out, since a later release
+    /// may compile the same model otherwise.
+    pub(crate) fn describe_workers(
+        settings: Settings,
+        scaling: Option<&Scaling<'_>>,
+        executable: &impl Executable,
+        parameters: usize,
+    ) -> Vec<u32> {
+        let Settings { epochs, batch, fingerprint, optimizer, .. } = settings;
+        let mut words = Vec::from([epochs, u32::try_from(batch).unwrap_or(u32::MAX)]);
+        words.extend(halves(fingerprint).into_iter().chain(optimizer.encode()));
+        for (tensor, _) in tensors(executable, parameters) {
+            words.extend([tensor.weights.start as u32, tensor.weights.end as u32]);
+        }
+        let numbers: [&[f32]; 2] = match scaling {
+            None => [&[], &[]],
+            Some(Scaling::Divide(divisor)) => [&[], core::slice::from_ref(divisor)],
+            Some(Scaling::PerFeature { shifts, divisors }) => [shifts, divisors],
+        };
+        words.extend(numbers.into_iter().flatten().map(|number| number.to_bits()));
+        words
     }
 
     pub(crate) fn job(&self) -> &Job {

@@ -36,7 +36,8 @@ impl Server {
         run.check()?;
         check_name(&run.name).map_err(|error| error.named("the run"))?;
         let (mut plan, export_len) = encode_plan(&run)?;
-        let Run { name, model, settings, kind, schema, weights, checkpoint, limits, .. } = run;
+        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, limits } =
+            run;
         let Limits { deadline, patience, members, staging, .. } = limits;
         let (executable, parameters) = (model.executable(), model.parameters().elements());
         let (mut mode, block_len, slots, [most_rows, local_steps]) = match kind {
@@ -51,7 +52,9 @@ impl Server {
             }
             Kind::Federated(federation) => {
                 // A checkpoint is refused by a run whose workers would train in another way.
-                let halves = [federation.local_steps, checksum(&plan)];
+                let workers =
+                    Average::describe_workers(settings, scaling.as_ref(), &executable, parameters);
+                let halves = [federation.local_steps, checksum(bytemuck::cast_slice(&workers))];
                 checkpoint.as_deref().map_or(Ok(()), |bytes| check_workers(bytes, halves))?;
                 let fingerprint = u64::from(halves[1]) << 32 | u64::from(halves[0]);
                 let settings =
@@ -129,11 +132,11 @@ impl Server {
 }
 
 /// Names what differs in a federated fingerprint, whose halves a local run has other uses for.
-fn check_workers(checkpoint: &[u8], [local_steps, plan]: [u32; 2]) -> Result<()> {
+fn check_workers(checkpoint: &[u8], [local_steps, workers]: [u32; 2]) -> Result<()> {
     let stored = Checkpoint::load(checkpoint)?.settings().fingerprint;
-    if (stored >> 32) as u32 != plan {
+    if (stored >> 32) as u32 != workers {
         return Err(Error::invalid(
-            "the checkpoint is not of a federated run with this model, scaling and local training",
+            "the checkpoint is not of a federated run with this model, data and local training",
         ));
     }
     if stored as u32 != local_steps {
