@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use tallygrad::{
-    Code, Result,
-    train::{Examples, Optimizer},
-    wire::{ClientState, Federation, Server},
+    Code, Result, Shape, TensorType,
+    train::{Examples, Model, Optimizer, Settings},
+    wire::{ClientState, Federation, Run, Server},
 };
 use tallygrad_tests::simulation::{World, ledger};
 
@@ -155,10 +155,10 @@ fn a_checkpoint_keeps_the_server_optimizer_and_refuses_another_run() -> Result<(
 fn a_checkpoint_outlives_the_way_that_its_model_was_compiled() -> Result<()> {
     let run = |negations, rate| -> Result<Run> {
         let mut graph = tallygrad::builder();
-        let x = graph.input(tallygrad::TensorType::f32([tallygrad::Shape::ANY, 2]))?;
+        let x = graph.input(TensorType::f32([Shape::ANY, 2]))?;
         let logits = (0..negations).try_fold(graph.dense("dense", x, 2)?, |y, _| graph.neg(y))?;
-        let model = tallygrad::train::Model::classifier(graph, x, logits)?;
-        let settings = tallygrad::train::Settings::new(Optimizer::sgd(rate));
+        let model = Model::classifier(graph, x, logits)?;
+        let settings = Settings::new(Optimizer::sgd(rate));
         Ok(Run::federated("run", &model, settings, Federation::new(2)))
     };
     let checkpoint = Server::new(run(0, 0.1)?, 1)?.checkpoint()?;

@@ -36,8 +36,7 @@ impl Server {
         run.check()?;
         check_name(&run.name).map_err(|error| error.named("the run"))?;
         let (mut plan, export_len) = encode_plan(&run)?;
-        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, limits } =
-            run;
+        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, limits } = run;
         let Limits { deadline, patience, members, staging, .. } = limits;
         let (executable, parameters) = (model.executable(), model.parameters().elements());
         let (mut mode, block_len, slots, [most_rows, local_steps]) = match kind {
