@@ -141,18 +141,39 @@ pub(crate) enum Subject {
 
 impl Error {
     #[inline(always)]
-    pub(crate) const fn invalid(message: &'static str) -> Self {
+    pub(crate) fn invalid(message: &'static str) -> Self {
         Self::new(Code::InvalidArgument, message)
     }
 
     #[inline(always)]
-    pub(crate) const fn exhausted(message: &'static str) -> Self {
+    pub(crate) fn exhausted(message: &'static str) -> Self {
         Self::new(Code::ResourceExhausted, message)
     }
 
     #[inline(always)]
-    pub(crate) const fn out_of_turn(message: &'static str) -> Self {
+    pub(crate) fn out_of_turn(message: &'static str) -> Self {
         Self::new(Code::FailedPrecondition, message)
+    }
+}
+
+/// A message for a constant table, which takes no room if errors are terse.
+pub(crate) struct Message(
+    #[cfg(any(feature = "alloc", not(feature = "terse-errors")))] &'static str,
+);
+
+impl Message {
+    pub(crate) const fn new(_text: &'static str) -> Self {
+        Self(
+            #[cfg(any(feature = "alloc", not(feature = "terse-errors")))]
+            _text,
+        )
+    }
+
+    pub(crate) fn invalid(&self) -> Error {
+        #[cfg(any(feature = "alloc", not(feature = "terse-errors")))]
+        return Error::invalid(self.0);
+        #[cfg(all(feature = "terse-errors", not(feature = "alloc")))]
+        return Error::invalid("");
     }
 }
 

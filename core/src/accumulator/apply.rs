@@ -41,7 +41,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             }
             away => {
                 self.sum = away;
-                Err(BUSY)
+                Err(busy())
             }
         }
     }
@@ -125,7 +125,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(Error::invalid("a weight must be finite and above zero"));
         }
         if !matches!(self.sum, Place::Here(_)) {
-            return Err(BUSY);
+            return Err(busy());
         }
         let first_time = sender.map_or(Ok(true), |sender| self.senders.arrive(sender))?;
         Ok(if first_time { Applied::Accepted } else { Applied::Duplicate })
@@ -142,7 +142,10 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     }
 }
 
-const BUSY: Error = Error::new(Code::Busy, "the sum is in use");
+fn busy() -> Error {
+    Error::new(Code::Busy, "the sum is in use")
+}
+
 
 impl<K: Sum, S: Tables> Accumulator<K, S> {
     /// Adds a gradient to the open round, and serves the first take if the round is now enough.
@@ -187,7 +190,7 @@ impl<K: Sum, S: Tables> Accumulator<K, S> {
         let closes = self.reduction == Reduction::Mean
             && self.is_enough(batch.len())
             && self.first_take_suits();
-        let Place::Here(sum) = &mut self.sum else { return Err(BUSY) };
+        let Place::Here(sum) = &mut self.sum else { return Err(busy()) };
         let added = if closes {
             let weight = batch.iter().fold(self.weight, |total, (_, one)| total + one.weight);
             sum.add_last(batch, self.guards, weight)

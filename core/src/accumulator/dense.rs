@@ -2,7 +2,7 @@
 
 use super::{
     Values,
-    sum::{Batch, Held, NOT_FINITE, Sum, add_first, check_weight, divisor_overflows},
+    sum::{Batch, Held, not_finite, Sum, add_first, check_weight, divisor_overflows},
 };
 use crate::{
     buffer::{Buffer, can_replace},
@@ -208,7 +208,7 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
     fn prepare(&mut self, gradient: Gradient<T>, weight: f64, guards: bool) -> Result<()> {
         check_weight::<T>(weight)?;
         self.check(self.shape, &gradient)?;
-        if guards && !gradient.values.all_finite(Simd::best()) { Err(NOT_FINITE) } else { Ok(()) }
+        if guards && !gradient.values.all_finite(Simd::best()) { Err(not_finite()) } else { Ok(()) }
     }
 
     fn add(&mut self, gradient: Gradient<T>, weight: f64) {

@@ -4,7 +4,7 @@ use super::{
     Row, SparseGradient, Values,
     rows::Rows,
     slices::with_first,
-    sum::{Held, NOT_FINITE, Sum, check_weight, divisor_overflows},
+    sum::{Held, not_finite, Sum, check_weight, divisor_overflows},
 };
 use crate::{
     buffer::{Buffer, can_replace},
@@ -174,7 +174,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
         check_weight::<T>(weight)?;
         let shape = gradient.check(self.declared, self.shape)?;
         if guards && !gradient.values.all_finite(Simd::best()) {
-            return Err(NOT_FINITE);
+            return Err(not_finite());
         }
         self.rows.claim(gradient.indices())?;
         let len = self.rows.claimed.saturating_mul(width(shape));

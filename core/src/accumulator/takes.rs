@@ -23,8 +23,14 @@ const NEWS: u32 = 1;
 /// Rounds whose taker went away.
 const UNCLAIMED: u32 = 2;
 
-const CANCELLED: Error = Error::new(Code::Cancelled, "the take was cancelled");
-const BAD_SPARE: Error = Error::invalid("the spare sum has another declaration or less room");
+fn cancelled() -> Error {
+    Error::new(Code::Cancelled, "the take was cancelled")
+}
+
+fn bad_spare() -> Error {
+    Error::invalid("the spare sum has another declaration or less room")
+}
+
 
 impl<K: Held, S: Tables> Accumulator<K, S> {
     /// Queues a take. If the round is already enough and no take is ahead, it is served at once.
@@ -51,7 +57,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     /// Ends a take that is still waiting, and keeps the contributions for the next one. If the take
     /// has already been served this does nothing. Either way, [`Accumulator::poll_take`] is now ready.
     pub fn cancel(&mut self, ticket: Ticket) {
-        self.end(ticket, CANCELLED);
+        self.end(ticket, cancelled());
     }
 
     /// Cancels a take whose outcome nobody will collect. A round that it was already given is not
@@ -156,7 +162,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             if self.waiting(id).is_some_and(|take| take.suits(&round.sum)) {
                 return self.settle(id, |this, take| Ok(this.adopt(round, take.spare)));
             }
-            self.fail(id, BAD_SPARE);
+            self.fail(id, bad_spare());
         }
         // The entry that it came from is free, so there is room.
         drop(self.insert(UNCLAIMED, Entry::Settled(Ok(round))));
@@ -167,7 +173,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(Refused { error, value: spare });
         }
         let Place::Here(sum) = core::mem::replace(&mut self.sum, Place::Lent) else {
-            return Err(Refused { error: CANCELLED, value: spare });
+            return Err(Refused { error: cancelled(), value: spare });
         };
         let (count, weight) = (core::mem::take(&mut self.count), core::mem::take(&mut self.weight));
         let divisor = (self.reduction == Reduction::Mean).then_some(weight);
@@ -201,13 +207,13 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(Error::invalid("a take needs a count of at least 1"));
         }
         if take.cancelled {
-            return Err(CANCELLED);
+            return Err(cancelled());
         }
         self.check_open()?;
         if let Some((_, Entry::Settled(Ok(round)))) = self.takes.iter(UNCLAIMED).next()
             && !take.suits(&round.sum)
         {
-            return Err(BAD_SPARE);
+            return Err(bad_spare());
         }
         self.check_spare(take.spare.as_ref())
     }
@@ -215,7 +221,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     /// While the sum is away this cannot tell, so it is asked again when the take is served.
     fn check_spare(&self, spare: Option<&K>) -> Result<()> {
         match (spare, &self.sum) {
-            (Some(spare), Place::Here(sum)) if !spare.can_replace(sum) => Err(BAD_SPARE),
+            (Some(spare), Place::Here(sum)) if !spare.can_replace(sum) => Err(bad_spare()),
             _ => Ok(()),
         }
     }

@@ -10,7 +10,16 @@ use crate::shape::Shape;
 /// The message is put together only when it is displayed, so firmware that just matches on
 /// [`Error::code`] links no formatting code.
 #[derive(Clone)]
-pub struct Error {
+pub struct Error(Stored);
+
+#[cfg(not(tallygrad_compact))]
+type Stored = Parts;
+/// The npm package gives up that promise, since code that passes on one pointer is much smaller.
+#[cfg(tallygrad_compact)]
+type Stored = alloc::boxed::Box<Parts>;
+
+#[derive(Clone)]
+struct Parts {
     code: Code,
     origin: Option<Origin>,
     subject: Option<(Subject, u16)>,
@@ -29,10 +38,24 @@ enum Details {
     Cause(alloc::sync::Arc<dyn core::error::Error + Send + Sync>),
 }
 
+impl Parts {
+    const fn new(code: Code, message: &'static str) -> Self {
+        Self { code, origin: None, subject: None, message, details: Details::None }
+    }
+}
+
 impl Error {
     /// An error with a fixed message.
+    #[cfg(not(tallygrad_compact))]
     pub const fn new(code: Code, message: &'static str) -> Self {
-        Self { code, origin: None, subject: None, message, details: Details::None }
+        Self(Parts::new(code, message))
+    }
+
+    /// An error with a fixed message.
+    #[cfg(tallygrad_compact)]
+    #[inline(never)]
+    pub fn new(code: Code, message: &'static str) -> Self {
+        Self(Parts::new(code, message).into())
     }
 
     /// An error that wraps another, or a `String`. [`Error::cause`] gives it back.
@@ -41,75 +64,80 @@ impl Error {
         code: Code,
         cause: impl Into<alloc::boxed::Box<dyn core::error::Error + Send + Sync>>,
     ) -> Self {
-        Self {
-            code,
-            origin: None,
-            subject: None,
-            message: "{}",
-            details: Details::Cause(cause.into().into()),
-        }
+        Self::new(code, "{}").with(Details::Cause(cause.into().into()))
+    }
+
+    /// An error whose message is put together now.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub(crate) fn formatted(code: Code, message: fmt::Arguments<'_>) -> Self {
+        Self::with_cause(code, text::Text(alloc::fmt::format(message)))
+    }
+
+    fn with(mut self, details: Details) -> Self {
+        self.0.details = details;
+        self
     }
 
     /// Fills the message's `{}`s with up to three numbers.
-    pub(crate) fn numbers<T: TryInto<i64>, const N: usize>(mut self, values: [T; N]) -> Self {
+    pub(crate) fn numbers<T: TryInto<i64> + Copy, const N: usize>(self, values: [T; N]) -> Self {
         const { assert!(N <= 3) };
-        let mut numbers = [0; 3];
-        for (number, value) in numbers.iter_mut().zip(values) {
-            *number = value.try_into().unwrap_or(i64::MAX);
-        }
-        self.details = Details::Numbers(numbers);
-        self
+        let number = |at: usize| if at < N { values[at].try_into().unwrap_or(i64::MAX) } else { 0 };
+        self.with_numbers(number(0), number(1), number(2))
+    }
+
+    #[cfg_attr(tallygrad_compact, inline(never))]
+    fn with_numbers(self, a: i64, b: i64, c: i64) -> Self {
+        self.with(Details::Numbers([a, b, c]))
     }
 
     /// Fills the message's `{}`s with two shapes.
-    pub(crate) fn shapes(mut self, first: Shape, second: Shape) -> Self {
-        self.details = Details::Shapes([first, second]);
-        self
+    pub(crate) fn shapes(self, first: Shape, second: Shape) -> Self {
+        self.with(Details::Shapes([first, second]))
     }
 
     /// Says which tensor the message is about.
     pub(crate) fn about(mut self, subject: Subject, index: usize) -> Self {
-        self.subject = Some((subject, index.try_into().unwrap_or(u16::MAX)));
+        self.0.subject = Some((subject, index.try_into().unwrap_or(u16::MAX)));
         self
     }
 
     /// Puts a name in front of the message, where there is an allocator to keep it in.
     pub(crate) fn named(self, name: &str) -> Self {
         #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-        return Self::with_cause(
-            self.code,
-            alloc::format!("{name}: {}", Self { subject: None, ..self }),
-        );
+        {
+            let mut error = self;
+            error.0.subject = None;
+            Self::formatted(error.code(), format_args!("{name}: {error}"))
+        }
         #[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))]
-        return (name, self).1;
+        (name, self).1
     }
 
     pub(crate) fn short_of(shortfall: Shortfall) -> Self {
-        let mut error = Self::new(Code::DeadlineExceeded, "the take timed out with {}");
-        error.details = Details::Shortfall(shortfall);
-        error
+        Self::new(Code::DeadlineExceeded, "the take timed out with {}")
+            .with(Details::Shortfall(shortfall))
     }
 
     /// Records where the error happened. The first origin stays, as the root cause's.
     #[must_use]
     pub fn at(mut self, device: u32, replica: Option<u32>) -> Self {
-        self.origin.get_or_insert(Origin { device, replica });
+        self.0.origin.get_or_insert(Origin { device, replica });
         self
     }
 
     /// What kind of failure this is.
     pub fn code(&self) -> Code {
-        self.code
+        self.0.code
     }
 
     /// Where it happened, if on a device.
     pub fn origin(&self) -> Option<Origin> {
-        self.origin
+        self.0.origin
     }
 
     /// For a take that timed out: how many contributions it had, and who was missing.
     pub fn shortfall(&self) -> Option<&Shortfall> {
-        match &self.details {
+        match &self.0.details {
             Details::Shortfall(shortfall) => Some(shortfall),
             _ => None,
         }
@@ -117,7 +145,7 @@ impl Error {
 
     /// The error that this one wraps, for downcasting. Its text is part of this error's own.
     pub fn cause(&self) -> Option<&(dyn core::error::Error + Send + Sync + 'static)> {
-        match &self.details {
+        match &self.0.details {
             #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
             Details::Cause(cause) => Some(&**cause),
             _ => None,
@@ -125,25 +153,58 @@ impl Error {
     }
 }
 
+/// Like `split("{}")`, which would link a general search.
+fn pieces(message: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(message);
+    core::iter::from_fn(move || {
+        let text = rest?;
+        let end = text.as_bytes().windows(2).position(|pair| pair == b"{}").unwrap_or(text.len());
+        rest = text.get(end + 2..);
+        text.get(..end)
+    })
+}
+
+/// A `String` as an error. That of the standard library would link Unicode's tables for its `Debug`.
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+mod text {
+    use core::fmt;
+
+    pub(super) struct Text(pub(super) alloc::string::String);
+
+    impl fmt::Display for Text {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(&self.0)
+        }
+    }
+
+    impl fmt::Debug for Text {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(&self.0)
+        }
+    }
+
+    impl core::error::Error for Text {}
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.origin {
+        match self.0.origin {
             Some(Origin { device, replica: Some(replica) }) => {
                 write!(f, "replica {replica} on device {device}: ")?;
             }
             Some(Origin { device, replica: None }) => write!(f, "device {device}: ")?,
             None => {}
         }
-        match self.subject {
+        match self.0.subject {
             Some((Subject::Argument, index)) => write!(f, "argument {index}: ")?,
             Some((Subject::Output, index)) => write!(f, "output {index}: ")?,
             Some((Subject::Tensor, index)) => write!(f, "tensor {index}: ")?,
             None => {}
         }
-        let mut pieces = self.message.split("{}");
+        let mut pieces = pieces(self.0.message);
         f.write_str(pieces.next().unwrap_or_default())?;
         for (index, piece) in pieces.enumerate() {
-            match &self.details {
+            match &self.0.details {
                 Details::Numbers(numbers) if index < 3 => write!(f, "{}", numbers[index])?,
                 Details::Shapes(shapes) if index < 2 => write!(f, "{}", shapes[index])?,
                 Details::Shortfall(shortfall) => write!(f, "{shortfall}")?,
@@ -162,17 +223,17 @@ impl defmt::Format for Error {
     fn format(&self, f: defmt::Formatter<'_>) {
         use defmt::write;
 
-        write!(f, "{}: ", self.code);
-        if let Some(origin) = self.origin {
+        write!(f, "{}: ", self.0.code);
+        if let Some(origin) = self.0.origin {
             write!(f, "{}: ", origin);
         }
-        if let Some((subject, index)) = self.subject {
+        if let Some((subject, index)) = self.0.subject {
             write!(f, "{} {=u16}: ", subject, index);
         }
-        let mut pieces = self.message.split("{}");
+        let mut pieces = pieces(self.0.message);
         write!(f, "{=str}", pieces.next().unwrap_or_default());
         for (index, piece) in pieces.enumerate() {
-            match &self.details {
+            match &self.0.details {
                 Details::Numbers(numbers) if index < 3 => write!(f, "{=i64}", numbers[index]),
                 Details::Shapes(shapes) if index < 2 => write!(f, "{}", shapes[index]),
                 Details::Shortfall(shortfall) => write!(f, "{}", shortfall),

@@ -1,6 +1,6 @@
 //! Who keeps an entry alive: its owners, and the launches and waits that use it.
 
-use super::{Ended, Handle, Handles, NEWS, STALE, State, UNSENT};
+use super::{Ended, Handle, Handles, NEWS, stale, State, UNSENT};
 use crate::{
     error::{Error, Result},
     table::Tables,
@@ -12,7 +12,7 @@ impl<V, S: Tables> Handles<V, S> {
     pub fn retain(&mut self, handle: Handle) -> Result<()> {
         let owners = self.owners(handle)?;
         *owners =
-            owners.checked_add(1).ok_or(Error::exhausted("the handle has too many owners"))?;
+            owners.checked_add(1).ok_or_else(|| Error::exhausted("the handle has too many owners"))?;
         Ok(())
     }
 
@@ -75,7 +75,7 @@ impl<V, S: Tables> Handles<V, S> {
 
     fn owners(&mut self, handle: Handle) -> Result<&mut u32> {
         let owners = self.entries.get_mut(handle.0).map(|entry| &mut entry.owners);
-        owners.filter(|owners| **owners > 0).ok_or(STALE)
+        owners.filter(|owners| **owners > 0).ok_or_else(stale)
     }
 
     fn end(&mut self, handle: Handle, how: Ended) {

@@ -144,7 +144,10 @@ const SENT: u32 = 2;
 
 type Entries<V, S> = Pool<Entry<V>, S, 3>;
 
-const STALE: Error = Error::invalid("the handle has been released");
+fn stale() -> Error {
+    Error::invalid("the handle has been released")
+}
+
 
 /// A table of tensors that are pending, ready with a value `V`, or poisoned with an error.
 ///
@@ -217,7 +220,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// - The error that it is poisoned with.
     pub fn set(&mut self, handle: Handle, ty: TensorType, value: V) -> Result<(), Refused<V>> {
         let Some(entry) = self.entries.get_mut(handle.0) else {
-            return Err(Refused { error: STALE, value });
+            return Err(Refused { error: stale(), value });
         };
         let declared = entry.declared.ty.unwrap_or(ty);
         let checked = match &entry.state {
@@ -228,7 +231,7 @@ impl<V, S: Tables> Handles<V, S> {
                     .shapes(declared.shape, ty.shape))
             }
             State::Poisoned(error) => Err(error.clone()),
-            State::Releasing(_) => Err(STALE),
+            State::Releasing(_) => Err(stale()),
         };
         if let Err(error) = checked {
             return Err(Refused { error, value });
@@ -284,7 +287,7 @@ impl<V, S: Tables> Handles<V, S> {
 
     /// The entry as its owners may see it.
     fn readable(&self, handle: Handle) -> Result<&Entry<V>> {
-        let entry = self.entries.get(handle.0).filter(|entry| entry.owners > 0).ok_or(STALE)?;
+        let entry = self.entries.get(handle.0).filter(|entry| entry.owners > 0).ok_or_else(stale)?;
         match entry.ended {
             None => Ok(entry),
             Some(Ended::Deleted) => Err(Error::invalid("the tensor has been deleted")),

@@ -2,7 +2,7 @@
 
 use core::task::Poll;
 
-use super::{Entry, Handle, Handles, STALE, State};
+use super::{Entry, Handle, Handles, stale, State};
 use crate::{
     error::{Error, Result},
     shape::Shape,
@@ -15,7 +15,7 @@ impl<V> Entry<V> {
         match (&self.state, self.declared.ty) {
             (State::Poisoned(error), _) => Poll::Ready(Err(error.clone())),
             (State::Ready(_), Some(ty)) => Poll::Ready(Ok(ty)),
-            (State::Releasing(_), _) => Poll::Ready(Err(STALE)),
+            (State::Releasing(_), _) => Poll::Ready(Err(stale())),
             _ => Poll::Pending,
         }
     }
@@ -23,9 +23,9 @@ impl<V> Entry<V> {
     fn value(&self) -> Result<&V> {
         match &self.state {
             State::Pending => Err(Error::out_of_turn("the tensor is not ready yet")),
-            State::Ready(value) => value.as_ref().ok_or(STALE),
+            State::Ready(value) => value.as_ref().ok_or_else(stale),
             State::Poisoned(error) => Err(error.clone()),
-            State::Releasing(_) => Err(STALE),
+            State::Releasing(_) => Err(stale()),
         }
     }
 }
@@ -91,12 +91,12 @@ impl<V, S: Tables> Handles<V, S> {
 
     /// [`Handles::poll`] for whoever has pinned the handle, whatever its owners have done since.
     pub(crate) fn poll_pinned(&self, handle: Handle) -> Poll<Result<TensorType>> {
-        self.entries.get(handle.0).ok_or(STALE)?.poll()
+        self.entries.get(handle.0).ok_or_else(stale)?.poll()
     }
 
     /// [`Handles::value`] for whoever has pinned the handle.
     pub(crate) fn pinned_value(&self, handle: Handle) -> Result<&V> {
-        self.entries.get(handle.0).ok_or(STALE)?.value()
+        self.entries.get(handle.0).ok_or_else(stale)?.value()
     }
 
     fn ask<T>(

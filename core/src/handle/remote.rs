@@ -81,7 +81,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// Where a remote tensor is expected to be, even if it is pending or poisoned.
     pub fn address(&self, handle: Handle) -> Result<Address> {
         let remote = self.readable(handle)?.declared.remote;
-        Ok(remote.ok_or(Error::invalid("the tensor is not remote"))?.address)
+        Ok(remote.ok_or_else(|| Error::invalid("the tensor is not remote"))?.address)
     }
 
     /// Where a remote tensor is, once it is ready, or its poison.
@@ -106,7 +106,7 @@ impl<V, S: Tables> Handles<V, S> {
         if context != self.link.context {
             self.link = Link::new(context);
             self.disown(|_, pending| {
-                Some(pending.then_some(Error::new(Code::Closed, "the tensor's context has ended")))
+                Some(pending.then(|| Error::new(Code::Closed, "the tensor's context has ended")))
             });
         }
     }

@@ -95,7 +95,7 @@ impl FromStr for Simd {
     fn from_str(name: &str) -> Result<Self> {
         Self::available()
             .find(|simd| simd.name().eq_ignore_ascii_case(name))
-            .ok_or(Error::invalid("this CPU has no SIMD level of that name"))
+            .ok_or_else(|| Error::invalid("this CPU has no SIMD level of that name"))
     }
 }
 

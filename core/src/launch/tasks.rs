@@ -79,14 +79,13 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     /// Poisons the outputs of the parts whose deadline has come. One that is running keeps its
     /// arguments and its device until it completes.
     pub fn handle_timeout(&mut self, now: Instant) {
-        const LATE: Error =
-            Error::new(Code::DeadlineExceeded, "it did not finish before the deadline");
+        let late = || Error::new(Code::DeadlineExceeded, "it did not finish before the deadline");
         // Running parts go first, so that those which wait for them are given the root cause.
         for state in [State::Running, State::Queued] {
             self.for_each_task(|this, id| {
                 let task = this.tasks.get(id).filter(|task| task.state == state);
                 if task.and_then(|task| task.deadline).is_some_and(|deadline| deadline <= now) {
-                    this.fail(id, LATE);
+                    this.fail(id, late());
                 }
             });
             self.propagate();
@@ -168,7 +167,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         let (mut next, mut position) = (self.tasks.get(id).and_then(|task| task.operands), 0);
         while let Some(operand) = self.step(&mut next) {
             if operand.role == Role::Output {
-                let value = values.next().ok_or(Error::invalid("the executable did not return it"));
+                let value = values.next().ok_or_else(|| Error::invalid("the executable did not return it"));
                 let set = value.and_then(|(ty, value)| {
                     match self.handles.set(operand.handle, ty, value) {
                         // Someone has poisoned this output alone, which leaves the others good.

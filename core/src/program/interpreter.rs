@@ -26,8 +26,10 @@ pub struct Interpreter<'a> {
     done: usize,
 }
 
-const UNVERIFIED: Error =
-    Error::new(Code::Internal, "the program is not as it was when it was verified");
+fn unverified() -> Error {
+    Error::new(Code::Internal, "the program is not as it was when it was verified")
+}
+
 
 impl<'a> Interpreter<'a> {
     /// An interpreter at the start of `program`.
@@ -155,7 +157,7 @@ impl<'a> Around<'a> {
 impl<'p> Run<'p> {
     /// A tensor's type in this run, and its elements' range in whichever buffer it is in.
     fn locate(self, tensor: u32) -> Result<(TensorType, Place, Range<usize>)> {
-        let tensor = self.program.tensor(tensor).ok_or(UNVERIFIED)?;
+        let tensor = self.program.tensor(tensor).ok_or_else(unverified)?;
         let ty = tensor.ty.with_rows(self.rows);
         let start = match tensor.place {
             Place::Argument { offset, .. }
@@ -179,7 +181,7 @@ impl<'p> Run<'p> {
             _ if at.start < arena.after_start => arena.before.get(at),
             _ => arena.after.get(at.start - arena.after_start..at.end - arena.after_start),
         };
-        Ok((ty, words.ok_or(UNVERIFIED)?))
+        Ok((ty, words.ok_or_else(unverified)?))
     }
 
     fn is_chosen(self, mut number: u32, frame: &Frame<'_, '_>) -> Result<bool> {
@@ -199,7 +201,7 @@ impl<'p> Run<'p> {
         let (ty, words) =
             self.read(instruction.operands[0], frame.arguments, &Around::nothing(frame.arena))?;
         let outfeed =
-            frame.outfeed.as_mut().ok_or(Error::out_of_turn("this run has no outfeed"))?;
+            frame.outfeed.as_mut().ok_or_else(|| Error::out_of_turn("this run has no outfeed"))?;
         outfeed.send(instruction.op.attributes[0], &[View::from_words(ty, words)?])
     }
 

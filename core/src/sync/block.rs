@@ -91,7 +91,7 @@ impl<'a, M: RawMutex, S: Tables> Block<'a, M, S> {
         Ok(Lease {
             block: self,
             claim,
-            id: id.ok_or(Error::new(Code::Busy, "a device is using the memory"))?,
+            id: id.ok_or_else(|| Error::new(Code::Busy, "a device is using the memory"))?,
         })
     }
 }

@@ -59,7 +59,10 @@ impl<M: RawMutex, T: Machine<Tables = crate::Heap>> Shared<M, T> {
     }
 }
 
-pub(super) const TIMED_OUT: Error = Error::new(Code::DeadlineExceeded, "the wait timed out");
+pub(super) fn timed_out() -> Error {
+    Error::new(Code::DeadlineExceeded, "the wait timed out")
+}
+
 
 impl<M: RawMutex, T: Machine> Shared<M, T> {
     #[inline(always)]
@@ -122,7 +125,7 @@ impl<M: RawMutex, T: Machine> Shared<M, T> {
             if poll.is_ready() {
                 poll
             } else {
-                until.as_mut().poll(context).map(|()| Err(TIMED_OUT))
+                until.as_mut().poll(context).map(|()| Err(timed_out()))
             }
         })
         .await

@@ -67,7 +67,7 @@ impl<S: Tables> Waiters<S> {
                 .then(|| self.pool.insert(Waiter { key, waker: None }).ok());
             *id = added
                 .flatten()
-                .ok_or(Error::exhausted("there is room for only {} waiters").numbers([capacity]))?;
+                .ok_or_else(|| Error::exhausted("there is room for only {} waiters").numbers([capacity]))?;
         }
         self.pool.enqueue(self.bucket(key), *id);
         Ok(self.pool.get_mut(*id).and_then(|waiter| waiter.waker.replace(waker.clone())))

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{Job, Optimizer, Settings, layout::Region};
 use crate::{
     envelope::{Envelope, Words, halves, whole},
-    error::{Error, Result},
+    error::{Error, Message, Result},
 };
 
 pub(super) const ENVELOPE: Envelope =
@@ -36,24 +36,24 @@ impl Position {
 /// The step, the loss and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
 /// The settings and sizes that may not. Each has its number of words, and the error if they differ.
-const FIXED: &[(u8, Error)] = &[
-    (1, Error::invalid("the checkpoint is of a run on {} rows, not {}")),
-    (1, Error::invalid("the checkpoint is of a run with batches of {}, not {}")),
-    (1, Error::invalid("the checkpoint is of a run with {} replicas, not {}")),
-    (2, Error::invalid("the checkpoint is of a run with another seed")),
-    (1, Error::invalid("the checkpoint is of a run on other data")),
-    (1, Error::invalid("the checkpoint is of a run with another model or other first weights")),
-    (1, Error::invalid("the checkpoint is of a run with another optimizer")),
-    (1, Error::invalid("the checkpoint is of a run with another learning rate")),
-    (1, Error::invalid("the checkpoint is of a run with another clipping norm")),
-    (1, Error::invalid("the checkpoint is of a run with another momentum")),
-    (2, Error::invalid("the checkpoint is of a run with another beta or epsilon")),
-    (1, Error::invalid("the checkpoint is of a run with another weight decay")),
-    (1, Error::invalid("the checkpoint is of a model with other tensors, or with others frozen")),
-    (1, Error::invalid("the checkpoint is of a model with {} weights, not {}")),
-    (1, Error::invalid("the checkpoint has optimizer state for {} weights, not {}")),
-    (1, Error::invalid("the checkpoint has optimizer state for {} weights, not {}")),
-    (1, Error::invalid("the checkpoint is of a model with {} optional tensors, not {}")),
+const FIXED: &[(u8, Message)] = &[
+    (1, Message::new("the checkpoint is of a run on {} rows, not {}")),
+    (1, Message::new("the checkpoint is of a run with batches of {}, not {}")),
+    (1, Message::new("the checkpoint is of a run with {} replicas, not {}")),
+    (2, Message::new("the checkpoint is of a run with another seed")),
+    (1, Message::new("the checkpoint is of a run on other data")),
+    (1, Message::new("the checkpoint is of a run with another model or other first weights")),
+    (1, Message::new("the checkpoint is of a run with another optimizer")),
+    (1, Message::new("the checkpoint is of a run with another learning rate")),
+    (1, Message::new("the checkpoint is of a run with another clipping norm")),
+    (1, Message::new("the checkpoint is of a run with another momentum")),
+    (2, Message::new("the checkpoint is of a run with another beta or epsilon")),
+    (1, Message::new("the checkpoint is of a run with another weight decay")),
+    (1, Message::new("the checkpoint is of a model with other tensors, or with others frozen")),
+    (1, Message::new("the checkpoint is of a model with {} weights, not {}")),
+    (1, Message::new("the checkpoint has optimizer state for {} weights, not {}")),
+    (1, Message::new("the checkpoint has optimizer state for {} weights, not {}")),
+    (1, Message::new("the checkpoint is of a model with {} optional tensors, not {}")),
 ];
 pub(super) const HEADER: usize = FREE + 12 + Optimizer::WORDS;
 
@@ -185,11 +185,11 @@ pub(super) fn restore(
 
 fn check(stored: Words<'_>, job: &Job) -> Result<Position> {
     let mut pairs = stored.iter(0).zip(header(job, Position::default())).skip(FREE);
-    for (words, error) in FIXED {
+    for (words, message) in FIXED {
         if let Some((stored, wanted)) =
             pairs.by_ref().take((*words).into()).find(|(stored, wanted)| stored != wanted)
         {
-            return Err(error.clone().numbers([stored, wanted]));
+            return Err(message.invalid().numbers([stored, wanted]));
         }
     }
     let position = Checkpoint { body: stored }.position();

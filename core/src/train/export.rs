@@ -91,9 +91,9 @@ impl<'a> Export<'a> {
     /// refuses a program that has another.
     #[inline(never)]
     pub fn load_only<const PARTS: u32>(bytes: &'a [u8]) -> Result<Self> {
-        const UNEVEN: Error = Error::invalid("the export's parts do not add up to its length");
+        let uneven = || Error::invalid("the export's parts do not add up to its length");
         let mut rest = ENVELOPE.open(bytes)?;
-        let mut take = |words: u32| rest.split_off(words as usize).ok_or(UNEVEN);
+        let mut take = |words: u32| rest.split_off(words as usize).ok_or_else(uneven);
         let header = take(HEADER as u32)?;
         let [training, prediction, scaling, weights] = header.record(HEADER - SECTIONS);
         let training = Program::load_only::<PARTS>(take(training)?.as_bytes().into())?;
@@ -103,7 +103,7 @@ impl<'a> Export<'a> {
         };
         let (scaling, weights) = (take(scaling)?, take(weights)?);
         if rest.len() != 0 {
-            return Err(UNEVEN);
+            return Err(uneven());
         }
         let parameters = flat_argument(&training)?;
         let export = Self { header, training, prediction, scaling, weights, parameters };
@@ -226,7 +226,7 @@ fn flat_argument(program: &Program<'_>) -> Result<usize> {
     let first = program.arguments().next();
     let len = first.and_then(|ty| ty.shape.dim(0)).filter(|&len| len != Shape::ANY);
     len.filter(|&len| first == Some(TensorType::f32([len])))
-        .ok_or(Error::invalid("an export's programs must take a flat vector of weights first"))
+        .ok_or_else(|| Error::invalid("an export's programs must take a flat vector of weights first"))
 }
 
 fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
@@ -240,7 +240,7 @@ fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
 
 fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
     let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
-    words.ok_or(Error::invalid(
+    words.ok_or_else(|| Error::invalid(
         "to be read in place, a file must be 4-byte aligned and the target little-endian",
     ))
 }

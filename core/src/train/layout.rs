@@ -139,7 +139,7 @@ pub(super) fn output_views<'a>(
     for ty in sparse_outputs(executable, rows).take(outputs.capacity() - outputs.len()) {
         let words = staging
             .split_off_mut(..ty.shape.len()?)
-            .ok_or(Error::invalid("the executable is not the job's"))?;
+            .ok_or_else(|| Error::invalid("the executable is not the job's"))?;
         outputs.extend([ViewMut::from_words(ty, words)?]);
     }
     Ok(outputs)

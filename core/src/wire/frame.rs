@@ -30,7 +30,10 @@ pub(super) struct Header {
     pub(super) session: u64,
 }
 
-pub(super) const MALFORMED: Error = Error::invalid("the frame is malformed");
+pub(super) fn malformed() -> Error {
+    Error::invalid("the frame is malformed")
+}
+
 
 /// Writes a frame to the front of `buffer`, or gives `None` if it does not fit.
 pub(super) fn encode(header: Header, message: &Message<'_>, buffer: &mut [u8]) -> Option<usize> {
@@ -59,12 +62,12 @@ pub(super) fn decode(run: u32, bytes: &[u8]) -> Result<(Header, Message<'_>)> {
         return Err(Error::new(Code::FailedPrecondition, message).numbers([*version, VERSION]));
     }
     let mut reader = Reader { rest: body };
-    let (kind, header) = reader.header().ok_or(MALFORMED)?;
+    let (kind, header) = reader.header().ok_or_else(malformed)?;
     if header.run != run {
         return Err(Error::new(Code::FailedPrecondition, "the frame belongs to another run"));
     }
     let message = Message::read(kind, &mut reader).filter(|_| reader.rest.is_empty());
-    Ok((header, message.ok_or(MALFORMED)?))
+    Ok((header, message.ok_or_else(malformed)?))
 }
 
 /// Whether `bytes`, which [`decode`] has refused with `error`, are of another version.

@@ -1,6 +1,6 @@
 //! Elementwise operations, reductions and products.
 
-use alloc::{format, vec::Vec};
+use alloc::{vec::Vec};
 
 use super::{Builder, Source, Value, refuse};
 use crate::{
@@ -121,7 +121,7 @@ impl Builder {
         let [tx, ty] = [transpose_a, transpose_b]
             .map(|transposed| if transposed { " transposed" } else { "" });
         let shape = product(&x, transpose_a, &y, transpose_b)
-            .ok_or_else(|| refuse("matmul", format!("cannot multiply {x}{tx} by {y}{ty}")))?;
+            .ok_or_else(|| refuse("matmul", format_args!("cannot multiply {x}{tx} by {y}{ty}")))?;
         self.op(Op::new(Kind::MatMul, [transpose_a.into(), transpose_b.into()]), &[a, b], shape)
     }
 
@@ -163,7 +163,7 @@ impl Builder {
         if !labels(&shape, &scores) {
             return Err(refuse(
                 name,
-                format!("logits of {scores} do not go with labels of {shape}"),
+                format_args!("logits of {scores} do not go with labels of {shape}"),
             ));
         }
         self.op(Kind::CrossEntropy, &[logits, classes], shape)
@@ -207,7 +207,7 @@ impl Builder {
     ) -> Result<Value> {
         let shape = self.floats(name, x)?;
         if let Some(axis) = axes.iter().find(|&&axis| axis >= shape.rank()) {
-            return Err(refuse(name, format!("{shape} has no axis {axis}")));
+            return Err(refuse(name, format_args!("{shape} has no axis {axis}")));
         }
         let dims =
             || shape.dims().enumerate().map(|(axis, dim)| (!axes.contains(&axis)).then_some(dim));
@@ -237,5 +237,5 @@ fn broadcast(name: &str, a: Shape, b: Shape) -> Result<Shape> {
     });
     dims.collect::<Option<Vec<_>>>()
         .and_then(shape_of)
-        .ok_or_else(|| refuse(name, format!("cannot broadcast {a} with {b}")))
+        .ok_or_else(|| refuse(name, format_args!("cannot broadcast {a} with {b}")))
 }

@@ -1,8 +1,8 @@
 //! Operations that move elements of any type without changing them.
 
-use alloc::{format, vec::Vec};
+use alloc::{vec::Vec};
 
-use super::{Builder, Source, Value, refuse};
+use super::{Builder, List, Source, Value, refuse};
 use crate::{
     error::Result,
     program::op::{Kind, Op, contains, gathered, permuted, shape_of},
@@ -16,7 +16,7 @@ impl Builder {
         let (ty, shape) = (self.ty(x)?, shape.into());
         let size = |shape: Shape| (shape.is_known(), shape.with_rows(1).elements());
         if size(ty.shape) != size(shape) {
-            return Err(refuse("reshape", format!("cannot turn {} into {shape}", ty.shape)));
+            return Err(refuse("reshape", format_args!("cannot turn {} into {shape}", ty.shape)));
         }
         if ty.shape == shape {
             Ok(x)
@@ -34,7 +34,7 @@ impl Builder {
     pub fn transpose(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
         let ty = self.ty(x)?;
         let shape = permuted(&ty.shape, axes).ok_or_else(|| {
-            refuse("transpose", format!("{axes:?} is not an order of the axes of {}", ty.shape))
+            refuse("transpose", format_args!("{} is not an order of the axes of {}", List(axes), ty.shape))
         })?;
         self.push(
             Source::Op(Op::new(Kind::Transpose, axes.iter().copied())),
@@ -50,7 +50,7 @@ impl Builder {
         if begin.len() != shape.rank() || !contains(&ty.shape, &shape, begin) {
             return Err(refuse(
                 "slice",
-                format!("{shape} from {begin:?} does not fit in {}", ty.shape),
+                format_args!("{shape} from {} does not fit in {}", List(begin), ty.shape),
             ));
         }
         self.push(
@@ -63,7 +63,7 @@ impl Builder {
     /// `parts`, one after another along `axis`, which cannot be the row count.
     pub fn concat(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
         let first =
-            self.ty(*parts.first().ok_or_else(|| refuse("concat", "there is nothing to join"))?)?;
+            self.ty(*parts.first().ok_or_else(|| refuse("concat", format_args!("there is nothing to join")))?)?;
         let with_len = |shape: Shape, len| {
             shape_of(shape.dims().enumerate().map(|(at, dim)| if at == axis { len } else { dim }))
         };
@@ -75,7 +75,7 @@ impl Builder {
             let Some(dim) = ty.shape.dim(axis).filter(|&dim| agrees && dim != Shape::ANY) else {
                 return Err(refuse(
                     "concat",
-                    format!("cannot join {first} and {ty} along axis {axis}"),
+                    format_args!("cannot join {first} and {ty} along axis {axis}"),
                 ));
             };
             pastes.push(Op::new(Kind::Paste, core::iter::repeat_n(0, axis).chain([len])));
@@ -97,7 +97,7 @@ impl Builder {
     pub fn gather(&mut self, table: Value, indices: Value) -> Result<Value> {
         let (ty, rows) = (self.ty(table)?, self.expect("gather", indices, DType::I32)?);
         let shape = gathered(&ty.shape, &rows)
-            .ok_or_else(|| refuse("gather", format!("cannot index {} with {rows}", ty.shape)))?;
+            .ok_or_else(|| refuse("gather", format_args!("cannot index {} with {rows}", ty.shape)))?;
         self.push(Source::Op(Kind::Gather.into()), &[table, indices], TensorType { shape, ..ty })
     }
 }

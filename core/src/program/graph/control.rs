@@ -1,8 +1,8 @@
 //! Conditionals. The graph stays one list, in which each node is marked with its branch.
 
-use alloc::{format, vec::Vec};
+use alloc::{vec::Vec};
 
-use super::{Builder, Source, Value, refuse};
+use super::{Builder, List, Source, Value, refuse};
 use crate::{
     error::Result,
     program::Program,
@@ -37,7 +37,7 @@ impl Builder {
     ) -> Result<R> {
         let ty = self.ty(predicate)?;
         if ty.shape != Shape::SCALAR {
-            return Err(refuse("cond", format!("the predicate must be a scalar, not {ty}")));
+            return Err(refuse("cond", format_args!("the predicate must be a scalar, not {ty}")));
         }
         let selector = self.is_zero(predicate)?;
         self.branches(
@@ -63,7 +63,7 @@ impl Builder {
             TensorType { dtype: DType::I32, shape: Shape::SCALAR } => {
                 self.branches("case", index, count, branch)
             }
-            ty => Err(refuse("case", format!("the index must be a scalar i32, not {ty}"))),
+            ty => Err(refuse("case", format_args!("the index must be a scalar i32, not {ty}"))),
         }
     }
 
@@ -78,7 +78,7 @@ impl Builder {
         if !(1..=MOST).contains(&count) || self.around(self.scope).count() >= Program::MAX_DEPTH {
             return Err(refuse(
                 name,
-                format!("there must be 1 to {MOST} branches, at most {} deep", Program::MAX_DEPTH),
+                format_args!("there must be 1 to {MOST} branches, at most {} deep", Program::MAX_DEPTH),
             ));
         }
         let (first, parent, parameters) =
@@ -100,7 +100,7 @@ impl Builder {
                 if index > 0 && found != types {
                     return Err(refuse(
                         name,
-                        format!("branch 0 returns {types:?}, but branch {index} returns {found:?}"),
+                        format_args!("branch 0 returns {}, but branch {index} returns {}", List(&types), List(&found)),
                     ));
                 }
                 types = found;

@@ -4,12 +4,11 @@
 //! can read that branch's values. It leaves the branch through a merge on the same selector.
 
 use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    format, vec,
+    vec,
     vec::Vec,
 };
 
-use super::{Builder, Source, Value, refuse};
+use super::{Builder, Scope, Source, Value, refuse};
 use crate::{
     error::Result,
     kernel::broadcast::Binary,
@@ -41,7 +40,7 @@ impl Builder {
     pub fn gradients(&mut self, loss: Value, values: &[Value]) -> Result<Vec<Option<Gradient>>> {
         let shape = self.floats("gradients", loss)?;
         if shape.elements() != Some(1) {
-            return Err(refuse("gradients", format!("the loss must be one number, not {shape}")));
+            return Err(refuse("gradients", format_args!("the loss must be one number, not {shape}")));
         }
         let mut wanted = vec![false; self.nodes.len()];
         for &value in values {
@@ -104,19 +103,27 @@ impl Builder {
     fn total(&mut self, scope: usize, ty: TensorType, terms: &[Term]) -> Result<Option<Gradient>> {
         let mut parts =
             Vec::from_iter(terms.iter().filter(|term| term.0 == scope).map(|term| term.1));
-        let mut conditionals = BTreeMap::<usize, BTreeSet<usize>>::new();
-        for (number, branch) in terms
-            .iter()
-            .filter_map(|term| self.around(term.0).find(|(_, branch)| branch.parent == scope))
-        {
-            conditionals.entry(number - branch.index).or_default().insert(number);
+        // The branches of `scope` that have terms. Those of one conditional have consecutive numbers.
+        let mut all = Vec::new();
+        for term in terms {
+            if let Some((number, _)) = self.around(term.0).find(|(_, branch)| branch.parent == scope)
+                && let Err(at) = all.binary_search(&number)
+            {
+                all.insert(at, number);
+            }
         }
-        for branches in conditionals.into_values().map(Vec::from_iter) {
-            let totals = branches
-                .iter()
-                .filter_map(|&branch| self.total(branch, ty, terms).transpose())
-                .collect::<Result<Vec<_>>>()?;
-            parts.push(self.within(scope, |graph| graph.merge(&branches, ty, &totals))?);
+        let mut rest = &all[..];
+        while let [first, ..] = *rest {
+            let Scope { index, count, .. } = self.scopes[first - 1];
+            let branches;
+            (branches, rest) = rest.split_at(rest.partition_point(|&n| n < first - index + count));
+            let mut totals = Vec::new();
+            for &branch in branches {
+                if let Some(total) = self.total(branch, ty, terms)? {
+                    totals.push(total);
+                }
+            }
+            parts.push(self.within(scope, |graph| graph.merge(branches, ty, &totals))?);
         }
         let Some((&first, rest)) = parts.split_first() else { return Ok(None) };
         self.within(scope, |graph| rest.iter().try_fold(first, |sum, &part| graph.sum(sum, part)))

@@ -18,7 +18,7 @@ impl Builder {
     pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
         let shape = self.floats(name, x)?;
         let [_, inputs] = dims(&shape)
-            .ok_or_else(|| refuse(name, format!("expected rows of features, found {shape}")))?;
+            .ok_or_else(|| refuse(name, format_args!("expected rows of features, found {shape}")))?;
         let weight = self.weight(name, [inputs, units], Init::Glorot)?;
         self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
     }
@@ -37,7 +37,7 @@ impl Builder {
     ) -> Result<Value> {
         let shape = self.floats(name, x)?;
         let [.., inputs] = images(&shape)
-            .ok_or_else(|| refuse(name, format!("expected NHWC images, found {shape}")))?;
+            .ok_or_else(|| refuse(name, format_args!("expected NHWC images, found {shape}")))?;
         let filter = self.weight(name, [size, size, inputs, channels], Init::Glorot)?;
         self.conv2d(x, filter, [1, 1], Padding::Same)
     }
@@ -74,7 +74,7 @@ impl Builder {
     /// comes from the launch's seed. [`Builder::compile_prediction`] leaves it out.
     pub fn dropout(&mut self, x: Value, rate: f32) -> Result<Value> {
         if !(0.0..1.0).contains(&rate) {
-            return Err(refuse("dropout", "the rate must be at least 0 and below 1"));
+            return Err(refuse("dropout", format_args!("the rate must be at least 0 and below 1")));
         }
         let op = Op::new(Kind::DropoutMask, [rate.to_bits() as usize, self.nodes.len()]);
         let mask = self.op(op, &[], self.floats("dropout", x)?)?;
@@ -91,7 +91,7 @@ impl Builder {
         const NAME: &str = "squared_error_loss";
         let (a, b) = (self.floats(NAME, predicted)?, self.floats(NAME, actual)?);
         if a != b {
-            return Err(refuse(NAME, format!("the shapes {a} and {b} differ")));
+            return Err(refuse(NAME, format_args!("the shapes {a} and {b} differ")));
         }
         let error = self.sub(predicted, actual)?;
         self.mul(error, error).and_then(|squares| self.mean(squares))
@@ -108,7 +108,7 @@ impl Builder {
         init: Init,
     ) -> Result<Value> {
         if dims.contains(&0) {
-            return Err(refuse(name, format!("a weight of {} would be empty", Shape::new(dims))));
+            return Err(refuse(name, format_args!("a weight of {} would be empty", Shape::new(dims))));
         }
         self.parameter(&format!("{name}.weight"), dims, init)
     }

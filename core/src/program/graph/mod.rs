@@ -11,7 +11,8 @@ mod rules;
 mod training;
 mod windows;
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
+use core::fmt;
 
 use self::control::Scope;
 pub use self::{gradient::Gradient, windows::Padding};
@@ -149,7 +150,7 @@ impl Builder {
     /// The type of a value. Fails if it belongs to a branch that is not being built.
     pub fn ty(&self, value: Value) -> Result<TensorType> {
         let node =
-            self.nodes.get(value.0).ok_or(Error::invalid("the value is from another builder"))?;
+            self.nodes.get(value.0).ok_or_else(|| Error::invalid("the value is from another builder"))?;
         if !self.encloses(node.scope, self.scope) {
             return Err(Error::invalid(
                 "the value is from another branch, and must be returned from it",
@@ -176,15 +177,15 @@ impl Builder {
         let same = earlier.find(|node| matches!(node.source, Source::Op(other) if other == op));
         match same.map(|node| self.nodes[node.operands[0].0].ty) {
             _ if consumer == 0 => {
-                return Err(refuse("outfeed", "consumer 0 is reserved for shutdown"));
+                return Err(refuse("outfeed", format_args!("consumer 0 is reserved for shutdown")));
             }
             _ if !ty.shape.is_known() => {
-                return Err(refuse("outfeed", format!("{ty} has an unknown dimension")));
+                return Err(refuse("outfeed", format_args!("{ty} has an unknown dimension")));
             }
             Some(registered) if registered != ty => {
                 return Err(refuse(
                     "outfeed",
-                    format!("consumer {consumer} takes {registered}, not {ty}"),
+                    format_args!("consumer {consumer} takes {registered}, not {ty}"),
                 ));
             }
             _ => {}
@@ -204,7 +205,7 @@ impl Builder {
             let name = if let Source::Op(op) = source { op.kind.name() } else { "tensor" };
             return Err(refuse(
                 name,
-                format!("{} has the row count twice, or over 2^31 - 1 elements", ty.shape),
+                format_args!("{} has the row count twice, or over 2^31 - 1 elements", ty.shape),
             ));
         }
         let (scope, unshared_before) = (self.scope, self.unshared_before);
@@ -216,7 +217,7 @@ impl Builder {
     fn expect(&self, name: &str, value: Value, dtype: DType) -> Result<Shape> {
         match self.ty(value).map_err(|error| error.named(name))? {
             ty if ty.dtype == dtype => Ok(ty.shape),
-            ty => Err(refuse(name, format!("expected {}, found {ty}", TensorType { dtype, ..ty }))),
+            ty => Err(refuse(name, format_args!("expected {}, found {ty}", TensorType { dtype, ..ty }))),
         }
     }
 
@@ -226,6 +227,19 @@ impl Builder {
 }
 
 /// The error of an operation whose operands do not fit.
-fn refuse(name: &str, reason: impl core::fmt::Display) -> Error {
-    Error::with_cause(Code::InvalidArgument, format!("{name}: {reason}"))
+fn refuse(name: &str, reason: fmt::Arguments<'_>) -> Error {
+    Error::formatted(Code::InvalidArgument, format_args!("{name}: {reason}"))
+}
+
+/// Displays as `[a, b]`, with much less code than `Debug`.
+struct List<'a, T>(&'a [T]);
+
+impl<T: fmt::Display> fmt::Display for List<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[")?;
+        for (index, item) in self.0.iter().enumerate() {
+            write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
+        }
+        f.write_str("]")
+    }
 }

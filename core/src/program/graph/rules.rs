@@ -98,7 +98,7 @@ impl Builder {
             (Conv(_) | Kind::MaxPoolGradient, _) => {
                 return Err(refuse(
                     op.kind.name(),
-                    "convolution and pooling have no second derivative",
+                    format_args!("convolution and pooling have no second derivative"),
                 ));
             }
             _ => return Ok(None),

@@ -1,6 +1,6 @@
 //! Compiles a loss into a program that gives each parameter's gradient in the form that suits it.
 
-use alloc::{format, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 
 use super::{Builder, Gradient, Source, Value, compile::Plan, refuse};
 use crate::{
@@ -66,7 +66,7 @@ impl Builder {
         if others.len() / 2 > Form::MAX_TABLES {
             return Err(refuse(
                 "embedding",
-                format!("a model has at most {} tables; let several share one", Form::MAX_TABLES),
+                format_args!("a model has at most {} tables; let several share one", Form::MAX_TABLES),
             ));
         }
 

@@ -1,8 +1,7 @@
 //! Operations that slide a window over NHWC images.
 
-use alloc::format;
 
-use super::{Builder, Value, refuse};
+use super::{Builder, List, Value, refuse};
 use crate::{
     error::Result,
     kernel::conv::Pass,
@@ -35,7 +34,7 @@ impl Builder {
         });
         let (at, shape) = fitted
             .and_then(|[height, width, _, outputs]| slide(&input, [height, width], strides, padding, Some(outputs)))
-            .ok_or_else(|| refuse("conv2d", format!("a filter of {kernel} with strides {strides:?} does not fit images of {input}")))?;
+            .ok_or_else(|| refuse("conv2d", format_args!("a filter of {kernel} with strides {} does not fit images of {input}", List(&strides))))?;
         self.op(Op::new(Kind::Conv(Pass::Forward), at), &[images, filter], shape)
     }
 
@@ -51,8 +50,8 @@ impl Builder {
         let (at, shape) = slide(&input, window, strides, padding, None).ok_or_else(|| {
             refuse(
                 "max_pool",
-                format!(
-                    "a window of {window:?} with strides {strides:?} does not fit images of {input}"
+                format_args!(
+                    "a window of {} with strides {} does not fit images of {input}", List(&window), List(&strides)
                 ),
             )
         })?;

@@ -15,7 +15,10 @@ use crate::{
     train::{layout::outputs, schedule::Cut},
 };
 
-const OUT_OF_STEP: Error = Error::new(Code::Internal, "the accumulator is out of step");
+fn out_of_step() -> Error {
+    Error::new(Code::Internal, "the accumulator is out of step")
+}
+
 
 impl<S: Tables> Coordinator<S> {
     #[inline(never)]
@@ -92,7 +95,7 @@ impl<S: Tables> Coordinator<S> {
                 pass,
                 Shares::new(self.job.totals.gradient(), self.job.devices()),
             )),
-            _ => Err(OUT_OF_STEP),
+            _ => Err(out_of_step()),
         }
     }
 
@@ -117,7 +120,7 @@ impl<S: Tables> Coordinator<S> {
                     self.updating(round)
                 })
             }
-            Poll::Pending => Err(OUT_OF_STEP),
+            Poll::Pending => Err(out_of_step()),
         }
     }
 

@@ -42,15 +42,15 @@ impl<'a> StoredExamples<'a> {
     /// version, if `bytes` do not start at a multiple of 4, or on a big-endian target.
     #[inline(never)]
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
-        const UNEVEN: Error = Error::invalid("the examples do not add up to their file's length");
+        let uneven = || Error::invalid("the examples do not add up to their file's length");
         let mut rest = ENVELOPE.open(bytes)?;
-        let [width, size, train, test, divisor] = rest.split_off(HEADER).ok_or(UNEVEN)?.record(0);
+        let [width, size, train, test, divisor] = rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
         let mut part = |rows: u32| {
             let (rows, width) = (rows as usize, width as usize);
             let len = rows.checked_mul(width).and_then(|len| len.checked_mul(size as usize));
-            let len = len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or(UNEVEN)?;
-            let labels = rest.split_off(rows).ok_or(UNEVEN)?.as_bytes();
-            let features = &rest.split_off(len.div_ceil(4)).ok_or(UNEVEN)?.as_bytes()[..len];
+            let len = len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or_else(uneven)?;
+            let labels = rest.split_off(rows).ok_or_else(uneven)?.as_bytes();
+            let features = &rest.split_off(len.div_ceil(4)).ok_or_else(uneven)?.as_bytes()[..len];
             if divisor != 0 {
                 Examples::regression(width, in_place::<f32>(features)?, in_place::<f32>(labels)?)
             } else if size == 1 {
@@ -62,7 +62,7 @@ impl<'a> StoredExamples<'a> {
         let label_divisor = if divisor == 0 { 1.0 } else { f32::from_bits(divisor) };
         check_divisor(label_divisor)?;
         let stored = Self { train: part(train)?, test: part(test)?, label_divisor };
-        if rest.len() == 0 { Ok(stored) } else { Err(UNEVEN) }
+        if rest.len() == 0 { Ok(stored) } else { Err(uneven()) }
     }
 
     /// The file of these examples, in their present order and without their scaling. If a

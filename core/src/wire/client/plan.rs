@@ -89,7 +89,7 @@ impl<'a, D: Dataset> Engine<'a, D> {
             return Ok(place.insert(Self::Replicas(peer)).block_len());
         }
         let dataset = dataset
-            .ok_or(Error::invalid("the run is federated, so a worker needs its own data"))?;
+            .ok_or_else(|| Error::invalid("the run is federated, so a worker needs its own data"))?;
         for (index, wanted) in program.arguments().skip(1).enumerate() {
             if let Some(found) = dataset.column(index).filter(|found| found.shape != wanted.shape) {
                 return Err(Error::invalid("the run's data has the shape {}, but this has {}")

@@ -7,7 +7,7 @@ use crate::{
     train::{Dataset, Order, WeightsHash},
     wire::{
         SILENCE, clamp_limit,
-        frame::{MALFORMED, decode, is_other_version},
+        frame::{malformed, decode, is_other_version},
         message::{Duty, FINAL, Message, PLAN, PlanId, Stamp, Terms},
         transfer::{Capacity, Inbound, Spans},
     },
@@ -64,7 +64,7 @@ impl<D: Dataset> Client<'_, D> {
             }
             Message::Data { .. } | Message::Sent { .. } => {}
             Message::Status { .. } | Message::Will { .. } | Message::Leave(_) => {
-                return Err(MALFORMED);
+                return Err(malformed());
             }
         }
         self.unanswered = 0;
@@ -140,7 +140,7 @@ impl<D: Dataset> Client<'_, D> {
     }
 
     fn obey(&mut self, order: Order) -> Result<Phase> {
-        let engine = self.engine.as_mut().ok_or(Error::new(Code::Internal, "there is no plan"))?;
+        let engine = self.engine.as_mut().ok_or_else(|| Error::new(Code::Internal, "there is no plan"))?;
         engine.start(order, self.block.get_mut())?;
         let arguments = engine.arguments();
         // A peer that runs several replicas of a step fetches its weights once.

@@ -9,7 +9,7 @@ use crate::{
     time::Instant,
     wire::{
         clamp_limit,
-        frame::{Header, MALFORMED, decode},
+        frame::{Header, malformed, decode},
         message::{Activity, Duty, Message, Stamp},
         reason::Reason,
         topics::check_name,
@@ -60,7 +60,7 @@ impl Server {
         let is_ours = context == self.handles.context();
         let present = known.filter(|&index| self.roster[index].is_present());
         match (message, present) {
-            (Message::Standing { .. } | Message::Refusal(_), _) => return Err(MALFORMED),
+            (Message::Standing { .. } | Message::Refusal(_), _) => return Err(malformed()),
             (Message::Status { connection, limit, stamp, activity }, _) => {
                 let Some(index) = self.admit(from, session, connection)? else { return Ok(()) };
                 let entry = &mut self.roster[index];

@@ -1,6 +1,6 @@
 //! Writes a program's file, once every tensor has its place.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{vec, vec::Vec};
 
 use super::{Builder, Layout, Plan, Source, Value};
 use crate::{
@@ -18,9 +18,10 @@ struct Writer<'a> {
     graph: &'a Builder,
     layout: &'a Layout,
     sections: [Vec<u32>; SECTIONS],
-    tensors: BTreeMap<[u32; 13], u32>,
-    /// The number in the file of each scope that has been written.
-    branches: BTreeMap<usize, u32>,
+    /// The numbers of the tensors that have been written, in the order of their records.
+    tensors: Vec<u32>,
+    /// The number in the file of each scope that has been written, or 0.
+    branches: Vec<u32>,
 }
 
 impl Builder {
@@ -29,8 +30,8 @@ impl Builder {
             graph: self,
             layout,
             sections: Default::default(),
-            tensors: BTreeMap::new(),
-            branches: BTreeMap::new(),
+            tensors: Vec::new(),
+            branches: vec![0; self.scopes.len() + 1],
         };
         for (section, types) in
             [(Section::Arguments, &layout.arguments), (Section::Outputs, &plan.outputs)]
@@ -112,30 +113,32 @@ impl Writer<'_> {
 
     fn branch(&mut self, number: usize) -> Result<u32> {
         let Some((_, scope)) = self.graph.around(number).next() else { return Ok(0) };
-        if !self.branches.contains_key(&number) {
+        if self.branches[number] == 0 {
             let (parent, selector) = (self.branch(scope.parent)?, self.tensor(scope.selector)?);
             let branch =
                 Branch { parent, selector, index: scope.index as u32, count: scope.count as u32 };
-            let written = 1 + self.append(Section::Branches, &branch.encode());
-            self.branches.insert(number, written);
+            self.branches[number] = 1 + self.append(Section::Branches, &branch.encode());
         }
-        Ok(self.branches[&number])
+        Ok(self.branches[number])
     }
 
     fn tensor(&mut self, value: Value) -> Result<u32> {
         let place = self.layout.places[self.graph.owner(value)]
-            .ok_or(Error::new(Code::Internal, "a tensor has no place"))?;
+            .ok_or_else(|| Error::new(Code::Internal, "a tensor has no place"))?;
         Ok(self.intern(Tensor { ty: self.graph.nodes[value.0].ty, place }))
     }
 
     fn intern(&mut self, tensor: Tensor) -> u32 {
         let record = tensor.encode();
-        let index = self
-            .tensors
-            .get(&record)
-            .copied()
-            .unwrap_or_else(|| self.append(Section::Tensors, &record));
-        *self.tensors.entry(record).or_insert(index)
+        let (written, _) = self.sections[Section::Tensors as usize].as_chunks();
+        match self.tensors.binary_search_by(|&index| written[index as usize].cmp(&record)) {
+            Ok(at) => self.tensors[at],
+            Err(at) => {
+                let index = self.append(Section::Tensors, &record);
+                self.tensors.insert(at, index);
+                index
+            }
+        }
     }
 
     /// Gives the index of the first record that it adds.
