@@ -1,24 +1,21 @@
 //! The part of an update that needs the whole gradient, and so is done by one device: counting
 //! optional tensors' steps, finding the global norm, and summing and applying sparse gradients.
 
-use core::task::Poll;
-
 use super::Worker;
 use crate::{
-    accumulator::{Accumulator, Contribution, Reduction, Round, Row, Sparse, SparseGradient, Take},
+    accumulator::{Held, Row, Sparse, SparseGradient, Sum},
     error::{Code, Error, Result},
     kernel::update::{Update, sum_of_squares},
     launch::{Executable, Form},
     program::parts::{CLIPPING, TABLES, has},
     shape::Shape,
-    table::Fixed,
     train::{
         Dataset, Slices,
         layout::{Region, Totals, tensors},
     },
 };
 
-type RowSums<'a> = Round<Sparse<&'a mut [f32], &'a mut [Row]>>;
+type RowSums<'a> = Sparse<&'a mut [f32], &'a mut [Row]>;
 
 /// A tensor whose gradient is sparse.
 struct Table {
@@ -52,8 +49,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                     break;
                 }
 
-                let round = self.sum_rows(step, &table, staging, scratch)?;
-                squares += round.map_or(0.0, |round| sum_of_squares(job.simd, round.values()));
+                let rows = self.sum_rows(step, &table, staging, scratch)?;
+                squares += rows.map_or(0.0, |rows| sum_of_squares(job.simd, rows.values()));
             }
             divisor = divisor.max((libm::sqrt(squares) / f64::from(limit)) as f32);
         }
@@ -63,8 +60,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         }
         let (first, second) = moments.split_at_mut(job.layout.stride(Region::Moments));
         for table in self.tables() {
-            let Some(round) = self.sum_rows(step, &table, staging, scratch)? else { continue };
-            for (row, sum) in round.indices().zip(round.values().chunks(table.width)) {
+            let Some(rows) = self.sum_rows(step, &table, staging, scratch)? else { continue };
+            for (row, sum) in rows.indices().zip(rows.values().chunks(table.width)) {
                 let at = |start: usize| {
                     start + row as usize * table.width..start + (row as usize + 1) * table.width
                 };
@@ -94,7 +91,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         })
     }
 
-    /// Passes every replica's gradient of a table through a sparse accumulator, in replica order.
+    /// Adds up every replica's gradient of a table, in replica order.
     fn sum_rows<'a>(
         &self,
         step: u32,
@@ -106,8 +103,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         let (values, rest) =
             scratch.split_at_mut(2 * cut.len as usize * table.lookups * table.width);
         let (_, rows, _) = bytemuck::pod_align_to_mut::<f32, Row>(rest);
-        let sum = Sparse::new(Shape::new([table.rows, table.width]), values, rows);
-        let mut accumulator = Accumulator::<_, Fixed<1>>::fixed(sum).reduction(Reduction::Sum);
+        let mut sum = Sparse::new(Shape::new([table.rows, table.width]), values, rows);
+        let mut count = 0_u32;
         for replica in 0..cut.parts {
             let rows = cut.part(replica).len();
             let staged = &staging[replica as usize * self.job.layout.stride(Region::Staging)
@@ -121,23 +118,20 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                         run,
                         &values[start * table.width..][..run.len() * table.width],
                     );
-                    let applied = accumulator.apply(
-                        gradient.shaped([run.len(), table.width]),
-                        Contribution::at(0).weight(rows as f64),
-                    );
-                    applied
+                    let gradient = gradient.shaped([run.len(), table.width]);
+                    sum.prepare(gradient, rows as f64, true)
                         .map_err(|error| error.at(replica % self.job.devices(), Some(replica)))?;
+                    sum.add(gradient, rows as f64);
+                    count += 1;
                 }
                 start += run.len() + 1;
             }
         }
-        if accumulator.count() == 0 {
-            return Ok(None);
+        if sum.overflowed(None) {
+            let error = Error::new(Code::NotFinite, "the sum of {} contributions overflowed");
+            return Err(error.numbers([count]));
         }
-        let ticket = accumulator.take(Take::in_place(1))?;
-        let Poll::Ready(round) = accumulator.poll_take(ticket) else {
-            return Err(Error::new(Code::Internal, "the sparse accumulator is short of gradients"));
-        };
-        Ok(Some(round?))
+        sum.finish(None);
+        Ok((count > 0).then_some(sum))
     }
 }
