@@ -146,7 +146,6 @@ fn busy() -> Error {
     Error::new(Code::Busy, "the sum is in use")
 }
 
-
 impl<K: Sum, S: Tables> Accumulator<K, S> {
     /// Adds a gradient to the open round, and serves the first take if the round is now enough.
     ///

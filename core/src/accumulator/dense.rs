@@ -2,7 +2,7 @@
 
 use super::{
     Values,
-    sum::{Batch, Held, not_finite, Sum, add_first, check_weight, divisor_overflows},
+    sum::{Batch, Held, Sum, add_first, check_weight, divisor_overflows, not_finite},
 };
 use crate::{
     buffer::{Buffer, can_replace},

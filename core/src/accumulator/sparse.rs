@@ -4,7 +4,7 @@ use super::{
     Row, SparseGradient, Values,
     rows::Rows,
     slices::with_first,
-    sum::{Held, not_finite, Sum, check_weight, divisor_overflows},
+    sum::{Held, Sum, check_weight, divisor_overflows, not_finite},
 };
 use crate::{
     buffer::{Buffer, can_replace},

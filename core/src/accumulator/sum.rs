@@ -71,9 +71,9 @@ pub(super) fn not_finite() -> Error {
     Error::new(Code::NotFinite, "the gradient has a NaN or an infinity")
 }
 
-
 pub(super) fn check_weight<T: Float>(weight: f64) -> Result<T> {
-    T::positive(weight).ok_or_else(|| Error::invalid("the weight is out of the element type's range"))
+    T::positive(weight)
+        .ok_or_else(|| Error::invalid("the weight is out of the element type's range"))
 }
 
 pub(super) fn divisor_overflows<T: Float>(divisor: Option<f64>) -> bool {

@@ -31,7 +31,6 @@ fn bad_spare() -> Error {
     Error::invalid("the spare sum has another declaration or less room")
 }
 
-
 impl<K: Held, S: Tables> Accumulator<K, S> {
     /// Queues a take. If the round is already enough and no take is ahead, it is served at once.
     ///

@@ -1,6 +1,6 @@
 //! Who keeps an entry alive: its owners, and the launches and waits that use it.
 
-use super::{Ended, Handle, Handles, NEWS, stale, State, UNSENT};
+use super::{Ended, Handle, Handles, NEWS, State, UNSENT, stale};
 use crate::{
     error::{Error, Result},
     table::Tables,
@@ -11,8 +11,9 @@ impl<V, S: Tables> Handles<V, S> {
     /// Adds an owner, who must call [`Handles::release`] too. Fails if the handle names nothing.
     pub fn retain(&mut self, handle: Handle) -> Result<()> {
         let owners = self.owners(handle)?;
-        *owners =
-            owners.checked_add(1).ok_or_else(|| Error::exhausted("the handle has too many owners"))?;
+        *owners = owners
+            .checked_add(1)
+            .ok_or_else(|| Error::exhausted("the handle has too many owners"))?;
         Ok(())
     }
 

@@ -148,7 +148,6 @@ fn stale() -> Error {
     Error::invalid("the handle has been released")
 }
 
-
 /// A table of tensors that are pending, ready with a value `V`, or poisoned with an error.
 ///
 /// `V` is whatever stands for the data in the host: a buffer, an index, or `()`.
@@ -287,7 +286,8 @@ impl<V, S: Tables> Handles<V, S> {
 
     /// The entry as its owners may see it.
     fn readable(&self, handle: Handle) -> Result<&Entry<V>> {
-        let entry = self.entries.get(handle.0).filter(|entry| entry.owners > 0).ok_or_else(stale)?;
+        let entry =
+            self.entries.get(handle.0).filter(|entry| entry.owners > 0).ok_or_else(stale)?;
         match entry.ended {
             None => Ok(entry),
             Some(Ended::Deleted) => Err(Error::invalid("the tensor has been deleted")),

@@ -2,7 +2,7 @@
 
 use core::task::Poll;
 
-use super::{Entry, Handle, Handles, stale, State};
+use super::{Entry, Handle, Handles, State, stale};
 use crate::{
     error::{Error, Result},
     shape::Shape,

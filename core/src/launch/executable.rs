@@ -81,7 +81,8 @@ impl<'a, 't> Frame<'a, 't> {
     /// it again in the next poll. Fails as the outfeed does, or with `FailedPrecondition` if the
     /// run has none.
     pub fn send(&mut self, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
-        let outfeed = self.outfeed.as_mut().ok_or_else(|| Error::out_of_turn("this run has no outfeed"))?;
+        let outfeed =
+            self.outfeed.as_mut().ok_or_else(|| Error::out_of_turn("this run has no outfeed"))?;
         outfeed.send(consumer, arrays)
     }
 }

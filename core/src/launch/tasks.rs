@@ -167,7 +167,8 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         let (mut next, mut position) = (self.tasks.get(id).and_then(|task| task.operands), 0);
         while let Some(operand) = self.step(&mut next) {
             if operand.role == Role::Output {
-                let value = values.next().ok_or_else(|| Error::invalid("the executable did not return it"));
+                let value =
+                    values.next().ok_or_else(|| Error::invalid("the executable did not return it"));
                 let set = value.and_then(|(ty, value)| {
                     match self.handles.set(operand.handle, ty, value) {
                         // Someone has poisoned this output alone, which leaves the others good.

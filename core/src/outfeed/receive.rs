@@ -38,7 +38,10 @@ impl<'a> Item<'a> {
         let mut rest = self.words;
         types.iter().map(move |&ty| {
             let words = rest.split_off(..ty.shape.len()?);
-            View::from_words(ty, words.ok_or_else(|| Error::invalid("the item has fewer elements"))?)
+            View::from_words(
+                ty,
+                words.ok_or_else(|| Error::invalid("the item has fewer elements"))?,
+            )
         })
     }
 }

@@ -30,7 +30,6 @@ fn unverified() -> Error {
     Error::new(Code::Internal, "the program is not as it was when it was verified")
 }
 
-
 impl<'a> Interpreter<'a> {
     /// An interpreter at the start of `program`.
     pub fn new(program: Program<'a>) -> Self {

@@ -63,7 +63,6 @@ pub(super) fn timed_out() -> Error {
     Error::new(Code::DeadlineExceeded, "the wait timed out")
 }
 
-
 impl<M: RawMutex, T: Machine> Shared<M, T> {
     #[inline(always)]
     pub(super) fn sized_for(machine: T, waiters: usize) -> Self {

@@ -65,9 +65,9 @@ impl<S: Tables> Waiters<S> {
                 .pool
                 .add_queues(capacity)
                 .then(|| self.pool.insert(Waiter { key, waker: None }).ok());
-            *id = added
-                .flatten()
-                .ok_or_else(|| Error::exhausted("there is room for only {} waiters").numbers([capacity]))?;
+            *id = added.flatten().ok_or_else(|| {
+                Error::exhausted("there is room for only {} waiters").numbers([capacity])
+            })?;
         }
         self.pool.enqueue(self.bucket(key), *id);
         Ok(self.pool.get_mut(*id).and_then(|waiter| waiter.waker.replace(waker.clone())))

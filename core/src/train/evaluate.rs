@@ -118,5 +118,6 @@ fn classes(program: &Program<'_>) -> Result<usize> {
     let scores = program.outputs().next().filter(|ty| ty.shape.rank() == 2);
     let classes =
         scores.and_then(|ty| ty.shape.dim(1)).filter(|classes| (1..Shape::ANY).contains(classes));
-    classes.ok_or_else(|| Error::invalid("the program must give a row of scores for each row of data"))
+    classes
+        .ok_or_else(|| Error::invalid("the program must give a row of scores for each row of data"))
 }

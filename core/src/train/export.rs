@@ -225,8 +225,9 @@ impl<'a> Export<'a> {
 fn flat_argument(program: &Program<'_>) -> Result<usize> {
     let first = program.arguments().next();
     let len = first.and_then(|ty| ty.shape.dim(0)).filter(|&len| len != Shape::ANY);
-    len.filter(|&len| first == Some(TensorType::f32([len])))
-        .ok_or_else(|| Error::invalid("an export's programs must take a flat vector of weights first"))
+    len.filter(|&len| first == Some(TensorType::f32([len]))).ok_or_else(|| {
+        Error::invalid("an export's programs must take a flat vector of weights first")
+    })
 }
 
 fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
@@ -240,7 +241,9 @@ fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
 
 fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
     let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
-    words.ok_or_else(|| Error::invalid(
-        "to be read in place, a file must be 4-byte aligned and the target little-endian",
-    ))
+    words.ok_or_else(|| {
+        Error::invalid(
+            "to be read in place, a file must be 4-byte aligned and the target little-endian",
+        )
+    })
 }

@@ -158,7 +158,7 @@ pub(super) enum Region {
     Gradients,
     /// Each replica's sparse gradients.
     Staging,
-    /// The sparse accumulator's.
+    /// For the sum of a table's gradients.
     Scratch,
     /// Each device's batch and arena.
     Workspaces,

@@ -142,7 +142,8 @@ impl ModelFile {
             SafeTensors::read_metadata(bytes).map_err(unreadable)?,
         );
         let text = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
-        let text = text.ok_or_else(|| Error::invalid("the file has weights but no tallygrad program"))?;
+        let text =
+            text.ok_or_else(|| Error::invalid("the file has weights but no tallygrad program"))?;
         let damaged = |error| invalid(format!("the file's metadata is damaged ({error})"));
         let Version { format } = serde_json::from_str(text).map_err(damaged)?;
         if format != FORMAT {

@@ -34,7 +34,6 @@ pub(super) fn malformed() -> Error {
     Error::invalid("the frame is malformed")
 }
 
-
 /// Writes a frame to the front of `buffer`, or gives `None` if it does not fit.
 pub(super) fn encode(header: Header, message: &Message<'_>, buffer: &mut [u8]) -> Option<usize> {
     let room = buffer.len().checked_sub(4)?;

@@ -1,6 +1,6 @@
 //! Elementwise operations, reductions and products.
 
-use alloc::{vec::Vec};
+use alloc::vec::Vec;
 
 use super::{Builder, Source, Value, refuse};
 use crate::{

@@ -1,6 +1,6 @@
 //! Operations that move elements of any type without changing them.
 
-use alloc::{vec::Vec};
+use alloc::vec::Vec;
 
 use super::{Builder, List, Source, Value, refuse};
 use crate::{
@@ -34,7 +34,10 @@ impl Builder {
     pub fn transpose(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
         let ty = self.ty(x)?;
         let shape = permuted(&ty.shape, axes).ok_or_else(|| {
-            refuse("transpose", format_args!("{} is not an order of the axes of {}", List(axes), ty.shape))
+            refuse(
+                "transpose",
+                format_args!("{} is not an order of the axes of {}", List(axes), ty.shape),
+            )
         })?;
         self.push(
             Source::Op(Op::new(Kind::Transpose, axes.iter().copied())),
@@ -62,8 +65,9 @@ impl Builder {
 
     /// `parts`, one after another along `axis`, which cannot be the row count.
     pub fn concat(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
-        let first =
-            self.ty(*parts.first().ok_or_else(|| refuse("concat", format_args!("there is nothing to join")))?)?;
+        let first = self.ty(*parts
+            .first()
+            .ok_or_else(|| refuse("concat", format_args!("there is nothing to join")))?)?;
         let with_len = |shape: Shape, len| {
             shape_of(shape.dims().enumerate().map(|(at, dim)| if at == axis { len } else { dim }))
         };
@@ -96,8 +100,9 @@ impl Builder {
     /// The rows of `table` at the `i32` `indices`. An index that is out of range fails the run.
     pub fn gather(&mut self, table: Value, indices: Value) -> Result<Value> {
         let (ty, rows) = (self.ty(table)?, self.expect("gather", indices, DType::I32)?);
-        let shape = gathered(&ty.shape, &rows)
-            .ok_or_else(|| refuse("gather", format_args!("cannot index {} with {rows}", ty.shape)))?;
+        let shape = gathered(&ty.shape, &rows).ok_or_else(|| {
+            refuse("gather", format_args!("cannot index {} with {rows}", ty.shape))
+        })?;
         self.push(Source::Op(Kind::Gather.into()), &[table, indices], TensorType { shape, ..ty })
     }
 }

@@ -1,6 +1,6 @@
 //! Conditionals. The graph stays one list, in which each node is marked with its branch.
 
-use alloc::{vec::Vec};
+use alloc::vec::Vec;
 
 use super::{Builder, List, Source, Value, refuse};
 use crate::{
@@ -78,7 +78,10 @@ impl Builder {
         if !(1..=MOST).contains(&count) || self.around(self.scope).count() >= Program::MAX_DEPTH {
             return Err(refuse(
                 name,
-                format_args!("there must be 1 to {MOST} branches, at most {} deep", Program::MAX_DEPTH),
+                format_args!(
+                    "there must be 1 to {MOST} branches, at most {} deep",
+                    Program::MAX_DEPTH
+                ),
             ));
         }
         let (first, parent, parameters) =
@@ -100,7 +103,11 @@ impl Builder {
                 if index > 0 && found != types {
                     return Err(refuse(
                         name,
-                        format_args!("branch 0 returns {}, but branch {index} returns {}", List(&types), List(&found)),
+                        format_args!(
+                            "branch 0 returns {}, but branch {index} returns {}",
+                            List(&types),
+                            List(&found)
+                        ),
                     ));
                 }
                 types = found;

@@ -3,10 +3,7 @@
 //! A node's gradient is computed in the node's own branch, so it runs exactly when the node did and
 //! can read that branch's values. It leaves the branch through a merge on the same selector.
 
-use alloc::{
-    vec,
-    vec::Vec,
-};
+use alloc::{vec, vec::Vec};
 
 use super::{Builder, Scope, Source, Value, refuse};
 use crate::{
@@ -40,7 +37,10 @@ impl Builder {
     pub fn gradients(&mut self, loss: Value, values: &[Value]) -> Result<Vec<Option<Gradient>>> {
         let shape = self.floats("gradients", loss)?;
         if shape.elements() != Some(1) {
-            return Err(refuse("gradients", format_args!("the loss must be one number, not {shape}")));
+            return Err(refuse(
+                "gradients",
+                format_args!("the loss must be one number, not {shape}"),
+            ));
         }
         let mut wanted = vec![false; self.nodes.len()];
         for &value in values {
@@ -106,7 +106,8 @@ impl Builder {
         // The branches of `scope` that have terms. Those of one conditional have consecutive numbers.
         let mut all = Vec::new();
         for term in terms {
-            if let Some((number, _)) = self.around(term.0).find(|(_, branch)| branch.parent == scope)
+            if let Some((number, _)) =
+                self.around(term.0).find(|(_, branch)| branch.parent == scope)
                 && let Err(at) = all.binary_search(&number)
             {
                 all.insert(at, number);

@@ -17,8 +17,9 @@ impl Builder {
     /// `x * weight + bias`, with a Glorot-uniform weight of inputs by `units` and a bias of zeros.
     pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
         let shape = self.floats(name, x)?;
-        let [_, inputs] = dims(&shape)
-            .ok_or_else(|| refuse(name, format_args!("expected rows of features, found {shape}")))?;
+        let [_, inputs] = dims(&shape).ok_or_else(|| {
+            refuse(name, format_args!("expected rows of features, found {shape}"))
+        })?;
         let weight = self.weight(name, [inputs, units], Init::Glorot)?;
         self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
     }
@@ -108,7 +109,10 @@ impl Builder {
         init: Init,
     ) -> Result<Value> {
         if dims.contains(&0) {
-            return Err(refuse(name, format_args!("a weight of {} would be empty", Shape::new(dims))));
+            return Err(refuse(
+                name,
+                format_args!("a weight of {} would be empty", Shape::new(dims)),
+            ));
         }
         self.parameter(&format!("{name}.weight"), dims, init)
     }

@@ -149,8 +149,10 @@ impl Builder {
 
     /// The type of a value. Fails if it belongs to a branch that is not being built.
     pub fn ty(&self, value: Value) -> Result<TensorType> {
-        let node =
-            self.nodes.get(value.0).ok_or_else(|| Error::invalid("the value is from another builder"))?;
+        let node = self
+            .nodes
+            .get(value.0)
+            .ok_or_else(|| Error::invalid("the value is from another builder"))?;
         if !self.encloses(node.scope, self.scope) {
             return Err(Error::invalid(
                 "the value is from another branch, and must be returned from it",
@@ -217,7 +219,10 @@ impl Builder {
     fn expect(&self, name: &str, value: Value, dtype: DType) -> Result<Shape> {
         match self.ty(value).map_err(|error| error.named(name))? {
             ty if ty.dtype == dtype => Ok(ty.shape),
-            ty => Err(refuse(name, format_args!("expected {}, found {ty}", TensorType { dtype, ..ty }))),
+            ty => Err(refuse(
+                name,
+                format_args!("expected {}, found {ty}", TensorType { dtype, ..ty }),
+            )),
         }
     }
 

@@ -23,7 +23,7 @@ pub(super) fn plan(
     exclusive: impl Fn(usize, usize) -> bool,
 ) -> (Vec<u64>, u64) {
     let mut order: Vec<usize> = (0..buffers.len()).collect();
-    order.sort_by_key(|&index| Reverse(buffers[index].len));
+    order.sort_unstable_by_key(|&index| (Reverse(buffers[index].len), index));
     let (mut offsets, mut total) = (vec![0; buffers.len()], 0);
     let mut by_offset: Vec<usize> = Vec::new();
     for index in order {

@@ -36,7 +36,7 @@ impl Builder {
                 _ => None,
             })
             .collect();
-        parameters.sort_by_key(|(parameter, _)| &parameter.name);
+        parameters.sort_unstable_by_key(|(parameter, _)| &parameter.name);
         let gradients =
             graph.gradients(loss, &Vec::from_iter(parameters.iter().map(|&(_, value)| value)))?;
 
@@ -66,7 +66,10 @@ impl Builder {
         if others.len() / 2 > Form::MAX_TABLES {
             return Err(refuse(
                 "embedding",
-                format_args!("a model has at most {} tables; let several share one", Form::MAX_TABLES),
+                format_args!(
+                    "a model has at most {} tables; let several share one",
+                    Form::MAX_TABLES
+                ),
             ));
         }
 

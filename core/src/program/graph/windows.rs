@@ -1,6 +1,5 @@
 //! Operations that slide a window over NHWC images.
 
-
 use super::{Builder, List, Value, refuse};
 use crate::{
     error::Result,
@@ -33,8 +32,18 @@ impl Builder {
             input.dim(3) == Some(inputs) && inputs > 0 && (1..Shape::ANY).contains(&outputs)
         });
         let (at, shape) = fitted
-            .and_then(|[height, width, _, outputs]| slide(&input, [height, width], strides, padding, Some(outputs)))
-            .ok_or_else(|| refuse("conv2d", format_args!("a filter of {kernel} with strides {} does not fit images of {input}", List(&strides))))?;
+            .and_then(|[height, width, _, outputs]| {
+                slide(&input, [height, width], strides, padding, Some(outputs))
+            })
+            .ok_or_else(|| {
+                refuse(
+                    "conv2d",
+                    format_args!(
+                        "a filter of {kernel} with strides {} does not fit images of {input}",
+                        List(&strides)
+                    ),
+                )
+            })?;
         self.op(Op::new(Kind::Conv(Pass::Forward), at), &[images, filter], shape)
     }
 
@@ -51,7 +60,9 @@ impl Builder {
             refuse(
                 "max_pool",
                 format_args!(
-                    "a window of {} with strides {} does not fit images of {input}", List(&window), List(&strides)
+                    "a window of {} with strides {} does not fit images of {input}",
+                    List(&window),
+                    List(&strides)
                 ),
             )
         })?;

@@ -318,7 +318,7 @@ impl<S: Tables> Coordinator<S> {
 
     /// The one place where the phase changes. A run that is over stays as it is.
     fn enter(&mut self, next: impl FnOnce(&mut Self, Phase) -> Result<Phase>) {
-        if self.poll_outcome().is_pending() {
+        if !matches!(self.phase, Phase::Finished | Phase::Failed(_)) {
             let phase = core::mem::replace(&mut self.phase, Phase::Launching);
             self.phase = next(self, phase).unwrap_or_else(Phase::Failed);
         }

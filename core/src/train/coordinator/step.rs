@@ -19,7 +19,6 @@ fn out_of_step() -> Error {
     Error::new(Code::Internal, "the accumulator is out of step")
 }
 
-
 impl<S: Tables> Coordinator<S> {
     #[inline(never)]
     pub(super) fn launch(&mut self, now: Instant) -> Result<Phase> {

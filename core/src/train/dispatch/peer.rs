@@ -44,7 +44,8 @@ impl<E: Executable> Peer<E> {
         mut arguments: impl Iterator<Item = TensorType>,
         most_rows: usize,
     ) -> Result<Self> {
-        let weights = arguments.next().ok_or_else(|| Error::invalid("the executable takes no weights"))?;
+        let weights =
+            arguments.next().ok_or_else(|| Error::invalid("the executable takes no weights"))?;
         let (parameters, columns) = (weights.shape.len()?, Columns::new(arguments)?);
         let (totals, most_rows) = (Totals::of(&executable, parameters)?, most_rows.max(1));
         let batch = columns.len(most_rows.min(Shape::MAX_ELEMENTS))?;

@@ -44,11 +44,13 @@ impl<'a> StoredExamples<'a> {
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let uneven = || Error::invalid("the examples do not add up to their file's length");
         let mut rest = ENVELOPE.open(bytes)?;
-        let [width, size, train, test, divisor] = rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
+        let [width, size, train, test, divisor] =
+            rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
         let mut part = |rows: u32| {
             let (rows, width) = (rows as usize, width as usize);
             let len = rows.checked_mul(width).and_then(|len| len.checked_mul(size as usize));
-            let len = len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or_else(uneven)?;
+            let len =
+                len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or_else(uneven)?;
             let labels = rest.split_off(rows).ok_or_else(uneven)?.as_bytes();
             let features = &rest.split_off(len.div_ceil(4)).ok_or_else(uneven)?.as_bytes()[..len];
             if divisor != 0 {

@@ -88,8 +88,9 @@ impl<'a, D: Dataset> Engine<'a, D> {
             let peer = Peer::new(executable, program.arguments(), most_rows)?;
             return Ok(place.insert(Self::Replicas(peer)).block_len());
         }
-        let dataset = dataset
-            .ok_or_else(|| Error::invalid("the run is federated, so a worker needs its own data"))?;
+        let dataset = dataset.ok_or_else(|| {
+            Error::invalid("the run is federated, so a worker needs its own data")
+        })?;
         for (index, wanted) in program.arguments().skip(1).enumerate() {
             if let Some(found) = dataset.column(index).filter(|found| found.shape != wanted.shape) {
                 return Err(Error::invalid("the run's data has the shape {}, but this has {}")

@@ -7,7 +7,7 @@ use crate::{
     train::{Dataset, Order, WeightsHash},
     wire::{
         SILENCE, clamp_limit,
-        frame::{malformed, decode, is_other_version},
+        frame::{decode, is_other_version, malformed},
         message::{Duty, FINAL, Message, PLAN, PlanId, Stamp, Terms},
         transfer::{Capacity, Inbound, Spans},
     },
@@ -140,7 +140,8 @@ impl<D: Dataset> Client<'_, D> {
     }
 
     fn obey(&mut self, order: Order) -> Result<Phase> {
-        let engine = self.engine.as_mut().ok_or_else(|| Error::new(Code::Internal, "there is no plan"))?;
+        let engine =
+            self.engine.as_mut().ok_or_else(|| Error::new(Code::Internal, "there is no plan"))?;
         engine.start(order, self.block.get_mut())?;
         let arguments = engine.arguments();
         // A peer that runs several replicas of a step fetches its weights once.

@@ -9,7 +9,7 @@ use crate::{
     time::Instant,
     wire::{
         clamp_limit,
-        frame::{Header, malformed, decode},
+        frame::{Header, decode, malformed},
         message::{Activity, Duty, Message, Stamp},
         reason::Reason,
         topics::check_name,
