@@ -2,6 +2,7 @@
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { build } from "esbuild";
 
 /** Each is exported in package.json, but for the script that a pool starts by default. */
@@ -11,6 +12,20 @@ const MODULES = { core: "tallygrad", wire: "mqtt" };
 
 /** @type {(path: string, from: string, to: string) => void} */
 const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
+
+/**
+ * A module's bindings, with the short names that wasm-opt gave its exports.
+ * @type {(name: string) => string}
+ */
+function bindings(name) {
+  /** @type {Map<string, string>} */
+  const short = new Map(JSON.parse(readFileSync(`generated/${name}.names.json`, "utf8")).exports);
+  // Of the exports, src/ itself reads only the memory.
+  const withMemory = `{ ...instance.exports, memory: instance.exports[${JSON.stringify(short.get("memory"))}] }`;
+  return readFileSync(`generated/${name}.js`, "utf8")
+    .replace(/(?<=\bwasm\.)\w+/g, (long) => short.get(long) ?? long)
+    .replace("instance.exports", () => withMemory);
+}
 
 rmSync("dist", { recursive: true, force: true });
 rmSync("generated/types", { recursive: true, force: true });
@@ -24,6 +39,13 @@ await build({
   splitting: true,
   minify: true,
   external: ["@tensorflow/*", "mqtt"],
+  plugins: [
+    {
+      name: "bindings",
+      setup: (bundler) =>
+        bundler.onLoad({ filter: /generated.\w+\.js$/ }, ({ path }) => ({ contents: bindings(basename(path, ".js")) })),
+    },
+  ],
   // wasm-bindgen imports src/host.js once for each of its functions.
   logOverride: { "duplicate-object-key": "silent" },
 });
