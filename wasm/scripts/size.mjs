@@ -5,8 +5,8 @@ import { gzipSync } from "node:zlib";
 
 /** The goal for training, 110,000 bytes, is not met. Each ceiling is just above today's size. */
 const USES = [
-  { use: "train on workers", ceiling: 192_000, entries: ["tallygrad.wasm", "index.js", "default-worker.js"] },
-  { use: "join or serve a run, besides MQTT.js", ceiling: 190_000, entries: ["mqtt.wasm", "mqtt.js"] },
+  { use: "train on workers", ceiling: 157_000, entries: ["tallygrad.wasm", "index.js", "default-worker.js"] },
+  { use: "join or serve a run, besides MQTT.js", ceiling: 157_000, entries: ["mqtt.wasm", "mqtt.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 

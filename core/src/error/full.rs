@@ -14,7 +14,7 @@ pub struct Error(Stored);
 
 #[cfg(not(tallygrad_compact))]
 type Stored = Parts;
-/// The npm package gives up that promise, since code that passes on one pointer is much smaller.
+/// In the npm package errors do allocate, since code that passes on one pointer is much smaller.
 #[cfg(tallygrad_compact)]
 type Stored = alloc::boxed::Box<Parts>;
 
