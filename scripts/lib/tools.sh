@@ -108,16 +108,14 @@ cross() {
         cargo "$command" "$@"
     elif has micromamba; then
         prefix=$(conda_rust) || return
-        (
-            # Another compiler's files would make cargo rebuild everything at each change of compiler.
-            export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/cross
-            if [[ -d $prefix/lib/rustlib/$target ]]; then
-                cargo "$command" "$@"
-            else
-                # conda-forge has no standard library for microcontrollers, so it is built from source.
-                RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core "$@"
-            fi
-        )
+        # Another compiler's files would make cargo rebuild everything at each change of compiler.
+        local with=(env "PATH=$prefix/bin:$PATH" "CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}/cross")
+        if [[ -d $prefix/lib/rustlib/$target ]]; then
+            "${with[@]}" cargo "$command" "$@"
+        else
+            # conda-forge has no standard library for microcontrollers, so it is built from source.
+            "${with[@]}" RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core "$@"
+        fi
     else
         rustup target add "${targets[@]}" && cargo "$command" "$@"
     fi
