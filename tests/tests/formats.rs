@@ -237,7 +237,7 @@ fn a_worker_and_a_coordinator_each_finish_a_run_with_the_others_recorded_frames(
 
         let mut server = replay(name, run(&model()), true)?.server;
         let events = Vec::from_iter(std::iter::from_fn(|| server.poll_event()));
-        assert!(!events.iter().any(|event| matches!(event, Event::Refused(..))), "{events:?}");
+        assert!(!events.iter().any(|event| matches!(event, Event::Refused { .. })), "{events:?}");
         assert_eq!(server.step(), steps);
         for weights in [server.weights(), client.weights().unwrap()] {
             assert_eq!(WeightsHash::of(weights).to_string(), hash);

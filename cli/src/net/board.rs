@@ -74,10 +74,10 @@ impl<'a> Board<'a> {
 
     pub fn event(&mut self, event: Event) -> Result<()> {
         let (kind, name, error, text) = match event {
-            Event::Joined(name) => ("joined", name, None, "joined"),
-            Event::Lost(name) => ("lost", name, None, "is lost"),
-            Event::Left(name, error) => ("left", name, error, "left"),
-            Event::Refused(name, error) => ("refused", name, Some(error), "was refused"),
+            Event::Joined { worker, .. } => ("joined", worker, None, "joined"),
+            Event::Lost { worker, .. } => ("lost", worker, None, "is lost"),
+            Event::Left { worker, error, .. } => ("left", worker, error, "left"),
+            Event::Refused { worker, error, .. } => ("refused", worker, Some(error), "was refused"),
             _ => return Ok(()),
         };
         let error = error.map(|error| error.to_string());

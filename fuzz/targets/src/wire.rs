@@ -47,7 +47,7 @@ pub fn run(bytes: &[u8]) -> bool {
             packets
         });
         while let Some(event) = exchange.server.poll_event() {
-            if let Event::Left(_, Some(error)) | Event::Refused(_, error) = event {
+            if let Event::Left { error: Some(error), .. } | Event::Refused { error, .. } = event {
                 assert!(!error.to_string().contains(char::is_control), "{error:?}");
                 is_clean = false;
             }

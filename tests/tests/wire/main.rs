@@ -42,9 +42,8 @@ fn failure(world: &World) -> String {
 
 fn refusals(world: &World) -> Vec<String> {
     let text = |event: &Event| match event {
-        Event::Refused(name, error) | Event::Left(name, Some(error)) => {
-            Some(format!("{name}: {error}"))
-        }
+        Event::Refused { worker: name, error, .. }
+        | Event::Left { worker: name, error: Some(error), .. } => Some(format!("{name}: {error}")),
         _ => None,
     };
     world.events.iter().filter_map(text).collect()

@@ -21,7 +21,7 @@ fn is_in_latest_round(world: &World, worker: usize) -> bool {
 }
 
 fn losses(world: &World) -> usize {
-    world.events.iter().filter(|event| matches!(event, Event::Lost(_))).count()
+    world.events.iter().filter(|event| matches!(event, Event::Lost { .. })).count()
 }
 
 #[test]

@@ -8,14 +8,34 @@ use crate::error::Error;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// This worker has accepted the plan, or is heard from again after being lost.
-    Joined(String),
-    /// This worker's connection has broken, or it has fallen silent. It may come back.
-    Lost(String),
-    /// This worker has left for good, perhaps because of an error.
-    Left(String, Option<Error>),
-    /// A frame or an update from this worker was not taken.
-    Refused(String, Error),
+    /// A worker has accepted the plan, or is heard from again after being lost.
+    #[non_exhaustive]
+    Joined {
+        /// Its name.
+        worker: String,
+    },
+    /// A worker's connection has broken, or it has fallen silent. It may come back.
+    #[non_exhaustive]
+    Lost {
+        /// Its name.
+        worker: String,
+    },
+    /// A worker has left for good.
+    #[non_exhaustive]
+    Left {
+        /// Its name.
+        worker: String,
+        /// The reason that it gave.
+        error: Option<Error>,
+    },
+    /// A frame or an update from a worker was not taken.
+    #[non_exhaustive]
+    Refused {
+        /// Its name.
+        worker: String,
+        /// Why.
+        error: Error,
+    },
     /// The weights have been updated.
     Step(Step),
 }

@@ -161,7 +161,7 @@ impl Server {
             Ok(None) => {}
             Err(error) => {
                 self.stirred = true;
-                self.emit(Event::Refused(name, error));
+                self.emit(Event::Refused { worker: name, error });
             }
         }
         self.end_lease(index);
@@ -218,9 +218,9 @@ impl Server {
         entry.releases.clear();
         let name = entry.name.clone();
         self.emit(if presence == Presence::Left {
-            Event::Left(name, error)
+            Event::Left { worker: name, error }
         } else {
-            Event::Lost(name)
+            Event::Lost { worker: name }
         });
     }
 }

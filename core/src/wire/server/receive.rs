@@ -31,7 +31,9 @@ impl Server {
         }
         let from = match check_name(from) {
             Ok(name) => name,
-            Err(error) => return self.emit(Event::Refused("(no valid name)".into(), error)),
+            Err(error) => {
+                return self.emit(Event::Refused { worker: "(no valid name)".into(), error });
+            }
         };
         let handled = match decode(self.run, frame) {
             Ok((header, message)) => self.handle_message(from, header, message, now),
@@ -44,7 +46,7 @@ impl Server {
             }
         };
         if let Err(error) = handled {
-            self.emit(Event::Refused(from.into(), error));
+            self.emit(Event::Refused { worker: from.into(), error });
         }
         self.advance(now);
     }
@@ -152,7 +154,7 @@ impl Server {
         }
         self.stirred |= entry.is_free() && !was_free;
         let (is_current, name) = (stamp == entry.stamp, has_joined.then(|| entry.name.clone()));
-        name.into_iter().for_each(|name| self.emit(Event::Joined(name)));
+        name.into_iter().for_each(|worker| self.emit(Event::Joined { worker }));
         match activity {
             Activity::Ready { loss, rows } if is_current => self.mark_ready(index, (loss, rows)),
             Activity::Failed(reason) if is_current => self.settle(index, Err(reason.quoted()), now),

@@ -158,10 +158,10 @@ impl Server {
         let thrown = |error: Option<Error>| error.map(|error| Failure::from(error).0);
         let (kind, name, error) = match self.machine.poll_event() {
             None => return JsValue::UNDEFINED,
-            Some(Event::Joined(name)) => ("joined", name, None),
-            Some(Event::Lost(name)) => ("lost", name, None),
-            Some(Event::Left(name, error)) => ("left", name, error),
-            Some(Event::Refused(name, error)) => ("refused", name, Some(error)),
+            Some(Event::Joined { worker, .. }) => ("joined", worker, None),
+            Some(Event::Lost { worker, .. }) => ("lost", worker, None),
+            Some(Event::Left { worker, error, .. }) => ("left", worker, error),
+            Some(Event::Refused { worker, error, .. }) => ("refused", worker, Some(error)),
             Some(Event::Step(step)) => {
                 let mut each =
                     step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
