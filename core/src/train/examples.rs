@@ -93,7 +93,7 @@ impl<'a> Examples<'a> {
 
     fn new(width: usize, len: usize, features: Features<'a>, labels: Labels<'a>) -> Result<Self> {
         let rows = Shape::new([labels.len()]).len()?;
-        if width == 0 || rows.checked_mul(width) != Some(len) {
+        if !(1..=Shape::MAX_ELEMENTS).contains(&width) || rows.checked_mul(width) != Some(len) {
             return Err(
                 Error::invalid("{} features are not {} rows of {}").numbers([len, rows, width])
             );

@@ -218,3 +218,13 @@ fn a_session_in_memory_of_the_exports_needs_fits_and_a_smaller_one_is_told_the_s
     );
     Ok(())
 }
+
+#[test]
+fn examples_with_no_rows_still_need_a_width_that_a_tensor_can_have() {
+    let most = tallygrad::Shape::MAX_ELEMENTS;
+    for (width, is_valid) in [(0, false), (most, true), (most + 1, false), (usize::MAX, false)] {
+        let stored = Examples::bytes(width, Vec::new(), Vec::new())
+            .map(|none| StoredExamples::new(none.clone(), none).encode().unwrap());
+        assert_eq!(stored.is_ok(), is_valid, "{width}");
+    }
+}
