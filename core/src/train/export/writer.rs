@@ -55,14 +55,12 @@ impl<'a> ExportWriter<'a> {
 
     /// The export's bytes. Fails with `InvalidArgument` where [`Export::load`] would.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let scaling = match self.scaling {
-            None => Vec::new(),
-            Some(Scaling::Divide(divisor)) => [*divisor].into(),
-            Some(Scaling::PerFeature { shifts, divisors }) if shifts.len() == divisors.len() => {
-                [&shifts[..], divisors].concat()
-            }
-            Some(_) => return Err(Error::invalid("the scaling needs a divisor for each shift")),
-        };
+        if let Some(Scaling::PerFeature { shifts, divisors }) = self.scaling
+            && shifts.len() != divisors.len()
+        {
+            return Err(Error::invalid("the scaling needs a divisor for each shift"));
+        }
+        let scaling = self.scaling.map(Scaling::numbers).unwrap_or_default();
         let programs = [Some(self.training), self.prediction]
             .map(|program| Words::of(program.map_or(&[], Program::as_bytes)));
         let lengths = [programs[0].len(), programs[1].len(), scaling.len(), self.weights.len()];

@@ -90,12 +90,7 @@ impl Average {
         for (tensor, _) in tensors(executable, parameters) {
             words.extend([tensor.weights.start as u32, tensor.weights.end as u32]);
         }
-        let numbers: [&[f32]; 2] = match scaling {
-            None => [&[], &[]],
-            Some(Scaling::Divide(divisor)) => [&[], core::slice::from_ref(divisor)],
-            Some(Scaling::PerFeature { shifts, divisors }) => [shifts, divisors],
-        };
-        words.extend(numbers.into_iter().flatten().map(|number| number.to_bits()));
+        words.extend(scaling.into_iter().flat_map(Scaling::numbers).map(f32::to_bits));
         words
     }
 

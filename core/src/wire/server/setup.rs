@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     buffer::zeros,
+    envelope::{halves, whole},
     error::{Error, Result},
     handle::Handles,
     time::Instant,
@@ -53,13 +54,13 @@ impl Server {
                 // A checkpoint is refused by a run whose workers would train in another way.
                 let workers =
                     Average::describe_workers(settings, scaling.as_ref(), &executable, parameters);
-                let halves = [federation.local_steps, checksum(bytemuck::cast_slice(&workers))];
-                checkpoint.as_deref().map_or(Ok(()), |bytes| check_workers(bytes, halves))?;
-                let fingerprint = u64::from(halves[1]) << 32 | u64::from(halves[0]);
+                let fingerprint =
+                    [federation.local_steps, checksum(bytemuck::cast_slice(&workers))];
+                checkpoint.as_deref().map_or(Ok(()), |bytes| check_workers(bytes, fingerprint))?;
                 let settings =
                     settings.with_optimizer(federation.optimizer).epochs(federation.rounds);
                 let average = Average::new(
-                    settings.fingerprint(fingerprint),
+                    settings.fingerprint(whole(fingerprint)),
                     &executable,
                     parameters,
                     [staging, members],
@@ -132,15 +133,16 @@ impl Server {
 
 /// Names what differs in a federated fingerprint, whose halves a local run has other uses for.
 fn check_workers(checkpoint: &[u8], [local_steps, workers]: [u32; 2]) -> Result<()> {
-    let stored = Checkpoint::load(checkpoint)?.settings().fingerprint;
-    if (stored >> 32) as u32 != workers {
+    let [stored_steps, stored_workers] =
+        halves(Checkpoint::load(checkpoint)?.settings().fingerprint);
+    if stored_workers != workers {
         return Err(Error::invalid(
             "the checkpoint is not of a federated run with this model, data and local training",
         ));
     }
-    if stored as u32 != local_steps {
+    if stored_steps != local_steps {
         return Err(Error::invalid("the checkpoint is of a run with {} local steps, not {}")
-            .numbers([stored as u32, local_steps]));
+            .numbers([stored_steps, local_steps]));
     }
     Ok(())
 }
