@@ -38,6 +38,8 @@ pub struct Saver {
     is_foreign: bool,
     /// Whether the file holds a checkpoint of this run.
     pub has_saved: bool,
+    /// Whether the latest save in the course of the run failed.
+    is_failing: bool,
 }
 
 impl CheckpointFlags {
@@ -76,7 +78,12 @@ impl CheckpointFlags {
         let Some(path) = self.checkpoint.as_deref().or(resumed) else { return Ok(None) };
         let destination = Destination::check(path, inputs)?;
         if resumed.is_some_and(|resumed| destination.is(resumed)) {
-            return Ok(Some(Saver { has_saved: path.exists(), is_foreign: false, destination }));
+            return Ok(Some(Saver {
+                has_saved: path.exists(),
+                is_foreign: false,
+                is_failing: false,
+                destination,
+            }));
         }
         Saver::new(destination).map(Some)
     }
@@ -94,7 +101,17 @@ impl Saver {
             "cannot write {}: it is not a checkpoint, and would be lost",
             path.display()
         );
-        Ok(Self { is_foreign: !start.is_empty(), has_saved: false, destination })
+        Ok(Self { is_foreign: !start.is_empty(), has_saved: false, is_failing: false, destination })
+    }
+
+    /// Saves in the course of a run. The disk may have room again later, so a failure is only a
+    /// warning, which is not repeated until a save has worked.
+    pub fn save_or_warn(&mut self, bytes: &[u8], tell: impl Fn(String)) {
+        let saved = self.save(bytes, &tell);
+        if let Some(error) = saved.as_ref().err().filter(|_| !self.is_failing) {
+            tell(format!("warning: {error:#}; the run goes on"));
+        }
+        self.is_failing = saved.is_err();
     }
 
     /// Anything that the user should know goes to `tell`.

@@ -50,15 +50,10 @@ pub fn run(args: &args::Train) -> Result<()> {
         .stop_when(move || asked.signal().is_some());
     let saver = saver.map(|saver| Arc::new(Mutex::new(saver)));
     if let Some(saver) = saver.clone() {
-        let (display, mut warned) = (display.clone(), false);
-        // The disk may have room again later, so the run goes on.
+        let display = display.clone();
         trainer = trainer.on_checkpoint(args.checkpoints.every(), move |bytes| {
             let tell = |line: String| display.aside(|| note(line));
-            let saved = saver.lock().unwrap_or_else(PoisonError::into_inner).save(bytes, tell);
-            if let Some(error) = saved.as_ref().err().filter(|_| !warned) {
-                tell(format!("warning: {error:#}; the run goes on"));
-            }
-            warned = saved.is_err();
+            saver.lock().unwrap_or_else(PoisonError::into_inner).save_or_warn(bytes, tell);
             Ok(())
         });
     }

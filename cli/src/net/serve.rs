@@ -194,7 +194,7 @@ fn coordinate(
     board: &mut Board<'_>,
     mut saver: Option<&mut Saver>,
 ) -> Result<Outcome> {
-    let (interrupt, mut last_save, mut warned) = (Interrupt::catch()?, None::<Instant>, false);
+    let (interrupt, mut last_save) = (Interrupt::catch()?, None::<Instant>);
     let mut saved_step = server.step();
     loop {
         if let Some(signal) = interrupt.signal().filter(|_| server.step() < server.steps()) {
@@ -216,12 +216,8 @@ fn coordinate(
             saver.as_deref_mut().filter(|_| server.step() > saved_step && (is_due || is_last))
             && let Ok(checkpoint) = server.checkpoint()
         {
-            // The disk may have room again later, so the run goes on.
-            let saved = saver.save(&checkpoint, |line| board.say(line));
-            if let Some(error) = saved.as_ref().err().filter(|_| !warned) {
-                board.say(format!("warning: {error:#}; the run goes on"));
-            }
-            (last_save, saved_step, warned) = (Some(Instant::now()), server.step(), saved.is_err());
+            saver.save_or_warn(&checkpoint, |line| board.say(line));
+            (last_save, saved_step) = (Some(Instant::now()), server.step());
         }
         match notice.map_err(|error| failure(error, prepared, saver.as_deref()))? {
             Some(Notice::Finished(outcome)) => return Ok(outcome),
