@@ -3,9 +3,6 @@
 
 PEERS=$TALLYGRAD_TOOLS/peers
 
-# installed FOLDER PACKAGE...: whether that list was installed there, to the end.
-installed() { [[ $(cat "$1/packages" 2>/dev/null) == "${*:2}" ]]; }
-
 # pip_env NAME PACKAGE...: makes $PEERS/NAME a Python environment that has the packages.
 pip_env() {
     local prefix=$PEERS/$1

@@ -4,7 +4,7 @@ step "the core for Cortex-M0 and RISC-V, which have no compare-and-swap"
 
 step "the firmware's images"
 scripts/firmware join --build-only
-need_native
+need_cli
 scripts/firmware --build-only
 scripts/firmware neon --build-only
 

@@ -7,7 +7,7 @@ need_chromium &
 browser=$!
 scripts/build-wasm
 wait "$browser"
-need_native
+need_cli
 TALLYGRAD_NODES=$(node_at 20):$(node_at 24)
 export TALLYGRAD_NODES
 

@@ -8,7 +8,7 @@ need_mosquitto
 need_chromium
 need_qemu qemu-system-arm qemu-system-arm
 scripts/build-wasm
-need_native
+need_cli
 scripts/firmware join --build-only
 
 step "JavaScript over MQTT, and one model from every kind of host"

@@ -9,6 +9,9 @@ CONDA_RUST=1.96.0
 
 has() { command -v "$1" >/dev/null; }
 
+# installed FOLDER PACKAGE...: whether that list was installed there, to the end.
+installed() { [[ $(cat "$1/packages" 2>/dev/null) == "${*:2}" ]]; }
+
 # alone NAME: waits until no other script holds that lock, and holds it until the subshell ends.
 alone() {
     mkdir -p "$TALLYGRAD_TOOLS"
@@ -21,7 +24,7 @@ conda_env() (
     shift
     alone conda
     # The list is written last, so an install that was cut short is done again.
-    if [[ $(cat "$prefix/packages" 2>/dev/null) != "$*" ]]; then
+    if ! installed "$prefix" "$@"; then
         rm -rf "$prefix"
         micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return
         echo "$*" >"$prefix/packages"
@@ -77,7 +80,7 @@ need_qemu() {
 
 # Builds the native program, which tests compare with and talk to, with the features that it has in
 # `cargo test`, so that one build serves both.
-need_native() {
+need_cli() {
     cargo test --locked --no-run --test idx
     export TALLYGRAD=${CARGO_TARGET_DIR:-$PWD/target}/debug/tallygrad
 }
