@@ -48,6 +48,7 @@ mod shape;
 pub mod sync;
 mod table;
 mod tensor;
+mod text;
 mod time;
 pub mod train;
 // Tensors are sent as the bytes that they are in memory.

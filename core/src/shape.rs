@@ -15,7 +15,8 @@ use core::fmt;
 pub struct Shape {
     // 32 bits a dimension keeps errors and tables small, and limits equal on every target.
     dims: [u32; Self::MAX_RANK],
-    rank: u8,
+    // A whole word, so that there is no padding to copy around.
+    rank: u32,
 }
 
 const ANY: u32 = u32::MAX;

@@ -11,6 +11,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+#[repr(u32)]
 pub enum DType {
     /// `f32`.
     F32,
@@ -140,7 +141,8 @@ impl<'a> View<'a> {
         Self::from_words(TensorType::bool(shape), bytemuck::cast_slice(data))
     }
 
-    pub(crate) fn from_words(ty: TensorType, words: &'a [f32]) -> Result<Self> {
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn from_words(ty: TensorType, words: &'a [f32]) -> Result<Self> {
         ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
 
@@ -159,7 +161,8 @@ impl<'a> View<'a> {
         self.ty.expect_integers().map(|()| bytemuck::cast_slice(self.words))
     }
 
-    pub(crate) fn words(&self) -> &'a [f32] {
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn words(&self) -> &'a [f32] {
         self.words
     }
 }
@@ -187,7 +190,8 @@ impl<'a> ViewMut<'a> {
         Self::from_words(TensorType::bool(shape), bytemuck::cast_slice_mut(data))
     }
 
-    pub(crate) fn from_words(ty: TensorType, words: &'a mut [f32]) -> Result<Self> {
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn from_words(ty: TensorType, words: &'a mut [f32]) -> Result<Self> {
         ty.shape.check_len(words.len()).map(|()| Self { ty, words })
     }
 
@@ -206,7 +210,8 @@ impl<'a> ViewMut<'a> {
         self.ty.expect_integers().map(|()| bytemuck::cast_slice_mut(self.words))
     }
 
-    pub(crate) fn words(&mut self) -> &mut [f32] {
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn words(&mut self) -> &mut [f32] {
         self.words
     }
 }

@@ -16,6 +16,11 @@ impl Instant {
         Self(micros)
     }
 
+    /// The microseconds since the start.
+    pub const fn to_micros(self) -> u64 {
+        self.0
+    }
+
     /// The time from `earlier` to this moment, or zero if it is not earlier.
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))

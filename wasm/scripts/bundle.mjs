@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build } from "esbuild";
+import { bindings, shorten } from "./bindings.mjs";
 
 /** Each is exported in package.json, but for the script that a pool starts by default. */
 const ENTRIES = ["index", "worker", "default-worker", "tfjs", "mqtt"];
@@ -12,20 +13,6 @@ const MODULES = { core: "tallygrad", wire: "mqtt" };
 
 /** @type {(path: string, from: string, to: string) => void} */
 const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
-
-/**
- * A module's bindings, with the short names that wasm-opt gave its exports.
- * @type {(name: string) => string}
- */
-function bindings(name) {
-  /** @type {Map<string, string>} */
-  const short = new Map(JSON.parse(readFileSync(`generated/${name}.names.json`, "utf8")).exports);
-  // Of the exports, src/ itself reads only the memory.
-  const withMemory = `{ ...instance.exports, memory: instance.exports[${JSON.stringify(short.get("memory"))}] }`;
-  return readFileSync(`generated/${name}.js`, "utf8")
-    .replace(/(?<=\bwasm\.)\w+/g, (long) => short.get(long) ?? long)
-    .replace("instance.exports", () => withMemory);
-}
 
 rmSync("dist", { recursive: true, force: true });
 rmSync("generated/types", { recursive: true, force: true });
@@ -42,12 +29,15 @@ await build({
   plugins: [
     {
       name: "bindings",
-      setup: (bundler) =>
-        bundler.onLoad({ filter: /generated.\w+\.js$/ }, ({ path }) => ({ contents: bindings(basename(path, ".js")) })),
+      setup(bundler) {
+        bundler.onLoad({ filter: /generated.\w+\.js$/ }, ({ path }) => ({ contents: bindings(basename(path, ".js")) }));
+        bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => ({
+          contents: Object.keys(MODULES).reduce((text, name) => shorten(text, name, name), readFileSync(path, "utf8")),
+          loader: "ts",
+        }));
+      },
     },
   ],
-  // wasm-bindgen imports src/host.js once for each of its functions.
-  logOverride: { "duplicate-object-key": "silent" },
 });
 
 // Minifying drops the comment that tells bundlers to leave the import of a user's module alone.
@@ -60,7 +50,10 @@ for (const [from, to] of Object.entries(MODULES)) copyFileSync(`generated/${from
 execFileSync("node_modules/.bin/tsc", { stdio: "inherit" });
 cpSync("generated/types", "dist", { recursive: true });
 // The declarations mention those of the bindings, which move into dist/ with them.
-for (const name of Object.keys(MODULES)) cpSync(`generated/${name}.d.ts`, `dist/generated/${name}.d.ts`);
+for (const name of Object.keys(MODULES)) {
+  cpSync(`generated/${name}.d.ts`, `dist/generated/${name}.d.ts`);
+  edit(`dist/generated/${name}.d.ts`, "../src/", "../");
+}
 for (const name of readdirSync("dist", { recursive: true, encoding: "utf8" })) {
   if (name.endsWith(".d.ts")) edit(`dist/${name}`, "../generated/", "./generated/");
 }

@@ -1,7 +1,9 @@
-import * as core from "../generated/core.js";
+import type * as wasm from "../generated/core.js";
 import { MOST, choice, kindOf, long, object, real, typed, whole } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { Resource, behind, freed, own } from "./resource.js";
+import type { Pointer } from "./host.js";
+import { core } from "./runtime.js";
 import { type Shape, type TensorType, dims } from "./tensor.js";
 import { Alarm, type WaitOptions, Waits, checkSignal, micros, now } from "./wait.js";
 
@@ -79,18 +81,19 @@ type Declared = SparseOptions & { sparse?: boolean };
 type RawSum = [ArrayBuffer, TensorType, number[]?, TensorType?];
 type RawRound = [number, number, number, [string, RawSum][]];
 
-const machineOf = behind<core.Accumulator>(() => BaseAccumulator, "an accumulator");
+const machineOf = behind<Pointer<wasm.Accumulator>>(() => BaseAccumulator, "an accumulator");
 
 /** What dense, sparse and named accumulators share. */
 export abstract class BaseAccumulator<In, Out> extends Resource {
   readonly #waits = new Waits();
   readonly #alarm = new Alarm(() => {
-    machineOf(this).handle_timeout(now());
+    core.accumulator_handle_timeout(machineOf(this), now());
     this.#settle(true);
   });
   readonly #wide: boolean;
   readonly #named: boolean;
-  readonly #tensors: Map<string, Declared>;
+  readonly #declared: wasm.Declared[];
+  readonly #isSparse = new Map<string, boolean>();
 
   protected constructor(options: AccumulatorOptions, tensors: [string, Declared][], named: boolean) {
     super();
@@ -104,28 +107,25 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     } = object(options, "the options");
     this.#wide = choice(dtype, "dtype", ["f32", "f64"]) === 1;
     this.#named = named;
-    this.#tensors = new Map(tensors);
     const mean = choice(reduction, "reduction", ["mean", "sum"]) === 0;
     const room = [
       whole(takes, "takes", 1 << 20, 1),
       whole(senders, "senders", 1 << 24),
       whole(expecting, "expecting", senders),
     ] as const;
-    own(this, () => {
-      const declared = new core.Declarations();
-      for (const [name, tensor] of tensors) {
-        const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
-        declared.add(
-          name,
-          this.#wide,
-          shape ? dims(shape) : null,
-          !!sparse,
-          !!wholeRoundMean,
-          whole(capacity, "capacity"),
-        );
-      }
-      return new core.Accumulator(declared, mean, !!guards, ...room);
+    this.#declared = tensors.map(([name, tensor]) => {
+      const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
+      this.#isSparse.set(name, !!sparse);
+      return [
+        name,
+        this.#wide,
+        shape ? dims(shape) : undefined,
+        !!sparse,
+        !!wholeRoundMean,
+        whole(capacity, "capacity"),
+      ];
     });
+    own(this, () => core.accumulator_new(mean, !!guards, ...room, this.#declared));
   }
 
   /**
@@ -138,16 +138,17 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     const about = [
       long(step, "step", true),
       real(weight, "weight"),
-      sender === undefined ? null : whole(sender, "sender"),
+      sender === undefined ? sender : whole(sender, "sender"),
     ] as const;
     const parts = this.#named ? Object.entries(object(gradient as object, "the gradients")) : [["", gradient] as const];
     if (this.#named && Symbol.iterator in (gradient as object))
       refuse("the gradients must be an object with a key for each tensor");
-    let staged = 0;
-    for (const [name, part] of parts) if (part !== undefined || !this.#named) this.#stage(staged++, name, part);
+    const given = parts
+      .filter(([, part]) => part !== undefined || !this.#named)
+      .map(([name, part]) => this.#part(name, part));
     let status;
     try {
-      status = machine.apply(staged, ...about);
+      status = core.accumulator_apply(machine, ...about, given);
     } catch (error) {
       // A lone tensor has the empty name.
       if (error instanceof TallygradError) error.message = error.message.replace(/^: /, "");
@@ -164,59 +165,64 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   async take(count: number, options: WaitOptions = {}): Promise<Round & Out> {
     const [machine, { signal, timeout }] = [machineOf(this), object(options, "the options")];
     checkSignal(signal);
-    const ticket = machine.take(whole(count, "count"), micros(timeout) + now());
+    const ticket = core.accumulator_take(machine, whole(count, "count"), micros(timeout) + now(), this.#declared);
     const abandon = (): void => {
-      machine.abandon(ticket);
+      core.accumulator_abandon(machine, ticket);
       this.#settle(true);
     };
-    const round = this.#waits.until(ticket, () => this.#round(machine.poll_take(ticket)), { signal }, abandon);
+    const round = this.#waits.until(
+      ticket,
+      () => this.#round(core.accumulator_poll_take(machine, ticket)),
+      { signal },
+      abandon,
+    );
     this.#settle(timeout !== undefined);
     return round;
   }
 
   /** The step that contributions must have. Each round that is taken adds one. */
   get step(): number {
-    return Number(machineOf(this).step());
+    return core.accumulator_counts(machineOf(this))[0];
   }
 
   set step(step: number | bigint) {
-    machineOf(this).set_step(long(step, "step", true));
+    core.accumulator_set_step(machineOf(this), long(step, "step", true));
   }
 
   /** The contributions in the open round. */
   get count(): number {
-    return machineOf(this).counts()[0];
+    return core.accumulator_counts(machineOf(this))[1];
   }
 
   /** What has become of all contributions so far. */
   get counters(): Record<"accepted" | "stale" | "duplicate" | "refused", number> {
-    const [, accepted, stale, duplicate, refused] = machineOf(this).counts();
+    const [, , accepted, stale, duplicate, refused] = core.accumulator_counts(machineOf(this));
     return { accepted, stale, duplicate, refused };
   }
 
   /** The senders that are expected or were in an earlier round, and are not in this one. */
   get missing(): number[] {
-    return machineOf(this).missing();
+    return core.accumulator_missing(machineOf(this));
   }
 
   /** Fails every waiting take and every later call, with `reason` as the cause. */
   close(reason: unknown = new TallygradError("closed", "the accumulator has been closed")): void {
-    machineOf(this).close(reason);
+    core.accumulator_close(machineOf(this), reason);
     this.#settle();
   }
 
   override free(): void {
     this.#waits.failAll(freed());
-    this.#alarm.set(Infinity);
+    this.#alarm.set();
     super.free();
   }
 
-  #stage(position: number, name: string, part: unknown): void {
+  #part(name: string, part: unknown): wasm.Part {
     const label = name || "the gradient";
     const { data, dtype, shape, indices, denseShape } = (
       kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)
     ) as SparseGradient & { dtype?: string };
-    const declared = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
+    const isSparse = this.#isSparse.get(name) ?? refuse(`${name}: no tensor has this name`);
     const half = kindOf(data) === "Float16Array" ? "f16" : dtype;
     const encoding =
       half === undefined ? 0 : choice(half, `the dtype of ${label}`, this.#wide ? ["f64"] : ["f32", "f16", "bf16"]);
@@ -225,19 +231,17 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
       label,
       ...(encoding ? ["Uint16Array", "Float16Array"] : [this.#wide ? "Float64Array" : "Float32Array"]),
     );
-    if (!declared.sparse !== !indices) refuse(`${label} must have ${indices ? "no " : ""}indices`);
+    if (isSparse === !indices) refuse(`${label} must have ${indices ? "no " : ""}indices`);
     if (indices && !Array.isArray(indices)) typed(indices, "indices", "Int32Array", "Uint32Array", "BigInt64Array");
     const rows = indices && BigInt64Array.from(indices as number[], (index) => long(index, "an index", true));
-    machineOf(this).stage(
-      position,
+    return [
       name,
       data,
-      data.byteLength,
       encoding,
-      shape && dims(shape),
-      rows,
-      denseShape && dims(denseShape),
-    );
+      shape ? dims(shape) : undefined,
+      rows || undefined,
+      denseShape ? dims(denseShape) : undefined,
+    ];
   }
 
   #round(raw: RawRound | undefined): (Round & Out) | undefined {
@@ -253,8 +257,9 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   /** Finding the next deadline walks the queue, so it is done only if that may have changed. */
   #settle(changed = false): void {
     const machine = machineOf(this);
-    for (let ticket; (ticket = machine.poll_settled()) !== undefined; changed = true) this.#waits.wake(ticket);
-    if (changed) this.#alarm.set(machine.poll_at());
+    for (let ticket; (ticket = core.accumulator_poll_settled(machine)) !== undefined; changed = true)
+      this.#waits.wake(ticket);
+    if (changed) this.#alarm.set(core.accumulator_poll_at(machine));
   }
 }
 

@@ -1,11 +1,9 @@
-import * as core from "../generated/core.js";
 import { list, object, text } from "./check.js";
-import { TallygradError } from "./errors.js";
 import { type Model, wrapModel } from "./model.js";
-import { Operations, type Value, graphOf, placesOf, valueAt } from "./operations.js";
+import { Operations, type Value, graphOf, placeOf, placesOf, valueAt } from "./operations.js";
 import { type Program, wrapProgram } from "./program.js";
-import { own } from "./resource.js";
-import { runtime } from "./runtime.js";
+import { isLive, own } from "./resource.js";
+import { core, runtime } from "./runtime.js";
 
 export interface ValueGradient {
   /** Zeros in a run whose chosen branches do not use the value. */
@@ -17,13 +15,13 @@ export interface ValueGradient {
 /** Whether new builders let a conditional's branches share slots: as last set, or else unless `TALLYGRAD_OPTIONALS` is `0`. */
 export function optionals(): boolean {
   runtime();
-  return core.optionals(globalThis.process?.env?.TALLYGRAD_OPTIONALS);
+  return core.optionals_get(globalThis.process?.env?.TALLYGRAD_OPTIONALS);
 }
 
 /** Sets that for this thread. Builders that exist keep their own. Both layouts give the same bits. */
 export function setOptionals(on: boolean): void {
   runtime();
-  core.set_optionals(!!on);
+  core.optionals_set(!!on);
 }
 
 /** Makes a graph, differentiates it and compiles it. */
@@ -33,7 +31,7 @@ export class Builder extends Operations {
   constructor(options: { optionals?: boolean } = {}) {
     super();
     this.#optionals = !!(object(options, "the options").optionals ?? optionals());
-    own(this, () => new core.Builder(this.#optionals));
+    own(this, () => core.builder_new(this.#optionals));
   }
 
   /** The layout for the gradients that it makes from now on. */
@@ -42,7 +40,7 @@ export class Builder extends Operations {
   }
 
   set optionals(on: boolean) {
-    graphOf(this).set_optionals((this.#optionals = !!on));
+    core.builder_set_optionals(graphOf(this), (this.#optionals = !!on));
   }
 
   /**
@@ -60,27 +58,35 @@ export class Builder extends Operations {
 
   /** The gradient of `loss` for each value, or nothing for one that it does not depend on. */
   gradients(loss: Value, values: readonly Value[]): (ValueGradient | undefined)[] {
-    const all: number[][] = graphOf(this).gradients(placesOf(this, [loss])[0]!, placesOf(this, values));
-    return all.map((places) => {
-      const [value, present] = places.map((place) => valueAt(this, place));
-      return value && { value, present };
-    });
+    const all: ([number, number?] | undefined)[] = core.builder_gradients(
+      graphOf(this),
+      placeOf(this, loss),
+      placesOf(this, values),
+    );
+    const at = (place: number | undefined): Value | undefined => (place === undefined ? place : valueAt(this, place));
+    return all.map((places) => places && { value: at(places[0])!, present: at(places[1]) });
   }
 
   /** Leaves a parameter, or all of a layer's, out of training. */
   freeze(name: string): void {
-    graphOf(this).freeze(text(name, "a name"));
+    core.builder_freeze(graphOf(this), text(name, "a name"));
   }
 
   compile(inputs: readonly Value[], outputs: readonly Value[]): Program {
-    return wrapProgram(graphOf(this).compile(placesOf(this, inputs), placesOf(this, outputs)));
+    return wrapProgram(core.builder_compile(graphOf(this), placesOf(this, inputs), placesOf(this, outputs)));
   }
 
   /** The model that minimises `loss`, a mean over the rows. The data's columns are `features` and then `targets`. */
   model(parts: { features: readonly Value[]; targets: readonly Value[]; prediction: Value; loss: Value }): Model {
     const { features, targets, prediction, loss } = object(parts, "the parts");
     return wrapModel(() =>
-      graphOf(this).model(placesOf(this, features), placesOf(this, targets), placesOf(this, [prediction, loss])),
+      core.builder_model(
+        graphOf(this),
+        placesOf(this, features),
+        placesOf(this, targets),
+        placeOf(this, prediction),
+        placeOf(this, loss),
+      ),
     );
   }
 
@@ -100,20 +106,20 @@ export class Builder extends Operations {
     branches: readonly (() => T)[],
     count: number | undefined,
   ): T {
-    let isList = false;
-    const build = (index: number): Uint32Array => {
-      const built = branches[index]!();
-      isList = Array.isArray(built);
-      return placesOf(this, [built].flat() as Value[]);
-    };
+    const conditional = core.builder_begin(graphOf(this), placeOf(this, selector), count);
     try {
-      const values = Array.from(graphOf(this).branch(placesOf(this, [selector])[0]!, count, build), (place) =>
-        valueAt(this, place),
-      );
-      return (isList ? values : values[0]) as T;
+      for (let index = 0; ; index++) {
+        const built = branches[index]!();
+        const places = placesOf(this, [built].flat() as Value[]);
+        const results: number[] | undefined = core.builder_end_branch(graphOf(this), conditional, places);
+        const values = results?.map((place) => valueAt(this, place));
+        if (values) return (Array.isArray(built) ? values : values[0]) as T;
+      }
     } catch (error) {
-      // What a branch threw goes on as itself.
-      throw error instanceof TallygradError && error.cause !== undefined ? error.cause : error;
+      if (isLive(this)) core.builder_abandon(graphOf(this), conditional);
+      throw error;
+    } finally {
+      conditional.free();
     }
   }
 }

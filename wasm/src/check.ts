@@ -9,8 +9,8 @@ export function whole(value: unknown, name: string, most = MOST, least = 0): num
   return refuse(`${name} must be a whole number from ${least} to ${most}`);
 }
 
-export function wholes(values: unknown, name: string): Uint32Array {
-  return Uint32Array.from(list(values as number[], name), (value) => whole(value, `each of ${name}`));
+export function wholes(values: unknown, name: string): number[] {
+  return Array.from(list(values as number[], name), (value) => whole(value, `each of ${name}`));
 }
 
 /** A 64-bit integer. */

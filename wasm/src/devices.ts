@@ -8,7 +8,8 @@ import { type WorkerPool, crewOf, exportOf } from "./pool.js";
 import { Program, programOf } from "./program.js";
 import { type WorkerExport, buffersOf } from "./protocol.js";
 import { isLive } from "./resource.js";
-import { type Tensor, type TensorType, cloneTensor, typeWords } from "./tensor.js";
+import { core } from "./runtime.js";
+import { type Tensor, type TensorType, cloneTensor, held, typesWords } from "./tensor.js";
 import { Alarm, type WaitOptions, micros, now } from "./wait.js";
 
 export interface DevicesOptions extends HandlesOptions {
@@ -46,7 +47,7 @@ export interface Launched {
 
 interface Work {
   code: LaunchFunction | Uint8Array | WorkerExport;
-  donated: Uint32Array;
+  donated: number[];
   deadline: number;
 }
 
@@ -92,7 +93,7 @@ export class Devices extends Handles {
     const { partitions = 1, devices, donate = [], seed = 0, step = 0 } = object(options, "the options");
     const isProgram = executable instanceof Program;
     const [takes = options.arguments ?? [], gives = options.outputs ?? [], consumers = []] = isProgram
-      ? programOf(executable).signature()
+      ? core.program_signature(programOf(executable))
       : [];
     const code = isProgram ? executable.bytes() : typeof executable === "function" ? executable : exportOf(executable);
     if (!isProgram && (typeof code === "function") === !!this.#pool) {
@@ -112,27 +113,21 @@ export class Devices extends Handles {
     );
     const replicas = Math.ceil(ids.length / whole(partitions, "partitions", 1 << 16, 1));
     const listed = devices && wholes(devices, "devices").map((device) => whole(device, "a device", this.#count - 1));
-    const parts = [
-      replicas,
-      partitions,
-      listed,
-      new BigUint64Array(ids.flat()),
-      Uint32Array.from(ids, (part) => part.length),
-    ] as const;
+    const parts = [typesWords(takes), typesWords(gives), replicas, partitions, listed || undefined, ids] as const;
     const rest = [work.donated, long(seed, "seed"), long(step, "step", true), work.deadline] as const;
     for (const [consumer, type] of consumers) if (!this.#hasConsumer(consumer)) this.outfeed.register(consumer, [type]);
 
-    const attempt = (): BigUint64Array | undefined => {
+    const attempt = (): [bigint, bigint[]] | undefined => {
       try {
-        const launched = table.machine.launch(work, typeWords(takes), typeWords(gives), ...parts, ...rest);
-        this.#lastRun = launched[0]!;
+        const launched = core.launcher_launch(table.machine, work, ...parts, ...rest);
+        this.#lastRun = launched[0];
         return launched;
       } catch (error) {
         if ((error as TallygradError).code === "busy") return undefined;
         throw error;
       }
     };
-    const [run, ...outputs] = await table.waits.until(PROGRESS, attempt, options);
+    const [run, outputs] = await table.waits.until(PROGRESS, attempt, options);
     tableOf(this).settle();
     return {
       run: Number(run),
@@ -143,13 +138,13 @@ export class Devices extends Handles {
   /** Waits for all launches so far to leave their devices, and then for their items to be delivered. */
   async barrier(options?: WaitOptions): Promise<void> {
     const [table, run] = [tableOf(this), this.#lastRun];
-    await table.waits.until(PROGRESS, () => table.machine.has_finished(run) || undefined, options);
+    await table.waits.until(PROGRESS, () => core.launcher_has_finished(table.machine, run) || undefined, options);
     await this.outfeed.barrier(options);
   }
 
   /** Frees the handles and the outfeed too, but not the pool. */
   override free(): void {
-    this.#alarm.set(Infinity);
+    this.#alarm.set();
     super.free();
     this.outfeed.free();
   }
@@ -165,11 +160,14 @@ export class Devices extends Handles {
   #advance(): void {
     const { machine, waits } = tableOf(this);
     for (let device = 0; device < this.#count; device++) {
-      const task = machine.poll_task(device);
+      const task = core.launcher_poll_task(machine, device);
       if (!task) continue;
-      const [work, [run, step, replica, partition], seed, values] = task as [
+      const [work, run, step, replica, partition, seed, values] = task as [
         Work,
-        [number, number, number, number],
+        number,
+        number,
+        number,
+        number,
         bigint,
         Tensor[],
       ];
@@ -183,7 +181,7 @@ export class Devices extends Handles {
         );
     }
     waits.wake(PROGRESS);
-    this.#alarm.set(machine.poll_at());
+    this.#alarm.set(core.launcher_poll_at(machine));
   }
 
   async #run({ code, deadline }: Work, args: Tensor[], place: Place): Promise<Tensor[]> {
@@ -199,13 +197,13 @@ export class Devices extends Handles {
   #complete(device: number, outputs?: Tensor[], reason?: unknown): void {
     if (!isLive(this)) return;
     this.#remote.delete(device);
-    tableOf(this).machine.complete(device, typeWords(outputs ?? []), outputs, reason);
+    core.launcher_complete(tableOf(this).machine, device, reason, outputs?.map(held));
     tableOf(this).settle();
   }
 
   #timeOut(): void {
     const time = now();
-    tableOf(this).machine.handle_timeout(time);
+    core.launcher_handle_timeout(tableOf(this).machine, time);
     for (const [link, deadline] of this.#remote.values()) {
       if (deadline <= time) link.lose(new TallygradError("deadline_exceeded", `worker ${link.id} passed a deadline`));
     }

@@ -1,49 +1,112 @@
-// What the wasm module imports: see crate/src/host.rs. A typed array that it passes is a view of its
-// memory, and must not be kept. None of these may throw, since Rust would not unwind.
+// Both sides of a call into a wasm module: `connect` makes its exports into plain functions, and the
+// rest is what it imports (see crate/src/host.rs). None of those may throw, since Rust would not unwind.
 
-import { type Code, TallygradError } from "./errors.js";
-import { DTYPES, type Tensor, type TensorType, bytesOf } from "./tensor.js";
+import { MOST } from "./check.js";
+import { type RawError, errorOf, refuse } from "./errors.js";
+import { DTYPES, bytesOf } from "./tensor.js";
 
-export { describe } from "./errors.js";
+/** What is left of the call's arguments, with the next at the end. */
+let pending: unknown[] = [];
+/** The reply's array that is being filled, and those around it. */
+let reply: unknown[] = [];
+let around: unknown[][] = [];
+let hasFailed = false;
+/** Frees an object of the module that has been called. */
+let freeObject: (address: number) => void;
 
-export const list = (): unknown[] => [];
-export const push = (array: unknown[], value: unknown): number => array.push(value);
-export const identity = (value: unknown): unknown => value;
-export const call = (fn: (argument: unknown) => unknown, argument: unknown): unknown => fn(argument);
-export const copy = (bytes: Uint8Array): ArrayBuffer => bytes.slice().buffer;
-export const read = (array: ArrayBufferView, bytes: Uint8Array): void =>
-  bytes.set(bytesOf(array).subarray(0, bytes.length));
+const forgotten = new FinalizationRegistry<() => void>((free) => free());
 
-export function numbers(values: ArrayLike<number>): number[] {
-  // `Array.from` goes through the iterator, which is several times slower.
-  const array: number[] = [];
-  for (let at = 0; at < values.length; at++) array.push(values[at]!);
+/** An object in a module's memory. */
+export class Pointer<Kind> {
+  declare readonly kind: Kind;
+  /** 0 once it is freed. */
+  address: number;
+  readonly #free: () => void;
+
+  constructor(address: number, free: () => void) {
+    this.address = address;
+    forgotten.register(this, (this.#free = free), this);
+  }
+
+  free(): void {
+    if (forgotten.unregister(this)) this.#free();
+    this.address = 0;
+  }
+}
+
+/** Gives `functions` one for each of a module's `exports`. */
+export function connect(functions: object, exports: object, free: typeof freeObject): void {
+  for (const [name, run] of Object.entries(exports)) {
+    (functions as Record<string, unknown>)[name] = (...args: unknown[]): unknown => {
+      pending = args.map((arg) =>
+        arg instanceof Pointer ? arg.address || refuse("it has been freed", "closed") : arg,
+      );
+      pending.reverse();
+      freeObject = free;
+      start(false);
+      run();
+      const result = reply.pop();
+      pending = [];
+      if (hasFailed) throw errorOf(result as RawError);
+      return result;
+    };
+  }
+}
+
+function start(failed: boolean): void {
+  reply = [];
+  around = [];
+  hasFailed = failed;
+}
+
+const next = (): unknown => pending.pop();
+const put = (value: unknown): unknown => reply.push(value);
+
+// WebAssembly converts the values, by the type of each import.
+export { next as word, next as number, next as long, next as value };
+export { put as put_number, put as put_long, put as put_text, put as put_value };
+
+export function absent(): boolean {
+  const isAbsent = pending.at(-1) === undefined;
+  if (isAbsent) next();
+  return isAbsent;
+}
+
+export function spread(): number {
+  const elements = next() as unknown[];
+  for (let at = elements.length; at--;) pending.push(elements[at]);
+  return elements.length;
+}
+
+export function size(): number {
+  const value = next() as string | ArrayBufferView;
+  const bytes = typeof value === "string" ? new TextEncoder().encode(value) : bytesOf(value);
+  pending.push(bytes);
+  return bytes.length;
+}
+
+/** A typed array that the module passes is a view of its memory, and must not be kept. */
+export const read = (bytes: Uint8Array): void => bytes.set(next() as Uint8Array);
+
+export const put_bytes = (bytes: Uint8Array): unknown => put(bytes.slice().buffer);
+export const put_object = (address: number): unknown => put(new Pointer(address, freeObject.bind(null, address)));
+export const fail = (): void => start(true);
+
+export function open(): void {
+  around.push(reply);
+  reply = [];
+}
+
+function closed(): unknown[] {
+  const array = reply;
+  reply = around.pop()!;
   return array;
 }
 
-export function tensorType(dtype: number, dims: Uint32Array): TensorType {
-  return { dtype: DTYPES[dtype]!, shape: numbers(dims).map((dim) => (dim === 0xffffffff ? null : dim)) };
-}
+export const close = (): unknown => put(closed());
 
-export function tensor(type: TensorType, bytes: Uint8Array): Tensor {
-  return { ...type, data: new (type.dtype === "f32" ? Float32Array : Int32Array)(copy(bytes)) } as Tensor;
-}
-
-export function error(
-  code: Code,
-  message: string,
-  cause: unknown,
-  origin: Uint32Array,
-  short: Uint32Array,
-): TallygradError {
-  const made = new TallygradError(
-    cause instanceof TallygradError ? cause.code : code,
-    message,
-    cause === undefined ? {} : { cause },
-  );
-  const [device, replica] = origin;
-  const [had, needed = 0, missingCount = 0, ...missing] = short;
-  if (device !== undefined) made.origin = { device, replica };
-  if (had !== undefined) made.shortfall = { had, needed, missingCount, missing };
-  return made;
+export function close_tensor(): void {
+  const [code, bytes, ...dims] = closed() as [number, ArrayBuffer | undefined, ...number[]];
+  const type = { dtype: DTYPES[code], shape: dims.map((dim) => (dim > MOST ? null : dim)) };
+  put(bytes ? { ...type, data: new (code ? Int32Array : Float32Array)(bytes) } : type);
 }

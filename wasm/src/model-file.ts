@@ -1,13 +1,13 @@
 // The model file of docs/formats.md. Its JSON is read here, since a reader in wasm would be a third of
 // the package. The programs in it are verified by the core.
 
-import * as core from "../generated/core.js";
 import { list, long, object, text, typed } from "./check.js";
 import { TallygradError, describe, refuse } from "./errors.js";
-import { Model, type Weights, flatWeights, modelOf, ownCode, weightsSha256, wrapModel } from "./model.js";
+import { Model, type Weights, addParameter, flatWeights, modelOf, ownCode, weightsSha256, wrapModel } from "./model.js";
 import { Program, programOf } from "./program.js";
+import { core } from "./runtime.js";
 import { type Scaling, scalingArrays } from "./settings.js";
-import { bytesOf, dims } from "./tensor.js";
+import { bytesOf } from "./tensor.js";
 
 /** A model with its weights, and what is needed to feed it. */
 export interface ModelFile<W extends Weights = Float32Array> {
@@ -94,7 +94,7 @@ export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffe
 /** Reads a model file, and verifies its programs and weights. The caller frees the model. */
 export function loadModelFile(bytes: Uint8Array): ModelFile {
   typed(bytes, "a model file", "Uint8Array");
-  const model = wrapModel(() => new core.Model());
+  const model = wrapModel(() => [core.parameters_new()]);
   try {
     return read(bytes, model);
   } catch (cause) {
@@ -119,7 +119,7 @@ function read(bytes: Uint8Array, model: Model): ModelFile {
   const about = JSON.parse(json.replace(/([{,]\s*"split_seed"\s*:\s*)(\d+)/, '$1"$2"'));
   if (about.format !== FORMAT) refuse(`the file has format version ${about.format}, but this release reads ${FORMAT}`);
 
-  for (const [name, shape] of about.parameters) modelOf(model).add(text(name, "a name"), dims(shape), 3, 0);
+  for (const [name, shape] of about.parameters) addParameter(model, name, shape);
   const { parameters } = model;
   const length = parameters.at(-1)?.end ?? 0;
   const weights = new Float32Array(4 * length > bytes.length ? truncated() : length);
@@ -138,7 +138,7 @@ function read(bytes: Uint8Array, model: Model): ModelFile {
         refuse("the file's programs are for other weights");
       if (`${about.inputs}` !== `${roles(training, prediction)}`)
         refuse("the file's inputs are not those of its programs");
-      modelOf(model).set_programs(programOf(training), programOf(prediction));
+      for (const program of [training, prediction]) modelOf(model).push(core.program_clone(programOf(program)));
     },
   );
   const splitSeed = about.split_seed ? long(BigInt(about.split_seed), "the split seed") : undefined;

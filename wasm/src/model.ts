@@ -1,4 +1,4 @@
-import * as core from "../generated/core.js";
+import type * as wasm from "../generated/core.js";
 import { choice, list, long, object, real, text, typed, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
@@ -6,8 +6,9 @@ import { type GradientFunction, byName, flatten } from "./gradients.js";
 import type { WorkerExport } from "./protocol.js";
 import { type Program, wrapProgram } from "./program.js";
 import { Resource, behind, own } from "./resource.js";
-import { runtime } from "./runtime.js";
-import { type Tensor, type TensorLike, type TensorType, dims, hex } from "./tensor.js";
+import type { Pointer } from "./host.js";
+import { core, runtime } from "./runtime.js";
+import { type Shape, type Tensor, type TensorLike, type TensorType, dims, hex } from "./tensor.js";
 
 /** How a parameter's first values are chosen. Each one's depend only on the seed, its name and its shape. */
 export type Init = "glorot" | { constant: number } | { uniform: number };
@@ -30,13 +31,29 @@ export interface OwnModel {
   gradients: WorkerExport | GradientFunction;
 }
 
-export const modelOf = behind<core.Model>(() => Model, "a model");
+/** A model's parameters and, unless it is the user's own code, its programs for training and for prediction. */
+type Parts = [Pointer<wasm.Parameters>, ...Pointer<wasm.Program>[]];
+
+export const modelOf = behind<Parts>(() => Model, "a model");
 /** The code of each model that is the user's own. */
 export const ownCode = new WeakMap<Model, OwnModel["gradients"]>();
 
-export const wrapModel = (make: () => core.Model): Model => own(Object.create(Model.prototype) as Model, make);
+export const wrapModel = (make: () => Parts, model: Model = Object.create(Model.prototype)): Model =>
+  own(model, () => {
+    const parts = make();
+    return Object.assign(parts, { free: () => parts.forEach((part) => part.free()) });
+  });
 
-export function initWords(init: Init | undefined): [kind: number, value: number] {
+export const addParameter = (model: Model, name: string, shape: Shape, init?: Init): void =>
+  core.parameters_add(modelOf(model)[0], text(name, "a name"), dims(shape), initWords(init));
+
+function programAt(model: Model, index: number): Pointer<wasm.Program> {
+  return (
+    (modelOf(model)[1 + index] as Pointer<wasm.Program>) ?? refuse("the model is your own code, and has no program")
+  );
+}
+
+export function initWords(init: Init | undefined): wasm.Init {
   if (init === undefined || init === "glorot") return [init ? 2 : 3, 0];
   return "constant" in object(init, "init")
     ? [0, real((init as { constant: number }).constant, "init")]
@@ -58,7 +75,7 @@ export function flatWeights(model: Model, weights: Weights): Float32Array {
 /** SHA-256 of a flat vector's little-endian bytes, in hex. Runs on different hosts are compared by it. */
 export function weightsSha256(weights: Float32Array): string {
   runtime();
-  return hex(core.weights_hash(typed(weights, "the weights", "Float32Array"), weights.length));
+  return hex(core.weights_hash(typed(weights, "the weights", "Float32Array")));
 }
 
 /** What is trained, without its weights: built in, from a `Builder` or a file, or your own code. */
@@ -66,9 +83,9 @@ export class Model extends Resource {
   /** A model whose gradients your own code computes. */
   constructor(options: OwnModel) {
     super();
-    own(this, () => new core.Model());
+    wrapModel(() => [core.parameters_new()], this);
     for (const [name, parameter] of Object.entries(object(options?.parameters, "parameters"))) {
-      modelOf(this).add(text(name, "a name"), dims(object(parameter, name).shape), ...initWords(parameter.init));
+      addParameter(this, name, object(parameter, name).shape, parameter.init);
     }
     ownCode.set(
       this,
@@ -80,7 +97,7 @@ export class Model extends Resource {
   static mlp(options: { features: number; hidden: readonly number[]; classes: number }): Model {
     const { features, hidden, classes } = object(options, "the options");
     return wrapModel(() =>
-      core.Model.mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")),
+      core.model_mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")),
     );
   }
 
@@ -88,7 +105,7 @@ export class Model extends Resource {
   static cnn(options: { height: number; width: number; channels?: number; classes: number }): Model {
     const { height, width, channels = 1, classes } = object(options, "the options");
     return wrapModel(() =>
-      core.Model.cnn(
+      core.model_cnn(
         whole(height, "height"),
         whole(width, "width"),
         whole(channels, "channels"),
@@ -99,19 +116,19 @@ export class Model extends Resource {
 
   /** In name order. */
   get parameters(): Parameter[] {
-    const all: [string, TensorType, number, number][] = modelOf(this).parameters();
+    const all: [string, TensorType, number, number][] = core.parameters_list(modelOf(this)[0]);
     return all.map(([name, { shape }, start, end]) => ({ name, shape: shape as number[], start, end }));
   }
 
   /** One of its two programs, whose first argument is the weights. The caller frees it. */
   program(kind: "training" | "prediction"): Program {
-    const program = modelOf(this).program(choice(kind, "the kind of program", ["training", "prediction"]));
-    return wrapProgram(program ?? refuse("the model is your own code, and has no program"));
+    const index = choice(kind, "the kind of program", ["training", "prediction"]);
+    return wrapProgram(core.program_clone(programAt(this, index)));
   }
 
   /** The first weights. */
   initialise(seed: number | bigint = 0): Float32Array<ArrayBuffer> {
-    return new Float32Array(modelOf(this).initialise(long(seed, "seed")));
+    return new Float32Array(core.parameters_initialise(modelOf(this)[0], long(seed, "seed")));
   }
 
   /** Views of the flat vector, by name. */
@@ -134,7 +151,13 @@ export class Model extends Resource {
 
   /** How many rows a classifier gets right. */
   evaluate(weights: Weights, examples: Examples): { correct: number; rows: number; accuracy: number } {
-    const [correct, { rows }] = [modelOf(this).evaluate(flatWeights(this, weights), dataOf(examples)), examples];
-    return { correct, rows, accuracy: correct / rows };
+    const [program, flat] = [programAt(this, 1), flatWeights(this, weights)];
+    const [data, { rows }] = [core.data_of_examples(dataOf(examples)), examples];
+    try {
+      const correct = core.program_evaluate(program, flat, data);
+      return { correct, rows, accuracy: correct / rows };
+    } finally {
+      data.free();
+    }
   }
 }

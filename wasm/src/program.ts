@@ -1,7 +1,9 @@
-import * as core from "../generated/core.js";
+import type * as wasm from "../generated/core.js";
 import { long, object, typed, whole } from "./check.js";
 import { Resource, behind, own } from "./resource.js";
-import { type Tensor, type TensorLike, type TensorType, toTensors, unzip } from "./tensor.js";
+import type { Pointer } from "./host.js";
+import { core } from "./runtime.js";
+import { type Tensor, type TensorLike, type TensorType, copied, toTensors } from "./tensor.js";
 
 export interface RunOptions {
   /** For dropout. */
@@ -10,9 +12,9 @@ export interface RunOptions {
   onOutfeed?: (consumer: number, array: Tensor) => void;
 }
 
-export const programOf = behind<core.Program>(() => Program, "a program");
+export const programOf = behind<Pointer<wasm.Program>>(() => Program, "a program");
 
-export const wrapProgram = (program: core.Program): Program =>
+export const wrapProgram = (program: Pointer<wasm.Program>): Program =>
   own(Object.create(Program.prototype) as Program, () => program);
 
 /** A compiled and verified program. It gives the same bits as on any other host. */
@@ -20,31 +22,32 @@ export class Program extends Resource {
   /** Loads a program's file. */
   constructor(bytes: Uint8Array) {
     super();
-    own(this, () => new core.Program(typed(bytes, "a program", "Uint8Array"), bytes.length));
+    own(this, () => core.program_load(typed(bytes, "a program", "Uint8Array")));
   }
 
   get arguments(): TensorType[] {
-    return programOf(this).signature()[0];
+    return core.program_signature(programOf(this))[0];
   }
 
   get outputs(): TensorType[] {
-    return programOf(this).signature()[1];
+    return core.program_signature(programOf(this))[1];
   }
 
   /** Its file. */
   bytes(): Uint8Array<ArrayBuffer> {
-    return new Uint8Array(programOf(this).bytes());
+    return new Uint8Array(core.program_bytes(programOf(this)));
   }
 
   /** The working memory of a run with so many rows. */
   arenaBytes(rows = 0): number {
-    return 4 * programOf(this).arena_len(whole(rows, "rows"));
+    return 4 * core.program_arena_len(programOf(this), whole(rows, "rows"));
   }
 
   /** Runs it on this thread. */
   run(args: readonly TensorLike[], options: RunOptions = {}): Tensor[] {
     const { seed = 0, onOutfeed } = object(options, "the options");
-    const [outputs, items] = programOf(this).run(...unzip(toTensors(args, "argument")), long(seed, "seed"));
+    const items = core.program_run(programOf(this), toTensors(args, "argument").map(copied), long(seed, "seed"));
+    const outputs: Tensor[] = items.pop();
     for (const [consumer, array] of items) onOutfeed?.(consumer, array);
     return outputs;
   }

@@ -1,14 +1,15 @@
 // Carries a dispatcher's orders to workers and their gradients back. The dispatcher decides who runs
 // what, what is run again, and when the run has failed.
 
-import type * as core from "../generated/core.js";
+import type * as wasm from "../generated/core.js";
 import { TallygradError } from "./errors.js";
 import type { GradientFunction } from "./gradients.js";
 import type { Link } from "./link.js";
 import type { Parameter } from "./model.js";
 import type { Crew } from "./pool.js";
 import { type WorkerExport, type Payload, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
-import { viewPlaces } from "./runtime.js";
+import type { Pointer } from "./host.js";
+import { core, viewPlaces } from "./runtime.js";
 import { Service } from "./service.js";
 import type { Tensor } from "./tensor.js";
 import { Alarm, now } from "./wait.js";
@@ -67,7 +68,7 @@ function thisThread(exports: object): Peer {
 let lastJob = 0;
 
 export class Run {
-  readonly #dispatcher: core.Dispatcher;
+  readonly #dispatcher: Pointer<wasm.Dispatcher>;
   readonly #callbacks: Callbacks;
   readonly #lease: number;
   readonly #prepare: Request & { kind: "prepare" };
@@ -79,7 +80,7 @@ export class Run {
   #end: { resolve(outcome: [number, number]): void; reject(reason: unknown): void } | undefined;
 
   constructor(
-    dispatcher: core.Dispatcher,
+    dispatcher: Pointer<wasm.Dispatcher>,
     code: Uint8Array | WorkerExport | GradientFunction,
     parameters: Parameter[],
     callbacks: Callbacks,
@@ -89,7 +90,7 @@ export class Run {
     this.#dispatcher = dispatcher;
     this.#callbacks = callbacks;
     this.#function = typeof code === "function" ? code : undefined;
-    const mostRows = dispatcher.counts()[1];
+    const mostRows = core.dispatcher_counts(dispatcher)[1];
     this.#prepare = {
       kind: "prepare",
       job: ++lastJob,
@@ -114,7 +115,7 @@ export class Run {
         signal?.addEventListener("abort", abort);
         crew?.watchers.add(watch);
         this.#guard(() => {
-          this.#dispatcher.advance(now());
+          core.dispatcher_advance(this.#dispatcher, now());
           if (crew) this.#enlist(crew);
           else this.#join(thisThread({ own: this.#function }));
         });
@@ -122,7 +123,7 @@ export class Run {
     } finally {
       signal?.removeEventListener("abort", abort);
       crew?.watchers.delete(watch);
-      this.#alarm.set(Infinity);
+      this.#alarm.set();
       this.#members.forEach((member, peer) => this.#dismiss(peer, member));
     }
   }
@@ -166,16 +167,16 @@ export class Run {
     if (peer.lose) alarm.set(now() + this.#lease);
     void Promise.allSettled([reply])
       .then(forget)
-      .then(() => alarm.set(Infinity));
+      .then(() => alarm.set());
   }
 
   #lose(peer: Peer): void {
     this.#members.delete(peer);
-    this.#dispatcher.lose(peer.id);
+    core.dispatcher_lose(this.#dispatcher, peer.id);
   }
 
   #timeOut(): void {
-    for (let id; this.#end && (id = this.#dispatcher.handle_timeout(now())) !== undefined;) {
+    for (let id; this.#end && (id = core.dispatcher_handle_timeout(this.#dispatcher, now())) !== undefined;) {
       for (const peer of this.#members.keys()) {
         if (peer.id === id) peer.lose?.(new TallygradError("deadline_exceeded", `worker ${id} passed its lease`));
       }
@@ -184,11 +185,11 @@ export class Run {
 
   #dispatch(): void {
     for (const [peer, member] of this.#members) {
-      const order = member.isFree && this.#dispatcher.poll_order(peer.id, now());
+      const order = member.isFree && core.dispatcher_poll_order(this.#dispatcher, peer.id, now());
       if (order) this.#send(peer, member, order);
     }
-    const loss = this.#dispatcher.poll_outcome();
-    if (loss === undefined) return this.#alarm.set(this.#dispatcher.poll_at());
+    const loss = core.dispatcher_poll_outcome(this.#dispatcher);
+    if (loss === undefined) return this.#alarm.set(core.dispatcher_poll_at(this.#dispatcher));
     this.#end!.resolve([loss, (now() - this.#began!) / 1e6]);
     this.#end = undefined;
   }
@@ -196,8 +197,12 @@ export class Run {
   #send(peer: Peer, member: Member, order: number[]): void {
     const [low, high, step, replica, rows] = order as [number, number, number, number, number];
     const [dispatcher, id] = [this.#dispatcher, BigInt(high * 2 ** 32 + low)];
-    const columns: Tensor[] | undefined = this.#prepare.code instanceof Uint8Array ? undefined : dispatcher.columns(id);
-    const [[, dense, , sparse], [all, batch]] = [dispatcher.places(id, true), viewPlaces(dispatcher.places(id, false))];
+    const columns: Tensor[] | undefined =
+      this.#prepare.code instanceof Uint8Array ? undefined : core.dispatcher_columns(dispatcher, id);
+    const [[, dense, , sparse], [all, batch]] = [
+      core.dispatcher_places(dispatcher, id, true),
+      viewPlaces(core.dispatcher_places(dispatcher, id, false)),
+    ];
     const length = Math.max(all.length + (columns ? 0 : batch.length), dense + sparse);
     const words = member.words && member.words.length >= length ? member.words : new Float32Array(length);
     const weights = member.step === step ? 0 : all.length;
@@ -222,21 +227,21 @@ export class Run {
   }
 
   #receive(id: bigint, { words, loss }: ReplicaReply): number | undefined {
-    const places = this.#dispatcher.places(id, true);
+    const places = core.dispatcher_places(this.#dispatcher, id, true);
     if (!places) return undefined;
     const [dense, sparse] = viewPlaces(places);
     dense.set(words.subarray(0, dense.length));
     sparse.set(words.subarray(dense.length, dense.length + sparse.length));
-    return this.#dispatcher.finish(id, loss, now());
+    return core.dispatcher_finish(this.#dispatcher, id, loss, now());
   }
 
   #report(replica: Omit<Progress, "steps" | "stepsDone" | "weights">, items: ReplicaReply["items"]): void {
     const { onProgress, onOutfeed } = this.#callbacks;
     if (!onProgress && !onOutfeed) return;
-    const [steps, , , stepsDone] = this.#dispatcher.counts();
+    const [steps, , , stepsDone] = core.dispatcher_counts(this.#dispatcher);
     const weights = (): Float32Array<ArrayBuffer> => {
       if (!this.#end) throw new TallygradError("closed", "the run is over");
-      return new Float32Array(this.#dispatcher.weights());
+      return new Float32Array(core.dispatcher_weights(this.#dispatcher));
     };
     const progress = { ...replica, steps, stepsDone, weights };
     for (const [consumer, array] of items) onOutfeed?.(consumer, array, progress);

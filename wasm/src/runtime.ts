@@ -1,11 +1,17 @@
-import instantiate from "../generated/core.js";
+import { type Exports, instantiate } from "../generated/core.js";
 import { type WasmSource, loader } from "./compile.js";
 import { refuse } from "./errors.js";
+import { connect } from "./host.js";
+
+/** The functions of the wasm module, once it is loaded. */
+export const core = {} as Exports;
 
 let loaded: { module: WebAssembly.Module; memory: WebAssembly.Memory } | undefined;
 
 const load = loader(async (module) => {
-  loaded = { module, memory: (await instantiate({ module_or_path: module })).memory };
+  const [exports, free, memory] = await instantiate(module);
+  connect(core, exports, free);
+  loaded = { module, memory };
 });
 
 /**

@@ -1,11 +1,10 @@
 // What a worker does with each request. A run with no workers calls it directly.
 
-import * as core from "../generated/core.js";
 import { TallygradError, describe, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, execute } from "./executable.js";
 import { type GradientFunction, byName, writeGradients } from "./gradients.js";
 import { type WorkerExport, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
-import { init, viewPlaces } from "./runtime.js";
+import { core, init, viewPlaces } from "./runtime.js";
 
 type Of<Kind> = Extract<Request, { kind: Kind }>;
 
@@ -15,18 +14,17 @@ interface Runner {
 }
 
 function programRunner(bytes: Uint8Array, mostRows: number): Runner {
-  const program = new core.Program(bytes, bytes.length);
-  const peer = new core.Peer(program, mostRows);
+  const program = core.program_load(bytes);
+  const peer = core.peer_new(program, mostRows);
   program.free();
   return {
     free: () => peer.free(),
     run({ order, words, weights }) {
-      const [toWeights, toBatch] = viewPlaces(peer.start(new Uint32Array(order)));
+      const [toWeights, toBatch] = viewPlaces(core.peer_start(peer, order));
       toWeights.set(words.subarray(0, weights));
       toBatch.set(words.subarray(weights, weights + toBatch.length));
-      const items: ReplicaReply["items"] = [];
-      const loss = peer.run(items);
-      const [dense, sparse] = viewPlaces(peer.results());
+      const items = core.peer_run(peer);
+      const [[dense, sparse], loss] = [viewPlaces(items.pop()), items.pop()];
       words.set(dense);
       words.set(sparse, dense.length);
       return { loss, words, items };

@@ -1,5 +1,6 @@
 // What fixes a run's weights, checked and laid out for crate/src/settings.rs.
 
+import type * as wasm from "../generated/core.js";
 import { choice, list, long, object, real, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
@@ -33,31 +34,30 @@ export const SETTINGS = "optimizer batch epochs replicas seed";
 /** What is done to each feature as it is read: `x / divisor`, or `(x - shift) / divisor` by feature. */
 export type Scaling = { divisor: number } | { shifts: readonly number[]; divisors: readonly number[] };
 
-export function optimizerWords(optimizer: Optimizer): Float32Array {
+export function optimizerWords(optimizer: Optimizer): wasm.Optimizer {
   const all = object(optimizer, "the optimizer") as Record<string, unknown>;
   const kind = choice(all.name, "the optimizer's name", ["sgd", "adam", "adamw"]);
   const own = kind ? { beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weightDecay: kind === 2 ? 0.01 : 0 } : { momentum: 0 };
-  const defaults = { clip: NaN, rate: null, ...own };
+  const defaults = { clip: Infinity, rate: null, ...own };
   for (const [key, value] of Object.entries(all)) {
     if (value !== undefined && !(key in defaults) && key !== "name") refuse(`${all.name} has no option ${key}`);
     if (Number.isNaN(value)) refuse(`${key} must be a number`);
   }
-  return Float32Array.from(Object.entries(defaults), ([key, value]) => real(all[key] ?? value, key));
+  return Object.entries(defaults).map(([key, value]) => real(all[key] ?? value, key));
 }
 
-export function settingsWords({
-  optimizer,
-  batch = 32,
-  epochs = 1,
-  replicas = 2,
-  seed = 0,
-}: Settings): [Float32Array, Uint32Array, bigint] {
-  const counts = Uint32Array.of(whole(batch, "batch"), whole(epochs, "epochs"), whole(replicas, "replicas"));
-  return [optimizerWords(optimizer), counts, long(seed, "seed")];
+export function settingsWords({ optimizer, batch = 32, epochs = 1, replicas = 2, seed = 0 }: Settings): wasm.Settings {
+  return [
+    optimizerWords(optimizer),
+    whole(batch, "batch"),
+    whole(epochs, "epochs"),
+    whole(replicas, "replicas"),
+    long(seed, "seed"),
+  ];
 }
 
-/** Checks a scaling, and gives its shifts, if it has any, and its divisors. */
-export function scalingArrays(scaling: Scaling): [Float32Array | undefined, Float32Array] {
+/** Checks a scaling, and lays it out for the wasm module. */
+export function scalingArrays(scaling: Scaling): wasm.Scaling {
   const {
     divisor,
     shifts,
@@ -69,5 +69,5 @@ export function scalingArrays(scaling: Scaling): [Float32Array | undefined, Floa
   if (![...(from ?? []), ...by].every(Number.isFinite) || by.includes(0) || by.length !== (from?.length ?? 1)) {
     refuse("the scaling needs finite shifts, and as many finite divisors that are not zero");
   }
-  return [from, by];
+  return from ? [from, by] : [undefined, by[0]!];
 }

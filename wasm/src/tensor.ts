@@ -1,4 +1,5 @@
-import { MOST, choice, kindOf, list, object, typed, whole } from "./check.js";
+import type * as wasm from "../generated/core.js";
+import { choice, kindOf, list, object, typed, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
 export const DTYPES = ["f32", "i32", "bool"] as const;
@@ -33,20 +34,23 @@ export const hex = (bytes: ArrayBuffer): string =>
 
 export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
 
-export function dims(shape: Shape, name = "shape"): Uint32Array {
+export function dims(shape: Shape, name = "shape"): number[] {
   if (list(shape, name).length > 8) refuse(`${name} has more than 8 dimensions`);
-  return Uint32Array.from(shape, (dim) => (dim === null ? -1 : whole(dim, `a dimension of ${name}`, MOST)));
+  return Array.from(shape, (dim) => (dim === null ? -1 : whole(dim, `a dimension of ${name}`)));
 }
 
-/** Types as the wasm module reads them: for each, its dtype, rank and dimensions. */
-export function typeWords(types: readonly TensorType[]): Uint32Array {
-  const words: number[] = [];
-  for (const type of list(types, "the types")) {
-    const shape = dims(object(type, "a type").shape);
-    words.push(choice(type.dtype ?? "f32", "dtype", DTYPES), shape.length, ...shape);
-  }
-  return new Uint32Array(words);
+/** Checks a type, and lays it out for the wasm module. */
+export function typeWords(type: TensorType): wasm.TensorType {
+  const shape = dims(object(type, "a type").shape);
+  return [choice(type.dtype ?? "f32", "dtype", DTYPES), shape];
 }
+
+export const typesWords = (types: readonly TensorType[]): wasm.TensorType[] =>
+  Array.from(list(types, "the types"), typeWords);
+
+/** A tensor for the wasm module to copy, and one for it to keep a reference to. */
+export const copied = (tensor: Tensor): wasm.View => [...typeWords(tensor), tensor.data];
+export const held = (tensor: Tensor): wasm.Typed<Tensor> => [...typeWords(tensor), tensor];
 
 /** Checks a tensor. The result shares its elements. */
 export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
@@ -54,7 +58,7 @@ export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
     ? { data: value }
     : object(value, name);
   const isFloat = kindOf(typed(data, name, "Float32Array", "Int32Array")) === "Float32Array";
-  const tensor = { dtype: dtype ?? (isFloat ? "f32" : "i32"), shape: [...dims(shape ?? [data.length])], data };
+  const tensor = { dtype: dtype ?? (isFloat ? "f32" : "i32"), shape: dims(shape ?? [data.length]), data };
   choice(tensor.dtype, `the dtype of ${name}`, isFloat ? ["f32"] : ["i32", "bool"]);
   if (elements(tensor.shape) !== data.length || shape?.includes(null!)) {
     refuse(`${name} has ${data.length} elements, which is not the shape [${shape}]`);
@@ -70,9 +74,3 @@ export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({
   shape: [...shape],
   data: data.slice(),
 });
-
-/** The two arguments by which the wasm module takes tensors. */
-export const unzip = (tensors: Tensor[]): [Uint32Array, Tensor["data"][]] => [
-  typeWords(tensors),
-  tensors.map(({ data }) => data),
-];

@@ -34,7 +34,8 @@ export class Alarm {
     this.#ring = ring;
   }
 
-  set(at: number): void {
+  /** With no time, it is turned off. */
+  set(at = Infinity): void {
     // A deadline that only moves later, as a run's does at every step, costs no new timer.
     if (at >= this.#at && at < Infinity) return;
     clearTimeout(this.#timer);
@@ -70,7 +71,7 @@ export class Waits {
       const end = (settle: (outcome: never) => void, outcome: unknown): void => {
         if (peers.delete(waiter) && peers.size === 0) this.#waiting.delete(key);
         signal?.removeEventListener("abort", abort);
-        alarm.set(Infinity);
+        alarm.set();
         settle(outcome as never);
       };
       const stop = (reason: unknown): void => {

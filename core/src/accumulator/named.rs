@@ -57,7 +57,7 @@ impl<'a, G, A: AsRef<[(&'a str, G)]> + ?Sized> From<&'a A> for NamedGradient<'a,
 /// ```
 ///
 /// A pair of sums is a sum too, which puts dense and sparse tensors in one contribution.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Named<L>(L);
 
 impl<L> Named<L> {

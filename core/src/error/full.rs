@@ -16,7 +16,28 @@ pub struct Error(Stored);
 type Stored = Parts;
 /// In the npm package errors do allocate, since code that passes on one pointer is much smaller.
 #[cfg(tallygrad_compact)]
-type Stored = alloc::boxed::Box<Parts>;
+type Stored = Pointer;
+
+/// It is in an array so that a `Result` of one word is returned in a register, and not in memory.
+#[cfg(tallygrad_compact)]
+#[derive(Clone)]
+struct Pointer([alloc::boxed::Box<Parts>; 1]);
+
+#[cfg(tallygrad_compact)]
+impl core::ops::Deref for Pointer {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0[0]
+    }
+}
+
+#[cfg(tallygrad_compact)]
+impl core::ops::DerefMut for Pointer {
+    fn deref_mut(&mut self) -> &mut Parts {
+        &mut self.0[0]
+    }
+}
 
 #[derive(Clone)]
 struct Parts {
@@ -55,7 +76,7 @@ impl Error {
     #[cfg(tallygrad_compact)]
     #[inline(never)]
     pub fn new(code: Code, message: &'static str) -> Self {
-        Self(Parts::new(code, message).into())
+        Self(Pointer([Parts::new(code, message).into()]))
     }
 
     /// An error that wraps another, or a `String`. [`Error::cause`] gives it back.

@@ -54,29 +54,32 @@ impl<'a> Assignment<'a> {
     /// Every part, by replica and then by partition. Fails if there are none, too many, or not as
     /// many as were listed.
     pub fn placements(self) -> Result<impl Iterator<Item = Placement> + Clone + use<'a>> {
-        let Self { replicas, partitions, devices } = self;
+        Ok((0..self.parts()?).map(move |index| self.placement(index)))
+    }
+
+    pub(super) fn parts(&self) -> Result<u32> {
+        let Self { replicas, partitions, devices } = *self;
         let parts = replicas.saturating_mul(partitions);
-        if !(1..=Self::MAX_PARTS).contains(&parts) {
-            return Err(Error::invalid(
-                "{} replicas of {} partitions are not between 1 and {} parts",
-            )
-            .numbers([replicas, partitions, Self::MAX_PARTS]));
-        }
-        match devices {
-            Devices::Wrapped(0) => return Err(Error::invalid("the assignment has no devices")),
-            Devices::Listed(list) if list.len() != parts as usize => {
-                return Err(Error::invalid("the assignment lists {} devices for {} parts")
-                    .numbers([list.len(), parts as usize]));
+        Err(match devices {
+            _ if !(1..=Self::MAX_PARTS).contains(&parts) => {
+                Error::invalid("{} replicas of {} partitions are not between 1 and {} parts")
+                    .numbers([replicas, partitions, Self::MAX_PARTS])
             }
-            _ => {}
-        }
-        Ok((0..parts).map(move |index| {
-            let (replica, partition) = (index / partitions, index % partitions);
-            let device = match devices {
-                Devices::Wrapped(count) => (partition * replicas + replica) % count,
-                Devices::Listed(list) => list[index as usize],
-            };
-            Placement { replica, partition, device }
-        }))
+            Devices::Wrapped(0) => Error::invalid("the assignment has no devices"),
+            Devices::Listed(list) if list.len() != parts as usize => {
+                Error::invalid("the assignment lists {} devices for {} parts")
+                    .numbers([list.len(), parts as usize])
+            }
+            _ => return Ok(parts),
+        })
+    }
+
+    pub(super) fn placement(&self, index: u32) -> Placement {
+        let (replica, partition) = (index / self.partitions, index % self.partitions);
+        let device = match self.devices {
+            Devices::Wrapped(count) => (partition * self.replicas + replica) % count,
+            Devices::Listed(list) => list[index as usize],
+        };
+        Placement { replica, partition, device }
     }
 }

@@ -1,5 +1,7 @@
 //! Launches going in. Everything is checked before anything is queued or donated.
 
+use core::ops::Range;
+
 use super::{
     Assignment, Context, Device, Launcher, Operand, Placement, Role, RunId, Signature, State, Task,
 };
@@ -56,12 +58,41 @@ impl<'a, X> Launch<'a, X> {
     pub const fn signature(&self) -> Signature<'a> {
         self.signature
     }
+
+    fn donates(&self, position: usize) -> bool {
+        self.donated.iter().any(|&donated| donated == position)
+    }
 }
 
-/// The local parts of a launch, each with its arguments.
-trait Parts<'h>: Iterator<Item = (Placement, &'h [Handle])> + Clone {}
+/// The list of arguments at a position, if there is one.
+type Lists<'a, 'h> = &'a dyn Fn(usize) -> Option<&'h [Handle]>;
 
-impl<'h, I: Iterator<Item = (Placement, &'h [Handle])> + Clone> Parts<'h> for I {}
+/// The local parts of a launch, each with its arguments.
+struct Parts<'a, 'h> {
+    assignment: &'a Assignment<'a>,
+    all: u32,
+    local: Range<u32>,
+    lists: Lists<'a, 'h>,
+}
+
+impl<'h> Parts<'_, 'h> {
+    /// Gives each to `visit` with its position, and then counts them.
+    #[inline(never)]
+    fn visit(
+        &self,
+        visit: &mut dyn FnMut(usize, &Placement, &'h [Handle]) -> Result<()>,
+    ) -> Result<usize> {
+        let mut count = 0;
+        for index in 0..self.all {
+            let placement = self.assignment.placement(index);
+            if self.local.contains(&placement.device) {
+                visit(count, &placement, (self.lists)(count).unwrap_or_default())?;
+                count += 1;
+            }
+        }
+        Ok(count)
+    }
+}
 
 impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     /// Queues every local part of a launch, and returns without waiting for arguments or devices.
@@ -79,68 +110,82 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     /// - `Busy`: a device is at its in-flight limit, or unfinished launches fill a table.
     /// - `ResourceExhausted`: a table is too small.
     /// - The error that the launcher was closed with.
-    #[inline(never)]
     pub fn launch<'h, A: AsRef<[Handle]> + ?Sized + 'h>(
         &mut self,
         launch: &Launch<'_, X>,
         arguments: impl IntoIterator<Item = &'h A, IntoIter: Clone>,
         outputs: &mut [Handle],
     ) -> Result<RunId> {
-        self.closed.clone().map_or(Ok(()), Err)?;
-        let (local, lists) = (self.devices(), arguments.into_iter().map(A::as_ref));
-        let placements =
-            launch.assignment.placements()?.filter(|part| local.contains(&part.device));
-        let count = placements.clone().count();
-        let listed = lists.clone().take(Assignment::MAX_PARTS as usize + 1).count();
+        let arguments = arguments.into_iter();
+        let listed = arguments.clone().take(Assignment::MAX_PARTS as usize + 1).count();
+        self.submit(launch, listed, &|at| arguments.clone().nth(at).map(A::as_ref), outputs)
+    }
+
+    /// [`Launcher::launch`], compiled once for all types of lists.
+    #[inline(never)]
+    fn submit(
+        &mut self,
+        launch: &Launch<X>,
+        listed: usize,
+        lists: Lists,
+        outputs: &mut [Handle],
+    ) -> Result<RunId> {
+        if let Some(error) = &self.closed {
+            return Err(error.clone());
+        }
+        let assignment = &launch.assignment;
+        let parts = &Parts { assignment, all: assignment.parts()?, local: self.devices(), lists };
+        let count = parts.visit(&mut |_, _, _| Ok(()))?;
         check_counts(launch, count, listed, outputs.len())?;
-        let parts = placements.zip(lists);
-        self.check_arguments(launch, &parts)?;
-        self.check_room(launch, count, &parts)?;
+        parts.visit(&mut |_, &Placement { replica, device, .. }, arguments| {
+            let checked = self.check_arguments(launch, parts, device, arguments);
+            checked.map_err(|error| error.at(device, Some(replica)))
+        })?;
+        self.check_room(launch, count, parts)?;
 
         self.last_run.0 += 1;
         let each = launch.signature.outputs.len();
-        for (index, (placement, arguments)) in parts.enumerate() {
-            self.enqueue(launch, placement, arguments, &mut outputs[index * each..][..each])?;
-        }
+        parts.visit(&mut |index, placement, arguments| {
+            self.enqueue(launch, placement, arguments, &mut outputs[index * each..][..each])
+        })?;
         Ok(self.last_run)
     }
 
-    fn check_arguments<'h>(&self, launch: &Launch<X>, parts: &impl Parts<'h>) -> Result<()> {
+    fn check_arguments(
+        &self,
+        launch: &Launch<X>,
+        parts: &Parts,
+        device: u32,
+        arguments: &[Handle],
+    ) -> Result<()> {
         let types = launch.signature.arguments;
-        for (Placement { replica, device, .. }, arguments) in parts.clone() {
-            if arguments.len() != types.len() {
-                return Err(Error::invalid("expected {} arguments, found {}")
-                    .numbers([types.len(), arguments.len()])
-                    .at(device, Some(replica)));
+        if arguments.len() != types.len() {
+            return Err(Error::invalid("expected {} arguments, found {}")
+                .numbers([types.len(), arguments.len()]));
+        }
+        for (position, &handle) in arguments.iter().enumerate() {
+            let mut checked = self.handles.check_argument(handle, &types[position], device);
+            if launch.donates(position) {
+                checked = checked.and_then(|()| self.check_donation(handle, parts));
             }
-            for (position, (&handle, ty)) in arguments.iter().zip(types).enumerate() {
-                let mut checked = self.handles.check_argument(handle, ty, device);
-                if launch.donated.contains(&position) {
-                    checked = checked.and_then(|()| self.check_donation(handle, parts));
-                }
-                checked.map_err(|error| {
-                    error.about(Subject::Argument, position).at(device, Some(replica))
-                })?;
-            }
+            checked.map_err(|error| error.about(Subject::Argument, position))?;
         }
         Ok(())
     }
 
-    fn check_donation<'h>(&self, handle: Handle, parts: &impl Parts<'h>) -> Result<()> {
-        let uses =
-            parts.clone().flat_map(|(_, arguments)| arguments).filter(|&&other| other == handle);
-        if uses.count() > 1 {
+    fn check_donation(&self, handle: Handle, parts: &Parts) -> Result<()> {
+        let mut uses = 0;
+        parts.visit(&mut |_, _, arguments| {
+            arguments.iter().for_each(|&other| uses += usize::from(other == handle));
+            Ok(())
+        })?;
+        if uses > 1 {
             return Err(Error::invalid("a donated tensor appears twice in the launch"));
         }
         self.handles.check_donation(handle)
     }
 
-    fn check_room<'h>(
-        &mut self,
-        launch: &Launch<X>,
-        count: usize,
-        parts: &impl Parts<'h>,
-    ) -> Result<()> {
+    fn check_room(&mut self, launch: &Launch<X>, count: usize, parts: &Parts) -> Result<()> {
         let devices = self.local.len();
         if !(self.tasks.add_queues(devices) && self.devices.extend_to(devices, Device::default)) {
             return Err(Error::exhausted("the tables have room for {} devices, not {}")
@@ -152,13 +197,14 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
             return Err(Error::exhausted("the tables are too small for {} parts with {} operands")
                 .numbers([count, operands]));
         }
-        for (Placement { device, .. }, _) in parts.clone() {
+        parts.visit(&mut |_, &Placement { device, .. }, _| {
             if self.devices[(device - self.local.start) as usize].in_flight >= self.in_flight_limit
             {
                 let error = Error::new(Code::Busy, "{} launches are unfinished");
                 return Err(error.numbers([self.in_flight_limit]).at(device, None));
             }
-        }
+            Ok(())
+        })?;
         let outputs = count * outputs.len();
         let room = self.handles.check_room(outputs);
         let room_later = room.is_err()
@@ -174,20 +220,24 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     fn enqueue(
         &mut self,
         launch: &Launch<X>,
-        Placement { replica, partition, device }: Placement,
+        &Placement { replica, partition, device }: &Placement,
         arguments: &[Handle],
         outputs: &mut [Handle],
     ) -> Result<()> {
-        let mut next = None;
-        for (output, &ty) in outputs.iter_mut().zip(launch.signature.outputs).rev() {
-            *output = self.handles.create(Declaration::new().of(ty).on(device))?;
-            next = self.link(Operand { handle: *output, ty, role: Role::Output, next });
-        }
-        for (position, (&handle, &ty)) in
-            arguments.iter().zip(launch.signature.arguments).enumerate().rev()
-        {
-            let role = if launch.donated.contains(&position) { Role::Donated } else { Role::Read };
-            next = self.link(Operand { handle, ty, role, next });
+        let (mut next, signature) = (None, launch.signature);
+        for at in (0..arguments.len() + outputs.len()).rev() {
+            let (handle, ty, role) = match at.checked_sub(arguments.len()) {
+                Some(at) => {
+                    let ty = &signature.outputs[at];
+                    outputs[at] = self.handles.create(Declaration::new().of(*ty).on(device))?;
+                    (outputs[at], ty, Role::Output)
+                }
+                None => {
+                    let role = if launch.donates(at) { Role::Donated } else { Role::Read };
+                    (arguments[at], &signature.arguments[at], role)
+                }
+            };
+            next = self.link(Operand { handle, ty: *ty, role, next });
         }
         let (run, step) = (self.last_run, launch.step);
         let key = Key::new(launch.seed, Stream::Launch).fold(step as u64).fold(replica.into());

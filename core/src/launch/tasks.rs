@@ -62,7 +62,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         outcome: Result<impl IntoIterator<Item = (TensorType, V)>>,
     ) {
         let Some(id) = self.running(context) else { return };
-        if let Err(error) = outcome.and_then(|outputs| self.set_outputs(id, outputs.into_iter())) {
+        if let Err(error) = outcome.and_then(|outputs| self.set_outputs(id, &mut outputs.into_iter())) {
             self.poison_outputs(id, error);
         }
         self.retire(id);
@@ -159,10 +159,11 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         }
     }
 
+    #[inline(never)]
     fn set_outputs(
         &mut self,
         id: Id,
-        mut values: impl Iterator<Item = (TensorType, V)>,
+        values: &mut dyn Iterator<Item = (TensorType, V)>,
     ) -> Result<()> {
         let (mut next, mut position) = (self.tasks.get(id).and_then(|task| task.operands), 0);
         while let Some(operand) = self.step(&mut next) {

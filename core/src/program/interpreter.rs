@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{
     Program,
     execute::Step,
-    format::{Instruction, Place},
+    format::{Instruction, Place, Section},
     op::Kind,
 };
 use crate::{
@@ -35,49 +35,50 @@ impl<'a> Interpreter<'a> {
     pub fn new(program: Program<'a>) -> Self {
         Self { program, next: 0, done: 0 }
     }
-
-    /// Checks the tensors' types, and gives the row count that they share.
-    fn rows(
-        &self,
-        arguments: impl ExactSizeIterator<Item = TensorType>,
-        outputs: impl ExactSizeIterator<Item = TensorType>,
-    ) -> Result<usize> {
-        let mut rows = None;
-        check_types(Subject::Argument, self.program.arguments(), arguments, &mut rows)?;
-        check_types(Subject::Output, self.program.outputs(), outputs, &mut rows)?;
-        Ok(rows.unwrap_or(0))
-    }
 }
 
-fn check_types(
-    subject: Subject,
-    expected: impl Iterator<Item = TensorType>,
-    mut found: impl ExactSizeIterator<Item = TensorType>,
-    rows: &mut Option<usize>,
-) -> Result<()> {
-    let (given, mut count) = (found.len(), 0);
-    for expected in expected {
-        if let Some(found) = found.next() {
-            let axis = expected.shape.dims().position(|dim| dim == Shape::ANY);
-            *rows = rows.or(axis.and_then(|axis| found.shape.dim(axis)));
-            let expected = expected.with_rows(rows.unwrap_or(Shape::ANY));
-            expected.check(&found).map_err(|error| error.about(subject, count))?;
-        }
-        count += 1;
+/// The type of a run's tensor at a position, if there is one.
+type Types<'a> = &'a dyn Fn(usize) -> Option<TensorType>;
+
+impl Program<'_> {
+    /// The row count of a run with these arguments. Fails if they are not of the program's types.
+    pub fn rows(&self, arguments: &[View<'_>]) -> Result<usize> {
+        let mut rows = None;
+        self.check_types(Section::Arguments, &|at| arguments.get(at).map(View::ty), &mut rows)?;
+        Ok(rows.unwrap_or(0))
     }
-    match subject {
-        _ if count == given => Ok(()),
-        Subject::Output => {
-            Err(Error::invalid("the program has {} outputs, not {}").numbers([count, given]))
+
+    /// Checks the tensors' types, and gives the row count that they share.
+    fn shared_rows(&self, arguments: Types, outputs: Types) -> Result<usize> {
+        let mut rows = None;
+        self.check_types(Section::Arguments, arguments, &mut rows)?;
+        self.check_types(Section::Outputs, outputs, &mut rows)?;
+        Ok(rows.unwrap_or(0))
+    }
+
+    fn check_types(&self, section: Section, found: Types, rows: &mut Option<usize>) -> Result<()> {
+        let (subject, message) = match section {
+            Section::Outputs => (Subject::Output, "the program has {} outputs, not {}"),
+            _ => (Subject::Argument, "the program takes {} arguments, not {}"),
+        };
+        let (count, mut given) = (self.count(section) as usize, 0);
+        while let Some(found) = found(given) {
+            if let Some(expected) = self.declared(section, given as u32) {
+                let axis = expected.shape.dims().position(|dim| dim == Shape::ANY);
+                *rows = rows.or(axis.and_then(|axis| found.shape.dim(axis)));
+                let expected = expected.with_rows(rows.unwrap_or(Shape::ANY));
+                expected.check(&found).map_err(|error| error.about(subject, given))?;
+            }
+            given += 1;
         }
-        _ => Err(Error::invalid("the program takes {} arguments, not {}").numbers([count, given])),
+        if count == given { Ok(()) } else { Err(Error::invalid(message).numbers([count, given])) }
     }
 }
 
 impl Executable for Interpreter<'_> {
     fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
-        let rows =
-            self.rows(signature.arguments.iter().copied(), signature.outputs.iter().copied())?;
+        let Signature { arguments, outputs } = *signature;
+        let rows = self.program.shared_rows(&|at| arguments.get(at).copied(), &|at| outputs.get(at).copied())?;
         self.program.arena_len(rows)
     }
 
@@ -97,7 +98,7 @@ impl Executable for Interpreter<'_> {
 
     fn poll(&mut self, frame: &mut Frame<'_, '_>, mut budget: usize) -> Result<Status> {
         let rows =
-            self.rows(frame.arguments.iter().map(View::ty), frame.outputs.iter().map(ViewMut::ty))?;
+            self.program.shared_rows(&|at| frame.arguments.get(at).map(View::ty), &|at| frame.outputs.get(at).map(ViewMut::ty))?;
         let needed = self.program.arena_len(rows)?;
         if frame.arena.len() < needed {
             return Err(Error::exhausted("the arena needs {} bytes, but has {}")

@@ -38,6 +38,9 @@ use self::format::{
     Branch, ENVELOPE, HEADER_WORDS, Instruction, RECORD_WORDS, SECTIONS, Section, Tensor,
 };
 #[cfg(feature = "alloc")]
+#[doc(hidden)] // For the wasm bindings, and not stable.
+pub use self::graph::Conditional;
+#[cfg(feature = "alloc")]
 pub use self::{
     graph::{Builder, Gradient, Padding, Value},
     parameters::{Init, Parameter, Parameters},

@@ -61,7 +61,7 @@ mod worker;
 
 // For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
 #[doc(hidden)]
-pub use self::dispatch::{Dispatcher, Order, Peer};
+pub use self::{coordinator::{Fillers, InBlock}, dispatch::{Dispatcher, Order, Peer}};
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
 #[cfg(feature = "alloc")]

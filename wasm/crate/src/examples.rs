@@ -2,134 +2,112 @@
 
 use alloc::{rc::Rc, vec::Vec};
 
-use bytemuck::{cast_slice, cast_slice_mut};
 use tallygrad_core::{
-    DType, Shape, TensorType, ViewMut,
-    train::{Dataset, Examples, Rows, Scaling},
+    TensorType, ViewMut,
+    train::{self, Dataset, Rows},
 };
-use wasm_bindgen::prelude::*;
 
 use crate::{
-    failure::{Result, invalid},
-    host::{self, tuple},
-    settings,
-    tensor::{Tensor, copy_in, shape, tensors, view_to_js, views},
+    call::{Later, Made, Ref, Result, Scratch, Sent, bytes, exports, list, tuple},
+    tensor::{Typed, blank},
 };
 
-#[derive(Clone)]
-enum Source {
-    Examples(Examples<'static>),
-    /// Each column's type in a batch, and its rows. JavaScript has checked that they are as many.
-    Columns(Rc<Vec<(TensorType, Tensor)>>),
+type Examples = train::Examples<'static>;
+type Scaling = train::Scaling<'static>;
+
+/// Each column's type in a batch, and its rows. JavaScript has checked that they are as many.
+struct Columns {
+    rows: usize,
+    columns: Vec<Typed<Vec<f32>>>,
 }
 
-#[wasm_bindgen]
+/// Either kind, for what trains or evaluates.
 #[derive(Clone)]
-pub struct Data(Source);
+pub struct Data(Rc<dyn Dataset>);
 
-#[wasm_bindgen]
-impl Data {
-    pub fn examples(
-        width: usize,
-        features: &JsValue,
-        len: usize,
-        bytes: bool,
-        labels: &JsValue,
-        rows: usize,
-    ) -> Result<Self> {
-        let labels = copy_in::<i32>(labels, rows)?;
-        Ok(Self(Source::Examples(if bytes {
-            Examples::bytes(width, copy_in::<u8>(features, len)?, labels)
-        } else {
-            Examples::floats(width, copy_in::<f32>(features, len)?, labels)
-        }?)))
+exports!(
+    fn examples_of_bytes(width: usize, features: Vec<u8>, labels: Vec<i32>) -> Result<Made<Examples>> {
+        Examples::bytes(width, features, labels).map(Made)
     }
 
-    pub fn columns(ty: &[usize], arrays: Vec<JsValue>) -> Result<Self> {
-        let mut columns = Vec::new();
-        for tensor in tensors(ty, &arrays)? {
-            let mut dims = Vec::from_iter(tensor.ty.shape.dims());
-            dims[0] = Shape::ANY;
-            columns.push((TensorType { shape: shape(&dims)?, ..tensor.ty }, tensor));
-        }
-        Ok(Self(Source::Columns(columns.into())))
+    fn examples_of_floats(width: usize, features: Vec<f32>, labels: Vec<i32>) -> Result<Made<Examples>> {
+        Examples::floats(width, features, labels).map(Made)
     }
 
-    pub fn row_count(&self) -> usize {
-        self.rows()
+    fn examples_rows(it: Ref<Examples>) -> usize {
+        it.rows()
     }
 
-    pub fn split(&self, held_out: usize, seed: u64, second: bool) -> Result<Self> {
-        let (rest, held) = self.as_examples()?.split(held_out, seed)?;
-        Ok(Self(Source::Examples(if second { held } else { rest })))
+    /// The rest, and then those that are held out.
+    fn examples_split(it: Ref<Examples>, held_out: usize, seed: u64) -> Result<Sent> {
+        let (rest, held) = it.split(held_out, seed)?;
+        Ok(tuple![Made(rest), Made(held)])
     }
 
-    pub fn scaled(&self, shifts: Option<Vec<f32>>, divisors: Vec<f32>) -> Result<Self> {
-        let scaling = settings::scaling(shifts, divisors);
-        Ok(Self(Source::Examples(self.as_examples()?.clone().scaled(scaling)?)))
+    fn examples_scaled(it: Ref<Examples>, scaling: Scaling) -> Result<Made<Examples>> {
+        it.clone().scaled(scaling).map(Made)
     }
 
     /// `[shifts, divisors]`.
-    pub fn standard_scaling(&self) -> Result<JsValue> {
-        Ok(match self.as_examples()?.standard_scaling() {
-            Scaling::PerFeature { shifts, divisors } => {
-                tuple![host::copy(cast_slice(&shifts)), host::copy(cast_slice(&divisors))]
+    fn examples_standard_scaling(it: Ref<Examples>) -> Sent {
+        if let Scaling::PerFeature { shifts, divisors } = &it.standard_scaling() {
+            tuple![bytes(shifts), bytes(divisors)];
+        }
+        Sent
+    }
+
+    /// The features and the labels of some rows, as a model is given them.
+    fn examples_batch(it: Ref<Examples>, start: u32, end: u32, scratch: Scratch) -> Result<Sent> {
+        let rows = Rows::in_order(start..end);
+        let column = |index| blank(scratch.0, &it.column(index).expect("there are two"), rows.len());
+        let columns = &mut [column(0)?, column(1)?];
+        it.gather(rows, columns)?;
+        Ok(list(columns))
+    }
+
+    fn data_of_examples(examples: Ref<Examples>) -> Made<Data> {
+        Made(Data(Rc::new(examples.clone())))
+    }
+
+    fn data_of_columns(rows: usize, given: Later<Typed<Vec<f32>>>) -> Result<Made<Data>> {
+        let mut columns = Vec::new();
+        for column in given {
+            columns.push(column?);
+        }
+        Ok(Made(Data(Rc::new(Columns { rows, columns }))))
+    }
+);
+
+impl Dataset for Columns {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column(&self, index: usize) -> Option<TensorType> {
+        Some(self.columns.get(index)?.0)
+    }
+
+    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> Result<()> {
+        for (at, row) in rows.enumerate() {
+            for (index, Typed(_, words)) in self.columns.iter().enumerate() {
+                let width = words.len() / self.rows;
+                outs[index].words()[at * width..][..width].copy_from_slice(&words[row * width..][..width]);
             }
-            _ => JsValue::UNDEFINED,
-        })
-    }
-
-    /// Every column of some rows, as a model is given them.
-    pub fn batch(&self, start: u32, end: u32) -> Result<JsValue> {
-        let (rows, mut columns, mut writes) = (Rows::in_order(start..end), Vec::new(), Vec::new());
-        while let Some(ty) = self.column(columns.len()) {
-            columns.push(Tensor::zeros(ty.with_rows(rows.len()))?);
         }
-        for column in &mut columns {
-            writes.push(column.view_mut()?);
-        }
-        self.gather(rows, &mut writes)?;
-        Ok(host::array(&mut views(&columns)?.iter().map(view_to_js)))
-    }
-
-    fn as_examples(&self) -> Result<&Examples<'static>> {
-        match &self.0 {
-            Source::Examples(examples) => Ok(examples),
-            Source::Columns(_) => Err(invalid("the data are not examples")),
-        }
+        Ok(())
     }
 }
 
 impl Dataset for Data {
     fn rows(&self) -> usize {
-        match &self.0 {
-            Source::Examples(examples) => examples.rows(),
-            Source::Columns(columns) => columns[0].1.ty.shape.dim(0).unwrap_or(0),
-        }
+        self.0.rows()
     }
 
     fn column(&self, index: usize) -> Option<TensorType> {
-        match &self.0 {
-            Source::Examples(examples) => examples.column(index),
-            Source::Columns(columns) => Some(columns.get(index)?.0),
-        }
+        self.0.column(index)
     }
 
-    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> tallygrad_core::Result<()> {
-        let columns = match &self.0 {
-            Source::Examples(examples) => return examples.gather(rows, outs),
-            Source::Columns(columns) => columns,
-        };
-        for ((ty, column), out) in columns.iter().zip(outs) {
-            let width = column.words.len() / self.rows();
-            let out = match ty.dtype {
-                DType::F32 => out.as_f32()?,
-                _ => cast_slice_mut(out.as_i32()?),
-            };
-            for (at, row) in rows.clone().enumerate() {
-                out[at * width..][..width].copy_from_slice(&column.words[row * width..][..width]);
-            }
-        }
-        Ok(())
+    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> Result<()> {
+        self.0.gather(rows, outs)
     }
 }

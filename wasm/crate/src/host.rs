@@ -1,71 +1,37 @@
-//! What JavaScript supplies, from `src/host.ts`. Slices are views that last only for the call.
+//! What JavaScript supplies, from `src/host.ts`: the arguments of the call under way, and a place
+//! for its reply. None of these throws or calls back in.
 
-use alloc::string::String;
-use core::time::Duration;
+use core::mem::MaybeUninit;
 
-use tallygrad_core::Instant;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(raw_module = "../src/host.js")]
 extern "C" {
-    /// An empty array.
-    pub fn list() -> JsValue;
-    pub fn push(list: &JsValue, value: JsValue);
-    pub fn numbers(values: &[f64]) -> JsValue;
-    /// A copy, as an `ArrayBuffer`.
-    pub fn copy(bytes: &[u8]) -> JsValue;
-    /// Fills `bytes` from the start of a typed array.
-    pub fn read(array: &JsValue, bytes: &mut [u8]);
-    #[wasm_bindgen(js_name = tensorType)]
-    pub fn tensor_type(dtype: u32, dims: &[usize]) -> JsValue;
-    pub fn tensor(ty: JsValue, bytes: &[u8]) -> JsValue;
-    /// A `TallygradError`. `origin` is a device and a replica, or less. `shortfall` is had, needed,
-    /// the number missing and the first of those, or empty.
-    pub fn error(
-        code: &str,
-        message: &str,
-        cause: JsValue,
-        origin: &[u32],
-        shortfall: &[u32],
-    ) -> JsValue;
-    /// The message of whatever was thrown.
-    pub fn describe(thrown: &JsValue) -> String;
-    #[wasm_bindgen(catch)]
-    pub fn call(function: &JsValue, argument: JsValue) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(js_name = identity)]
-    pub fn words(array: JsValue) -> alloc::vec::Vec<u32>;
-}
+    /// These take the next argument.
+    pub fn word() -> i32;
+    pub fn number() -> f64;
+    pub fn long() -> i64;
+    pub fn value() -> JsValue;
+    /// Takes the next argument only if it is null or undefined, and says whether it was.
+    pub fn absent() -> bool;
+    /// Puts the elements of the next argument in its place, and counts them.
+    pub fn spread() -> usize;
+    /// The bytes in the next argument, a typed array or a string. `read` then takes it.
+    pub fn size() -> usize;
+    pub fn read(bytes: &mut [MaybeUninit<u8>]);
 
-pub fn array(values: &mut dyn Iterator<Item = JsValue>) -> JsValue {
-    let list = list();
-    for value in values {
-        push(&list, value);
-    }
-    list
-}
-
-/// An array of values of different types.
-macro_rules! tuple {
-    ($($value:expr),*) => {{
-        let list = $crate::host::list();
-        $($crate::host::push(&list, $value.into());)*
-        list
-    }};
-}
-
-pub(crate) use tuple;
-
-/// Times cross as whole microseconds.
-pub fn instant(micros: f64) -> Instant {
-    Instant::from_micros(micros as u64)
-}
-
-pub fn duration(micros: f64) -> Duration {
-    Duration::from_micros(micros as u64)
-}
-
-/// Infinity stands for never.
-pub fn micros(at: Option<Instant>) -> f64 {
-    let since = at.map(|at| at.since(Instant::ZERO));
-    since.map_or(f64::INFINITY, |t| t.as_secs() as f64 * 1e6 + f64::from(t.subsec_micros()))
+    /// These add to the reply.
+    pub fn put_number(number: f64);
+    pub fn put_long(long: u64);
+    pub fn put_text(text: &str);
+    pub fn put_value(value: &JsValue);
+    pub fn put_bytes(bytes: &[u8]);
+    pub fn put_object(address: usize);
+    /// What is put between these two is an array.
+    pub fn open();
+    pub fn close();
+    /// Like `close`, for a tensor type: a dtype, the elements if it is a tensor, and the dimensions.
+    pub fn close_tensor();
+    /// Starts the reply again, as that of an error.
+    pub fn fail();
 }

@@ -4,155 +4,155 @@ use alloc::{vec, vec::Vec};
 use core::task::Poll;
 
 use tallygrad_core::{
-    Heap, TensorType,
+    Heap, Instant, TensorType,
     handle::{Declaration, Handle},
     launch::{self, Assignment, Capacity, Context, Launch, RunId, Signature},
 };
-use wasm_bindgen::prelude::*;
 
 use crate::{
-    failure::{Result, thrown},
-    host::{self, tuple},
-    tensor::{type_to_js, types},
+    call::{
+        Deadline, Done, Argument, Call, JsValue, Later, List, Made, Mut, Ref, Reply, Result, Sent, exports, list,
+        thrown, tuple,
+    },
+    tensor::Typed,
 };
 
-#[wasm_bindgen]
 pub struct Launcher {
     machine: launch::Launcher<JsValue, JsValue, Heap>,
     /// The part that each device last started.
     running: Vec<Context>,
 }
 
-#[wasm_bindgen]
-impl Launcher {
+impl Argument<'_> for Handle {
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        u64::pull(call).map(Self::from_bits)
+    }
+}
+
+impl Reply for Handle {
+    #[inline(always)]
+    fn send(self) {
+        self.to_bits().send();
+    }
+}
+
+exports!(
     /// With no devices, it is only a table of handles.
-    #[wasm_bindgen(constructor)]
-    pub fn new(devices: u32, handles: usize, tasks: usize, operands: usize, limit: u32) -> Self {
+    fn launcher_new(
+        devices: u32,
+        handles: usize,
+        tasks: usize,
+        operands: usize,
+        limit: u32,
+    ) -> Made<Launcher> {
         let capacity = Capacity::new(handles, tasks, operands);
         let machine = launch::Launcher::with_capacity(0..devices, capacity).in_flight_limit(limit);
-        Self { machine, running: vec![Context::default(); devices as usize] }
+        Made(Launcher { machine, running: vec![Context::default(); devices as usize] })
     }
 
-    pub fn create(&mut self, ty: &[usize], device: Option<u32>) -> Result<u64> {
-        let declared = types(ty)?.pop().map_or(Declaration::new(), |ty| Declaration::new().of(ty));
-        let declared = device.map_or(declared, |device| declared.on(device));
-        Ok(self.machine.handles_mut().create(declared)?.to_bits())
+    fn handle_create(it: Mut<Launcher>, ty: Option<TensorType>, device: Option<u32>) -> Result<Handle> {
+        let declared = ty.into_iter().fold(Declaration::new(), Declaration::of);
+        it.machine.handles_mut().create(device.into_iter().fold(declared, Declaration::on))
     }
 
-    pub fn set(&mut self, handle: u64, ty: &[usize], value: JsValue) -> Result<()> {
-        Ok(self.machine.handles_mut().set(Handle::from_bits(handle), types(ty)?[0], value)?)
+    fn handle_set(it: Mut<Launcher>, handle: Handle, value: Typed<JsValue>) -> Done {
+        Ok(it.machine.handles_mut().set(handle, value.0, value.1)?)
     }
 
-    pub fn poison(&mut self, handle: u64, reason: JsValue) {
-        self.machine.handles_mut().poison(Handle::from_bits(handle), thrown(reason));
-        self.machine.propagate();
+    fn handle_poison(it: Mut<Launcher>, handle: Handle, reason: JsValue) {
+        it.machine.handles_mut().poison(handle, thrown(reason));
+        it.machine.propagate();
     }
 
-    pub fn retain(&mut self, handle: u64) -> Result<()> {
-        Ok(self.machine.handles_mut().retain(Handle::from_bits(handle))?)
+    fn handle_retain(it: Mut<Launcher>, handle: Handle) -> Done {
+        it.machine.handles_mut().retain(handle)
     }
 
-    pub fn release(&mut self, handle: u64) -> Result<()> {
-        Ok(self.machine.handles_mut().release(Handle::from_bits(handle))?)
+    fn handle_release(it: Mut<Launcher>, handle: Handle) -> Done {
+        it.machine.handles_mut().release(handle)
     }
 
-    pub fn delete(&mut self, handle: u64) {
-        self.machine.handles_mut().delete(Handle::from_bits(handle));
+    fn handle_delete(it: Mut<Launcher>, handle: Handle) {
+        it.machine.handles_mut().delete(handle);
     }
 
-    pub fn poll_value(&self, handle: u64) -> Result<JsValue> {
-        let (handles, handle) = (self.machine.handles(), Handle::from_bits(handle));
-        let is_ready = handles.poll(handle)?.is_ready();
-        Ok(if is_ready { handles.value(handle)?.clone() } else { JsValue::UNDEFINED })
+    fn handle_poll_value(it: Ref<Launcher>, handle: Handle) -> Result<Sent> {
+        if it.machine.handles().poll(handle)?.is_ready() {
+            it.machine.handles().value(handle)?.send();
+        }
+        Ok(Sent)
     }
 
-    pub fn poll_shape(&self, handle: u64) -> Result<JsValue> {
-        Ok(match self.machine.handles().poll_shape(Handle::from_bits(handle))? {
-            Poll::Ready(shape) => type_to_js(TensorType::f32(shape)),
-            Poll::Pending => JsValue::UNDEFINED,
-        })
+    fn handle_poll_shape(it: Ref<Launcher>, handle: Handle) -> Result<Sent> {
+        if let Poll::Ready(shape) = &it.machine.handles().poll_shape(handle)? {
+            shape.send();
+        }
+        Ok(Sent)
     }
 
-    pub fn poll_settled(&mut self) -> Option<u64> {
-        self.machine.handles_mut().poll_settled().map(Handle::to_bits)
+    fn launcher_poll_settled(it: Mut<Launcher>) -> Option<Handle> {
+        it.machine.handles_mut().poll_settled()
     }
 
-    pub fn live(&self) -> usize {
-        self.machine.handles().live()
+    fn launcher_live(it: Ref<Launcher>) -> usize {
+        it.machine.handles().live()
     }
 
-    /// `handles` has every part's arguments, and `counts` how many are each part's. Gives the run,
-    /// and then every part's outputs.
-    #[expect(clippy::too_many_arguments, reason = "an object would need glue for each field")]
-    pub fn launch(
-        &mut self,
+    /// Gives the run, and a list of every part's outputs.
+    fn launcher_launch(
+        it: Mut<Launcher>,
         executable: JsValue,
-        argument_types: &[usize],
-        output_types: &[usize],
+        takes: List<TensorType>,
+        gives: List<TensorType>,
         replicas: u32,
         partitions: u32,
-        devices: Option<Vec<u32>>,
-        handles: &[u64],
-        counts: &[usize],
-        donated: &[usize],
+        devices: Option<List<u32>>,
+        lists: List<List<Handle>>,
+        donated: List<usize>,
         seed: u64,
         step: i64,
-        deadline: f64,
-    ) -> Result<Vec<u64>> {
-        let signature =
-            Signature { arguments: &types(argument_types)?, outputs: &types(output_types)? };
-        let assignment = Assignment::new(replicas, partitions).over(self.machine.devices().end);
-        let assignment = devices.as_deref().map_or(assignment, |devices| assignment.on(devices));
-        let launch = Launch::new(executable, signature, assignment);
-        let launch = launch.donating(donated).seeded(seed, step);
-        let launch =
-            if deadline.is_finite() { launch.until(host::instant(deadline)) } else { launch };
-
-        let handles = Vec::from_iter(handles.iter().map(|&bits| Handle::from_bits(bits)));
-        let mut rest = &handles[..];
-        let lists = Vec::from_iter(counts.iter().map(|&n| rest.split_off(..n).unwrap_or(&[])));
-        let mut outputs = vec![Handle::NONE; 1 + counts.len() * signature.outputs.len()];
-        let run = self.machine.launch(&launch, &lists, &mut outputs[1..])?;
-        outputs[0] = Handle::from_bits(run.0);
-        Ok(outputs.iter().map(|handle| handle.to_bits()).collect())
+        deadline: Deadline,
+    ) -> Result<Sent> {
+        let assignment = Assignment::new(replicas, partitions).over(it.machine.devices().end);
+        let assignment = devices.into_iter().fold(assignment, Assignment::on);
+        let launch = Launch::new(executable, Signature { arguments: takes, outputs: gives }, assignment);
+        let launch = deadline.0.into_iter().fold(launch.donating(donated).seeded(seed, step), Launch::until);
+        let mut outputs = vec![Handle::NONE; lists.len() * gives.len()];
+        let run = it.machine.launch(&launch, lists, &mut outputs)?;
+        Ok(tuple![run.0, list(outputs.iter().copied())])
     }
 
-    /// Starts a part: `[executable, [run, step, replica, partition], seed, arguments]`.
-    pub fn poll_task(&mut self, device: u32) -> JsValue {
-        let Some((context, executable)) = self.machine.poll_task(device) else {
-            return JsValue::UNDEFINED;
-        };
-        self.running[device as usize] = context;
-        let Context { run, step, replica, partition, seed, .. } = context;
-        let place = host::numbers(&[run.0 as f64, step as f64, replica.into(), partition.into()]);
+    /// Starts a part: `[executable, run, step, replica, partition, seed, arguments]`.
+    fn launcher_poll_task(it: Mut<Launcher>, device: u32) -> Sent {
+        let Some((context, executable)) = &it.machine.poll_task(device) else { return Sent };
+        it.running[device as usize] = *context;
+        let Context { run, step, replica, partition, seed, .. } = *context;
         // A part starts only when all its arguments are ready.
-        let mut arguments = self.machine.arguments(&context).flatten().map(|(_, v)| v.clone());
-        tuple![executable, place, seed, host::array(&mut arguments)]
+        let arguments = it.machine.arguments(context).map(|it| it.ok().map(|(_, value)| value));
+        tuple![executable, run.0 as f64, step as f64, replica, partition, seed, list(arguments)]
     }
 
     /// Finishes a device's part with `outputs` or, if there are none, with `reason`.
-    pub fn complete(
-        &mut self,
+    fn launcher_complete(
+        it: Mut<Launcher>,
         device: usize,
-        ty: &[usize],
-        outputs: Option<Vec<JsValue>>,
         reason: JsValue,
-    ) -> Result<()> {
-        let types = types(ty)?;
-        let outputs = outputs.map(|outputs| types.into_iter().zip(outputs));
-        self.machine.complete(&self.running[device], outputs.ok_or_else(|| thrown(reason)));
-        Ok(())
+        outputs: Option<Later<Typed<JsValue>>>,
+    ) {
+        let outputs = outputs.map(|all| all.map_while(|it| it.ok().map(|it| (it.0, it.1))));
+        it.machine.complete(&it.running[device], outputs.ok_or_else(|| thrown(reason)));
     }
 
-    pub fn has_finished(&self, run: u64) -> bool {
-        self.machine.has_finished(RunId(run))
+    fn launcher_has_finished(it: Ref<Launcher>, run: u64) -> bool {
+        it.machine.has_finished(RunId(run))
     }
 
-    pub fn poll_at(&self) -> f64 {
-        host::micros(self.machine.poll_at())
+    fn launcher_poll_at(it: Ref<Launcher>) -> Option<Instant> {
+        it.machine.poll_at()
     }
 
-    pub fn handle_timeout(&mut self, now: f64) {
-        self.machine.handle_timeout(host::instant(now));
+    fn launcher_handle_timeout(it: Mut<Launcher>, now: Instant) {
+        it.machine.handle_timeout(now);
     }
-}
+);

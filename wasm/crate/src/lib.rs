@@ -1,10 +1,10 @@
-//! The core's machines as wasm-bindgen classes. They are private: `wasm/src` checks the arguments'
+//! The core's machines as wasm-bindgen functions. They are private: `wasm/src` checks the arguments'
 //! JavaScript types, and adds promises and timers.
 //!
 //! There is no `std`, whose panic messages and formatting would be a tenth of the package.
 
 #![no_std]
-#![cfg_attr(not(feature = "main"), allow(dead_code, reason = "the wire needs only some helpers"))]
+#![cfg_attr(not(feature = "main"), allow(dead_code, unused_imports, reason = "the wire needs only some helpers"))]
 
 extern crate alloc;
 
@@ -12,9 +12,9 @@ extern crate alloc;
 mod accumulator;
 #[cfg(feature = "main")]
 mod builder;
+mod call;
 #[cfg(feature = "main")]
 mod examples;
-mod failure;
 mod host;
 #[cfg(feature = "main")]
 mod launcher;

@@ -1,120 +1,85 @@
-//! Parameters, with the programs that use them unless the model is the user's own code.
+//! A model's parameters, and the built-in models. JavaScript keeps the programs beside them.
 
 use tallygrad_core::{
-    launch::{Executable, Form, Frame, Signature, Status, Trainable},
-    program::{self, Interpreter, Parameters},
-    train::{self, WeightsHash},
+    Shape,
+    program::{Init, Parameters},
+    train::{self, Model, WeightsHash},
 };
-use wasm_bindgen::prelude::*;
 
 use crate::{
-    builder::init,
+    call::{
+        Done, Argument, Elements, Call, List, Made, Mut, Ref, Reply, Result, Scratch, Sent, Text, bytes,
+        exports, list, tuple,
+    },
     examples::Data,
-    failure::{Result, invalid},
-    host::{self, tuple},
+    host,
     program::Program,
-    tensor::{copy_in, shape, type_to_js, zeros},
 };
 
-#[wasm_bindgen]
-#[derive(Clone, Default)]
-pub struct Model {
-    parameters: Parameters,
-    /// For training, and for prediction.
-    programs: Option<[program::Program<'static>; 2]>,
-}
-
-impl From<train::Model> for Model {
-    fn from(model: train::Model) -> Self {
-        let programs = Some([model.training().clone(), model.prediction().clone()]);
-        Self { parameters: model.parameters().clone(), programs }
+impl Argument<'_> for Init {
+    /// A kind, which is 0 for a constant, 1 for uniform, 2 for Glorot and 3 for stored, and a number.
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        host::spread();
+        Ok(match (u32::pull(call)?, f32::pull(call)?) {
+            (0, value) => Self::Constant(value),
+            (1, limit) => Self::Uniform(limit),
+            (2, _) => Self::Glorot,
+            _ => Self::Stored,
+        })
     }
 }
 
-#[wasm_bindgen]
-pub fn weights_hash(weights: &JsValue, len: usize) -> Result<JsValue> {
-    Ok(host::copy(&WeightsHash::of(&copy_in(weights, len)?).0))
+/// `[parameters, training, prediction]`.
+impl Reply for Model {
+    #[inline(never)]
+    fn send(self) {
+        let (parameters, training, prediction) = self.into_parts();
+        tuple![Made(parameters), Made(training), Made(prediction)];
+    }
 }
 
-#[wasm_bindgen]
-impl Model {
-    #[wasm_bindgen(constructor)]
-    pub fn new() -> Self {
-        Self::default()
+exports!(
+    fn weights_hash(weights: Elements<f32>) -> Sent {
+        bytes(&WeightsHash::of(&weights).0)
     }
 
-    pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        Ok(train::Model::mlp(features, hidden, classes)?.into())
+    fn model_mlp(features: usize, hidden: List<usize>, classes: usize) -> Result<Model> {
+        Model::mlp(features, hidden, classes)
     }
 
-    pub fn cnn(height: usize, width: usize, channels: usize, classes: usize) -> Result<Self> {
-        Ok(train::Model::cnn([height, width, channels], classes)?.into())
+    fn model_cnn(height: usize, width: usize, channels: usize, classes: usize) -> Result<Model> {
+        Model::cnn([height, width, channels], classes)
     }
 
-    pub fn add(&mut self, name: &str, dims: &[usize], kind: usize, value: f32) -> Result<()> {
-        Ok(self.parameters.add(name, shape(dims)?, init(kind, value))?)
+    fn parameters_new() -> Made<Parameters> {
+        Made(Parameters::new())
     }
 
-    pub fn set_programs(&mut self, training: &Program, prediction: &Program) {
-        self.programs = Some([training.0.clone(), prediction.0.clone()]);
-    }
-
-    pub fn program(&self, index: usize) -> Option<Program> {
-        Some(self.programs.as_ref()?[index].clone().into())
+    fn parameters_add(it: Mut<Parameters>, name: Text, shape: Shape, init: Init) -> Done {
+        it.add(name, shape, init)
     }
 
     /// `[name, type, start, end][]`, in name order.
-    pub fn parameters(&self) -> JsValue {
-        host::array(&mut self.parameters.iter().map(|parameter| {
-            let (ty, at) = (tallygrad_core::TensorType::f32(parameter.shape), &parameter.range);
-            tuple![parameter.name.as_str(), type_to_js(ty), at.start as f64, at.end as f64]
-        }))
+    fn parameters_list(it: Ref<Parameters>) -> Sent {
+        list(it.iter().map(|it| tuple![it.name.as_str(), &it.shape, it.range.start, it.range.end]))
     }
 
-    pub fn initialise(&self, seed: u64) -> Result<JsValue> {
-        let mut weights = zeros(self.elements())?;
-        self.parameters.initialise(seed, &mut weights)?;
-        Ok(host::copy(bytemuck::cast_slice(&weights)))
+    fn parameters_initialise(it: Ref<Parameters>, seed: u64, scratch: Scratch) -> Result<Sent> {
+        let weights = scratch.0.zeros(it.elements())?;
+        it.initialise(seed, weights)?;
+        Ok(bytes(weights))
     }
 
     /// The rows that a classifier gets right.
-    pub fn evaluate(&self, weights: &JsValue, data: &Data) -> Result<usize> {
-        const SCRATCH: usize = 1 << 20;
-        let [_, program] = self.programs.as_ref().ok_or_else(|| invalid("it has no program"))?;
-        let mut scratch = zeros(SCRATCH.max(program.arena_len(1)?.saturating_mul(2)))?;
-        let weights = copy_in(weights, self.elements())?;
-        Ok(train::evaluate(program, &weights, data, &mut scratch)?.correct)
+    fn program_evaluate(
+        it: Ref<Program>,
+        weights: Elements<f32>,
+        data: Ref<Data>,
+        scratch: Scratch,
+    ) -> Result<usize> {
+        const PLENTY: usize = 1 << 20;
+        let scratch = scratch.0.zeros(PLENTY.max(it.arena_len(1)?.saturating_mul(2)))?;
+        Ok(train::evaluate(it, &weights, data, scratch)?.correct)
     }
-}
-
-impl Model {
-    pub fn elements(&self) -> usize {
-        self.parameters.elements()
-    }
-
-    fn interpreter(&self) -> Option<Interpreter<'static>> {
-        Some(Interpreter::new(self.programs.as_ref()?[0].clone()))
-    }
-}
-
-/// What a dispatcher asks of the executable that its peers run. The user's own code may leave out
-/// any tensor's gradient, so for that every tensor is optional.
-impl Executable for Model {
-    fn arena_len(&self, signature: &Signature<'_>) -> tallygrad_core::Result<usize> {
-        self.interpreter().map_or(Ok(0), |interpreter| interpreter.arena_len(signature))
-    }
-
-    fn trainable(&self, index: usize) -> Option<Trainable> {
-        match self.interpreter() {
-            Some(interpreter) => interpreter.trainable(index),
-            None => {
-                let weights = self.parameters.iter().nth(index)?.range.clone();
-                Some(Trainable { weights, form: Form::Optional })
-            }
-        }
-    }
-
-    fn poll(&mut self, _: &mut Frame<'_, '_>, _: usize) -> tallygrad_core::Result<Status> {
-        Err(tallygrad_core::Error::new(tallygrad_core::Code::Internal, "only peers run replicas"))
-    }
-}
+);

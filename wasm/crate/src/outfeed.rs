@@ -3,96 +3,78 @@
 use alloc::vec::Vec;
 
 use tallygrad_core::{
-    Heap,
-    outfeed::{self, Sent, State, WhenFull},
-};
-use wasm_bindgen::prelude::*;
-
-use crate::{
-    failure::{Result, out_of_memory, thrown},
-    host::{self, tuple},
-    tensor::{tensors, types, view_to_js, views, zeros},
+    Heap, TensorType, View,
+    outfeed::{self, Barrier, State, WhenFull},
 };
 
-#[wasm_bindgen]
-pub struct Outfeed {
-    machine: outfeed::Outfeed<Vec<u8>, Heap>,
-    item: Vec<f32>,
-}
+use crate::call::{
+    Done, JsValue, List, Made, Mut, Ref, Result, Scratch, Sent, exports, list, thrown, tuple, zeros,
+};
 
-#[wasm_bindgen]
-pub struct Barrier(outfeed::Barrier);
+type Outfeed = outfeed::Outfeed<Vec<u8>, Heap>;
 
-#[wasm_bindgen]
-impl Outfeed {
-    #[wasm_bindgen(constructor)]
-    pub fn new(bytes: usize, devices: usize, arrays: usize) -> Result<Self> {
-        let machine = outfeed::Outfeed::with_capacity(zeros(bytes)?, devices, arrays);
-        Ok(Self { machine, item: Vec::new() })
+exports!(
+    fn outfeed_new(bytes: usize, devices: usize, arrays: usize) -> Result<Made<Outfeed>> {
+        Ok(Made(Outfeed::with_capacity(zeros(bytes)?, devices, arrays)))
     }
 
-    pub fn register(&mut self, consumer: u32, ty: &[usize], drops: bool) -> Result<()> {
-        let when_full = if drops { WhenFull::Drop } else { WhenFull::Stall };
-        Ok(self.machine.register(consumer, &types(ty)?, when_full)?)
+    fn outfeed_register(
+        it: Mut<Outfeed>,
+        consumer: u32,
+        arrays: List<TensorType>,
+        drops: bool,
+    ) -> Done {
+        it.register(consumer, arrays, if drops { WhenFull::Drop } else { WhenFull::Stall })
     }
 
     /// Gives 0 for queued, 1 for dropped, 2 for stalled.
-    pub fn send(
-        &mut self,
-        device: u32,
-        consumer: u32,
-        ty: &[usize],
-        arrays: Vec<JsValue>,
-    ) -> Result<u32> {
-        Ok(match self.machine.send(device, consumer, &views(&tensors(ty, &arrays)?)?)? {
-            Sent::Queued => 0,
-            Sent::Dropped => 1,
-            Sent::Stalled => 2,
+    fn outfeed_send(it: Mut<Outfeed>, device: u32, consumer: u32, arrays: List<View>) -> Result<u32> {
+        Ok(match it.send(device, consumer, arrays)? {
+            outfeed::Sent::Queued => 0,
+            outfeed::Sent::Dropped => 1,
+            outfeed::Sent::Stalled => 2,
         })
     }
 
-    pub fn senders(&self) -> JsValue {
-        host::array(&mut self.machine.senders().map(|device| f64::from(device).into()))
+    fn outfeed_senders(it: Ref<Outfeed>) -> Sent {
+        list(it.senders())
     }
 
     /// `[consumer, arrays]`, if the device has an item.
-    pub fn receive(&mut self, device: u32) -> Result<JsValue> {
-        if !tallygrad_core::Buffer::make_room(&mut self.item, self.machine.largest_item()) {
-            return Err(out_of_memory());
+    fn outfeed_receive(it: Mut<Outfeed>, device: u32, scratch: Scratch) -> Result<Sent> {
+        if let Some(item) = it.receive(device, scratch.0.zeros(it.largest_item())?)? {
+            let arrays = item.views(it.arrays(item.consumer)?);
+            tuple![item.consumer, list(arrays.map(Result::ok))];
         }
-        let Some(item) = self.machine.receive(device, &mut self.item)? else {
-            return Ok(JsValue::UNDEFINED);
-        };
-        let arrays = item.views(self.machine.arrays(item.consumer)?).flatten();
-        Ok(tuple![f64::from(item.consumer), host::array(&mut arrays.map(|view| view_to_js(&view)))])
+        Ok(Sent)
     }
 
-    pub fn finish(&mut self, device: u32, failed: bool, reason: JsValue) {
-        self.machine.finish(device, if failed { Err(thrown(reason)) } else { Ok(()) });
+    fn outfeed_finish(it: Mut<Outfeed>, device: u32, failed: bool, reason: JsValue) {
+        it.finish(device, if failed { Err(thrown(reason)) } else { Ok(()) });
     }
 
-    pub fn barrier(&mut self) -> Barrier {
-        Barrier(self.machine.barrier())
+    fn outfeed_barrier(it: Mut<Outfeed>) -> Made<Barrier> {
+        Made(it.barrier())
     }
 
-    pub fn poll_barrier(&mut self, barrier: &Barrier) -> Result<bool> {
-        Ok(self.machine.poll_barrier(barrier.0)?.is_ready())
+    fn outfeed_poll_barrier(it: Mut<Outfeed>, barrier: Ref<Barrier>) -> Result<bool> {
+        Ok(it.poll_barrier(*barrier)?.is_ready())
     }
 
-    pub fn shut_down(&mut self) {
-        self.machine.shut_down();
+    fn outfeed_shut_down(it: Mut<Outfeed>) {
+        it.shut_down();
     }
 
-    pub fn is_open(&self) -> bool {
-        self.machine.state() == State::Open
+    fn outfeed_is_open(it: Ref<Outfeed>) -> bool {
+        it.state() == State::Open
     }
 
-    pub fn queued_bytes(&self) -> usize {
-        self.machine.queued_bytes()
+    fn outfeed_queued_bytes(it: Ref<Outfeed>) -> usize {
+        it.queued_bytes()
     }
 
-    pub fn counters(&self, consumer: u32) -> Result<JsValue> {
-        let all = self.machine.counters(consumer)?;
-        Ok(host::numbers(&[all.queued, all.delivered, all.dropped].map(|count| count as f64)))
+    fn outfeed_counters(it: Ref<Outfeed>, consumer: u32) -> Result<Sent> {
+        let all = it.counters(consumer)?;
+        Ok(tuple![all.queued as f64, all.delivered as f64, all.dropped as f64])
     }
-}
+);

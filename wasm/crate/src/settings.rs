@@ -4,29 +4,46 @@ use alloc::vec::Vec;
 
 use tallygrad_core::train::{Optimizer, Scaling, Settings};
 
-use crate::failure::{Result, invalid};
+use crate::{
+    call::{Argument, Call, List, Result},
+    host,
+};
 
-/// `words` are the norm to clip to or NaN, the rate, and then the momentum of SGD, or both betas,
-/// epsilon and the decay of Adam.
-pub fn optimizer(words: &[f32]) -> Result<Optimizer> {
-    let optimizer = match *words {
-        [_, rate, momentum] => Optimizer::sgd_with_momentum(rate, momentum),
-        [_, rate, b1, b2, epsilon, decay] => Optimizer::adamw_with(rate, b1, b2, epsilon, decay),
-        _ => return Err(invalid("there is no such optimizer")),
-    };
-    Ok(if words[0].is_nan() { optimizer } else { optimizer.clipped(words[0]) })
+impl Argument<'_> for Optimizer {
+    /// The norm to clip to, the rate, and then the momentum of SGD, or both betas, epsilon and the
+    /// decay of Adam.
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        Ok(match *List::pull(call)? {
+            [clip, rate, momentum] => Self::sgd_with_momentum(rate, momentum).clipped(clip),
+            [clip, rate, beta1, beta2, epsilon, decay] => {
+                Self::adamw_with(rate, beta1, beta2, epsilon, decay).clipped(clip)
+            }
+            _ => unreachable!("there is no other optimizer"),
+        })
+    }
 }
 
-/// `counts` are the batch, the epochs and the replicas.
-pub fn settings(words: &[f32], counts: &[u32], seed: u64) -> Result<Settings> {
-    let settings = Settings::new(optimizer(words)?).batch(counts[0] as usize);
-    Ok(settings.epochs(counts[1]).replicas(counts[2]).seed(seed))
+impl Argument<'_> for Settings {
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        host::spread();
+        let settings = Self::new(Argument::pull(call)?).batch(Argument::pull(call)?);
+        let settings = settings.epochs(Argument::pull(call)?).replicas(Argument::pull(call)?);
+        Ok(settings.seed(Argument::pull(call)?))
+    }
 }
 
-/// With no shifts, there is one divisor.
-pub fn scaling(shifts: Option<Vec<f32>>, divisors: Vec<f32>) -> Scaling<'static> {
-    match shifts {
-        Some(shifts) => Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() },
-        None => Scaling::Divide(divisors[0]),
+impl Argument<'_> for Scaling<'static> {
+    /// The shifts and the divisors, or nothing and one divisor.
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        host::spread();
+        Ok(match Option::<Vec<f32>>::pull(call)? {
+            Some(shifts) => {
+                Self::PerFeature { shifts: shifts.into(), divisors: Vec::pull(call)?.into() }
+            }
+            None => Self::Divide(f32::pull(call)?),
+        })
     }
 }

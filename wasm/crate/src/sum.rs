@@ -4,15 +4,11 @@ use alloc::{boxed::Box, vec::Vec};
 
 use bytemuck::{Pod, cast_slice};
 use tallygrad_core::{
-    Buffer, Float, Result, Shape, TensorType,
-    accumulator::{Dense, Gradient, Held, Row, Sparse, SparseGradient, Sum, Values},
+    Buffer, Float, Shape,
+    accumulator::{self, Dense, Held, Row, Sparse, SparseGradient, Sum, Values},
 };
-use wasm_bindgen::JsValue;
 
-use crate::{
-    host::{self, tuple},
-    tensor::type_to_js,
-};
+use crate::call::{Argument, Elements, Call, Reply, Result, bytes, list, tuple};
 
 /// A `Vec` that grows up to a limit.
 struct Capped<T>(Vec<T>, usize);
@@ -38,58 +34,57 @@ impl<T: Clone + Default> Buffer for Capped<T> {
     }
 }
 
-/// How a gradient's elements relate to the sum's.
-#[derive(Clone, Copy, Default)]
-pub enum Encoding {
-    #[default]
-    Same,
-    F16,
-    Bf16,
+/// One tensor of a contribution.
+#[derive(Clone, Copy)]
+pub struct Gradient<'a> {
+    elements: &'a [u8],
+    /// 0 if the elements are those of the sum, 1 for f16 and 2 for bf16.
+    encoding: u32,
+    shape: Option<Shape>,
+    indices: &'a [i64],
+    dense_shape: Option<Shape>,
 }
 
-/// One tensor of a contribution, copied into wasm memory.
-#[derive(Default)]
-pub struct Staged {
-    /// Words, so that elements of any type are aligned.
-    pub words: Vec<u64>,
-    pub bytes: usize,
-    pub encoding: Encoding,
-    pub shape: Option<Shape>,
-    pub indices: Vec<i64>,
-    pub dense_shape: Option<Shape>,
-}
-
-impl Staged {
-    fn elements<T: Pod>(&self) -> &[T] {
-        cast_slice(&cast_slice::<_, u8>(&self.words)[..self.bytes])
+impl<'a> Argument<'a> for Gradient<'a> {
+    #[inline(always)]
+    fn pull(call: &'a Call) -> Result<Self> {
+        Ok(Self {
+            elements: Elements::pull(call)?.get(),
+            encoding: Argument::pull(call)?,
+            shape: Argument::pull(call)?,
+            indices: Option::<Elements<i64>>::pull(call)?.map_or(&[], Elements::get),
+            dense_shape: Argument::pull(call)?,
+        })
     }
+}
 
-    fn dense<T: Element>(&self) -> Gradient<'_, T> {
+impl Gradient<'_> {
+    fn dense<T: Element>(&self) -> accumulator::Gradient<'_, T> {
         let values = T::values(self);
-        self.shape.map_or(values.into(), |shape| Gradient::shaped(shape, values))
+        self.shape.map_or(values.into(), |shape| accumulator::Gradient::shaped(shape, values))
     }
 
     fn sparse<T: Element>(&self) -> SparseGradient<'_, T> {
-        let gradient = SparseGradient::new(&self.indices, T::values(self));
+        let gradient = SparseGradient::new(self.indices, T::values(self));
         let gradient = self.shape.map_or(gradient, |shape| gradient.shaped(shape));
         self.dense_shape.map_or(gradient, |shape| gradient.within(shape))
     }
 }
 
 trait Element: Float + Pod {
-    fn values(staged: &Staged) -> Values<'_, Self> {
-        staged.elements().into()
+    fn values<'a>(gradient: &Gradient<'a>) -> Values<'a, Self> {
+        cast_slice::<_, Self>(gradient.elements).into()
     }
 }
 
 impl Element for f64 {}
 
 impl Element for f32 {
-    fn values(staged: &Staged) -> Values<'_, Self> {
-        match staged.encoding {
-            Encoding::Same => staged.elements().into(),
-            Encoding::F16 => Values::f16(staged.elements()),
-            Encoding::Bf16 => Values::bf16(staged.elements()),
+    fn values<'a>(&Gradient { elements, encoding, .. }: &Gradient<'a>) -> Values<'a, Self> {
+        match encoding {
+            0 => cast_slice::<_, Self>(elements).into(),
+            1 => Values::f16(cast_slice(elements)),
+            _ => Values::bf16(cast_slice(elements)),
         }
     }
 }
@@ -98,15 +93,15 @@ impl Element for f32 {
 trait Kind {
     fn clear(&mut self);
     fn overflowed(&self, divisor: Option<f64>) -> bool;
-    fn prepare(&mut self, gradient: &Staged, weight: f64, guards: bool) -> Result<()>;
-    fn add(&mut self, gradient: &Staged, weight: f64);
+    fn prepare(&mut self, gradient: &Gradient, weight: f64, guards: bool) -> Result<()>;
+    fn add(&mut self, gradient: &Gradient, weight: f64);
     fn is_empty(&self) -> bool;
     fn finish(&mut self, divisor: Option<f64>);
-    fn to_js(&self) -> JsValue;
+    fn send(&self);
 }
 
 macro_rules! kind {
-    ($sum:ty, $gradient:ident, $to_js:expr) => {
+    ($sum:ty, $gradient:ident, |$it:ident| $send:expr) => {
         impl<T: Element> Kind for $sum {
             fn clear(&mut self) {
                 Held::clear(self);
@@ -114,10 +109,10 @@ macro_rules! kind {
             fn overflowed(&self, divisor: Option<f64>) -> bool {
                 Held::overflowed(self, divisor)
             }
-            fn prepare(&mut self, gradient: &Staged, weight: f64, guards: bool) -> Result<()> {
+            fn prepare(&mut self, gradient: &Gradient, weight: f64, guards: bool) -> Result<()> {
                 Sum::prepare(self, gradient.$gradient(), weight, guards)
             }
-            fn add(&mut self, gradient: &Staged, weight: f64) {
+            fn add(&mut self, gradient: &Gradient, weight: f64) {
                 Sum::add(self, gradient.$gradient(), weight);
             }
             fn is_empty(&self) -> bool {
@@ -126,61 +121,57 @@ macro_rules! kind {
             fn finish(&mut self, divisor: Option<f64>) {
                 Sum::finish(self, divisor);
             }
-            fn to_js(&self) -> JsValue {
-                $to_js(self)
+            fn send(&self) {
+                let $it = self;
+                $send;
             }
         }
     };
 }
 
-fn shape_to_js(shape: Option<Shape>) -> JsValue {
-    type_to_js(TensorType::f32(shape.unwrap_or(Shape::SCALAR)))
-}
+kind!(Dense<Capped<T>>, dense, |sum| tuple![bytes(sum.values()), sum.shape().as_ref()]);
 
-kind!(Dense<Capped<T>>, dense, |sum: &Self| {
-    tuple![host::copy(cast_slice(sum.values())), shape_to_js(sum.shape())]
-});
-
-kind!(Sparse<Capped<T>, Vec<Row>>, sparse, |sum: &Self| {
-    let (values, indices) = (sum.values(), Vec::from_iter(sum.indices().map(|at| at as f64)));
-    let (shape, whole) = (shape_to_js(sum.shape()), shape_to_js(sum.dense_shape()));
-    tuple![host::copy(cast_slice(values)), shape, host::numbers(&indices), whole]
-});
-
-/// What a sum is made from.
-pub struct Declared {
-    pub wide: bool,
-    pub shape: Option<Shape>,
-    pub sparse: bool,
-    pub whole_round_mean: bool,
-    /// The most elements.
-    pub capacity: usize,
-}
-
-impl Declared {
-    pub fn sum(&self) -> AnySum {
-        if self.wide { self.sum_of::<f64>() } else { self.sum_of::<f32>() }
-    }
-
-    fn sum_of<T: Element>(&self) -> AnySum {
-        let buffer = Capped::<T>(Vec::new(), self.capacity);
-        AnySum(match self.shape {
-            shape if self.sparse => {
-                let sum = Sparse::new(shape.unwrap_or(Shape::SCALAR), buffer, Vec::new());
-                Box::new(if self.whole_round_mean { sum.whole_round_mean() } else { sum })
-            }
-            Some(shape) => Box::new(Dense::new(shape, buffer)),
-            None => Box::new(Dense::any_shape(buffer)),
-        })
-    }
-}
+kind!(Sparse<Capped<T>, Vec<Row>>, sparse, |sum| tuple![
+    bytes(sum.values()),
+    sum.shape().as_ref(),
+    list(sum.indices().map(|index| index as f64)),
+    sum.dense_shape().as_ref()
+]);
 
 pub struct AnySum(Box<dyn Kind>);
 
-impl AnySum {
-    /// `[values, type]`, and then `indices, whole type` if it is sparse.
-    pub fn to_js(&self) -> JsValue {
-        self.0.to_js()
+impl Argument<'_> for AnySum {
+    /// Whether it is of `f64`, and then what [`declare`] takes.
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        let declare = if bool::pull(call)? { declare::<f64> } else { declare::<f32> };
+        let shape = Argument::pull(call)?;
+        Ok(declare(&shape, Argument::pull(call)?, Argument::pull(call)?, Argument::pull(call)?))
+    }
+}
+
+fn declare<T: Element>(
+    shape: &Option<Shape>,
+    sparse: bool,
+    whole_round_mean: bool,
+    capacity: usize,
+) -> AnySum {
+    let buffer = Capped::<T>(Vec::new(), capacity);
+    AnySum(if sparse {
+        let sum = Sparse::new(shape.unwrap_or(Shape::SCALAR), buffer, Vec::new());
+        Box::new(if whole_round_mean { sum.whole_round_mean() } else { sum })
+    } else {
+        Box::new(match *shape {
+            Some(shape) => Dense::new(shape, buffer),
+            None => Dense::any_shape(buffer),
+        })
+    })
+}
+
+/// `[values, type]`, and then `indices, whole type` if it is sparse.
+impl Reply for &AnySum {
+    fn send(self) {
+        self.0.send();
     }
 }
 
@@ -193,20 +184,20 @@ impl Held for AnySum {
         self.0.overflowed(divisor)
     }
 
-    /// An accumulator makes all its spares from its own declarations.
+    /// An accumulator's spares are all made from its own declarations.
     fn can_replace(&self, _: &Self) -> bool {
         true
     }
 }
 
 impl Sum for AnySum {
-    type Gradient<'a> = &'a Staged;
+    type Gradient<'a> = &'a Gradient<'a>;
 
-    fn prepare(&mut self, gradient: &Staged, weight: f64, guards: bool) -> Result<()> {
+    fn prepare(&mut self, gradient: &Gradient, weight: f64, guards: bool) -> Result<()> {
         self.0.prepare(gradient, weight, guards)
     }
 
-    fn add(&mut self, gradient: &Staged, weight: f64) {
+    fn add(&mut self, gradient: &Gradient, weight: f64) {
         self.0.add(gradient, weight);
     }
 

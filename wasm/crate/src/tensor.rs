@@ -1,110 +1,111 @@
-//! Tensors and their types as they cross. A type is the words: dtype, rank, dimensions.
+//! Shapes, types and tensors as they cross. Coming in, a type is `[dtype, dimensions]`, and a
+//! tensor has its elements as a third. Going out, they are the objects of `src/tensor.ts`.
 
-use alloc::vec::Vec;
-
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use tallygrad_core::{DType, Shape, TensorType, View, ViewMut};
-use wasm_bindgen::prelude::*;
 
 use crate::{
-    failure::{Result, invalid, out_of_memory},
+    call::{Argument, Elements, Call, List, Reply, Result, bytes, out_of_memory},
     host,
 };
 
-pub const DTYPES: [DType; 3] = [DType::F32, DType::I32, DType::Bool];
+const DTYPES: [DType; 3] = [DType::F32, DType::I32, DType::Bool];
 
-#[inline(never)]
-pub fn shape(dims: &[usize]) -> Result<Shape> {
-    Shape::from_slice(dims).ok_or_else(|| invalid("a shape has at most 8 dimensions"))
-}
-
-#[inline(never)]
-pub fn types(mut words: &[usize]) -> Result<Vec<TensorType>> {
-    let mut types = Vec::new();
-    while let [dtype, rank, rest @ ..] = words {
-        types.push(TensorType { dtype: DTYPES[*dtype], shape: shape(&rest[..*rank])? });
-        words = &rest[*rank..];
+impl Argument<'_> for DType {
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        Ok(DTYPES[usize::pull(call)?])
     }
-    Ok(types)
 }
 
 #[inline(never)]
-pub fn type_to_js(ty: TensorType) -> JsValue {
-    let mut dims = [0; Shape::MAX_RANK];
-    dims.iter_mut().zip(ty.shape.dims()).for_each(|(dim, value)| *dim = value);
-    let dtype = DTYPES.iter().position(|&dtype| dtype == ty.dtype).unwrap_or(0);
-    host::tensor_type(dtype as u32, &dims[..ty.shape.rank()])
+fn shape(call: &Call) -> Shape {
+    let dims = List::<usize>::pull(call).unwrap_or_default();
+    Shape::from_slice(dims).expect("JavaScript has checked the rank")
 }
 
-#[inline(never)]
-pub fn view_to_js(view: &View) -> JsValue {
-    let bytes = view.as_f32().map(cast_slice).or_else(|_| view.as_i32().map(cast_slice));
-    host::tensor(type_to_js(view.ty()), bytes.unwrap_or_default())
-}
-
-/// Fails where `vec!` would trap, since the length is the user's.
-pub fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
-    let mut zeros = Vec::new();
-    zeros.try_reserve_exact(len).map_err(|_| out_of_memory())?;
-    zeros.resize(len, T::zeroed());
-    Ok(zeros)
-}
-
-/// A copy of a typed array that has `len` elements.
-pub fn copy_in<T: Pod>(array: &JsValue, len: usize) -> Result<Vec<T>> {
-    let mut copy = zeros(len)?;
-    host::read(array, cast_slice_mut(&mut copy));
-    Ok(copy)
-}
-
-/// A tensor in wasm memory. Integers are kept as the same bits.
-pub struct Tensor {
-    pub ty: TensorType,
-    pub words: Vec<f32>,
-}
-
-impl Tensor {
-    pub fn zeros(ty: TensorType) -> Result<Self> {
-        Ok(Self { ty, words: zeros(ty.shape.elements().ok_or_else(out_of_memory)?)? })
+impl Argument<'_> for Shape {
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        Ok(shape(call))
     }
+}
+
+#[inline(never)]
+fn tensor_type(call: &Call) -> TensorType {
+    host::spread();
+    TensorType { dtype: DType::pull(call).unwrap_or(DType::F32), shape: shape(call) }
+}
+
+impl Argument<'_> for TensorType {
+    #[inline(always)]
+    fn pull(call: &Call) -> Result<Self> {
+        Ok(tensor_type(call))
+    }
+}
+
+/// A type, with whatever stands for the elements.
+pub struct Typed<T>(pub TensorType, pub T);
+
+impl<'a, T: Argument<'a>> Argument<'a> for Typed<T> {
+    #[inline(always)]
+    fn pull(call: &'a Call) -> Result<Self> {
+        Ok(Self(tensor_type(call), T::pull(call)?))
+    }
+}
+
+impl<'a> Argument<'a> for View<'a> {
+    const FAILS: bool = true;
 
     #[inline(never)]
-    pub fn view(&self) -> Result<View<'_>> {
-        let (shape, words) = (self.ty.shape, &self.words[..]);
-        Ok(match self.ty.dtype {
-            DType::F32 => View::f32(shape, words),
-            DType::I32 => View::i32(shape, cast_slice(words)),
-            _ => View::bool(shape, cast_slice(words)),
-        }?)
-    }
-
-    pub fn view_mut(&mut self) -> Result<ViewMut<'_>> {
-        let (shape, words) = (self.ty.shape, &mut self.words[..]);
-        Ok(match self.ty.dtype {
-            DType::F32 => ViewMut::f32(shape, words),
-            DType::I32 => ViewMut::i32(shape, cast_slice_mut(words)),
-            _ => ViewMut::bool(shape, cast_slice_mut(words)),
-        }?)
+    fn pull(call: &'a Call) -> Result<Self> {
+        let Typed(ty, words) = Typed::<Elements<f32>>::pull(call)?;
+        View::from_words(ty, words.get())
     }
 }
 
-/// Copies of typed arrays, whose lengths JavaScript has checked against `ty`.
 #[inline(never)]
-pub fn tensors(ty: &[usize], arrays: &[JsValue]) -> Result<Vec<Tensor>> {
-    let mut tensors = Vec::new();
-    for (ty, array) in types(ty)?.into_iter().zip(arrays) {
-        let mut tensor = Tensor::zeros(ty)?;
-        host::read(array, cast_slice_mut(&mut tensor.words));
-        tensors.push(tensor);
-    }
-    Ok(tensors)
+pub fn send(dtype: DType, shape: &Shape, words: Option<&[f32]>) {
+    host::open();
+    (dtype as u32).send();
+    words.map(bytes).send();
+    shape.dims().for_each(Reply::send);
+    host::close_tensor();
 }
 
-#[inline(never)]
-pub fn views(tensors: &[Tensor]) -> Result<Vec<View<'_>>> {
-    let mut views = Vec::new();
-    for tensor in tensors {
-        views.push(tensor.view()?);
+impl Reply for &Shape {
+    fn send(self) {
+        send(DType::F32, self, None);
     }
-    Ok(views)
+}
+
+impl Reply for &TensorType {
+    fn send(self) {
+        send(self.dtype, &self.shape, None);
+    }
+}
+
+impl Reply for TensorType {
+    #[inline(always)]
+    fn send(self) {
+        (&self).send();
+    }
+}
+
+impl Reply for View<'_> {
+    fn send(self) {
+        send(self.ty().dtype, &self.ty().shape, Some(self.words()));
+    }
+}
+
+impl Reply for &mut ViewMut<'_> {
+    fn send(self) {
+        send(self.ty().dtype, &self.ty().shape, Some(self.words()));
+    }
+}
+
+/// Zeros that last for the call, with `rows` for the unknown dimension.
+#[inline(never)]
+pub fn blank<'a>(call: &'a Call, ty: &TensorType, rows: usize) -> Result<ViewMut<'a>> {
+    let ty = ty.with_rows(rows);
+    ViewMut::from_words(ty, call.zeros(ty.shape.elements().ok_or_else(out_of_memory)?)?)
 }

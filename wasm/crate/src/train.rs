@@ -2,150 +2,181 @@
 //! JavaScript copies straight from and to these blocks.
 
 use alloc::vec::Vec;
-use core::{ops::Range, task::Poll};
+use core::{ops::Range, task::Poll, time::Duration};
 
 use tallygrad_core::{
-    Heap,
-    launch::Status,
+    Heap, Instant,
+    launch::{Executable, Form, Frame, Signature, Status, Trainable},
     program::Interpreter,
-    train::{self, Job, Order},
+    train::{self, Fillers, Job, Order, Settings},
 };
-use wasm_bindgen::prelude::*;
 
 use crate::{
+    accumulator::Sums,
+    call::{
+        Elements, JsValue, List, Made, Mut, Ref, Reply, Result, Sent, bytes, exports, invalid, list,
+        tuple, zeros,
+    },
     examples::Data,
-    failure::{Result, invalid},
-    host::{self, duration, instant},
-    model::Model,
+    host,
     program::{Items, Program},
-    settings::settings,
-    tensor::{view_to_js, zeros},
 };
 
-/// The address and the length of each range.
-fn places(block: &[f32], ranges: [Range<usize>; 2]) -> JsValue {
-    let [a, b] = ranges.map(|range| &block[range]);
-    host::numbers(&[a.as_ptr().addr(), a.len(), b.as_ptr().addr(), b.len()].map(|n| n as f64))
+/// What is trained: a program, or the user's own code with the ends of its tensors.
+enum Trained {
+    Program(Interpreter<'static>),
+    Own(Vec<u32>),
 }
 
-#[wasm_bindgen]
+impl Executable for Trained {
+    fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
+        if let Self::Program(program) = self { program.arena_len(signature) } else { Ok(0) }
+    }
+
+    /// The user's own code may leave out any tensor's gradient, so for that every tensor is optional.
+    fn trainable(&self, index: usize) -> Option<Trainable> {
+        match self {
+            Self::Program(program) => program.trainable(index),
+            Self::Own(ends) => {
+                let weights = *ends.get(index)? as usize..*ends.get(index + 1)? as usize;
+                Some(Trainable { weights, form: Form::Optional })
+            }
+        }
+    }
+
+    fn start(&mut self) {
+        if let Self::Program(program) = self {
+            program.start();
+        }
+    }
+
+    fn poll(&mut self, frame: &mut Frame<'_, '_>, budget: usize) -> Result<Status> {
+        let Self::Program(program) = self else { unreachable!("JavaScript runs its own code") };
+        program.poll(frame, budget)
+    }
+}
+
+struct Shared;
+
+impl Fillers for Shared {
+    type Value = JsValue;
+    type Sum = Sums;
+}
+
 pub struct Dispatcher {
-    machine: train::Dispatcher<Model, Data, Heap>,
+    machine: train::Dispatcher<Trained, Data, Heap, Shared>,
     block: Vec<f32>,
 }
 
-#[wasm_bindgen]
-impl Dispatcher {
-    #[wasm_bindgen(constructor)]
-    #[expect(clippy::too_many_arguments, reason = "an object would need glue for each field")]
-    pub fn new(
-        model: &Model,
-        data: &Data,
-        weights: &JsValue,
-        optimizer: &[f32],
-        counts: &[u32],
-        seed: u64,
-        deadline: f64,
-        lease: f64,
+pub struct Peer {
+    machine: train::Peer<Trained>,
+    block: Vec<f32>,
+}
+
+/// The address and the length of each range.
+#[inline(never)]
+fn places(block: &[f32], [a, b]: &[Range<usize>; 2]) -> Sent {
+    let (a, b) = (&block[a.clone()], &block[b.clone()]);
+    tuple![a.as_ptr().addr(), a.len(), b.as_ptr().addr(), b.len()]
+}
+
+exports!(
+    /// With no program, `ends` are 0 and the end of each tensor in the weights.
+    fn dispatcher_new(
+        program: Option<Ref<Program>>,
+        ends: Vec<u32>,
+        data: Ref<Data>,
+        weights: Elements<f32>,
+        settings: Settings,
+        deadline: Duration,
+        lease: Duration,
         at_once: u32,
-    ) -> Result<Self> {
-        let settings = settings(optimizer, counts, seed)?.deadline(duration(deadline));
-        let job = Job::new(settings, model.elements(), model, data, at_once)?;
-        let machine =
-            train::Dispatcher::new(job, model.clone(), data.clone())?.lease(duration(lease));
+    ) -> Result<Made<Dispatcher>> {
+        let trained = match program {
+            Some(program) => Trained::Program(Interpreter::new(program.clone())),
+            None => Trained::Own(ends),
+        };
+        let job = Job::new(settings.deadline(deadline), weights.len(), &trained, data, at_once)?;
+        let machine = train::Dispatcher::new(job, trained, data.clone())?.lease(lease);
         let mut block = zeros(machine.job().block_len())?;
-        host::read(weights, bytemuck::cast_slice_mut(&mut block[machine.job().weights()]));
-        Ok(Self { machine, block })
+        block[machine.job().weights()].copy_from_slice(&weights);
+        Ok(Made(Dispatcher { machine, block }))
     }
 
     /// The steps, the most rows in a replica and the samples of the whole run, and the steps so far.
-    pub fn counts(&self) -> JsValue {
-        let (job, done) = (self.machine.job(), self.machine.position().step());
-        let (steps, rows) = (job.steps(), job.most_rows() as f64);
-        host::numbers(&[steps.into(), rows, job.samples(steps) as f64, done.into()])
+    fn dispatcher_counts(it: Ref<Dispatcher>) -> Sent {
+        let (job, done) = (it.machine.job(), it.machine.position().step());
+        tuple![job.steps(), job.most_rows(), job.samples(job.steps()) as f64, done]
     }
 
-    pub fn weights(&self) -> JsValue {
-        host::copy(bytemuck::cast_slice(&self.block[self.machine.job().weights()]))
+    fn dispatcher_weights(it: Ref<Dispatcher>) -> Sent {
+        bytes(&it.block[it.machine.job().weights()])
     }
 
-    pub fn advance(&mut self, now: f64) {
-        self.machine.advance(&mut self.block, instant(now));
+    fn dispatcher_advance(it: Mut<Dispatcher>, now: Instant) {
+        it.machine.advance(&mut it.block, now);
     }
 
     /// The words of an order.
-    pub fn poll_order(&mut self, peer: u32, now: f64) -> JsValue {
-        let order = self.machine.poll_order(peer, &mut self.block, instant(now));
-        order.map_or(JsValue::UNDEFINED, |order| host::numbers(&order.to_words().map(f64::from)))
+    fn dispatcher_poll_order(it: Mut<Dispatcher>, peer: u32, now: Instant) -> Option<Sent> {
+        Some(list(it.machine.poll_order(peer, &mut it.block, now)?.to_words().iter().copied()))
     }
 
     /// Where an order's arguments or its results are, unless its lease is over.
-    pub fn places(&self, id: u64, results: bool) -> JsValue {
-        let ranges = if results { self.machine.results(id) } else { self.machine.arguments(id) };
-        ranges.map_or(JsValue::UNDEFINED, |ranges| places(&self.block, ranges))
+    fn dispatcher_places(it: Ref<Dispatcher>, id: u64, results: bool) -> Option<Sent> {
+        let ranges = if results { it.machine.results(id) } else { it.machine.arguments(id) };
+        Some(places(&it.block, &ranges?))
     }
 
-    pub fn columns(&self, id: u64) -> JsValue {
-        let columns = self.machine.columns(id, &self.block);
-        columns.map_or_else(host::list, |all| host::array(&mut all.map(|view| view_to_js(&view))))
+    fn dispatcher_columns(it: Ref<Dispatcher>, id: u64) -> Option<Sent> {
+        it.machine.columns(id, &it.block).map(list)
     }
 
     /// The step's epoch, unless the lease was over or the loss is not finite.
-    pub fn finish(&mut self, id: u64, loss: f32, now: f64) -> Option<u32> {
-        Some(self.machine.finish(id, Ok(loss), &mut self.block, instant(now))?.epoch)
+    fn dispatcher_finish(it: Mut<Dispatcher>, id: u64, loss: f32, now: Instant) -> Option<u32> {
+        Some(it.machine.finish(id, Ok(loss), &mut it.block, now)?.epoch)
     }
 
-    pub fn lose(&mut self, peer: u32) {
-        self.machine.lose(peer);
+    fn dispatcher_lose(it: Mut<Dispatcher>, peer: u32) {
+        it.machine.lose(peer);
     }
 
-    pub fn poll_at(&self) -> f64 {
-        host::micros(self.machine.poll_at())
+    fn dispatcher_poll_at(it: Ref<Dispatcher>) -> Option<Instant> {
+        it.machine.poll_at()
     }
 
-    pub fn handle_timeout(&mut self, now: f64) -> Option<u32> {
-        self.machine.handle_timeout(instant(now))
+    fn dispatcher_handle_timeout(it: Mut<Dispatcher>, now: Instant) -> Option<u32> {
+        it.machine.handle_timeout(now)
     }
 
     /// The last epoch's loss, once the run is over.
-    pub fn poll_outcome(&self) -> Result<Option<f64>> {
-        Ok(match self.machine.poll_outcome()? {
-            Poll::Ready(outcome) => Some(outcome.loss.into()),
+    fn dispatcher_poll_outcome(it: Ref<Dispatcher>) -> Result<Option<f32>> {
+        Ok(match it.machine.poll_outcome()? {
+            Poll::Ready(outcome) => Some(outcome.loss),
             Poll::Pending => None,
         })
     }
-}
 
-#[wasm_bindgen]
-pub struct Peer {
-    machine: train::Peer<Interpreter<'static>>,
-    block: Vec<f32>,
-}
-
-#[wasm_bindgen]
-impl Peer {
-    #[wasm_bindgen(constructor)]
-    pub fn new(Program(program): &Program, most_rows: usize) -> Result<Self> {
-        let executable = Interpreter::new(program.clone());
+    fn peer_new(program: Ref<Program>, most_rows: usize) -> Result<Made<Peer>> {
+        let executable = Trained::Program(Interpreter::new(program.clone()));
         let machine = train::Peer::new(executable, program.arguments(), most_rows)?;
-        Ok(Self { block: zeros(machine.block_len())?, machine })
+        Ok(Made(Peer { block: zeros(machine.block_len())?, machine }))
     }
 
     /// Begins an order, and says where its arguments go.
-    pub fn start(&mut self, order: &[u32]) -> Result<JsValue> {
+    fn peer_start(it: Mut<Peer>, order: List<u32>) -> Result<Sent> {
         let words = order.try_into().map_err(|_| invalid("the order is damaged"))?;
-        self.machine.start(Order::from_words(words))?;
-        Ok(places(&self.block, self.machine.arguments()))
+        it.machine.start(Order::from_words(words))?;
+        Ok(places(&it.block, &it.machine.arguments()))
     }
 
-    /// Runs the order, adds its outfeed items to `items`, and gives its loss.
-    pub fn run(&mut self, items: JsValue) -> Result<f32> {
-        let mut items = Items(items);
-        while self.machine.poll(&mut self.block, &mut items, usize::MAX)? != Status::Done {}
-        Ok(self.machine.loss())
+    /// Runs the order. Gives `[...items, loss, where its results are]`.
+    fn peer_run(it: Mut<Peer>) -> Result<Sent> {
+        host::open();
+        while it.machine.poll(&mut it.block, &mut Items, usize::MAX)? != Status::Done {}
+        it.machine.loss().send();
+        places(&it.block, &it.machine.results());
+        host::close();
+        Ok(Sent)
     }
-
-    pub fn results(&self) -> JsValue {
-        places(&self.block, self.machine.results())
-    }
-}
+);

@@ -1,12 +1,13 @@
-import * as wire from "../../generated/wire.js";
+import type * as wasm from "../../generated/wire.js";
 import { known, text, whole } from "../check.js";
 import type { Examples } from "../examples.js";
+import type { Pointer } from "../host.js";
 import { hex } from "../tensor.js";
 import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
-import { Link } from "./link.js";
-import { load, nonce } from "./module.js";
-import { type Rows, isExamples, wireRows } from "./rows.js";
+import { Link, type Machine } from "./link.js";
+import { load, nonce, wire } from "./module.js";
+import { type Rows, type WireRows, isExamples, wireRows } from "./rows.js";
 
 /** What the coordinator says about its run. */
 export interface Plan {
@@ -55,7 +56,7 @@ export interface Departure extends Pick<WorkerProgress, "contributions" | "steps
   weights: Float32Array<ArrayBuffer> | undefined;
 }
 
-function unscaled(data: Examples | Rows): wire.Rows {
+function unscaled(data: Examples | Rows): WireRows {
   const plain = isExamples(data) ? data.scaled({ divisor: 1 }) : undefined;
   try {
     return wireRows(plain ?? data);
@@ -63,6 +64,20 @@ function unscaled(data: Examples | Rows): wire.Rows {
     plain?.free();
   }
 }
+
+const machineOf = (client: Pointer<wasm.Client>): Machine => ({
+  topics: () => wire.client_topics(client),
+  frame_limit: (packet) => wire.client_frame_limit(client, packet),
+  last_will: () => wire.client_last_will(client),
+  handle_connected: (limit) => wire.client_handle_connected(client, limit),
+  handle_frame: (_, frame, now) => wire.client_handle_frame(client, frame, now),
+  poll_at: () => wire.client_poll_at(client),
+  handle_timeout: (now) => wire.client_handle_timeout(client, now),
+  poll_work: () => wire.client_poll_work(client),
+  poll_transmit: (now) => wire.client_poll_transmit(client, now),
+  is_done: () => wire.client_is_done(client),
+  stop: (hasFailed) => wire.client_stop(client, hasFailed),
+});
 
 /**
  * Works for a run, on this thread, until the run ends. It may start before the broker or the
@@ -74,13 +89,13 @@ export async function join(options: JoinOptions): Promise<Departure> {
   const { data, rounds, maxMemory = 2 ** 30, patience = 6e5, finalWeights = true, onProgress, signal } = options;
   const name = text(options.name ?? options.username ?? `worker-${(nonce() >> 32n).toString(16)}`, "name");
   const contributions = rounds === undefined ? 2 ** 32 - 1 : whole(rounds, "rounds", undefined, 1);
-  const terms = [micros(patience, "patience"), whole(maxMemory, "maxMemory"), contributions, finalWeights] as const;
+  const terms = [micros(patience, "patience"), whole(maxMemory, "maxMemory"), contributions, !!finalWeights] as const;
   await load(options.wasm);
   checkSignal(signal);
 
-  const client = new wire.Client(text(options.run, "run"), name, nonce(), ...terms);
+  const client = wire.client_new(text(options.run, "run"), name, nonce(), ...terms);
   let link: Link;
-  let rows: wire.Rows | undefined;
+  let rows: WireRows | undefined;
   let plan: Plan | undefined;
   let [reported, isOver] = ["", false];
 
@@ -89,14 +104,14 @@ export async function join(options: JoinOptions): Promise<Departure> {
     const own = await (given.mode === "federated" && typeof data === "function" ? data(given) : undefined);
     if (isOver) return;
     const accepted = own ? unscaled(own) : given.mode === "federated" ? rows : undefined;
-    if (accepted === rows) rows = undefined;
-    link.turn(() => client.accept(accepted));
+    link.turn(() => wire.client_accept(client, accepted));
+    accepted?.free();
   }
 
   function report(): void {
-    const [state, accepted, steps, loss] = client.progress();
+    const [state, accepted, steps, loss] = wire.client_progress(client);
     if (state === "planned" && !plan) {
-      const [isFederated, parameters, width, seed, schema] = client.plan();
+      const [isFederated, parameters, width, seed, schema] = wire.client_plan(client);
       plan = { mode: isFederated ? "federated" : "sync", parameters, width, seed, schema };
       answer(plan).catch((error: unknown) => link.stop(error));
     }
@@ -107,11 +122,11 @@ export async function join(options: JoinOptions): Promise<Departure> {
   }
 
   try {
-    link = new Link(client, broker, options, report);
+    link = new Link(machineOf(client), broker, options, report);
     // The coordinator may be minutes away, and what is wrong with the rows themselves can be told now.
     if (data !== undefined && typeof data !== "function") rows = unscaled(data);
     await link.finish();
-    const [[, accepted, steps, loss, hash], weights] = [client.progress(), client.weights()];
+    const [[, accepted, steps, loss, hash], weights] = [wire.client_progress(client), wire.client_weights(client)];
     return {
       name,
       contributions: accepted,

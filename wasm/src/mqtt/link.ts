@@ -13,7 +13,7 @@ export interface Machine {
   last_will?(): ArrayBuffer;
   handle_connected(limit: number, now: number): void;
   handle_frame(topic: string, frame: Uint8Array, now: number): void;
-  poll_at(): number;
+  poll_at(): number | undefined;
   handle_timeout(now: number): void;
   /** Does a little work, and says whether there is more. */
   poll_work?(): boolean;
@@ -83,7 +83,7 @@ export class Link {
     } finally {
       signal?.removeEventListener("abort", abort);
       clearTimeout(this.#retry);
-      this.#alarm.set(Infinity);
+      this.#alarm.set();
       await this.#connection?.close(FLUSH);
     }
     if (this.#stopped) throw this.#stopped.reason;
@@ -113,11 +113,11 @@ export class Link {
   /** Says whether the machine is done and all has been sent. */
   #advance(): boolean {
     const [machine, time] = [this.#machine, this.#now()];
-    if (machine.poll_at() <= time) machine.handle_timeout(time);
+    if ((machine.poll_at() ?? Infinity) <= time) machine.handle_timeout(time);
     if (!this.#isTurnDue && machine.poll_work?.()) this.#turnSoon();
     const hasSentAll = this.#transmit(time);
     this.#tell(this.#report);
-    this.#wake = machine.poll_at();
+    this.#wake = machine.poll_at() ?? Infinity;
     if (this.#wake === Infinity) this.#wake = this.#flushUntil = Math.min(this.#flushUntil, time + 1000 * FLUSH);
     this.#alarm.set(this.#wake + this.#suspended);
     return (hasSentAll || time >= this.#flushUntil) && machine.is_done();

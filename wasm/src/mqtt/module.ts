@@ -1,7 +1,14 @@
-import instantiate from "../../generated/wire.js";
+import { type Exports, instantiate } from "../../generated/wire.js";
 import { type WasmSource, loader } from "../compile.js";
+import { connect } from "../host.js";
 
-const loadOnce = loader(async (module) => void (await instantiate({ module_or_path: module })));
+/** The functions of the wire's wasm module, once it is loaded. */
+export const wire = {} as Exports;
+
+const loadOnce = loader(async (module) => {
+  const [exports, free] = await instantiate(module);
+  connect(wire, exports, free);
+});
 
 /** Loads the wire's wasm module. The URL is that from the bundle, where this file ends up. */
 export const load = (source: WasmSource | undefined): Promise<void> =>

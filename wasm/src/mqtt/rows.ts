@@ -1,9 +1,11 @@
 // Data on its way into the wire's wasm module, which shares no memory with the main one.
 
-import * as wire from "../../generated/wire.js";
+import type * as wasm from "../../generated/wire.js";
 import { kindOf, object, typed, whole } from "../check.js";
 import { refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
+import type { Pointer } from "../host.js";
+import { wire } from "./module.js";
 
 /** What `Examples` are made from. With these, a worker has no need of `init` or the main wasm module. */
 export interface Rows {
@@ -13,6 +15,8 @@ export interface Rows {
   /** Each row's class or, as a `Float32Array`, the number to predict. */
   labels: Int32Array | Uint8Array | Float32Array;
 }
+
+export type WireRows = Pointer<wasm.Examples>;
 
 export const isExamples = (data: Examples | Rows): data is Examples => "batch" in object(data, "the data");
 
@@ -29,15 +33,15 @@ function gather(examples: Examples): Rows {
   return { width, features, labels };
 }
 
-export function wireRows(data: Examples | Rows): wire.Rows {
+export function wireRows(data: Examples | Rows): WireRows {
   const { width, features, labels } = isExamples(data) ? gather(data) : data;
   const hasBytes = kindOf(typed(features, "features", "Float32Array", "Uint8Array")) === "Uint8Array";
   const isRegression = kindOf(typed(labels, "labels", "Int32Array", "Uint8Array", "Float32Array")) === "Float32Array";
   if (labels.length === 0) refuse("the data has no rows");
   if (!labels.every(Number.isFinite) || !(hasBytes || features.every(Number.isFinite)))
     refuse("the data has a NaN or an infinity", "not_finite");
-  const [kind, inputs, targets] = isRegression
-    ? [2, hasBytes ? new Float32Array(features) : features, labels]
-    : [+hasBytes, features, new Int32Array(labels)];
-  return new wire.Rows(kind, whole(width, "width"), inputs, inputs.length, targets, targets.length);
+  whole(width, "width");
+  return isRegression
+    ? wire.rows_of_regression(width, hasBytes ? new Float32Array(features) : features, labels)
+    : (hasBytes ? wire.rows_of_bytes : wire.rows_of_floats)(width, features, new Int32Array(labels));
 }

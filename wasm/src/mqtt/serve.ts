@@ -1,7 +1,8 @@
-import * as wire from "../../generated/wire.js";
+import type * as wasm from "../../generated/wire.js";
 import { known, list, object, real, text, typed, whole } from "../check.js";
-import { type TallygradError, refuse } from "../errors.js";
+import { type TallygradError, errorOf, refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
+import type { Pointer } from "../host.js";
 import type { Model } from "../model.js";
 import {
   type Optimizer,
@@ -15,8 +16,8 @@ import {
 import { dims, elements, hex } from "../tensor.js";
 import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
-import { Link } from "./link.js";
-import { load, nonce } from "./module.js";
+import { Link, type Machine } from "./link.js";
+import { load, nonce, wire } from "./module.js";
 import { type Rows, wireRows } from "./rows.js";
 
 export interface Federation {
@@ -87,6 +88,8 @@ export interface Served {
   contributions: Map<string, number>;
 }
 
+type Server = Pointer<wasm.Server>;
+
 /** The schema of docs/formats.md, for `width` numbers and then a class. */
 function plainSchema(width: number, classes: readonly string[]): string {
   const columns = [...Array.from({ length: width }, () => ({ kind: "number" })), { kind: "label" }];
@@ -94,7 +97,7 @@ function plainSchema(width: number, classes: readonly string[]): string {
   return JSON.stringify({ format: 1, columns, target });
 }
 
-function federate(parts: wire.Parts, federation: Federation, quorum: number | undefined): void {
+function federationWords(federation: Federation, quorum: number | undefined): wasm.Federation {
   const {
     rounds,
     localSteps = 0,
@@ -103,17 +106,11 @@ function federate(parts: wire.Parts, federation: Federation, quorum: number | un
     optimizer = { name: "sgd", rate: 1 },
   } = known(object(federation, "federated"), "federated", "rounds localSteps sample grace optimizer clip");
   const grace = micros(federation.grace ?? (quorum === undefined ? Infinity : 0), "grace");
-  parts.federate(
-    whole(rounds, "rounds"),
-    whole(localSteps, "localSteps"),
-    whole(sample, "sample"),
-    grace,
-    optimizerWords(optimizer),
-    real(clip, "clip"),
-  );
+  const counts = [whole(rounds, "rounds"), whole(localSteps, "localSteps"), whole(sample, "sample")] as const;
+  return [...counts, real(clip, "clip"), grace, optimizerWords(optimizer)];
 }
 
-function makeServer(options: ServeOptions): wire.Server {
+function makeServer(options: ServeOptions): Server {
   const { model, data, federated, scaling, classes, resume, quorum = 1, maxMembers = 4096 } = options;
   if (typeof model?.program !== "function") refuse("expected a model");
   if (!data === !federated) refuse("give either data, for a synchronous run, or federated");
@@ -121,38 +118,45 @@ function makeServer(options: ServeOptions): wire.Server {
   // It refuses a wrong length.
   model.named(weights);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const times = Object.entries({ deadline: 6e4, patience: 6e5, heartbeat: 1e3 }).map(([key, usual]) =>
-    micros(options[key as "deadline"] ?? usual, key),
-  );
-  const limits = Float64Array.of(whole(quorum, "quorum"), whole(maxMembers, "maxMembers"), ...times);
+  const { deadline = 6e4, patience = 6e5, heartbeat = 1e3 } = options;
+  const times = [micros(deadline, "deadline"), micros(patience, "patience"), micros(heartbeat, "heartbeat")] as const;
+  const limits = [whole(quorum, "quorum"), whole(maxMembers, "maxMembers"), ...times] as const;
 
-  const [training, prediction, parts] = [model.program("training"), model.program("prediction"), new wire.Parts()];
+  const [training, prediction] = [model.program("training"), model.program("prediction")];
+  let rows;
   try {
-    for (const { name, shape } of model.parameters) parts.add(name, dims(shape));
-    if (scaling) parts.scale(...scalingArrays(scaling));
-    if (federated) federate(parts, federated, options.quorum);
     const width = elements(training.arguments[1]?.shape.map((dim) => dim ?? 1) ?? []);
-    const schema = text(options.schema ?? (classes?.length ? plainSchema(width, classes) : ""), "schema");
-    const what = [
-      parts,
+    return wire.server_new(
+      text(options.run, "run"),
+      nonce(),
+      model.parameters.map(({ name, shape }) => [name, dims(shape)]),
       training.bytes(),
       prediction.bytes(),
       weights,
-      ...settingsWords(options),
-      limits,
-      schema,
-    ] as const;
-    return new wire.Server(
-      text(options.run, "run"),
-      nonce(),
-      ...what,
-      resume && typed(resume, "resume", "Uint8Array"),
-      data && wireRows(data),
+      settingsWords(options),
+      ...limits,
+      text(options.schema ?? (classes?.length ? plainSchema(width, classes) : ""), "schema"),
+      scaling ? scalingArrays(scaling) : undefined,
+      resume ? typed(resume, "resume", "Uint8Array") : undefined,
+      federated ? federationWords(federated, options.quorum) : undefined,
+      (rows = data ? wireRows(data) : undefined),
     );
   } finally {
-    for (const made of [training, prediction, parts]) made.free();
+    for (const made of [training, prediction, rows]) made?.free();
   }
 }
+
+const machineOf = (server: Server): Machine => ({
+  topics: () => wire.server_topics(server),
+  frame_limit: (packet) => wire.server_frame_limit(server, packet),
+  handle_connected: (limit, now) => wire.server_handle_connected(server, limit, now),
+  handle_frame: (topic, frame, now) => wire.server_handle_frame(server, topic, frame, now),
+  poll_at: () => wire.server_poll_at(server),
+  handle_timeout: (now) => wire.server_handle_timeout(server, now),
+  poll_transmit: (now) => wire.server_poll_transmit(server, now),
+  is_done: () => wire.server_is_done(server),
+  stop: (hasFailed, now) => wire.server_stop(server, hasFailed, now),
+});
 
 /** Coordinates a run, until it has finished and its workers have been told. */
 export async function serve(options: ServeOptions): Promise<Served> {
@@ -162,26 +166,26 @@ export async function serve(options: ServeOptions): Promise<Served> {
   const broker = checkBroker(options);
   await load(options.wasm);
   checkSignal(options.signal);
-  let live: wire.Server | undefined = makeServer(options);
-  const server = (): wire.Server => live ?? refuse("the run is over", "closed");
-  const weights = (): Float32Array<ArrayBuffer> => new Float32Array(server().weights());
-  const checkpoint = (): Uint8Array<ArrayBuffer> => new Uint8Array(server().checkpoint());
+  let live: Server | undefined = makeServer(options);
+  const server = (): Server => live ?? refuse("the run is over", "closed");
+  const weights = (): Float32Array<ArrayBuffer> => new Float32Array(wire.server_weights(server()));
+  const checkpoint = (): Uint8Array<ArrayBuffer> => new Uint8Array(wire.server_checkpoint(server()));
 
   function report(): void {
-    for (let event; (event = server().poll_event());) {
+    for (let event; (event = wire.server_poll_event(server()));) {
       const [kind, first, second, results = []] = event;
       const contributors = (results as [string, number, number][]).map(([name, rows, loss]) => ({ name, rows, loss }));
       options.onEvent?.(
         kind === "step"
-          ? { kind, step: first, steps: server().steps(), loss: second, contributors, weights, checkpoint }
-          : { kind, name: first, error: second },
+          ? { kind, step: first, steps: wire.server_steps(server()), loss: second, contributors, weights, checkpoint }
+          : { kind, name: first, error: second && errorOf(second) },
       );
     }
   }
 
   try {
-    await new Link(server(), broker, options, report).finish();
-    const [steps, loss, hash, members] = server().outcome();
+    await new Link(machineOf(server()), broker, options, report).finish();
+    const [steps, loss, hash, members] = wire.server_outcome(server());
     return { weights: weights(), weightsSha256: hex(hash), steps, loss, contributions: new Map(members) };
   } finally {
     server().free();

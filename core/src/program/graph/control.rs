@@ -2,12 +2,11 @@
 
 use alloc::vec::Vec;
 
-use super::{Builder, List, Source, Value, refuse};
+use super::{Builder, Number, Source, Types, Value, refuse};
 use crate::{
-    error::Result,
-    program::Program,
-    shape::Shape,
-    tensor::{DType, TensorType},
+    error::{Error, Result},
+    program::{Parameters, Program},
+    tensor::DType,
 };
 
 /// One branch of a conditional. Its siblings are next to it in the builder's list.
@@ -17,6 +16,20 @@ pub(super) struct Scope {
     pub(super) selector: Value,
     pub(super) index: usize,
     pub(super) count: usize,
+}
+
+/// A conditional whose branches are being built, one after another.
+#[derive(Debug)]
+pub struct Conditional {
+    name: &'static str,
+    /// The scope of its first branch.
+    first: usize,
+    /// The branches that have ended, and what they returned.
+    ended: usize,
+    results: Vec<Value>,
+    /// The builder as it was before: its parameters, and its numbers of nodes, effects and frozen names.
+    parameters: Parameters,
+    before: [usize; 3],
 }
 
 /// So that a branch can return one value as well as an array or a `Vec` of them.
@@ -35,17 +48,8 @@ impl Builder {
         mut then: impl FnMut(&mut Self) -> Result<R>,
         mut otherwise: impl FnMut(&mut Self) -> Result<R>,
     ) -> Result<R> {
-        let ty = self.ty(predicate)?;
-        if ty.shape != Shape::SCALAR {
-            return Err(refuse("cond", format_args!("the predicate must be a scalar, not {ty}")));
-        }
-        let selector = self.is_zero(predicate)?;
-        self.branches(
-            "cond",
-            selector,
-            2,
-            |graph, index| if index == 0 { then(graph) } else { otherwise(graph) },
-        )
+        let conditional = self.begin_cond(predicate)?;
+        self.branches(conditional, |graph, index| if index == 0 { then(graph) } else { otherwise(graph) })
     }
 
     /// Runs only the one of `count` branches that the scalar `i32` `index` names, or the last if it
@@ -59,78 +63,106 @@ impl Builder {
         count: usize,
         branch: impl FnMut(&mut Self, usize) -> Result<R>,
     ) -> Result<R> {
-        match self.ty(index)? {
-            TensorType { dtype: DType::I32, shape: Shape::SCALAR } => {
-                self.branches("case", index, count, branch)
-            }
-            ty => Err(refuse("case", format_args!("the index must be a scalar i32, not {ty}"))),
-        }
+        let conditional = self.begin_case(index, count)?;
+        self.branches(conditional, branch)
     }
 
     fn branches<R: AsMut<[Value]>>(
         &mut self,
-        name: &str,
-        selector: Value,
-        count: usize,
+        mut conditional: Conditional,
         mut branch: impl FnMut(&mut Self, usize) -> Result<R>,
     ) -> Result<R> {
+        let mut build = || loop {
+            let mut result = branch(self, conditional.ended)?;
+            if self.end_branch(&mut conditional, result.as_mut())? {
+                return Ok(result);
+            }
+        };
+        build().inspect_err(|_| self.abandon(&mut conditional))
+    }
+
+    /// Starts the first branch of a [`Builder::cond`].
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn begin_cond(&mut self, predicate: Value) -> Result<Conditional> {
+        let ty = self.ty(predicate)?;
+        if ty.shape.rank() > 0 {
+            return Err(refuse("cond", format_args!("the predicate must be a scalar, not {ty}")));
+        }
+        let selector = self.is_zero(predicate)?;
+        self.begin("cond", selector, 2)
+    }
+
+    /// Starts the first branch of a [`Builder::case`].
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn begin_case(&mut self, index: Value, count: usize) -> Result<Conditional> {
+        let ty = self.ty(index)?;
+        if ty.dtype != DType::I32 || ty.shape.rank() > 0 {
+            return Err(refuse("case", format_args!("the index must be a scalar i32, not {ty}")));
+        }
+        self.begin("case", index, count)
+    }
+
+    fn begin(&mut self, name: &'static str, selector: Value, count: usize) -> Result<Conditional> {
         const MOST: usize = 1 << 12;
         if !(1..=MOST).contains(&count) || self.around(self.scope).count() >= Program::MAX_DEPTH {
+            let error = Error::invalid("there must be 1 to {} branches, at most {} deep");
+            return Err(error.numbers([MOST, Program::MAX_DEPTH]).named(name));
+        }
+        let first = self.scopes.len() + 1;
+        let parent = core::mem::replace(&mut self.scope, first);
+        (0..count).for_each(|index| self.scopes.push(Scope { parent, selector, index, count }));
+        let before = [self.nodes.len(), self.effects.len(), self.frozen.len()];
+        let parameters = self.parameters.clone();
+        Ok(Conditional { name, first, ended: 0, results: Vec::new(), parameters, before })
+    }
+
+    /// Ends a branch that returns `values`, and starts the next. After the last it says so, and puts
+    /// the conditional's results in their place. If it fails, the conditional must be abandoned.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn end_branch(&mut self, conditional: &mut Conditional, values: &mut [Value]) -> Result<bool> {
+        let Conditional { name, first, ended, ref mut results, .. } = *conditional;
+        let earlier = results.len().checked_div(ended).unwrap_or(values.len());
+        let mut agree = earlier == values.len();
+        for (at, &value) in values.iter().enumerate() {
+            results.push(value);
+            agree &= self.ty(value)? == self.nodes[results[at].0].ty;
+        }
+        if !agree {
+            let (expected, found) = (Types(self, &results[..earlier]), Types(self, values));
             return Err(refuse(
                 name,
-                format_args!(
-                    "there must be 1 to {MOST} branches, at most {} deep",
-                    Program::MAX_DEPTH
-                ),
+                format_args!("branch 0 returns {expected}, but branch {} returns {found}", Number(ended)),
             ));
         }
-        let (first, parent, parameters) =
-            (self.scopes.len() + 1, self.scope, self.parameters.clone());
-        let (nodes, effects, frozen) = (self.nodes.len(), self.effects.len(), self.frozen.len());
-        self.scopes.extend((0..count).map(|index| Scope { parent, selector, index, count }));
-        let mut build = || {
-            let (mut results, mut types) = (Vec::new(), Vec::new());
+        let Scope { parent, count, .. } = self.scopes[first - 1];
+        (conditional.ended, self.scope) = (ended + 1, first + ended + 1);
+        if ended + 1 < count {
+            return Ok(false);
+        }
+        self.scope = parent;
+        for (at, value) in values.iter_mut().enumerate() {
+            let (mut scopes, mut operands) = (Vec::new(), Vec::new());
             for index in 0..count {
-                let (result, found) = self.within(first + index, |graph| {
-                    let mut result = branch(graph, index)?;
-                    let found = result
-                        .as_mut()
-                        .iter()
-                        .map(|&value| graph.ty(value))
-                        .collect::<Result<Vec<_>>>()?;
-                    Ok((result, found))
-                })?;
-                if index > 0 && found != types {
-                    return Err(refuse(
-                        name,
-                        format_args!(
-                            "branch 0 returns {}, but branch {index} returns {}",
-                            List(&types),
-                            List(&found)
-                        ),
-                    ));
-                }
-                types = found;
-                results.push(result);
+                scopes.push(first + index);
+                operands.push(results[index * earlier + at]);
             }
-            for (position, ty) in types.into_iter().enumerate() {
-                let operands =
-                    Vec::from_iter(results.iter_mut().map(|result| result.as_mut()[position]));
-                results[0].as_mut()[position] =
-                    self.push(Source::Merge((first..first + count).collect()), &operands, ty)?;
-            }
-            Ok(results.swap_remove(0))
-        };
-        // A refused conditional leaves no parameter behind, so that it can be tried again.
-        build().inspect_err(|_| {
-            self.parameters = parameters;
-            // Its nodes keep their numbers, so that a value which escaped is refused and not confused.
-            for node in self.nodes[nodes..].iter_mut().filter(|node| node.scope == 0) {
-                (node.source, node.scope) = (Source::Input, first);
-            }
-            self.effects.truncate(effects);
-            self.frozen.truncate(frozen);
-        })
+            *value = self.push(Source::Merge(scopes), &operands, self.nodes[value.0].ty)?;
+        }
+        Ok(true)
+    }
+
+    /// A refused conditional leaves no parameter behind, so that it can be tried again.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub fn abandon(&mut self, conditional: &mut Conditional) {
+        let Conditional { first, before: [nodes, effects, frozen], .. } = *conditional;
+        core::mem::swap(&mut self.parameters, &mut conditional.parameters);
+        // Its nodes keep their numbers, so that a value which escaped is refused and not confused.
+        for node in self.nodes[nodes..].iter_mut().filter(|node| node.scope == 0) {
+            (node.source, node.scope) = (Source::Input, first);
+        }
+        self.effects.truncate(effects);
+        self.frozen.truncate(frozen);
+        self.scope = self.scopes[first - 1].parent;
     }
 
     /// Builds in another scope.

@@ -15,7 +15,7 @@ use alloc::{string::String, vec::Vec};
 use core::fmt;
 
 use self::control::Scope;
-pub use self::{gradient::Gradient, windows::Padding};
+pub use self::{control::Conditional, gradient::Gradient, windows::Padding};
 use super::{
     Init, Optionals, Parameters,
     op::{Kind, Op, is_valid},
@@ -24,11 +24,26 @@ use crate::{
     error::{Code, Error, Result},
     shape::Shape,
     tensor::{DType, TensorType, View},
+    text::{self, Number},
 };
 
 /// A tensor in a [`Builder`]'s graph. It means nothing to another builder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Value(usize);
+
+impl Value {
+    /// The value as a number, for bindings to other languages.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub const fn to_bits(self) -> usize {
+        self.0
+    }
+
+    /// The value that gave `bits`.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub const fn from_bits(bits: usize) -> Self {
+        Self(bits)
+    }
+}
 
 #[derive(Clone, Debug)]
 enum Source {
@@ -237,14 +252,19 @@ fn refuse(name: &str, reason: fmt::Arguments<'_>) -> Error {
 }
 
 /// Displays as `[a, b]`, with much less code than `Debug`.
-struct List<'a, T>(&'a [T]);
+struct List<'a>(&'a [usize]);
 
-impl<T: fmt::Display> fmt::Display for List<'_, T> {
+impl fmt::Display for List<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[")?;
-        for (index, item) in self.0.iter().enumerate() {
-            write!(f, "{}{item}", if index == 0 { "" } else { ", " })?;
-        }
-        f.write_str("]")
+        text::list(f, self.0.len(), &|f, at| Number(self.0[at]).fmt(f))
+    }
+}
+
+/// Displays the types of some values.
+struct Types<'a>(&'a Builder, &'a [Value]);
+
+impl fmt::Display for Types<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        text::list(f, self.1.len(), &|f, at| self.0.nodes[self.1[at].0].ty.fmt(f))
     }
 }

@@ -51,18 +51,35 @@ pub struct Outcome {
 }
 
 /// [`State`], with what each state holds.
-enum Phase {
+enum Phase<K> {
     Launching,
     Computing(Range<u32>),
-    Adding(Range<u32>, Pass<InBlock>, Shares),
-    Preparing(Round<InBlock>, Shares),
-    Updating(Round<InBlock>, Shares),
+    Adding(Range<u32>, Pass<K>, Shares),
+    Preparing(Round<K>, Shares),
+    Updating(Round<K>, Shares),
     Finished,
     Failed(Error),
 }
 
-/// The accumulator's sum is in the block, where the devices do its arithmetic and its checks.
-struct InBlock;
+/// What a coordinator puts in its launcher and its accumulator, and never looks at. A host that has
+/// those machines too can name the types that it uses, and so link one copy of each.
+#[doc(hidden)] // For the wasm bindings, and not stable.
+pub trait Fillers {
+    /// A handle's value, and an executable.
+    type Value: Clone + Default;
+    /// A sum, whose default is empty.
+    type Sum: Held + Default;
+}
+
+/// The tensors are all in the block, where the devices do their arithmetic and their checks.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct InBlock;
+
+impl Fillers for InBlock {
+    type Value = ();
+    type Sum = Self;
+}
 
 impl Held for InBlock {
     fn clear(&mut self) {}
@@ -78,7 +95,8 @@ impl Held for InBlock {
 
 #[derive(Clone, Copy)]
 enum Duty {
-    Idle,
+    /// With the loss of the replica that it has just run, if that is what it did.
+    Idle(f32),
     Replica(Context),
     Share,
 }
@@ -86,9 +104,9 @@ enum Duty {
 /// Runs a [`Job`] by handing out [`Task`]s. The order in which devices finish changes no result.
 ///
 /// `Fixed<N, SHORT>` tables need `N` of at least `replicas * (columns + 3)`, and `SHORT` of `replicas`.
-pub struct Coordinator<S: Tables = Fixed<20>> {
+pub struct Coordinator<S: Tables = Fixed<20>, F: Fillers = InBlock> {
     job: Job,
-    phase: Phase,
+    phase: Phase<F::Sum>,
     step: u32,
     last_step: u32,
     /// Whether the next step waits for [`Coordinator::resume`].
@@ -96,9 +114,8 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
     /// What this step's sum is divided by.
     divisor: f32,
     deadline: Instant,
-    /// A handle's value is the number itself for a loss. Larger tensors are in the block.
-    launcher: Launcher<Option<f32>, (), S>,
-    accumulator: Accumulator<InBlock, S::Short>,
+    launcher: Launcher<F::Value, F::Value, S>,
+    accumulator: Accumulator<F::Sum, S::Short>,
     /// The step's handles: each replica's arguments, and then each replica's gradient and loss.
     handles: S::Of<Handle>,
     duties: <S::Short as Tables>::Of<Duty>,
@@ -106,7 +123,7 @@ pub struct Coordinator<S: Tables = Fixed<20>> {
     loss: f64,
 }
 
-impl<S: Tables> Coordinator<S> {
+impl<S: Tables, F: Fillers> Coordinator<S, F> {
     /// A coordinator before the first step. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job) -> Result<Self> {
         let mut coordinator = Self::empty(job);
@@ -121,7 +138,7 @@ impl<S: Tables> Coordinator<S> {
                 .numbers([capacity.operands, self.handles.capacity()]));
         }
         if !(self.duties.capacity() >= capacity.tasks
-            && self.duties.extend_to(devices, || Duty::Idle))
+            && self.duties.extend_to(devices, || Duty::Idle(0.0)))
         {
             return Err(Error::exhausted("the job needs short tables of {} entries, not {}")
                 .numbers([capacity.tasks, self.duties.capacity()]));
@@ -140,7 +157,7 @@ impl<S: Tables> Coordinator<S> {
             divisor: 1.0,
             deadline: Instant::ZERO,
             launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
-            accumulator: Accumulator::sized_for(InBlock, 1, capacity.tasks),
+            accumulator: Accumulator::sized_for(F::Sum::default(), 1, capacity.tasks),
             handles: Table::sized_for(capacity.operands),
             duties: Table::sized_for(capacity.tasks),
             loss: 0.0,
@@ -151,8 +168,8 @@ impl<S: Tables> Coordinator<S> {
     /// What [`Coordinator::new`] allocates.
     pub(crate) fn heap_bytes(job: &Job) -> usize {
         let (capacity, devices) = (Self::capacity(job), job.devices() as usize);
-        Launcher::<Option<f32>, (), S>::heap_bytes(devices, capacity)
-            + Accumulator::<InBlock, S::Short>::heap_bytes(1, capacity.tasks)
+        Launcher::<F::Value, F::Value, S>::heap_bytes(devices, capacity)
+            + Accumulator::<F::Sum, S::Short>::heap_bytes(1, capacity.tasks)
             + S::heap_bytes::<Handle>(capacity.operands)
             + S::heap_bytes::<Duty>(capacity.tasks)
     }
@@ -229,10 +246,14 @@ impl<S: Tables> Coordinator<S> {
     /// Takes a device's report on its task. The first failure ends the run.
     #[inline(never)]
     pub fn handle_report(&mut self, Report { device, outcome }: Report) {
-        let duty =
-            self.duties.get_mut(device as usize).map(|duty| core::mem::replace(duty, Duty::Idle));
+        let duty = self.duties.get_mut(device as usize);
+        let duty = duty.filter(|duty| !matches!(duty, Duty::Idle(_)));
+        let number = *outcome.as_ref().unwrap_or(&None);
+        let duty = duty.map(|duty| core::mem::replace(duty, Duty::Idle(number.unwrap_or(0.0))));
         match (duty, outcome, &mut self.phase) {
-            (Some(Duty::Replica(context)), outcome, _) => self.finish_replica(&context, outcome),
+            (Some(Duty::Replica(context)), outcome, _) => {
+ self.finish_replica(&context, outcome.map(drop));
+}
             (_, Err(error), _) => self.abort(error.at(device, None)),
             (
                 Some(Duty::Share),
@@ -298,7 +319,7 @@ impl<S: Tables> Coordinator<S> {
 
     /// Whether `poll_task` would give `device` something, or launch a step.
     pub(crate) fn has_task(&mut self, device: u32) -> bool {
-        matches!(self.duties.get(device as usize), Some(Duty::Idle))
+        matches!(self.duties.get(device as usize), Some(Duty::Idle(_)))
             && match &self.phase {
                 Phase::Launching => !self.paused,
                 // A device's next replica waits until its gradient buffer has been added to the sum.
@@ -317,7 +338,7 @@ impl<S: Tables> Coordinator<S> {
     }
 
     /// The one place where the phase changes. A run that is over stays as it is.
-    fn enter(&mut self, next: impl FnOnce(&mut Self, Phase) -> Result<Phase>) {
+    fn enter(&mut self, next: impl FnOnce(&mut Self, Phase<F::Sum>) -> Result<Phase<F::Sum>>) {
         if !matches!(self.phase, Phase::Finished | Phase::Failed(_)) {
             let phase = core::mem::replace(&mut self.phase, Phase::Launching);
             self.phase = next(self, phase).unwrap_or_else(Phase::Failed);
@@ -325,7 +346,7 @@ impl<S: Tables> Coordinator<S> {
     }
 }
 
-impl<S: Tables> fmt::Debug for Coordinator<S> {
+impl<S: Tables, F: Fillers> fmt::Debug for Coordinator<S, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Coordinator")
             .field("state", &self.state())

@@ -2,7 +2,7 @@
 
 use core::{ops::Range, task::Poll};
 
-use super::{Coordinator, InBlock, Phase, Shares};
+use super::{Coordinator, Duty, Fillers, Phase, Shares};
 use crate::{
     accumulator::{Begun, Contribution, Pass, Round, Take},
     error::{Code, Error, Result},
@@ -19,15 +19,15 @@ fn out_of_step() -> Error {
     Error::new(Code::Internal, "the accumulator is out of step")
 }
 
-impl<S: Tables> Coordinator<S> {
+impl<S: Tables, F: Fillers> Coordinator<S, F> {
     #[inline(never)]
-    pub(super) fn launch(&mut self, now: Instant) -> Result<Phase> {
+    pub(super) fn launch(&mut self, now: Instant) -> Result<Phase<F::Sum>> {
         let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
         let types = self.job.columns.arguments(parameters, Shape::ANY);
         let (arguments, results) = self.handles.split_at_mut(cut.parts as usize * types.len());
         let mut ready = |declaration: Declaration, ty: TensorType| -> Result<Handle> {
             let handle = self.launcher.handles_mut().create(declaration)?;
-            self.launcher.handles_mut().set(handle, ty, None)?;
+            self.launcher.handles_mut().set(handle, ty, F::Value::default())?;
             Ok(handle)
         };
         let weights = ready(Declaration::new(), types[0])?;
@@ -42,7 +42,8 @@ impl<S: Tables> Coordinator<S> {
 
         self.deadline = now + self.job.deadline();
         let signature = Signature { arguments: &types, outputs: &outputs(&self.job.totals) };
-        let launch = Launch::new((), signature, Assignment::new(cut.parts, 1).over(devices))
+        let assignment = Assignment::new(cut.parts, 1).over(devices);
+ let launch = Launch::new(F::Value::default(), signature, assignment)
             .seeded(self.job.seed(), self.step.into())
             .until(self.deadline);
         self.launcher.launch(
@@ -62,13 +63,13 @@ impl<S: Tables> Coordinator<S> {
         Ok(self.wave_from(0))
     }
 
-    pub(super) fn finish_replica(&mut self, context: &Context, loss: Result<Option<f32>>) {
-        let types = outputs(&self.job.totals);
-        self.launcher.complete(context, loss.map(|loss| types.into_iter().zip([None, loss])));
+    pub(super) fn finish_replica(&mut self, context: &Context, outcome: Result<()>) {
+        let outputs = outputs(&self.job.totals).map(|ty| (ty, F::Value::default()));
+        self.launcher.complete(context, outcome.map(|()| outputs));
     }
 
     /// Moves on from `phase` if all its work is done.
-    pub(super) fn next_phase(&mut self, phase: Phase) -> Result<Phase> {
+    pub(super) fn next_phase(&mut self, phase: Phase<F::Sum>) -> Result<Phase<F::Sum>> {
         match phase {
             Phase::Computing(wave) if self.all_ready(&wave)? => self.begin_adding(wave),
             Phase::Adding(wave, pass, shares) if shares.all_finished() => {
@@ -87,7 +88,13 @@ impl<S: Tables> Coordinator<S> {
         })
     }
 
-    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase> {
+    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase<F::Sum>> {
+        let cut = self.cut();
+        for (device, replica) in wave.clone().enumerate() {
+            if let Duty::Idle(loss) = self.duties[device] {
+                self.loss += f64::from(loss) * cut.part(replica).len() as f64;
+            }
+        }
         match self.accumulator.begin(self.contributions(&wave))? {
             Begun::Pass(pass) if pass.admitted == wave.len() => Ok(Phase::Adding(
                 wave,
@@ -98,13 +105,11 @@ impl<S: Tables> Coordinator<S> {
         }
     }
 
-    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<InBlock>) -> Result<Phase> {
+    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<F::Sum>) -> Result<Phase<F::Sum>> {
         self.accumulator.commit(pass, self.contributions(&wave), Ok(wave.len()))?;
-        let (cut, results) = (self.cut(), self.results(&wave));
-        for (replica, results) in wave.clone().zip(self.handles[results].chunks(2)) {
-            let loss = self.launcher.handles().value(results[1])?.unwrap_or_default();
-            self.loss += f64::from(loss) * cut.part(replica).len() as f64;
-            results.iter().try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
+        let cut = self.cut();
+        for at in self.results(&wave) {
+            self.launcher.handles_mut().release(self.handles[at])?;
         }
         if wave.end < cut.parts {
             return Ok(self.wave_from(wave.end));
@@ -123,28 +128,28 @@ impl<S: Tables> Coordinator<S> {
         }
     }
 
-    fn finish_step(&mut self, round: Round<InBlock>) -> Phase {
+    fn finish_step(&mut self, round: Round<F::Sum>) -> Phase<F::Sum> {
         self.accumulator.give_back(round);
         self.step += 1;
         self.between_steps()
     }
 
-    pub(super) fn between_steps(&self) -> Phase {
+    pub(super) fn between_steps(&self) -> Phase<F::Sum> {
         if self.step >= self.last_step { Phase::Finished } else { Phase::Launching }
     }
 
-    fn updating(&self, round: Round<InBlock>) -> Phase {
+    fn updating(&self, round: Round<F::Sum>) -> Phase<F::Sum> {
         Phase::Updating(round, Shares::new(self.job.totals.dense, self.job.devices()))
     }
 
-    fn wave_from(&self, first: u32) -> Phase {
+    fn wave_from(&self, first: u32) -> Phase<F::Sum> {
         Phase::Computing(first..self.cut().parts.min(first + self.job.devices()))
     }
 
     fn contributions(
         &self,
         wave: &Range<u32>,
-    ) -> impl Iterator<Item = Contribution> + Clone + use<S> {
+    ) -> impl Iterator<Item = Contribution> + Clone + use<S, F> {
         let (cut, at) = (self.cut(), Contribution::at(self.step.into()));
         wave.clone().map(move |replica| at.weight(cut.part(replica).len() as f64).sender(replica))
     }

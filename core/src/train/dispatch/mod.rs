@@ -7,13 +7,12 @@ use core::{fmt, ops::Range, task::Poll, time::Duration};
 
 pub use self::{order::Order, peer::Peer};
 use super::{
-    Coordinator, Dataset, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
+    Coordinator, Dataset, Fillers, InBlock, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
     task::Work,
 };
 use crate::{
     error::{Code, Error, Result},
-    launch::{Context, Executable, Status},
-    outfeed::Discard,
+    launch::{Context, Executable},
     table::{Fixed, Table, Tables},
     tensor::View,
     time::Instant,
@@ -62,10 +61,10 @@ struct Staged {
 /// assert!(matches!(dispatcher.poll_outcome(), Poll::Ready(Ok(outcome)) if outcome.steps == 20));
 /// # Ok::<(), tallygrad_core::Error>(())
 /// ```
-pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
+pub struct Dispatcher<E, D, S: Tables = Fixed<20>, F: Fillers = InBlock> {
     job: Job,
     /// It is given one step at a time, so that the position between two steps can be kept.
-    coordinator: Coordinator<S>,
+    coordinator: Coordinator<S, F>,
     worker: Worker<E, D>,
     staged: S::Of<Option<Staged>>,
     position: Position,
@@ -75,7 +74,7 @@ pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
     attempts: u32,
 }
 
-impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
+impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// A dispatcher before the first step. It never runs the executable, and asks it only which
     /// tensors are trained. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job, executable: E, dataset: D) -> Result<Self> {
@@ -158,7 +157,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         &self,
         id: u64,
         block: &'a [f32],
-    ) -> Option<impl Iterator<Item = View<'a>> + use<'a, E, D, S>> {
+    ) -> Option<impl Iterator<Item = View<'a>> + use<'a, E, D, S, F>> {
         let ([_, batch], (_, order)) = (self.arguments(id)?, self.leased(id)?);
         let views = self.job.columns.view(&[], order.rows as usize, block.get(batch)?).ok()?;
         Some(views.into_iter().skip(1))
@@ -255,10 +254,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
                         self.stage(context, block);
                         continue;
                     }
-                    self.worker.start(task);
-                    while self.worker.poll(block, &mut Discard, usize::MAX) != Status::Done {}
-                    let reports = self.worker.report().into_iter();
-                    reports.for_each(|report| self.coordinator.handle_report(report));
+                    self.coordinator.handle_report(self.worker.do_share(&task, block));
                 }
                 (None, Poll::Ready(Ok(outcome))) if outcome.steps > self.position.step => {
                     // It has just finished a step of this job, so it can go on from there.
@@ -298,7 +294,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     }
 }
 
-impl<E, D, S: Tables> fmt::Debug for Dispatcher<E, D, S> {
+impl<E, D, S: Tables, F: Fillers> fmt::Debug for Dispatcher<E, D, S, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dispatcher").field("coordinator", &self.coordinator).finish_non_exhaustive()
     }

@@ -151,33 +151,47 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         else {
             return Status::Done;
         };
-        match slices.and_then(|slices| self.advance(&task, &mut stage, slices, outfeed, budget)) {
+        let advanced = slices.and_then(|slices| match task.work {
+            Work::Run(context) => self.run(context, &mut stage, slices, outfeed, budget),
+            _ => self.advance(&task, &mut stage, slices, Some(budget)),
+        });
+        match advanced {
             Ok(paused @ (Status::Yielded | Status::Stalled)) => {
                 self.state = State::Working(task, stage);
                 paused
             }
             ended => {
-                let answer =
-                    matches!(task.work, Work::Run(_) | Work::Prepare { .. }).then_some(self.answer);
-                self.state =
-                    State::Finished(Report { device: task.device, outcome: ended.map(|_| answer) });
+                self.state = State::Finished(self.report_on(&task, ended));
                 Status::Done
             }
         }
     }
 
+    /// Does all of a task that is not a replica. A host that runs none then links no code for them.
+    pub(super) fn do_share(&mut self, task: &Task, block: &mut [f32]) -> Report {
+        let slices = self.claim(task).split(block);
+        let ended = slices.and_then(|slices| self.advance(task, &mut Stage::Starting(0), slices, None));
+        self.report_on(task, ended)
+    }
+
+    fn report_on(&self, task: &Task, ended: Result<Status>) -> Report {
+        let answer = matches!(task.work, Work::Run(_) | Work::Prepare { .. }).then_some(self.answer);
+        Report { device: task.device, outcome: ended.map(|_| answer) }
+    }
+
+    /// Goes on with a task that is not a replica, to its end if there is no budget.
     fn advance(
         &mut self,
         task: &Task,
         stage: &mut Stage,
         slices: Slices,
-        outfeed: &mut dyn Sink,
-        budget: usize,
+        budget: Option<usize>,
     ) -> Result<Status> {
+        let limit = |cost: usize| budget.map(|budget| budget / cost);
         match task.work.clone() {
-            Work::Run(context) => self.run(context, stage, slices, outfeed, budget),
+            Work::Run(_) => Ok(Status::Done),
             Work::Add { share, replicas, fresh } => {
-                piecewise(stage, share.len(), budget / replicas.len(), |piece| {
+                piecewise(stage, share.len(), limit(replicas.len()), |piece| {
                     let Slices { read, writes: [sum, ..] } = slices;
                     self.add(
                         task.step,
@@ -193,7 +207,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                 Ok(Status::Done)
             }
             Work::Update { share, divisor } => {
-                piecewise(stage, share.len(), budget / UPDATE_COST, |piece| {
+                piecewise(stage, share.len(), limit(UPDATE_COST), |piece| {
                     self.update(
                         task.step,
                         divisor,
@@ -211,11 +225,11 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
 fn piecewise(
     stage: &mut Stage,
     len: usize,
-    limit: usize,
+    limit: Option<usize>,
     work: impl FnOnce(Range<usize>) -> Result<()>,
 ) -> Result<Status> {
     let start = if let Stage::Starting(done) = *stage { done } else { 0 };
-    let end = start.saturating_add(limit.max(1)).min(len);
+    let end = limit.map_or(len, |limit| start.saturating_add(limit.max(1)).min(len));
     *stage = Stage::Starting(end);
     work(start..end).map(|()| if end == len { Status::Done } else { Status::Yielded })
 }

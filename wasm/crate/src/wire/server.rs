@@ -1,197 +1,169 @@
 //! The coordinator.
 
 use alloc::vec::Vec;
-use core::task::Poll;
+use core::{task::Poll, time::Duration};
 
-use bytemuck::cast_slice;
 use tallygrad_core::{
-    Code, Error,
+    Code, Error, Instant, Shape,
     program::{Init, Parameters, Program},
-    train::{Model, Scaling, WeightsHash},
+    train::{self, Model, Settings, WeightsHash},
     wire::{self, Event, Federation, MAX_FRAME, Topics},
 };
-use wasm_bindgen::prelude::*;
 
-use super::Rows;
+use super::Examples;
 use crate::{
-    failure::{Failure, Result, invalid},
-    host::{self, duration, instant, tuple},
-    settings,
-    tensor::{copy_in, shape, zeros},
+    call::{
+        Argument, Call, Elements, List, Made, Mut, Ref, Result, Sent, Text, bytes, exports,
+        invalid, list, tuple, zeros,
+    },
+    host,
 };
 
-/// A model and a mode, while they are put together.
-#[wasm_bindgen]
-#[derive(Default)]
-pub struct Parts {
-    parameters: Parameters,
-    federation: Option<Federation>,
-    scaling: Option<Scaling<'static>>,
-}
+type Scaling = train::Scaling<'static>;
 
-#[wasm_bindgen]
-impl Parts {
-    #[wasm_bindgen(constructor)]
-    pub fn new() -> Self {
-        Self::default()
-    }
+/// A parameter's name and shape.
+#[derive(Clone, Copy)]
+struct Stored<'a>(Text<'a>, Shape);
 
-    pub fn add(&mut self, name: &str, dims: &[usize]) -> Result<()> {
-        Ok(self.parameters.add(name, shape(dims)?, Init::Stored)?)
-    }
+impl<'a> Argument<'a> for Stored<'a> {
+    const FAILS: bool = true;
 
-    pub fn scale(&mut self, shifts: Option<Vec<f32>>, divisors: Vec<f32>) {
-        self.scaling = Some(settings::scaling(shifts, divisors));
-    }
-
-    pub fn federate(
-        &mut self,
-        rounds: u32,
-        local_steps: u32,
-        sample: usize,
-        grace: f64,
-        optimizer: &[f32],
-        clip: f32,
-    ) -> Result<()> {
-        let federation = Federation::new(rounds).local_steps(local_steps).sample(sample).clip(clip);
-        self.federation =
-            Some(federation.grace(duration(grace)).optimizer(settings::optimizer(optimizer)?));
-        Ok(())
+    fn pull(call: &'a Call) -> Result<Self> {
+        host::spread();
+        Ok(Self(Argument::pull(call)?, Argument::pull(call)?))
     }
 }
 
-#[wasm_bindgen]
+impl Argument<'_> for Federation {
+    fn pull(call: &Call) -> Result<Self> {
+        host::spread();
+        Ok(Self::new(Argument::pull(call)?)
+            .local_steps(Argument::pull(call)?)
+            .sample(Argument::pull(call)?)
+            .clip(Argument::pull(call)?)
+            .grace(Argument::pull(call)?)
+            .optimizer(Argument::pull(call)?))
+    }
+}
+
 pub struct Server {
     machine: wire::Server,
     topics: Topics,
     buffer: Vec<u8>,
 }
 
-#[wasm_bindgen]
-impl Server {
-    /// `limits` are the quorum, the most members, the deadline, the patience and the heartbeat.
-    #[wasm_bindgen(constructor)]
-    #[expect(clippy::too_many_arguments, reason = "an object would need glue for each field")]
-    pub fn new(
-        name: &str,
+exports!(
+    fn server_new(
+        name: Text,
         nonce: u64,
-        parts: &Parts,
+        stored: List<Stored>,
         training: Vec<u8>,
         prediction: Vec<u8>,
-        weights: &JsValue,
-        optimizer: &[f32],
-        counts: &[u32],
-        seed: u64,
-        limits: &[f64],
-        schema: &str,
+        weights: Vec<f32>,
+        settings: Settings,
+        quorum: usize,
+        max_members: usize,
+        deadline: Duration,
+        patience: Duration,
+        heartbeat: Duration,
+        schema: Text,
+        scaling: Option<Scaling>,
         checkpoint: Option<Vec<u8>>,
-        rows: Option<Rows>,
-    ) -> Result<Self> {
-        let (training, prediction) = (Program::load(training)?, Program::load(prediction)?);
-        let model = Model::from_programs(parts.parameters.clone(), training, prediction)?;
-        let settings = settings::settings(optimizer, counts, seed)?;
-        let run = match (parts.federation, rows) {
+        federation: Option<Federation>,
+        rows: Option<Ref<Examples>>,
+    ) -> Result<Made<Server>> {
+        let mut parameters = Parameters::new();
+        stored.iter().try_for_each(|&Stored(name, shape)| parameters.add(name, shape, Init::Stored))?;
+        let model = Model::from_programs(parameters, Program::load(training)?, Program::load(prediction)?)?;
+        let run = match (federation, rows) {
             (Some(federation), None) => wire::Run::federated(name, &model, settings, federation),
-            (None, Some(rows)) => wire::Run::synchronous(name, &model, settings, rows.0),
+            (None, Some(rows)) => wire::Run::synchronous(name, &model, settings, rows.clone()),
             _ => return Err(invalid("give either data or federated")),
         };
-        let run = run
-            .weights(copy_in(weights, parts.parameters.elements())?)
-            .schema(schema)
-            .quorum(limits[0] as usize)
-            .max_members(limits[1] as usize)
-            .deadline(duration(limits[2]))
-            .patience(duration(limits[3]))
-            .heartbeat(duration(limits[4]));
-        let run = parts.scaling.clone().into_iter().fold(run, wire::Run::scaling);
-        let machine =
-            wire::Server::new(checkpoint.into_iter().fold(run, wire::Run::resume), nonce)?;
-        Ok(Self { machine, topics: Topics::new(name)?, buffer: zeros(MAX_FRAME)? })
+        let run = run.weights(weights).schema(schema).quorum(quorum).max_members(max_members);
+        let run = run.deadline(deadline).patience(patience).heartbeat(heartbeat);
+        let run = scaling.into_iter().fold(run, wire::Run::scaling);
+        let machine = wire::Server::new(checkpoint.into_iter().fold(run, wire::Run::resume), nonce)?;
+        Ok(Made(Server { machine, topics: Topics::new(name)?, buffer: zeros(MAX_FRAME)? }))
     }
 
-    pub fn topics(&self) -> Result<JsValue> {
-        Ok(tuple![&*self.topics.from_anyone(), &*self.topics.to("coordinator")?])
+    fn server_topics(it: Ref<Server>) -> Result<Sent> {
+        Ok(tuple![&*it.topics.from_anyone(), &*it.topics.to("coordinator")?])
     }
 
-    pub fn frame_limit(&self, packet: usize) -> Result<usize> {
-        Ok(self.topics.frame_limit(None, packet)?)
+    fn server_frame_limit(it: Ref<Server>, packet: usize) -> Result<usize> {
+        it.topics.frame_limit(None, packet)
     }
 
-    pub fn handle_connected(&mut self, limit: usize, now: f64) {
-        self.machine.handle_connected(limit, instant(now));
+    fn server_handle_connected(it: Mut<Server>, limit: usize, now: Instant) {
+        it.machine.handle_connected(limit, now);
     }
 
-    pub fn handle_frame(&mut self, topic: &str, frame: &[u8], now: f64) {
-        let from = self.topics.sender(topic).unwrap_or_default();
-        self.machine.handle_frame(from, frame, instant(now));
+    fn server_handle_frame(it: Mut<Server>, topic: Text, frame: Elements<u8>, now: Instant) {
+        it.machine.handle_frame(it.topics.sender(topic).unwrap_or_default(), &frame, now);
     }
 
-    pub fn poll_at(&self) -> f64 {
-        host::micros(self.machine.poll_at())
+    fn server_poll_at(it: Ref<Server>) -> Option<Instant> {
+        it.machine.poll_at()
     }
 
-    pub fn handle_timeout(&mut self, now: f64) {
-        self.machine.handle_timeout(instant(now));
+    fn server_handle_timeout(it: Mut<Server>, now: Instant) {
+        it.machine.handle_timeout(now);
     }
 
-    pub fn poll_transmit(&mut self, now: f64) -> Result<JsValue> {
-        let Some(sent) = self.machine.poll_transmit(instant(now), &mut self.buffer) else {
-            return Ok(JsValue::UNDEFINED);
-        };
-        Ok(tuple![host::copy(&self.buffer[..sent.len]), &*self.topics.to(sent.to)?, sent.retain])
+    fn server_poll_transmit(it: Mut<Server>, now: Instant) -> Result<Sent> {
+        let Some(sent) = it.machine.poll_transmit(now, &mut it.buffer) else { return Ok(Sent) };
+        Ok(tuple![bytes(&it.buffer[..sent.len]), &*it.topics.to(sent.to)?, sent.retain])
     }
 
-    pub fn is_done(&self) -> Result<bool> {
-        Ok(matches!(self.machine.poll_outcome()?, Poll::Ready(_)))
+    fn server_is_done(it: Ref<Server>) -> Result<bool> {
+        Ok(it.machine.poll_outcome()?.is_ready())
     }
 
-    pub fn stop(&mut self, has_failed: bool, now: f64) {
+    fn server_stop(it: Mut<Server>, has_failed: bool, now: Instant) {
         let error = match has_failed {
             true => Error::new(Code::Failed, "its coordinator has failed"),
             false => Error::new(Code::Cancelled, "its coordinator was stopped"),
         };
-        self.machine.abort(error, instant(now));
+        it.machine.abort(error, now);
     }
 
     /// `[kind, name, error]`, or `["step", step, loss, [name, rows, loss][]]`.
-    pub fn poll_event(&mut self) -> JsValue {
-        let thrown = |error: Option<Error>| error.map(|error| Failure::from(error).0);
-        let (kind, name, error) = match self.machine.poll_event() {
-            None => return JsValue::UNDEFINED,
-            Some(Event::Joined { worker, .. }) => ("joined", worker, None),
-            Some(Event::Lost { worker, .. }) => ("lost", worker, None),
-            Some(Event::Left { worker, error, .. }) => ("left", worker, error),
-            Some(Event::Refused { worker, error, .. }) => ("refused", worker, Some(error)),
-            Some(Event::Step(step)) => {
-                let mut each =
-                    step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
-                return tuple!["step", step.step, step.loss, host::array(&mut each)];
-            }
-            Some(_) => return self.poll_event(),
+    fn server_poll_event(it: Mut<Server>) -> Option<Sent> {
+        let (kind, name, error) = loop {
+            break match it.machine.poll_event()? {
+                Event::Joined { worker, .. } => ("joined", worker, None),
+                Event::Lost { worker, .. } => ("lost", worker, None),
+                Event::Left { worker, error, .. } => ("left", worker, error),
+                Event::Refused { worker, error, .. } => ("refused", worker, Some(error)),
+                Event::Step(step) => {
+                    let each = step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
+                    return Some(tuple!["step", step.step, step.loss, list(each)]);
+                }
+                _ => continue,
+            };
         };
-        tuple![kind, &*name, thrown(error)]
+        Some(tuple![kind, &*name, error.as_ref()])
     }
 
-    pub fn steps(&self) -> u32 {
-        self.machine.steps()
+    fn server_steps(it: Ref<Server>) -> u32 {
+        it.machine.steps()
     }
 
-    pub fn weights(&self) -> JsValue {
-        host::copy(cast_slice(self.machine.weights()))
+    fn server_weights(it: Ref<Server>) -> Sent {
+        bytes(it.machine.weights())
     }
 
-    pub fn checkpoint(&self) -> Result<JsValue> {
-        Ok(host::copy(&self.machine.checkpoint()?))
+    fn server_checkpoint(it: Ref<Server>) -> Result<Sent> {
+        Ok(bytes(&it.machine.checkpoint()?))
     }
 
     /// `[steps, loss, hash, [name, contributions][]]`, once it is done.
-    pub fn outcome(&self) -> Result<JsValue> {
-        let Poll::Ready(outcome) = self.machine.poll_outcome()? else {
-            return Ok(JsValue::UNDEFINED);
-        };
-        let members = self.machine.members().filter(|member| member.contributions > 0);
-        let members = host::array(&mut members.map(|it| tuple![it.name, it.contributions]));
-        let hash = host::copy(&WeightsHash::of(self.machine.weights()).0);
-        Ok(tuple![outcome.steps, outcome.loss, hash, members])
+    fn server_outcome(it: Ref<Server>) -> Result<Sent> {
+        let Poll::Ready(outcome) = it.machine.poll_outcome()? else { return Ok(Sent) };
+        let members = it.machine.members().filter(|member| member.contributions > 0);
+        let members = members.map(|it| tuple![it.name, it.contributions]);
+        let hash = WeightsHash::of(it.machine.weights());
+        Ok(tuple![outcome.steps, outcome.loss, bytes(&hash.0), list(members)])
     }
-}
+);
