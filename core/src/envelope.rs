@@ -28,9 +28,8 @@ impl Envelope {
         mut body: impl Iterator<Item = u32>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let [low, high] = halves(Self::sealed_len(words) as u64);
-        let head = [u32::from_le_bytes(self.magic), self.version, low, high];
-        let (mut head, mut hash, mut piece) = (head.into_iter(), Sha256::new(), [[0; 4]; 64]);
+        let (mut head, mut hash, mut piece) =
+            (self.head(words).into_iter(), Sha256::new(), [[0; 4]; 64]);
         loop {
             let mut len = 0;
             while len < piece.len()
@@ -54,11 +53,16 @@ impl Envelope {
         body: impl Iterator<Item = u32>,
     ) -> alloc::vec::Vec<u8> {
         let mut bytes = alloc::vec::Vec::with_capacity(Self::sealed_len(words));
-        let Ok(()) = self.seal::<core::convert::Infallible>(words, body, |piece| {
-            bytes.extend_from_slice(piece);
-            Ok(())
-        });
+        let mut write = |word: u32| bytes.extend_from_slice(&word.to_le_bytes());
+        self.head(words).iter().copied().for_each(&mut write);
+        body.for_each(write);
+        bytes.extend_from_slice(&checksum(&bytes));
         bytes
+    }
+
+    fn head(&self, words: usize) -> [u32; HEAD / 4] {
+        let [low, high] = halves(Self::sealed_len(words) as u64);
+        [u32::from_le_bytes(self.magic), self.version, low, high]
     }
 
     /// A word of the body, unverified, or 0 if the bytes are too few or not of this format.
@@ -96,8 +100,8 @@ impl Envelope {
             return Err(Error::invalid("the file is truncated: it has {} of {} bytes")
                 .numbers([bytes.len() as u64, len]));
         }
-        let (sealed, checksum) = bytes[..len as usize].split_at(len as usize - CHECKSUM);
-        if Sha256::digest(sealed)[..] != *checksum {
+        let (sealed, stored) = bytes[..len as usize].split_at(len as usize - CHECKSUM);
+        if checksum(sealed) != *stored {
             return Err(Error::invalid("the file is damaged: its checksum does not match"));
         }
         Ok(Words(&sealed[HEAD..]))
@@ -107,6 +111,10 @@ impl Envelope {
     pub(crate) fn body(bytes: &[u8]) -> Words<'_> {
         Words(bytes.get(HEAD..).unwrap_or_default())
     }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; CHECKSUM] {
+    Sha256::digest(bytes).into()
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -7,6 +7,8 @@ mod terse;
 
 use core::fmt;
 
+use crate::text::{Number, Plain};
+
 #[cfg(any(feature = "alloc", not(feature = "terse-errors")))]
 pub use self::full::Error;
 #[cfg(all(feature = "terse-errors", not(feature = "alloc")))]
@@ -91,13 +93,18 @@ impl Shortfall {
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} contributions", self.had, self.needed)?;
-        for (index, sender) in self.missing().iter().enumerate() {
-            write!(f, "{}{sender}", if index == 0 { "; missing senders: " } else { ", " })?;
+        let mut count = |before: &str, number: u32, after: &str| {
+            write!(f, "{}{}{}", Plain(before), Number(number as usize), Plain(after))
+        };
+        count("", self.had, " of ")?;
+        count("", self.needed, " contributions")?;
+        let mut before = "; missing senders: ";
+        for &sender in self.missing() {
+            count(core::mem::replace(&mut before, ", "), sender, "")?;
         }
-        match self.missing_count as usize - self.missing().len() {
+        match self.missing_count.saturating_sub(Self::LISTED as u32) {
             0 => Ok(()),
-            more => write!(f, " and {more} more"),
+            more => count(" and ", more, " more"),
         }
     }
 }

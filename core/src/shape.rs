@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use crate::text;
+
 /// The dimensions of a row-major tensor, outermost first. A dimension may be [`Shape::ANY`].
 ///
 /// ```
@@ -59,13 +61,40 @@ impl Shape {
 
     /// The dimensions, outermost first.
     pub fn dims(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + '_ {
-        self.packed().iter().map(|&dim| if dim == ANY { Self::ANY } else { dim as usize })
+        self.packed().iter().map(|&dim| unpack(dim))
     }
 
     /// One dimension, or `None` past the last.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn dim(&self, axis: usize) -> Option<usize> {
-        self.dims().nth(axis)
+        (axis < self.rank()).then(|| self.at(axis))
+    }
+
+    /// One dimension, or 1 past the last.
+    pub(crate) fn at(&self, axis: usize) -> usize {
+        if axis < self.rank() { unpack(self.dims[axis % Self::MAX_RANK]) } else { 1 }
+    }
+
+    /// The dimension so many before the last, or 1 before the first, as in broadcasting.
+    pub(crate) fn before_last(&self, count: usize) -> usize {
+        self.at(self.rank().wrapping_sub(count + 1))
+    }
+
+    /// Changes a dimension, or adds one after the last. Says whether the rank allowed that.
+    pub(crate) fn set(&mut self, axis: usize, dim: usize) -> bool {
+        let Some(place) = self.dims.get_mut(axis) else { return false };
+        (*place, self.rank) = (pack(dim), self.rank.max(axis as u32 + 1));
+        true
+    }
+
+    /// Adds a dimension after the last. Says whether the rank allowed that.
+    pub(crate) fn push(&mut self, dim: usize) -> bool {
+        self.set(self.rank(), dim)
+    }
+
+    /// The elements for each row, or [`usize::MAX`] if they are too many.
+    pub(crate) fn per_row(&self) -> usize {
+        self.with_rows(1).elements().unwrap_or(usize::MAX)
     }
 
     /// The number of elements, or `None` if a dimension is unknown or the product is above
@@ -91,7 +120,7 @@ impl Shape {
 
     /// Whether no dimension is unknown.
     pub fn is_known(&self) -> bool {
-        !self.packed().contains(&ANY)
+        self.packed().iter().all(|&dim| dim != ANY)
     }
 
     /// This shape with `rows` for every unknown dimension.
@@ -105,6 +134,10 @@ impl Shape {
     fn packed(&self) -> &[u32] {
         &self.dims[..self.rank()]
     }
+}
+
+const fn unpack(dim: u32) -> usize {
+    if dim == ANY { Shape::ANY } else { dim as usize }
 }
 
 const fn pack(dim: usize) -> u32 {
@@ -123,16 +156,11 @@ impl<const RANK: usize> From<[usize; RANK]> for Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[")?;
-        for (axis, &dim) in self.packed().iter().enumerate() {
-            f.write_str(if axis == 0 { "" } else { ", " })?;
-            match dim {
-                ANY => f.write_str("?")?,
-                TOO_LARGE => f.write_str("too large")?,
-                _ => write!(f, "{dim}")?,
-            }
-        }
-        f.write_str("]")
+        text::list(f, self.rank(), &|f, axis| match self.dims[axis] {
+            ANY => f.write_str("?"),
+            TOO_LARGE => f.write_str("too large"),
+            dim => text::digits(f, dim.into()),
+        })
     }
 }
 

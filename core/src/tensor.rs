@@ -64,7 +64,7 @@ impl TensorType {
         if self.shape.overlaps(&found.shape) {
             return Ok(());
         }
-        Err(Error::invalid("expected the shape {}, found {}").shapes(self.shape, found.shape))
+        Err(Error::invalid("expected the shape {}, found {}").shapes(&self.shape, &found.shape))
     }
 
     fn expect(&self, dtype: DType) -> Result<()> {
@@ -87,7 +87,7 @@ impl Shape {
     pub(crate) fn len(&self) -> Result<usize> {
         self.elements().ok_or_else(|| {
             Error::invalid("the shape {} has an unknown dimension or more than 2^31 - 1 elements")
-                .shapes(*self, *self)
+                .shapes(self, self)
         })
     }
 
@@ -102,12 +102,12 @@ impl Shape {
 
 impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dtype = match self.dtype {
+        f.write_str(match self.dtype {
             DType::F32 => "f32",
             DType::I32 => "i32",
             DType::Bool => "bool",
-        };
-        write!(f, "{dtype}{}", self.shape)
+        })?;
+        self.shape.fmt(f)
     }
 }
 

@@ -176,7 +176,7 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         let (shape, len) = (self.shape_of(gradient), gradient.values.len());
         if let Some(expected) = round.or(self.declared).filter(|expected| !expected.admits(&shape))
         {
-            return Err(Error::invalid("expected the shape {}, found {}").shapes(expected, shape));
+            return Err(Error::invalid("expected the shape {}, found {}").shapes(&expected, &shape));
         }
         shape.check_len(len)?;
         if !self.buffer.make_room(len) {

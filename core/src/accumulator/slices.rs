@@ -70,19 +70,19 @@ impl<'a, T: Float> SparseGradient<'a, T> {
         let (shape, rows) = (self.shape(declared), self.indices().len());
         if shape.dim(0) != Some(rows) {
             return Err(Error::invalid("indices of shape {} do not go with values of shape {}")
-                .shapes([rows].into(), shape));
+                .shapes(&[rows].into(), &shape));
         }
         shape.check_len(self.values.len())?;
         with_first(shape, 1).len()?;
         if let Some(dense) = self.dense_shape.filter(|&dense| !starts_like(dense, declared)) {
             return Err(
-                Error::invalid("expected the dense shape {}, found {}").shapes(declared, dense)
+                Error::invalid("expected the dense shape {}, found {}").shapes(&declared, &dense)
             );
         }
         let expected = with_first(round.unwrap_or(declared), Shape::ANY);
         if !if round.is_some() { expected.admits(&shape) } else { starts_like(shape, expected) } {
             return Err(
-                Error::invalid("expected values of shape {}, found {}").shapes(expected, shape)
+                Error::invalid("expected values of shape {}, found {}").shapes(&expected, &shape)
             );
         }
         let limits = [Some(declared), self.dense_shape].map(|shape| shape?.dim(0));

@@ -3,7 +3,10 @@
 use core::fmt;
 
 use super::{Code, Origin, Shortfall, Subject};
-use crate::shape::Shape;
+use crate::{
+    shape::Shape,
+    text::{Number, Plain, digits},
+};
 
 /// A failure. Cloning one never allocates, so it can be handed to any number of waiters.
 ///
@@ -18,7 +21,7 @@ type Stored = Parts;
 #[cfg(tallygrad_compact)]
 type Stored = Pointer;
 
-/// It is in an array so that a `Result` of one word is returned in a register, and not in memory.
+/// In an array, it keeps a `Result` in one piece, which a caller can pass on without taking it apart.
 #[cfg(tallygrad_compact)]
 #[derive(Clone)]
 struct Pointer([alloc::boxed::Box<Parts>; 1]);
@@ -112,8 +115,8 @@ impl Error {
     }
 
     /// Fills the message's `{}`s with two shapes.
-    pub(crate) fn shapes(self, first: Shape, second: Shape) -> Self {
-        self.with(Details::Shapes([first, second]))
+    pub(crate) fn shapes(self, first: &Shape, second: &Shape) -> Self {
+        self.with(Details::Shapes([*first, *second]))
     }
 
     /// Says which tensor the message is about.
@@ -128,7 +131,7 @@ impl Error {
         {
             let mut error = self;
             error.0.subject = None;
-            Self::formatted(error.code(), format_args!("{name}: {error}"))
+            Self::formatted(error.code(), format_args!("{}: {error}", Plain(name)))
         }
         #[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))]
         (name, self).1
@@ -209,28 +212,28 @@ mod text {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.origin {
-            Some(Origin { device, replica: Some(replica) }) => {
-                write!(f, "replica {replica} on device {device}: ")?;
-            }
-            Some(Origin { device, replica: None }) => write!(f, "device {device}: ")?,
-            None => {}
+        let mut place = |what: &str, number: u32, then: &str| {
+            write!(f, "{}{}{}", Plain(what), Number(number as usize), Plain(then))
+        };
+        if let Some(Origin { device, replica }) = self.0.origin {
+            replica.map_or(Ok(()), |replica| place("replica ", replica, " on "))?;
+            place("device ", device, ": ")?;
         }
-        match self.0.subject {
-            Some((Subject::Argument, index)) => write!(f, "argument {index}: ")?,
-            Some((Subject::Output, index)) => write!(f, "output {index}: ")?,
-            Some((Subject::Tensor, index)) => write!(f, "tensor {index}: ")?,
-            None => {}
+        if let Some((subject, index)) = self.0.subject {
+            place(["argument ", "output ", "tensor "][subject as usize], index.into(), ": ")?;
         }
         let mut pieces = pieces(self.0.message);
         f.write_str(pieces.next().unwrap_or_default())?;
         for (index, piece) in pieces.enumerate() {
             match &self.0.details {
-                Details::Numbers(numbers) if index < 3 => write!(f, "{}", numbers[index])?,
-                Details::Shapes(shapes) if index < 2 => write!(f, "{}", shapes[index])?,
-                Details::Shortfall(shortfall) => write!(f, "{shortfall}")?,
+                Details::Numbers(numbers) if index < 3 => {
+                    f.write_str(if numbers[index] < 0 { "-" } else { "" })?;
+                    digits(f, numbers[index].unsigned_abs())?;
+                }
+                Details::Shapes(shapes) if index < 2 => shapes[index].fmt(f)?,
+                Details::Shortfall(shortfall) => shortfall.fmt(f)?,
                 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-                Details::Cause(cause) => write!(f, "{cause}")?,
+                Details::Cause(cause) => fmt::Display::fmt(&**cause, f)?,
                 _ => f.write_str("{}")?,
             }
             f.write_str(piece)?;
@@ -276,7 +279,7 @@ mod tests {
     fn the_message_has_its_details_and_the_first_origin() {
         let error = Error::invalid("{} is above {}").numbers([7, -3]).at(1, Some(2)).at(5, None);
         assert_eq!(error.to_string(), "replica 2 on device 1: 7 is above -3");
-        let error = Error::invalid("{} and {}").shapes([2].into(), Shape::SCALAR).at(4, None);
+        let error = Error::invalid("{} and {}").shapes(&[2].into(), &Shape::SCALAR).at(4, None);
         assert_eq!(error.to_string(), "device 4: [2] and []");
     }
 

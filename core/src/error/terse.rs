@@ -24,7 +24,7 @@ impl Error {
     }
 
     #[inline(always)]
-    pub(crate) fn shapes(self, _: Shape, _: Shape) -> Self {
+    pub(crate) fn shapes(self, _: &Shape, _: &Shape) -> Self {
         self
     }
 

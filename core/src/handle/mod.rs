@@ -227,7 +227,7 @@ impl<V, S: Tables> Handles<V, S> {
             State::Ready(_) if declared == ty => return Ok(()),
             State::Ready(_) => {
                 Err(Error::new(Code::Internal, "the handle is ready as {}, and cannot become {}")
-                    .shapes(declared.shape, ty.shape))
+                    .shapes(&declared.shape, &ty.shape))
             }
             State::Poisoned(error) => Err(error.clone()),
             State::Releasing(_) => Err(stale()),

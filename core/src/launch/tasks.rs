@@ -62,7 +62,9 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         outcome: Result<impl IntoIterator<Item = (TensorType, V)>>,
     ) {
         let Some(id) = self.running(context) else { return };
-        if let Err(error) = outcome.and_then(|outputs| self.set_outputs(id, &mut outputs.into_iter())) {
+        if let Err(error) =
+            outcome.and_then(|outputs| self.set_outputs(id, &mut outputs.into_iter()))
+        {
             self.poison_outputs(id, error);
         }
         self.retire(id);

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{
     Program,
     format::Section,
-    op::{Kind, Op, convolution, images},
+    op::{Kind, Op, convolution},
     parts::{ARRANGING, DROPOUT, TABLES, UNARY, WINDOWS, has},
 };
 use crate::{
@@ -40,10 +40,6 @@ pub(super) struct Step<'a> {
 /// About how many multiplications an exponential is worth.
 const EXP_COST: usize = 16;
 
-fn last_dim(shape: &Shape) -> usize {
-    shape.dims().next_back().unwrap_or(1)
-}
-
 fn row(index: usize, width: usize) -> Range<usize> {
     index * width..(index + 1) * width
 }
@@ -52,7 +48,7 @@ impl Step<'_> {
     /// How many units there are, and about how many operations each takes.
     pub(super) fn size(&self) -> (usize, usize) {
         let [(a_shape, a), (_, b)] = &self.operands;
-        let (len, width) = (self.result.len(), last_dim(&self.shape));
+        let (len, width) = (self.result.len(), self.shape.before_last(0));
         let rows = len.checked_div(width).unwrap_or(0);
         match self.op.kind {
             Kind::Fill
@@ -66,7 +62,7 @@ impl Step<'_> {
             Kind::Reduce(_) | Kind::Paste => (a.len(), 1),
             Kind::MatMul => (rows, b.len()),
             Kind::Softmax => (rows, width.saturating_mul(EXP_COST)),
-            Kind::CrossEntropy => (len, last_dim(a_shape).saturating_mul(EXP_COST)),
+            Kind::CrossEntropy => (len, a_shape.before_last(0).saturating_mul(EXP_COST)),
             Kind::OneHot => (a.len(), width),
             Kind::Gather => (b.len(), strides(a_shape)[0]),
             Kind::Scatter => (b.len(), strides(&self.shape)[0]),
@@ -84,7 +80,7 @@ impl Step<'_> {
 
     pub(super) fn execute<const PARTS: u32>(&mut self, units: Range<usize>) -> Result<()> {
         let [(a_shape, a), (b_shape, b)] = &self.operands;
-        let (simd, at, width) = (self.simd, self.op.attributes(), last_dim(&self.shape));
+        let (simd, at, width) = (self.simd, self.op.attributes(), self.shape.before_last(0));
         if let Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient = self.op.kind
             && has(PARTS, WINDOWS)
         {
@@ -111,7 +107,7 @@ impl Step<'_> {
         match self.op.kind {
             Kind::Reduce(op) => reduce(simd, op, (a_shape, a), (shape, out), units),
             Kind::Scatter if has(PARTS, TABLES) => {
-                let (width, rows) = (strides(shape)[0], shape.dim(0).unwrap_or(0));
+                let (width, rows) = (strides(shape)[0], shape.at(0));
                 if units.start == 0 {
                     out.fill(0.0);
                 }
@@ -142,16 +138,16 @@ impl Step<'_> {
             Kind::Unary(op) if has(PARTS, UNARY) => unary(op, &a[units.clone()], &mut out[units]),
             Kind::Binary(op) => binary(simd, op, [(a_shape, a), (b_shape, b)], (shape, out), units),
             Kind::MatMul => {
-                let depth = b_shape.dim(usize::from(at[1] != 0)).unwrap_or(0);
-                let a = Matrix::new(a, last_dim(a_shape), at[0] != 0).skip(units.start, 0);
-                let b = Matrix::new(b, last_dim(b_shape), at[1] != 0);
+                let depth = b_shape.at(usize::from(at[1] != 0));
+                let a = Matrix::new(a, a_shape.before_last(0), at[0] != 0).skip(units.start, 0);
+                let b = Matrix::new(b, b_shape.before_last(0), at[1] != 0);
                 matmul(simd, a, b, depth, width, &mut out[units.start * width..units.end * width]);
             }
             Kind::Softmax => {
                 units.for_each(|at| softmax(simd, &a[row(at, width)], &mut out[row(at, width)]))
             }
             Kind::CrossEntropy => {
-                let classes = last_dim(a_shape);
+                let classes = a_shape.before_last(0);
                 for at in units {
                     out[at] = cross_entropy(simd, &a[row(at, classes)], label(b[at], classes)?);
                 }
@@ -182,7 +178,7 @@ impl Step<'_> {
                 units,
             ),
             Kind::Gather if has(PARTS, TABLES) => {
-                let (width, rows) = (strides(a_shape)[0], a_shape.dim(0).unwrap_or(0));
+                let (width, rows) = (strides(a_shape)[0], a_shape.at(0));
                 for at in units {
                     out[row(at, width)].copy_from_slice(&a[row(index(b[at], rows)?, width)]);
                 }
@@ -195,22 +191,25 @@ impl Step<'_> {
 
     /// Of a convolution or a pooling: the two axes, the channels in and out, and the images.
     fn windows(&self) -> ([Axis; 2], [usize; 2], usize) {
-        let ([(a, _), (b, _)], at) = (&self.operands, self.op.attributes());
-        let pooling = |pooled| Some([images(a)?, [at[4], at[5], 0, 0], images(pooled)?]);
-        let [input, window, output] = match self.op.kind {
-            Kind::Conv(pass) => convolution(pass, [a, b, &self.shape]),
-            Kind::MaxPool => pooling(&self.shape),
-            _ => pooling(b),
-        }
-        .unwrap_or_default();
-        let axis = |i: usize| Axis {
-            input: input[1 + i],
-            output: output[1 + i],
-            window: window[i],
-            stride: at[i],
-            pad: at[2 + i],
+        let ([(a, _), (b, _)], at) = (&self.operands, &self.op.attributes);
+        let (input, window, output) = match self.op.kind {
+            Kind::Conv(pass) => {
+                let [input, filter, output] = convolution(pass, [a, b, &self.shape]);
+                (input, [filter.at(0), filter.at(1)], output)
+            }
+            kind => {
+                let output = if kind == Kind::MaxPool { &self.shape } else { b };
+                (a, [at[4] as usize, at[5] as usize], output)
+            }
         };
-        ([axis(0), axis(1)], [input[3], output[3]], input[0])
+        let axis = |i: usize| Axis {
+            input: input.at(1 + i),
+            output: output.at(1 + i),
+            window: window[i],
+            stride: at[i] as usize,
+            pad: at[2 + i] as usize,
+        };
+        ([axis(0), axis(1)], [input.at(3), output.at(3)], input.at(0))
     }
 }
 

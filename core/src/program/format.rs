@@ -52,6 +52,7 @@ pub(super) struct Tensor {
     pub(super) place: Place,
 }
 
+/// In the order of their discriminants, which are their codes.
 const DTYPES: [DType; 3] = [DType::F32, DType::I32, DType::Bool];
 
 impl Tensor {
@@ -62,16 +63,11 @@ impl Tensor {
             Place::Fixed(offset) => (2, 0, offset),
             Place::PerRow(offset) => (3, 0, offset),
         };
-        let dtype = DTYPES.iter().position(|&dtype| dtype == self.ty.dtype).unwrap_or(0);
+        let TensorType { dtype, shape } = &self.ty;
         let mut words = [0; 13];
-        words[..5].copy_from_slice(&[
-            space,
-            index,
-            offset,
-            dtype as u32,
-            self.ty.shape.rank() as u32,
-        ]);
-        words[5..].iter_mut().zip(self.ty.shape.dims()).for_each(|(word, dim)| *word = dim as u32);
+        [words[0], words[1], words[2], words[3], words[4]] =
+            [space, index, offset, *dtype as u32, shape.rank() as u32];
+        (0..shape.rank()).for_each(|axis| words[5 + axis] = shape.at(axis) as u32);
         words
     }
 
@@ -85,8 +81,10 @@ impl Tensor {
             3 => Place::PerRow(offset),
             _ => return None,
         };
-        let dims = dims.map(|dim| if dim == u32::MAX { Shape::ANY } else { dim as usize });
-        let shape = Shape::from_slice(dims.get(..rank as usize)?)?;
+        let mut shape = Shape::SCALAR;
+        for &dim in dims.get(..rank as usize)? {
+            shape.push(if dim == u32::MAX { Shape::ANY } else { dim as usize });
+        }
         Some(Self { ty: TensorType { dtype: *DTYPES.get(dtype as usize)?, shape }, place })
     }
 }
@@ -140,16 +138,34 @@ impl Instruction {
 }
 
 pub(super) fn encode_trainable(Trainable { weights, form }: &Trainable) -> [u32; 5] {
-    let [form, width, lookups] = match *form {
-        Form::Dense => [0, 0, 0],
-        Form::Optional => [1, 0, 0],
-        Form::Rows { width, lookups } => [2, width, lookups],
+    let (form, width, lookups) = match *form {
+        Form::Dense => (0, 0, 0),
+        Form::Optional => (1, 0, 0),
+        Form::Rows { width, lookups } => (2, width as u32, lookups as u32),
     };
-    [weights.start, weights.end, form, width, lookups].map(|word| word as u32)
+    [weights.start as u32, weights.end as u32, form, width, lookups]
 }
 
-pub(super) fn decode_trainable(words: [u32; 5]) -> Option<Trainable> {
-    let [start, end, form, width, lookups] = words.map(|word| word as usize);
-    let form = *[Form::Dense, Form::Optional, Form::Rows { width, lookups }].get(form)?;
-    (start <= end).then_some(Trainable { weights: start..end, form })
+pub(super) fn decode_trainable([start, end, form, width, lookups]: [u32; 5]) -> Option<Trainable> {
+    let form = match form {
+        0 => Form::Dense,
+        1 => Form::Optional,
+        2 => Form::Rows { width: width as usize, lookups: lookups as usize },
+        _ => return None,
+    };
+    (start <= end).then_some(Trainable { weights: start as usize..end as usize, form })
+}
+
+/// The file of a program whose arena's two parts are so long.
+#[cfg(feature = "alloc")]
+pub(super) fn seal(
+    arena: [usize; 2],
+    sections: &[alloc::vec::Vec<u32>; SECTIONS],
+) -> alloc::vec::Vec<u8> {
+    let mut body = alloc::vec::Vec::new();
+    body.extend_from_slice(&[arena[0] as u32, arena[1] as u32]);
+    (0..SECTIONS)
+        .for_each(|at| body.extend_from_slice(&[(sections[at].len() / RECORD_WORDS[at]) as u32]));
+    sections.iter().for_each(|words| body.extend_from_slice(words));
+    ENVELOPE.sealed(body.len(), body.iter().copied())
 }

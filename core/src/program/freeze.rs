@@ -5,10 +5,7 @@ use core::ops::Range;
 
 use super::{
     Program,
-    format::{
-        ENVELOPE, HEADER_WORDS, Instruction, Place, RECORD_WORDS, SECTIONS, Section, Tensor,
-        encode_trainable,
-    },
+    format::{Instruction, Place, RECORD_WORDS, SECTIONS, Section, Tensor, encode_trainable, seal},
     op::Kind,
 };
 use crate::{
@@ -83,11 +80,7 @@ impl Program<'_> {
             all.iter().filter(|tensor| !frozen(tensor)).flat_map(encode_trainable).collect(),
             copied(Section::Constants),
         ];
-        let counts = sections.iter().zip(RECORD_WORDS).map(|(words, each)| words.len() / each);
-        let header = [self.fixed_len, self.len_per_row].into_iter().chain(counts);
-        let len = HEADER_WORDS + sections.iter().map(Vec::len).sum::<usize>();
-        let body = header.map(|word| word as u32).chain(sections.iter().flatten().copied());
-        Program::load(ENVELOPE.sealed(len, body))
+        Program::load(seal([self.fixed_len, self.len_per_row], &sections))
     }
 
     /// The cuts, and the length of the flat gradient after them.

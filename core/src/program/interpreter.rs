@@ -78,7 +78,9 @@ impl Program<'_> {
 impl Executable for Interpreter<'_> {
     fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
         let Signature { arguments, outputs } = *signature;
-        let rows = self.program.shared_rows(&|at| arguments.get(at).copied(), &|at| outputs.get(at).copied())?;
+        let rows = self
+            .program
+            .shared_rows(&|at| arguments.get(at).copied(), &|at| outputs.get(at).copied())?;
         self.program.arena_len(rows)
     }
 
@@ -98,7 +100,9 @@ impl Executable for Interpreter<'_> {
 
     fn poll(&mut self, frame: &mut Frame<'_, '_>, mut budget: usize) -> Result<Status> {
         let rows =
-            self.program.shared_rows(&|at| frame.arguments.get(at).map(View::ty), &|at| frame.outputs.get(at).map(ViewMut::ty))?;
+            self.program.shared_rows(&|at| frame.arguments.get(at).map(View::ty), &|at| {
+                frame.outputs.get(at).map(ViewMut::ty)
+            })?;
         let needed = self.program.arena_len(rows)?;
         if frame.arena.len() < needed {
             return Err(Error::exhausted("the arena needs {} bytes, but has {}")

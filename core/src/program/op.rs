@@ -137,24 +137,21 @@ pub(super) struct Op {
 /// The largest stride, padding or pooling window.
 pub(super) const MAX_WINDOW: usize = 1 << 12;
 
-impl From<Kind> for Op {
-    fn from(kind: Kind) -> Self {
-        Self { kind, attributes: [0; Shape::MAX_RANK] }
-    }
-}
-
 impl Op {
-    pub(super) fn new(kind: Kind, given: impl IntoIterator<Item = usize>) -> Self {
-        let mut op = Self::from(kind);
-        op.attributes
-            .iter_mut()
-            .zip(given)
-            .for_each(|(to, given)| *to = given.try_into().unwrap_or(u32::MAX));
+    pub(super) fn new(kind: Kind, given: &[usize]) -> Self {
+        let mut op = Self { kind, attributes: [0; Shape::MAX_RANK] };
+        for (at, &given) in given.iter().enumerate().take(Shape::MAX_RANK) {
+            op.attributes[at] = given.try_into().unwrap_or(u32::MAX);
+        }
         op
     }
 
     pub(super) fn attributes(&self) -> [usize; Shape::MAX_RANK] {
-        self.attributes.map(|attribute| attribute as usize)
+        let mut attributes = [0; Shape::MAX_RANK];
+        for (at, attribute) in attributes.iter_mut().enumerate() {
+            *attribute = self.attributes[at] as usize;
+        }
+        attributes
     }
 
     /// Whether these shapes keep the operation within its tensors, whatever the row count is.
@@ -171,103 +168,107 @@ impl Op {
             Kind::Copy | Kind::Unary(_) | Kind::Softmax => a == out,
             Kind::Binary(_) => broadcasts(a, out) && broadcasts(b, out),
             Kind::Reduce(_) => broadcasts(out, a),
-            Kind::MatMul => product(a, at[0] != 0, b, at[1] != 0) == Some(*out),
+            Kind::MatMul => is(product(a, at[0] != 0, b, at[1] != 0), out),
             Kind::CrossEntropy => labels(b, a) && b == out,
             Kind::OneHot => labels(a, out),
-            Kind::Transpose => permuted(a, &at[..a.rank()]) == Some(*out),
+            Kind::Transpose => is(permuted(a, &at[..a.rank()]), out),
             Kind::Slice => contains(a, out, &at),
             Kind::Paste => contains(out, a, &at),
-            Kind::Gather => gathered(a, b) == Some(*out),
-            Kind::Scatter => gathered(out, b) == Some(*a),
-            Kind::Conv(pass) => match convolution(pass, [a, b, out]) {
-                Some([[n, .., inputs], [.., from, to], [m, .., outputs]]) => {
-                    windows && (n, inputs, outputs) == (m, from, to)
-                }
-                None => false,
-            },
+            Kind::Gather => is(gathered(a, b), out),
+            Kind::Scatter => is(gathered(out, b), a),
+            Kind::Conv(pass) => {
+                let [image, filter, result] = convolution(pass, [a, b, out]);
+                let inputs = if pass == Pass::ToImage { 3 } else { 2 };
+                windows
+                    && alike(image, result)
+                    && filter.rank() == 4
+                    && filter.elements().is_some_and(|len| len > 0)
+                    && (image.at(3), result.at(3)) == (filter.at(inputs), filter.at(5 - inputs))
+            }
             Kind::MaxPool => windows && pools(a, out),
             Kind::MaxPoolGradient => windows && pools(a, b) && a == out,
         }
     }
 }
 
-pub(super) fn dims<const N: usize>(shape: &Shape) -> Option<[usize; N]> {
-    (shape.rank() == N).then(|| core::array::from_fn(|axis| shape.dim(axis).unwrap_or(0)))
-}
-
-/// The shape of these dimensions, if they are not too many.
-pub(super) fn shape_of(dims: impl IntoIterator<Item = usize>) -> Option<Shape> {
-    let dims: heapless::Vec<usize, { Shape::MAX_RANK + 1 }> =
-        dims.into_iter().take(Shape::MAX_RANK + 1).collect();
-    Shape::from_slice(&dims)
+#[inline(always)]
+fn is(found: Option<Shape>, expected: &Shape) -> bool {
+    found.as_ref() == Some(expected)
 }
 
 /// Whether a program can have a tensor of this shape: the row count at most once, and no stride
 /// too large even where another dimension is zero.
 pub(super) fn is_valid(shape: &Shape) -> bool {
-    let filled = shape_of(shape.with_rows(1).dims().map(|dim| dim.max(1)));
-    shape.dims().filter(|&dim| dim == Shape::ANY).count() <= 1
-        && filled.and_then(|shape| shape.elements()).is_some()
+    const TOO_MANY: u64 = Shape::MAX_ELEMENTS as u64 + 1;
+    let (mut unknown, mut product) = (0, 1);
+    for axis in 0..shape.rank() {
+        match shape.at(axis) {
+            Shape::ANY => unknown += 1,
+            dim => product = TOO_MANY.min(product * dim.max(1) as u64),
+        }
+    }
+    unknown <= 1 && product < TOO_MANY
 }
 
 fn broadcasts(from: &Shape, to: &Shape) -> bool {
-    from.rank() <= to.rank()
-        && from.dims().rev().zip(to.dims().rev()).all(|(from, to)| from == 1 || from == to)
+    let fits = |back| from.before_last(back) == 1 || from.before_last(back) == to.before_last(back);
+    from.rank() <= to.rank() && (0..from.rank()).all(fits)
 }
 
 pub(super) fn product(a: &Shape, transpose_a: bool, b: &Shape, transpose_b: bool) -> Option<Shape> {
-    let read = |shape, transposed| {
-        dims(shape)
-            .map(|[rows, columns]| if transposed { (columns, rows) } else { (rows, columns) })
-    };
-    let ((rows, inner), (depth, columns)) = (read(a, transpose_a)?, read(b, transpose_b)?);
-    (inner == depth).then(|| Shape::new([rows, columns]))
+    let (i, j) = (usize::from(transpose_a), usize::from(transpose_b));
+    let fits = a.rank() == 2 && b.rank() == 2 && a.at(1 - i) == b.at(j);
+    fits.then(|| Shape::new([a.at(i), b.at(1 - j)]))
 }
 
 pub(super) fn labels(labels: &Shape, logits: &Shape) -> bool {
-    logits.rank() == labels.rank() + 1 && labels.dims().zip(logits.dims()).all(|(a, b)| a == b)
+    logits.rank() == labels.rank() + 1
+        && (0..labels.rank()).all(|axis| labels.at(axis) == logits.at(axis))
 }
 
 pub(super) fn permuted(shape: &Shape, axes: &[usize]) -> Option<Shape> {
-    let is_permutation =
-        axes.len() == shape.rank() && (0..shape.rank()).all(|axis| axes.contains(&axis));
-    is_permutation.then(|| shape_of(axes.iter().filter_map(|&axis| shape.dim(axis))))?
+    let (mut permuted, mut seen) = (Shape::SCALAR, 0_u32);
+    for &axis in axes {
+        seen |= 1 << axis.min(Shape::MAX_RANK);
+        permuted.push(shape.at(axis));
+    }
+    (axes.len() == shape.rank() && seen + 1 == 1 << shape.rank()).then_some(permuted)
 }
 
 /// Whether `part` fits in `whole` from `begin` on. The row count can only be taken whole.
 pub(super) fn contains(whole: &Shape, part: &Shape, begin: &[usize]) -> bool {
-    let fits = |((whole, part), &begin): ((usize, usize), &usize)| match whole {
-        Shape::ANY => part == Shape::ANY && begin == 0,
-        _ => part.saturating_add(begin) <= whole,
+    let fits = |axis| match whole.at(axis) {
+        Shape::ANY => part.at(axis) == Shape::ANY && begin[axis] == 0,
+        len => part.at(axis).saturating_add(begin[axis]) <= len,
     };
-    whole.rank() == part.rank() && whole.dims().zip(part.dims()).zip(begin).all(fits)
+    whole.rank() == part.rank() && (0..whole.rank()).all(fits)
 }
 
 pub(super) fn gathered(table: &Shape, indices: &Shape) -> Option<Shape> {
-    table.dim(0).and_then(|_| shape_of(indices.dims().chain(table.dims().skip(1))))
+    let mut shape = *indices;
+    (table.rank() > 0 && (1..table.rank()).all(|axis| shape.push(table.at(axis)))).then_some(shape)
 }
 
-/// The dimensions of images, of which only the number may be the row count.
-pub(super) fn images(shape: &Shape) -> Option<[usize; 4]> {
-    dims(shape).filter(|dims| !dims[1..].contains(&Shape::ANY))
+/// Whether it is that of NHWC images, of which only the number may be the row count.
+pub(super) fn is_images(shape: &Shape) -> bool {
+    shape.rank() == 4 && (1..4).all(|axis| shape.at(axis) != Shape::ANY)
 }
 
-/// The dimensions of the images, the HWIO filter and the result, from a pass's `[a, b, out]`.
-pub(super) fn convolution(pass: Pass, [a, b, out]: [&Shape; 3]) -> Option<[[usize; 4]; 3]> {
-    let (image, filter, result) = match pass {
-        Pass::Forward => (a, b, out),
-        Pass::ToImage => (out, b, a),
-        Pass::ToFilter => (a, out, b),
-    };
-    let mut filter = dims(filter).filter(|_| filter.elements().is_some_and(|len| len > 0))?;
-    if pass == Pass::ToImage {
-        filter.swap(2, 3);
+/// The images, the filter and the result, from a pass's `[a, b, out]`. The filter is HWOI on the way
+/// to the images, and otherwise HWIO.
+pub(super) fn convolution(pass: Pass, [a, b, out]: [&Shape; 3]) -> [&Shape; 3] {
+    match pass {
+        Pass::Forward => [a, b, out],
+        Pass::ToImage => [out, b, a],
+        Pass::ToFilter => [a, out, b],
     }
-    Some([images(image)?, filter, images(result)?])
+}
+
+/// Whether both are as many images.
+fn alike(a: &Shape, b: &Shape) -> bool {
+    is_images(a) && is_images(b) && a.at(0) == b.at(0)
 }
 
 fn pools(input: &Shape, pooled: &Shape) -> bool {
-    images(input)
-        .zip(images(pooled))
-        .is_some_and(|([n, .., channels], [m, .., same])| (n, channels) == (m, same))
+    alike(input, pooled) && input.at(3) == pooled.at(3)
 }

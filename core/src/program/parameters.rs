@@ -49,21 +49,28 @@ impl Parameters {
     /// Adds a parameter, which moves those whose names come after its own. Fails if the name is
     /// taken, a dimension is unknown, or the total would be more than [`Shape::MAX_ELEMENTS`].
     pub fn add(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Result<()> {
-        let shape = shape.into();
-        let len = shape.len().map_err(|error| error.named(name))?;
-        let Err(index) = self.search(name) else {
-            return Err(Error::invalid("there is already a parameter of this name").named(name));
+        self.insert(name, &shape.into(), init).map(drop)
+    }
+
+    /// [`Parameters::add`], which gives its position.
+    pub(super) fn insert(&mut self, name: &str, shape: &Shape, init: Init) -> Result<usize> {
+        let error = match (shape.len(), self.search(name)) {
+            (Err(error), _) => error,
+            (_, Ok(_)) => Error::invalid("there is already a parameter of this name"),
+            (Ok(len), _) if len > Shape::MAX_ELEMENTS - self.elements() => {
+                Error::invalid("a model has at most 2^31 - 1 parameters")
+            }
+            (Ok(len), Err(index)) => {
+                let start = self.0.get(index).map_or(self.elements(), |next| next.range.start);
+                for later in &mut self.0[index..] {
+                    later.range = later.range.start + len..later.range.end + len;
+                }
+                let (name, range) = (name.into(), start..start + len);
+                self.0.insert(index, Parameter { name, shape: *shape, range, init });
+                return Ok(index);
+            }
         };
-        if len > Shape::MAX_ELEMENTS - self.elements() {
-            return Err(Error::invalid("a model has at most 2^31 - 1 parameters").named(name));
-        }
-        let start = self.0.get(index).map_or(self.elements(), |next| next.range.start);
-        self.0[index..]
-            .iter_mut()
-            .for_each(|later| later.range = later.range.start + len..later.range.end + len);
-        self.0
-            .insert(index, Parameter { name: name.into(), shape, range: start..start + len, init });
-        Ok(())
+        Err(error.named(name))
     }
 
     /// The length of the flat vector.
@@ -116,8 +123,9 @@ impl Parameters {
 
 /// `fan_in + fan_out`.
 fn fans(shape: &Shape) -> u64 {
-    let mut dims = shape.dims().rev().map(|dim| dim as u64);
-    let outputs = dims.next().unwrap_or(1);
-    let inputs = dims.next().unwrap_or(outputs);
-    dims.fold(inputs + outputs, u64::saturating_mul)
+    let outputs = shape.before_last(0) as u64;
+    let inputs = if shape.rank() < 2 { outputs } else { shape.before_last(1) as u64 };
+    // Only an empty tensor, which has no use for it, has enough to wrap round.
+    (2..shape.rank())
+        .fold(inputs + outputs, |fans, back| fans.wrapping_mul(shape.before_last(back) as u64))
 }

@@ -13,7 +13,7 @@ use crate::{
 
 /// The elements of a tensor or, if it has the row count, those for each row.
 fn len(ty: &TensorType) -> u64 {
-    ty.shape.with_rows(1).elements().map_or(u32::MAX.into(), |len| len as u64)
+    ty.shape.per_row().min(u32::MAX as usize) as u64
 }
 
 impl Program<'_> {

@@ -114,7 +114,7 @@ impl Columns {
                 return Err(Error::invalid(
                     "a column's shape must start with the row count, unlike {}",
                 )
-                .shapes(ty.shape, ty.shape));
+                .shapes(&ty.shape, &ty.shape));
             }
             let too_many =
                 |_| Error::invalid("a data set has at most {} columns").numbers([MAX_COLUMNS]);

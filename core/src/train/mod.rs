@@ -60,8 +60,6 @@ mod task;
 mod worker;
 
 // For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
-#[doc(hidden)]
-pub use self::{coordinator::{Fillers, InBlock}, dispatch::{Dispatcher, Order, Peer}};
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
 #[cfg(feature = "alloc")]
@@ -86,6 +84,11 @@ pub use self::{
     settings::Settings,
     task::{Report, Task},
     worker::Worker,
+};
+#[doc(hidden)]
+pub use self::{
+    coordinator::{Fillers, InBlock},
+    dispatch::{Dispatcher, Order, Peer},
 };
 pub(crate) use self::{
     federated::Local,

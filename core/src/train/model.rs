@@ -11,6 +11,7 @@ use crate::{
     program::{Builder, Interpreter, Optionals, Parameter, Parameters, Program, Value},
     shape::Shape,
     tensor::{TensorType, View},
+    text::Number,
 };
 
 /// What is trained, without its weights.
@@ -32,8 +33,11 @@ impl Model {
         prediction: Value,
         loss: Value,
     ) -> Result<Self> {
+        let mut columns = Vec::new();
+        columns.extend_from_slice(features);
+        columns.extend_from_slice(targets);
         Ok(Self {
-            training: graph.compile_training(&[features, targets].concat(), loss)?,
+            training: graph.compile_training(&columns, loss)?,
             prediction: graph.compile_prediction(features, &[prediction])?,
             parameters: graph.parameters().clone(),
         })
@@ -72,22 +76,22 @@ impl Model {
     /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so
     /// on. Fails if a layer would be too large.
     pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        Self::stack(features, Self::classifier, |graph, x| perceptron(graph, x, hidden, classes))
+        Self::stack(features, Self::classifier, &|graph, x| perceptron(graph, x, hidden, classes))
     }
 
     /// The layers of [`Model::mlp`] with one output, for
     /// [`Examples::regression`](super::Examples::regression).
     pub fn mlp_regressor(features: usize, hidden: &[usize]) -> Result<Self> {
-        Self::stack(features, Self::regressor, |graph, x| perceptron(graph, x, hidden, 1))
+        Self::stack(features, Self::regressor, &|graph, x| perceptron(graph, x, hidden, 1))
     }
 
     /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1`
     /// are 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends
     /// it. Fails if the images are too small to pool twice.
     pub fn cnn([height, width, channels]: [usize; 3], classes: usize) -> Result<Self> {
-        Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, |graph, x| {
+        Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, &|graph, x| {
             let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
-            for (name, channels) in [("conv0", 8), ("conv1", 16)] {
+            for &(name, channels) in &[("conv0", 8), ("conv1", 16)] {
                 // The bias and ReLU give the same values after pooling, on a quarter of the elements.
                 x = graph
                     .unbiased_conv(name, x, 3, channels)
@@ -102,7 +106,7 @@ impl Model {
     fn stack(
         features: usize,
         finish: fn(Builder, Value, Value) -> Result<Self>,
-        layers: impl FnOnce(&mut Builder, Value) -> Result<Value>,
+        layers: &dyn Fn(&mut Builder, Value) -> Result<Value>,
     ) -> Result<Self> {
         // With no conditionals, either layout gives the same program.
         let mut graph = Builder::new(Optionals::On);
@@ -177,8 +181,10 @@ fn perceptron(
     hidden: &[usize],
     outputs: usize,
 ) -> Result<Value> {
-    for (layer, &units) in hidden.iter().enumerate() {
-        x = graph.dense(&format!("dense{layer}"), x, units).and_then(|x| graph.relu(x))?;
+    for layer in 0..=hidden.len() {
+        let units = hidden.get(layer).copied().unwrap_or(outputs);
+        x = graph.dense(&format!("dense{}", Number(layer)), x, units)?;
+        x = if layer < hidden.len() { graph.relu(x)? } else { x };
     }
-    graph.dense(&format!("dense{}", hidden.len()), x, outputs)
+    Ok(x)
 }

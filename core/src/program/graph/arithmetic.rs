@@ -1,14 +1,13 @@
 //! Elementwise operations, reductions and products.
 
-use alloc::vec::Vec;
-
-use super::{Builder, Source, Value, refuse};
+use super::{Builder, Value, refuse};
 use crate::{
     error::Result,
     kernel::{broadcast::Binary, unary::Unary},
-    program::op::{Kind, Op, labels, product, shape_of},
+    program::op::{Kind, labels, product},
     shape::Shape,
-    tensor::{DType, TensorType},
+    tensor::DType,
+    text::{Number, Plain},
 };
 
 /// Operations on two tensors broadcast them as NumPy does.
@@ -48,7 +47,7 @@ impl Builder {
     pub fn select(&mut self, mask: Value, a: Value, b: Value) -> Result<Value> {
         const NAME: &str = "select";
         let both = broadcast(NAME, self.floats(NAME, a)?, self.floats(NAME, b)?)?;
-        broadcast(NAME, self.expect(NAME, mask, DType::Bool)?, both)?;
+        broadcast(NAME, self.expect(NAME, mask, DType::Bool)?, &both)?;
         let (a, b) = (self.binary(Binary::When, mask, a)?, self.binary(Binary::Unless, mask, b)?);
         self.binary(Binary::Either, a, b)
     }
@@ -91,16 +90,12 @@ impl Builder {
     /// `x` with another element type, and no gradient. Fractions are cut off, and a number is true
     /// unless it is zero.
     pub fn cast(&mut self, x: Value, dtype: DType) -> Result<Value> {
-        let TensorType { dtype: from, shape } = self.ty(x)?;
-        let convert = |graph: &mut Self, op, x| {
-            graph.push(Source::Op(Kind::Unary(op).into()), &[x], TensorType { dtype, shape })
-        };
-        match (from, dtype) {
-            _ if from == dtype => Ok(x),
-            (DType::F32, DType::I32) => convert(self, Unary::FloatToInteger, x),
-            (DType::I32, DType::F32) => convert(self, Unary::IntegerToFloat, x),
+        match (self.visible(x)?.dtype, dtype) {
+            (from, _) if from == dtype => Ok(x),
+            (DType::F32, DType::I32) => self.convert(Unary::FloatToInteger, x, dtype),
+            (DType::I32, DType::F32) => self.convert(Unary::IntegerToFloat, x, dtype),
             (DType::Bool, DType::F32) => self.cast(x, DType::I32).and_then(|x| self.cast(x, dtype)),
-            _ => self.is_zero(x).and_then(|is_zero| convert(self, Unary::Not, is_zero)),
+            _ => self.is_zero(x).and_then(|is_zero| self.convert(Unary::Not, is_zero, dtype)),
         }
     }
 
@@ -118,11 +113,12 @@ impl Builder {
         transpose_b: bool,
     ) -> Result<Value> {
         let (x, y) = (self.floats("matmul", a)?, self.floats("matmul", b)?);
-        let [tx, ty] = [transpose_a, transpose_b]
-            .map(|transposed| if transposed { " transposed" } else { "" });
-        let shape = product(&x, transpose_a, &y, transpose_b)
-            .ok_or_else(|| refuse("matmul", format_args!("cannot multiply {x}{tx} by {y}{ty}")))?;
-        self.op(Op::new(Kind::MatMul, [transpose_a.into(), transpose_b.into()]), &[a, b], shape)
+        let Some(shape) = &product(x, transpose_a, y, transpose_b) else {
+            let note = |transposed| Plain(if transposed { " transposed" } else { "" });
+            let (tx, ty) = (note(transpose_a), note(transpose_b));
+            return Err(refuse("matmul", format_args!("cannot multiply {x}{tx} by {y}{ty}")));
+        };
+        self.op(Kind::MatMul, &[transpose_a.into(), transpose_b.into()], &[a, b], DType::F32, shape)
     }
 
     /// The sum over `axes`, which stay with length 1 if `keep_dims`.
@@ -137,22 +133,25 @@ impl Builder {
 
     /// The mean over `axes`.
     pub fn reduce_mean(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
-        let (sum, shape) =
-            (self.reduce("reduce_mean", Binary::Add, x, axes, keep_dims)?, self.ty(x)?.shape);
-        let reduced =
-            || shape.dims().enumerate().filter(|(axis, _)| axes.contains(axis)).map(|(_, dim)| dim);
-        let factor: usize = reduced().filter(|&dim| dim != Shape::ANY).product();
-        let count = if reduced().any(|dim| dim == Shape::ANY) {
-            self.op(Op::new(Kind::Rows, [factor]), &[], Shape::SCALAR)?
+        let sum = self.reduce("reduce_mean", Binary::Add, x, axes, keep_dims)?;
+        let (mut factor, mut has_rows) = (1, false);
+        for axis in (0..Shape::MAX_RANK).filter(|&axis| is_among(axis, axes)) {
+            match self.shape(x).at(axis) {
+                Shape::ANY => has_rows = true,
+                dim => factor *= dim,
+            }
+        }
+        let count = if has_rows {
+            self.op(Kind::Rows, &[factor], &[], DType::F32, &Shape::SCALAR)?
         } else {
-            self.fill(Shape::SCALAR, factor as f32)?
+            self.scalar(factor as f32)?
         };
         self.div(sum, count)
     }
 
     /// The softmax along the last axis.
     pub fn softmax(&mut self, x: Value) -> Result<Value> {
-        self.op(Kind::Softmax, &[x], self.floats("softmax", x)?)
+        self.elementwise(Kind::Softmax, x)
     }
 
     /// One loss for each row of `logits`, whose class is the `i32` in `classes`. A class that is out
@@ -160,31 +159,34 @@ impl Builder {
     pub fn softmax_cross_entropy(&mut self, logits: Value, classes: Value) -> Result<Value> {
         let name = Kind::CrossEntropy.name();
         let (scores, shape) = (self.floats(name, logits)?, self.expect(name, classes, DType::I32)?);
-        if !labels(&shape, &scores) {
+        if !labels(shape, scores) {
             return Err(refuse(
                 name,
                 format_args!("logits of {scores} do not go with labels of {shape}"),
             ));
         }
-        self.op(Kind::CrossEntropy, &[logits, classes], shape)
+        self.op(Kind::CrossEntropy, &[], &[logits, classes], DType::F32, &{ *shape })
     }
 
     /// The booleans that say where `x`, of any element type, is zero.
     pub(super) fn is_zero(&mut self, x: Value) -> Result<Value> {
-        match self.ty(x)? {
-            TensorType { dtype: DType::F32, .. } => {
-                self.fill(Shape::SCALAR, 0.0).and_then(|zero| self.binary(Binary::Equal, x, zero))
-            }
-            ty => self.push(
-                Source::Op(Kind::Unary(Unary::Not).into()),
-                &[x],
-                TensorType::bool(ty.shape),
-            ),
+        if self.visible(x)?.dtype == DType::F32 {
+            self.scalar(0.0).and_then(|zero| self.binary(Binary::Equal, x, zero))
+        } else {
+            self.convert(Unary::Not, x, DType::Bool)
         }
     }
 
+    fn convert(&mut self, op: Unary, x: Value, dtype: DType) -> Result<Value> {
+        self.op(Kind::Unary(op), &[], &[x], dtype, &{ *self.shape(x) })
+    }
+
     fn unary(&mut self, op: Unary, x: Value) -> Result<Value> {
-        self.op(Kind::Unary(op), &[x], self.floats(Kind::Unary(op).name(), x)?)
+        self.elementwise(Kind::Unary(op), x)
+    }
+
+    fn elementwise(&mut self, kind: Kind, x: Value) -> Result<Value> {
+        self.op(kind, &[], &[x], DType::F32, &{ *self.floats(kind.name(), x)? })
     }
 
     pub(super) fn binary(&mut self, op: Binary, a: Value, b: Value) -> Result<Value> {
@@ -193,8 +195,8 @@ impl Builder {
             if matches!(op, Binary::When | Binary::Unless) { DType::Bool } else { DType::F32 };
         let dtype =
             if matches!(op, Binary::Greater | Binary::Equal) { DType::Bool } else { DType::F32 };
-        let shape = broadcast(name, self.expect(name, a, first)?, self.floats(name, b)?)?;
-        self.push(Source::Op(Kind::Binary(op).into()), &[a, b], TensorType { dtype, shape })
+        let (x, y) = (self.expect(name, a, first)?, self.floats(name, b)?);
+        self.op(Kind::Binary(op), &[], &[a, b], dtype, &broadcast(name, x, y)?)
     }
 
     fn reduce(
@@ -206,36 +208,39 @@ impl Builder {
         keep_dims: bool,
     ) -> Result<Value> {
         let shape = self.floats(name, x)?;
-        if let Some(axis) = axes.iter().find(|&&axis| axis >= shape.rank()) {
-            return Err(refuse(name, format_args!("{shape} has no axis {axis}")));
+        if let Some(&axis) = axes.iter().find(|&&axis| axis >= shape.rank()) {
+            return Err(refuse(name, format_args!("{shape} has no axis {}", Number(axis))));
         }
-        let dims =
-            || shape.dims().enumerate().map(|(axis, dim)| (!axes.contains(&axis)).then_some(dim));
-        let kept =
-            self.reduce_to(op, x, shape_of(dims().map(|dim| dim.unwrap_or(1))).unwrap_or(shape))?;
-        if keep_dims {
-            Ok(kept)
-        } else {
-            self.reshape(kept, shape_of(dims().flatten()).unwrap_or(shape))
+        let (mut kept, mut rest) = (*shape, Shape::SCALAR);
+        for axis in 0..shape.rank() {
+            _ = if is_among(axis, axes) { kept.set(axis, 1) } else { rest.push(shape.at(axis)) };
         }
+        let reduced = self.reduce_to(op, x, &kept)?;
+        self.reshape_to(reduced, if keep_dims { &kept } else { &rest })
     }
 
     /// Folds `x` down to a shape that broadcasts to its own.
-    pub(super) fn reduce_to(&mut self, op: Binary, x: Value, shape: Shape) -> Result<Value> {
-        if self.ty(x)?.shape == shape { Ok(x) } else { self.op(Kind::Reduce(op), &[x], shape) }
+    pub(super) fn reduce_to(&mut self, op: Binary, x: Value, shape: &Shape) -> Result<Value> {
+        if self.shape(x) == shape {
+            Ok(x)
+        } else {
+            self.op(Kind::Reduce(op), &[], &[x], DType::F32, shape)
+        }
     }
 }
 
-fn broadcast(name: &str, a: Shape, b: Shape) -> Result<Shape> {
-    let rank = a.rank().max(b.rank());
-    let dim = |shape: Shape, axis: usize| {
-        (axis + shape.rank()).checked_sub(rank).and_then(|axis| shape.dim(axis)).unwrap_or(1)
-    };
-    let dims = (0..rank).map(|axis| match [dim(a, axis), dim(b, axis)] {
-        [1, dim] | [dim, 1] => Some(dim),
-        [x, y] => (x == y).then_some(x),
-    });
-    dims.collect::<Option<Vec<_>>>()
-        .and_then(shape_of)
-        .ok_or_else(|| refuse(name, format_args!("cannot broadcast {a} with {b}")))
+fn is_among(axis: usize, axes: &[usize]) -> bool {
+    axes.iter().any(|&other| other == axis)
+}
+
+fn broadcast(name: &str, a: &Shape, b: &Shape) -> Result<Shape> {
+    let mut shape = Shape::SCALAR;
+    for back in (0..a.rank().max(b.rank())).rev() {
+        match (a.before_last(back), b.before_last(back)) {
+            (1, dim) | (dim, 1) => shape.push(dim),
+            (x, y) if x == y => shape.push(x),
+            _ => return Err(refuse(name, format_args!("cannot broadcast {a} with {b}"))),
+        };
+    }
+    Ok(shape)
 }

@@ -3,15 +3,14 @@
 //! A node's gradient is computed in the node's own branch, so it runs exactly when the node did and
 //! can read that branch's values. It leaves the branch through a merge on the same selector.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 
-use super::{Builder, Scope, Source, Value, refuse};
+use super::{Builder, Node, Scope, Source, Value, refuse, rules::Backward};
 use crate::{
     error::Result,
     kernel::broadcast::Binary,
-    program::Optionals,
-    shape::Shape,
-    tensor::{DType, TensorType},
+    program::{Optionals, op::Kind},
+    tensor::DType,
 };
 
 /// The gradient of a loss with respect to one value.
@@ -26,8 +25,21 @@ pub struct Gradient {
     is_clean: bool,
 }
 
-/// A part of a value's gradient, which counts if this scope runs.
-type Term = (usize, Gradient);
+/// A part of a value's gradient, which counts if its scope runs.
+#[derive(Clone, Copy)]
+struct Term {
+    of: Value,
+    scope: usize,
+    gradient: Gradient,
+}
+
+/// What is known of one node's gradient.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// Whether a gradient that was asked for goes through it.
+    is_wanted: bool,
+    gradient: Option<Gradient>,
+}
 
 impl Builder {
     /// The gradient of the scalar `loss` with respect to each of `values`, or `None` where the loss
@@ -42,131 +54,145 @@ impl Builder {
                 format_args!("the loss must be one number, not {shape}"),
             ));
         }
-        let mut wanted = vec![false; self.nodes.len()];
+        let mut slots = Vec::new();
+        self.nodes.iter().for_each(|_| slots.push(Slot { is_wanted: false, gradient: None }));
         for &value in values {
             self.floats("gradients", value)?;
-            wanted[value.0] = true;
+            slots[value.0].is_wanted = true;
         }
         for (index, node) in self.nodes.iter().enumerate() {
-            let passes = node.ty.dtype == DType::F32
-                && !matches!(node.source, Source::Alias { stops_gradient: true });
-            wanted[index] |= passes && node.operands.iter().any(|operand| wanted[operand.0]);
+            let passes = node.ty.dtype == DType::F32 && node.source != Source::Stop;
+            let mut operands = self.operands(Value(index)).iter();
+            slots[index].is_wanted |= passes && operands.any(|operand| slots[operand.0].is_wanted);
         }
-        self.unshared_before = if self.optionals == Optionals::Off { self.nodes.len() } else { 0 };
-        let gradients = self.propagate(loss, &wanted);
-        self.unshared_before = 0;
-        let gradients = gradients?;
-        values
-            .iter()
-            .map(|value| gradients[value.0].map(|gradient| self.clean(gradient)).transpose())
-            .collect()
-    }
 
-    fn propagate(&mut self, loss: Value, wanted: &[bool]) -> Result<Vec<Option<Gradient>>> {
-        let (mut terms, mut gradients) = (vec![Vec::new(); wanted.len()], vec![None; wanted.len()]);
-        let value = self.fill(self.nodes[loss.0].ty.shape, 1.0)?;
-        terms[loss.0].push((self.scope, Gradient { value, present: None, is_clean: true }));
-        for index in (0..=loss.0).rev() {
-            let (scope, ty) = (self.nodes[index].scope, self.nodes[index].ty);
-            gradients[index] = self.total(scope, ty, &core::mem::take(&mut terms[index]))?;
-            let Some(incoming) = gradients[index] else { continue };
-            for (position, operand) in self.nodes[index].operands.clone().into_iter().enumerate() {
-                let term = match &self.nodes[index].source {
-                    _ if !wanted[operand.0] => None,
-                    Source::Merge(scopes) => Some((scopes[position], incoming)),
-                    _ => self
-                        .within(scope, |graph| graph.term(Value(index), position, incoming.value))?
-                        .map(|value| {
-                            (
-                                scope,
-                                Gradient {
-                                    value,
-                                    is_clean: incoming.present.is_none(),
-                                    ..incoming
-                                },
-                            )
-                        }),
-                };
-                terms[operand.0].extend(term);
+        let scope = self.scope;
+        self.unshared_before = if self.optionals == Optionals::Off { self.nodes.len() } else { 0 };
+        let mut backward = Backward { graph: self, failure: None };
+        backward.propagate(loss, &mut slots);
+        (backward.graph.scope, backward.graph.unshared_before) = (scope, 0);
+        let mut gradients = Vec::new();
+        for value in values {
+            let gradient = &mut { slots[value.0].gradient };
+            gradient.iter_mut().for_each(|gradient| backward.clean(gradient));
+            gradients.push(*gradient);
+        }
+        backward.failure.map_or(Ok(gradients), Err)
+    }
+}
+
+impl Backward<'_> {
+    fn propagate(&mut self, loss: Value, slots: &mut [Slot]) {
+        // In the order of their nodes, so that those of the next node are at the end.
+        let mut terms = Vec::new();
+        let ones = self.op(Kind::Fill, &[1_f32.to_bits() as usize], (loss, loss), loss);
+        let gradient = Gradient { value: ones, present: None, is_clean: true };
+        terms.push(Term { of: loss, scope: self.graph.scope, gradient });
+        while let Some(&Term { of: y, .. }) = terms.last()
+            && self.failure.is_none()
+        {
+            let (Node { source, scope, .. }, own) = (*self.graph.node(y), up_to(&terms, y.0));
+            slots[y.0].gradient = self.total(scope, &terms[own..]);
+            terms.truncate(own);
+            let Some(incoming) = slots[y.0].gradient else { continue };
+            self.graph.scope = scope;
+            for position in 0..self.graph.operands(y).len() {
+                let mut term =
+                    Term { of: self.graph.operands(y)[position], scope, gradient: incoming };
+                if !slots[term.of.0].is_wanted {
+                    continue;
+                } else if source == Source::Merge {
+                    term.scope = self.graph.word(y, position);
+                } else {
+                    let Some(value) = self.rule(y, position, incoming.value) else { continue };
+                    term.gradient.value = self.sum_like(term.of, value);
+                    term.gradient.is_clean = incoming.present.is_none();
+                }
+                terms.insert(up_to(&terms, term.of.0 + 1), term);
             }
         }
-        Ok(gradients)
-    }
-
-    /// What the gradient `g` of `y` adds to that of its operand at `position`.
-    fn term(&mut self, y: Value, position: usize, g: Value) -> Result<Option<Value>> {
-        let shape = self.ty(self.nodes[y.0].operands[position])?.shape;
-        self.rule(y, position, g)?.map(|term| self.reduce_to(Binary::Add, term, shape)).transpose()
     }
 
     /// The sum in `scope` of those `terms` that are in it or in conditionals within it.
-    fn total(&mut self, scope: usize, ty: TensorType, terms: &[Term]) -> Result<Option<Gradient>> {
-        let mut parts =
-            Vec::from_iter(terms.iter().filter(|term| term.0 == scope).map(|term| term.1));
-        // The branches of `scope` that have terms. Those of one conditional have consecutive numbers.
-        let mut all = Vec::new();
+    fn total(&mut self, scope: usize, terms: &[Term]) -> Option<Gradient> {
+        let mut sum = None;
+        for term in terms.iter().filter(|term| term.scope == scope) {
+            self.add(scope, &mut sum, term.gradient);
+        }
+        // The branches of one conditional have consecutive numbers.
+        let (mut totals, mut branch) = (Vec::new(), self.next_branch(scope, terms, 0));
+        while branch != usize::MAX {
+            if let Some(gradient) = self.total(branch, terms) {
+                totals.push(Term { of: terms[0].of, scope: branch, gradient });
+            }
+            let Scope { index, count, .. } = *self.graph.branch(branch);
+            let end = branch - index + count;
+            branch = self.next_branch(scope, terms, branch);
+            if branch >= end {
+                self.graph.scope = scope;
+                let merged = self.merge(&totals);
+                self.add(scope, &mut sum, merged);
+                totals.clear();
+            }
+        }
+        sum
+    }
+
+    /// The first branch right inside `scope` that has terms and comes `after` this one, or `usize::MAX`.
+    fn next_branch(&self, scope: usize, terms: &[Term], after: usize) -> usize {
+        let mut next = usize::MAX;
         for term in terms {
-            if let Some((number, _)) =
-                self.around(term.0).find(|(_, branch)| branch.parent == scope)
-                && let Err(at) = all.binary_search(&number)
-            {
-                all.insert(at, number);
-            }
+            let branch = self.graph.towards(scope, term.scope);
+            next = if branch > after { next.min(branch) } else { next };
         }
-        let mut rest = &all[..];
-        while let [first, ..] = *rest {
-            let Scope { index, count, .. } = self.scopes[first - 1];
-            let branches;
-            (branches, rest) = rest.split_at(rest.partition_point(|&n| n < first - index + count));
-            let mut totals = Vec::new();
-            for &branch in branches {
-                if let Some(total) = self.total(branch, ty, terms)? {
-                    totals.push(total);
-                }
-            }
-            parts.push(self.within(scope, |graph| graph.merge(branches, ty, &totals))?);
-        }
-        let Some((&first, rest)) = parts.split_first() else { return Ok(None) };
-        self.within(scope, |graph| rest.iter().try_fold(first, |sum, &part| graph.sum(sum, part)))
-            .map(Some)
+        next
     }
 
-    fn sum(&mut self, a: Gradient, b: Gradient) -> Result<Gradient> {
-        let (a, b) = (self.clean(a)?, self.clean(b)?);
-        let present = a.present.zip(b.present).map(|(a, b)| self.maximum(a, b)).transpose()?;
-        Ok(Gradient { value: self.add(a.value, b.value)?, present, is_clean: true })
+    fn add(&mut self, scope: usize, sum: &mut Option<Gradient>, mut part: Gradient) {
+        let Some(sum) = sum else { return *sum = Some(part) };
+        self.graph.scope = scope;
+        self.clean(sum);
+        self.clean(&mut part);
+        sum.present =
+            sum.present.zip(part.present).map(|(a, b)| self.binary(Binary::Maximum, a, b));
+        (sum.value, sum.is_clean) = (self.binary(Binary::Add, sum.value, part.value), true);
     }
 
-    fn clean(&mut self, gradient: Gradient) -> Result<Gradient> {
-        let Some(present) = gradient.present.filter(|_| !gradient.is_clean) else {
-            return Ok(gradient);
-        };
-        Ok(Gradient {
-            value: self.binary(Binary::Gate, present, gradient.value)?,
-            is_clean: true,
-            ..gradient
-        })
-    }
-
-    /// The chosen branch's gradient, which is zeros and absent if it is not one of `branches`.
-    fn merge(
-        &mut self,
-        branches: &[usize],
-        ty: TensorType,
-        totals: &[Gradient],
-    ) -> Result<Gradient> {
-        let values = Vec::from_iter(totals.iter().map(|total| total.value));
-        let value = self.push(Source::Merge(branches.into()), &values, ty)?;
-        let mut present = None;
-        if !self.covers(branches) || totals.iter().any(|total| total.present.is_some()) {
-            let one = self.fill(Shape::SCALAR, 1.0)?;
-            let flags = Vec::from_iter(totals.iter().map(|total| total.present.unwrap_or(one)));
-            present = Some(self.push(
-                Source::Merge(branches.into()),
-                &flags,
-                TensorType::f32(Shape::SCALAR),
-            )?);
+    fn clean(&mut self, gradient: &mut Gradient) {
+        if let Gradient { present: Some(present), is_clean: false, value } = *gradient {
+            (gradient.value, gradient.is_clean) = (self.binary(Binary::Gate, present, value), true);
         }
-        Ok(Gradient { value, present, is_clean: totals.iter().all(|total| total.is_clean) })
     }
+
+    /// The chosen branch's gradient, which is zeros and absent if it has none among `totals`.
+    fn merge(&mut self, totals: &[Term]) -> Gradient {
+        let value = self.choose(totals[0].of, totals, None);
+        let (mut is_sure, mut is_clean) =
+            (self.failure.is_some() || self.graph.covers(value), true);
+        for Term { gradient, .. } in totals {
+            (is_sure, is_clean) =
+                (is_sure & gradient.present.is_none(), is_clean & gradient.is_clean);
+        }
+        let present = (!is_sure).then(|| {
+            let one = self.one();
+            self.choose(one, totals, Some(one))
+        });
+        Gradient { value, present, is_clean }
+    }
+
+    /// Merges the gradients or, given a `one` for those that are sure, their presence.
+    fn choose(&mut self, like: Value, totals: &[Term], one: Option<Value>) -> Value {
+        let mut operands = Vec::new();
+        for Term { gradient, .. } in totals {
+            operands.push(one.map_or(gradient.value, |one| gradient.present.unwrap_or(one)));
+        }
+        let merged = self.graph.like(like, Source::Merge, &operands);
+        totals.iter().for_each(|total| self.graph.words.push(total.scope as u32));
+        self.keep(merged)
+    }
+}
+
+/// How many of the terms are of nodes before this one.
+fn up_to(terms: &[Term], node: usize) -> usize {
+    terms.iter().rposition(|term| term.of.0 < node).map_or(0, |last| last + 1)
 }

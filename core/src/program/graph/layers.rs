@@ -1,15 +1,17 @@
 //! Layers and losses, made of the other operations.
 
-use alloc::{format, vec::Vec};
+use alloc::format;
 
 use super::{Builder, Padding, Value, refuse};
 use crate::{
-    error::Result,
+    error::{Error, Result},
     program::{
         Init,
-        op::{Kind, Op, dims, images},
+        op::{Kind, is_images},
     },
     shape::Shape,
+    tensor::DType,
+    text::Plain,
 };
 
 /// A layer called `name` has the parameters `{name}.weight` and, if it has a bias, `{name}.bias`.
@@ -17,10 +19,10 @@ impl Builder {
     /// `x * weight + bias`, with a Glorot-uniform weight of inputs by `units` and a bias of zeros.
     pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
         let shape = self.floats(name, x)?;
-        let [_, inputs] = dims(&shape).ok_or_else(|| {
-            refuse(name, format_args!("expected rows of features, found {shape}"))
-        })?;
-        let weight = self.weight(name, [inputs, units], Init::Glorot)?;
+        if shape.rank() != 2 {
+            return Err(refuse(name, format_args!("expected rows of features, found {shape}")));
+        }
+        let weight = self.weight(name, &Shape::new([shape.at(1), units]), Init::Glorot)?;
         self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
     }
 
@@ -37,9 +39,11 @@ impl Builder {
         channels: usize,
     ) -> Result<Value> {
         let shape = self.floats(name, x)?;
-        let [.., inputs] = images(&shape)
-            .ok_or_else(|| refuse(name, format_args!("expected NHWC images, found {shape}")))?;
-        let filter = self.weight(name, [size, size, inputs, channels], Init::Glorot)?;
+        if !is_images(shape) {
+            return Err(refuse(name, format_args!("expected NHWC images, found {shape}")));
+        }
+        let filter =
+            self.weight(name, &Shape::new([size, size, shape.at(3), channels]), Init::Glorot)?;
         self.conv2d(x, filter, [1, 1], Padding::Same)
     }
 
@@ -50,11 +54,9 @@ impl Builder {
 
     /// `x` with all axes after the first joined into one.
     pub fn flatten(&mut self, x: Value) -> Result<Value> {
-        let shape = self.ty(x)?.shape;
-        self.reshape(
-            x,
-            [shape.dim(0).unwrap_or(1), shape.dims().skip(1).fold(1, usize::saturating_mul)],
-        )
+        let shape = &self.visible(x)?.shape;
+        let rest = (1..shape.rank()).fold(1_usize, |len, axis| len.saturating_mul(shape.at(axis)));
+        self.reshape_to(x, &Shape::new([shape.at(0), rest]))
     }
 
     /// A vector of `width` for each `i32` in `ids`, from a table of `rows`. In training its gradient
@@ -67,7 +69,7 @@ impl Builder {
         rows: usize,
         width: usize,
     ) -> Result<Value> {
-        let table = self.weight(name, [rows, width], Init::Uniform(0.05))?;
+        let table = self.weight(name, &Shape::new([rows, width]), Init::Uniform(0.05))?;
         self.gather(table, ids)
     }
 
@@ -75,10 +77,11 @@ impl Builder {
     /// comes from the launch's seed. [`Builder::compile_prediction`] leaves it out.
     pub fn dropout(&mut self, x: Value, rate: f32) -> Result<Value> {
         if !(0.0..1.0).contains(&rate) {
-            return Err(refuse("dropout", format_args!("the rate must be at least 0 and below 1")));
+            return Err(Error::invalid("the rate must be at least 0 and below 1").named("dropout"));
         }
-        let op = Op::new(Kind::DropoutMask, [rate.to_bits() as usize, self.nodes.len()]);
-        let mask = self.op(op, &[], self.floats("dropout", x)?)?;
+        let (at, shape) =
+            ([rate.to_bits() as usize, self.nodes.len()], *self.floats("dropout", x)?);
+        let mask = self.op(Kind::DropoutMask, &at, &[], DType::F32, &shape)?;
         self.mul(x, mask)
     }
 
@@ -99,26 +102,22 @@ impl Builder {
     }
 
     fn mean(&mut self, x: Value) -> Result<Value> {
-        self.reduce_mean(x, &Vec::from_iter(0..self.ty(x)?.shape.rank()), false)
+        self.reduce_mean(x, &[0, 1, 2, 3, 4, 5, 6, 7][..self.shape(x).rank()], false)
     }
 
-    fn weight<const RANK: usize>(
-        &mut self,
-        name: &str,
-        dims: [usize; RANK],
-        init: Init,
-    ) -> Result<Value> {
-        if dims.contains(&0) {
-            return Err(refuse(
-                name,
-                format_args!("a weight of {} would be empty", Shape::new(dims)),
-            ));
+    fn weight(&mut self, name: &str, shape: &Shape, init: Init) -> Result<Value> {
+        if shape.dims().any(|dim| dim == 0) {
+            return Err(refuse(name, format_args!("a weight of {shape} would be empty")));
         }
-        self.parameter(&format!("{name}.weight"), dims, init)
+        self.part_of(name, "weight", shape, init)
     }
 
     pub(crate) fn biased(&mut self, name: &str, x: Value, len: usize) -> Result<Value> {
-        let bias = self.parameter(&format!("{name}.bias"), [len], Init::Constant(0.0))?;
+        let bias = self.part_of(name, "bias", &Shape::new([len]), Init::Constant(0.0))?;
         self.add(x, bias)
+    }
+
+    fn part_of(&mut self, layer: &str, part: &str, shape: &Shape, init: Init) -> Result<Value> {
+        self.add_parameter(&format!("{}.{}", Plain(layer), Plain(part)), shape, init)
     }
 }

@@ -1,46 +1,60 @@
 //! Places buffers in an arena so that those alive at the same time do not overlap.
 
-use alloc::{vec, vec::Vec};
-use core::{cmp::Reverse, ops::RangeInclusive};
+use alloc::vec::Vec;
 
-/// A buffer's length, and the instructions from the one that writes it to the last that reads it.
-#[derive(Clone, Debug)]
-pub(super) struct Lifetime {
-    pub(super) len: u64,
-    pub(super) alive: RangeInclusive<usize>,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Buffer {
+    pub(super) len: usize,
+    /// The instruction that writes it, and the last that reads it.
+    pub(super) first: usize,
+    pub(super) last: usize,
+    /// The branch in which it is written.
+    pub(super) scope: usize,
+    pub(super) offset: usize,
 }
 
-impl Lifetime {
+impl Buffer {
     fn meets(&self, other: &Self) -> bool {
-        self.alive.start() <= other.alive.end() && other.alive.start() <= self.alive.end()
+        self.first <= other.last && other.first <= self.last
+    }
+
+    fn end(&self) -> usize {
+        self.offset.saturating_add(self.len)
     }
 }
 
-/// Each buffer's offset, and the arena's length. The largest go first, each into the first gap.
-/// Two buffers that are `exclusive` are never both used in one run.
-pub(super) fn plan(
-    buffers: &[Lifetime],
-    exclusive: impl Fn(usize, usize) -> bool,
-) -> (Vec<u64>, u64) {
-    let mut order: Vec<usize> = (0..buffers.len()).collect();
-    order.sort_unstable_by_key(|&index| (Reverse(buffers[index].len), index));
-    let (mut offsets, mut total) = (vec![0; buffers.len()], 0);
-    let mut by_offset: Vec<usize> = Vec::new();
-    for index in order {
-        let (buffer, mut offset) = (&buffers[index], 0);
-        for &other in by_offset
-            .iter()
-            .filter(|&&other| buffers[other].meets(buffer) && !exclusive(index, other))
-        {
-            if offset + buffer.len <= offsets[other] {
-                break;
-            }
-            offset = offset.max(offsets[other] + buffers[other].len);
-        }
-        by_offset.insert(by_offset.partition_point(|&other| offsets[other] <= offset), index);
-        (offsets[index], total) = (offset, total.max(offset + buffer.len));
+/// Buffers that are yet to be placed, the largest first.
+#[derive(Default)]
+pub(super) struct Arena(Vec<Buffer>);
+
+impl Arena {
+    pub(super) fn add(&mut self, buffer: Buffer) {
+        let after = self.0.iter().rposition(|other| other.len >= buffer.len);
+        self.0.insert(after.map_or(0, |at| at + 1), buffer);
     }
-    (offsets, total)
+
+    /// Puts each buffer into the first gap. Gives them all, and the arena's length. Two scopes that
+    /// are `exclusive` never both run.
+    pub(super) fn plan(&mut self, exclusive: impl Fn(usize, usize) -> bool) -> (&[Buffer], usize) {
+        let (buffers, mut total) = (&mut self.0[..], 0);
+        // Those that have been placed come first, in the order of their offsets.
+        for mut at in 0..buffers.len() {
+            let mut buffer = Buffer { offset: 0, ..buffers[at] };
+            for other in &buffers[..at] {
+                if other.meets(&buffer) && !exclusive(buffer.scope, other.scope) {
+                    if buffer.end() <= other.offset {
+                        break;
+                    }
+                    buffer.offset = buffer.offset.max(other.end());
+                }
+            }
+            while at > 0 && buffers[at - 1].offset > buffer.offset {
+                (buffers[at], at) = (buffers[at - 1], at - 1);
+            }
+            (buffers[at], total) = (buffer, total.max(buffer.end()));
+        }
+        (buffers, total)
+    }
 }
 
 #[cfg(test)]
@@ -48,29 +62,33 @@ mod tests {
     use super::*;
     use crate::random::{Key, Stream};
 
+    fn arena(buffers: impl Iterator<Item = [usize; 3]>) -> Arena {
+        let mut arena = Arena::default();
+        buffers.for_each(|[len, first, last]| {
+            arena.add(Buffer { len, first, last, scope: 0, offset: 0 })
+        });
+        arena
+    }
+
     #[test]
     fn a_chain_needs_only_two_buffers() {
-        let chain: Vec<_> = (0..9).map(|at| Lifetime { len: 10, alive: at..=at + 1 }).collect();
-        assert_eq!(plan(&chain, |_, _| false).1, 20);
+        assert_eq!(arena((0..9).map(|at| [10, at, at + 1])).plan(|_, _| false).1, 20);
     }
 
     #[test]
     fn buffers_that_are_alive_together_never_overlap() {
         for seed in 0..200 {
-            let roll = |at: u64, limit: u64| Key::new(seed, Stream::Launch).bits(at) % limit;
-            let lifetime = |at: u64| {
-                let start = roll(3 * at, 20) as usize;
-                Lifetime {
-                    len: 1 + roll(3 * at + 1, 50),
-                    alive: start..=start + roll(3 * at + 2, 6) as usize,
-                }
-            };
-            let buffers: Vec<_> = (0..25).map(lifetime).collect();
-            let (offsets, total) = plan(&buffers, |_, _| false);
-            for (i, j) in (0..25).flat_map(|i| (0..i).map(move |j| (i, j))) {
-                let [a, b] = [i, j].map(|at| offsets[at]..offsets[at] + buffers[at].len);
-                assert!(!buffers[i].meets(&buffers[j]) || a.end <= b.start || b.end <= a.start);
-                assert!(a.end <= total && b.end <= total);
+            let roll =
+                |at: u64, limit: u64| (Key::new(seed, Stream::Launch).bits(at) % limit) as usize;
+            let mut arena = arena((0..25).map(|at| {
+                let first = roll(3 * at, 20);
+                [1 + roll(3 * at + 1, 50), first, first + roll(3 * at + 2, 6)]
+            }));
+            let (buffers, total) = arena.plan(|_, _| false);
+            assert_eq!(buffers.len(), 25);
+            for (a, b) in (0..25).flat_map(|i| (0..i).map(move |j| (buffers[i], buffers[j]))) {
+                assert!(!a.meets(&b) || a.end() <= b.offset || b.end() <= a.offset);
+                assert!(a.end() <= total && b.end() <= total);
             }
         }
     }

@@ -1,24 +1,19 @@
 //! Compiles a loss into a program that gives each parameter's gradient in the form that suits it.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 
-use super::{Builder, Gradient, Source, Value, compile::Plan, refuse};
+use super::{Builder, Gradient, Source, Value, compile::Plan};
 use crate::{
     error::{Error, Result},
     kernel::broadcast::Binary,
     launch::{Form, Trainable},
-    program::{Program, format::Place, op::Kind},
+    program::{Program, op::Kind},
     shape::Shape,
-    tensor::TensorType,
+    tensor::DType,
 };
 
-/// The gradient of one `gather` from a table.
-struct Lookup {
-    rows: Value,
-    indices: Value,
-    /// As in [`Gradient`].
-    present: Option<Value>,
-}
+/// The gradient of one `gather` from a table: a `Scatter`, with its presence as in [`Gradient`].
+type Lookup = (Value, Option<Value>);
 
 impl Builder {
     /// A program to train with. Its arguments are as for [`Builder::compile`]. Its outputs are the
@@ -27,104 +22,95 @@ impl Builder {
     ///
     /// `loss` must be a mean over the rows, not a sum, since replicas are weighted by their rows.
     pub fn compile_training(&self, inputs: &[Value], loss: Value) -> Result<Program<'static>> {
-        let mut graph = self.clone();
-        let mut parameters: Vec<_> = (self.nodes.iter().enumerate())
-            .filter_map(|(index, node)| match &node.source {
-                Source::Parameter(name) if !self.frozen.contains(name) => {
-                    Some((self.parameters.get(name)?, Value(index)))
-                }
-                _ => None,
-            })
-            .collect();
-        parameters.sort_unstable_by_key(|(parameter, _)| &parameter.name);
-        let gradients =
-            graph.gradients(loss, &Vec::from_iter(parameters.iter().map(|&(_, value)| value)))?;
+        let (mut graph, mut wanted) = (self.clone(), Vec::new());
+        self.trained.iter().filter(|it| !it.is_frozen).for_each(|it| wanted.push(it.value));
+        let gradients = graph.gradients(loss, &wanted)?;
 
-        let (mut dense, mut flags, mut others, mut trainables) =
-            (Vec::new(), Vec::new(), vec![graph.reshape(loss, Shape::SCALAR)?], Vec::new());
-        for ((parameter, _), gradient) in parameters.into_iter().zip(gradients) {
-            let Some(Gradient { value, present, .. }) =
-                gradient.filter(|_| !parameter.range.is_empty())
-            else {
+        let (mut plan, mut flags, mut gradients) = (Plan::default(), Vec::new(), gradients.iter());
+        plan.outputs.push(graph.reshape_to(loss, &Shape::SCALAR)?);
+        for (at, parameter) in self.parameters.iter().enumerate() {
+            if self.trained[at].is_frozen {
                 continue;
-            };
-            let form = if let Some(lookups) = graph.lookups(value) {
-                let width = parameter.shape.dims().skip(1).product();
-                let [indices, rows] = graph.join(&lookups, width)?;
-                others.extend([indices, rows]);
-                Form::Rows { width, lookups: graph.ty(indices)?.shape.dim(1).unwrap_or(0) }
+            }
+            let Some(&Some(Gradient { value, present, .. })) = gradients.next() else { continue };
+            let (weights, mut lookups) = (parameter.range.clone(), Vec::new());
+            let form = if weights.is_empty() {
+                continue;
+            } else if graph.find_lookups(value, &mut lookups) {
+                let width = weights.len() / parameter.shape.at(0);
+                Form::Rows { width, lookups: graph.join(&lookups, width, &mut plan.outputs)? }
             } else {
-                dense.push(value);
-                flags.extend(present);
+                plan.flat.push(value);
+                present.into_iter().for_each(|present| flags.push(present));
                 if present.is_some() { Form::Optional } else { Form::Dense }
             };
-            trainables.push(Trainable { weights: parameter.range.clone(), form });
+            plan.train(&Trainable { weights, form });
         }
-        if trainables.is_empty() {
+        if !plan.trains() {
             return Err(Error::invalid("the loss depends on no parameter that is not frozen"));
         }
-        if others.len() / 2 > Form::MAX_TABLES {
-            return Err(refuse(
-                "embedding",
-                format_args!(
-                    "a model has at most {} tables; let several share one",
-                    Form::MAX_TABLES
-                ),
-            ));
+        if plan.outputs.len() / 2 > Form::MAX_TABLES {
+            let error = Error::invalid("a model has at most {} tables; let several share one");
+            return Err(error.numbers([Form::MAX_TABLES]).named("embedding"));
         }
-
-        let mut plan = graph.plan_for(1, &others)?;
-        let mut offset = 0;
-        for value in dense.into_iter().chain(flags) {
-            plan.results.push((value, Place::Output { index: 0, offset: offset as u32 }));
-            offset += graph.ty(value)?.shape.len()?;
-        }
-        plan.outputs.insert(0, TensorType::f32([offset]));
-        graph.lower(inputs, Plan { trainables, ..plan })
+        plan.flat.extend_from_slice(&flags);
+        graph.lower(inputs, &plan)
     }
 
-    /// The rows and indices of a gradient that only adds rows, looked up for each row of the batch.
-    fn lookups(&self, gradient: Value) -> Option<Vec<Lookup>> {
-        let (mut found, mut pending) = (Vec::new(), vec![(gradient, None)]);
+    /// Says whether a gradient only adds rows, looked up for each row of the batch, and lists those.
+    fn find_lookups(&self, gradient: Value, found: &mut Vec<Lookup>) -> bool {
+        let mut pending: Vec<Lookup> = Vec::new();
+        pending.push((gradient, None));
         while let Some((value, present)) = pending.pop() {
-            let node = &self.nodes[value.0];
-            let (Source::Op(op), &[a, b]) = (&node.source, &node.operands[..]) else { return None };
-            let [of_a, of_b] = [a, b].map(|operand| self.nodes[operand.0].ty.shape);
-            match op.kind {
-                Kind::Binary(Binary::Add) if of_a == of_b => {
-                    pending.extend([(b, present), (a, present)])
+            let (node, &[a, b]) = (self.node(value), self.operands(value)) else { return false };
+            match node.op.kind {
+                _ if node.source != Source::Op => return false,
+                Kind::Binary(Binary::Add) if self.shape(a) == self.shape(b) => {
+                    pending.push((b, present));
+                    pending.push((a, present));
                 }
-                Kind::Binary(Binary::Gate) if of_a == Shape::SCALAR => pending.push((b, Some(a))),
-                Kind::Scatter if of_b.dim(0) == Some(Shape::ANY) => {
-                    found.push(Lookup { rows: a, indices: b, present })
+                Kind::Binary(Binary::Gate) if self.shape(a).rank() == 0 => {
+                    pending.push((b, Some(a)))
                 }
-                _ => return None,
+                Kind::Scatter if self.shape(b).at(0) == Shape::ANY => found.push((value, present)),
+                _ => return false,
             }
         }
-        Some(found)
+        true
     }
 
-    /// The indices as `[rows, lookups]`, and the rows to add as `[rows, lookups, width]`.
-    fn join(&mut self, lookups: &[Lookup], width: usize) -> Result<[Value; 2]> {
-        let (mut all_indices, mut all_rows) = (Vec::new(), Vec::new());
-        for &Lookup { rows, mut indices, present } in lookups {
-            let ty = self.ty(indices)?;
+    /// Adds two outputs: the indices as `[rows, lookups]`, and the rows to add as
+    /// `[rows, lookups, width]`. Gives that number of lookups.
+    fn join(
+        &mut self,
+        lookups: &[Lookup],
+        width: usize,
+        outputs: &mut Vec<Value>,
+    ) -> Result<usize> {
+        let (mut all_indices, mut all_rows, mut total) = (Vec::new(), Vec::new(), 0_usize);
+        for &(scatter, present) in lookups {
+            let (rows, mut indices) = (self.operands(scatter)[0], self.operands(scatter)[1]);
+            let shape = *self.shape(indices);
             if let Some(present) = present {
                 // Every bit of -1 is set, so it overrides any index.
-                let skip = self
-                    .fill(Shape::SCALAR, 1.0)
-                    .and_then(|one| self.sub(present, one))
-                    .and_then(|x| self.cast(x, ty.dtype))?;
-                indices = self.push(
-                    Source::Op(Kind::Binary(Binary::Either).into()),
+                let one = self.scalar(1.0)?;
+                let skip = self.sub(present, one).and_then(|x| self.cast(x, DType::I32))?;
+                indices = self.op(
+                    Kind::Binary(Binary::Either),
+                    &[],
                     &[indices, skip],
-                    ty,
+                    DType::I32,
+                    &shape,
                 )?;
             }
-            let count = ty.shape.with_rows(1).len()?;
-            all_indices.push(self.reshape(indices, [Shape::ANY, count])?);
-            all_rows.push(self.reshape(rows, [Shape::ANY, count, width])?);
+            let mut flat = Shape::new([Shape::ANY, shape.per_row()]);
+            all_indices.push(self.reshape_to(indices, &flat)?);
+            flat.push(width);
+            all_rows.push(self.reshape_to(rows, &flat)?);
+            total = total.wrapping_add(flat.at(1));
         }
-        Ok([self.concat(&all_indices, 1)?, self.concat(&all_rows, 1)?])
+        outputs.push(self.concat(&all_indices, 1)?);
+        outputs.push(self.concat(&all_rows, 1)?);
+        Ok(total)
     }
 }

@@ -4,8 +4,9 @@ use super::{Builder, List, Value, refuse};
 use crate::{
     error::Result,
     kernel::conv::Pass,
-    program::op::{Kind, MAX_WINDOW, Op, dims, images},
+    program::op::{Kind, MAX_WINDOW, is_images},
     shape::Shape,
+    tensor::DType,
 };
 
 /// What a window does at the edges of an image.
@@ -28,23 +29,25 @@ impl Builder {
         padding: Padding,
     ) -> Result<Value> {
         let (input, kernel) = (self.floats("conv2d", images)?, self.floats("conv2d", filter)?);
-        let fitted = dims::<4>(&kernel).filter(|&[.., inputs, outputs]| {
-            input.dim(3) == Some(inputs) && inputs > 0 && (1..Shape::ANY).contains(&outputs)
-        });
-        let (at, shape) = fitted
-            .and_then(|[height, width, _, outputs]| {
-                slide(&input, [height, width], strides, padding, Some(outputs))
-            })
-            .ok_or_else(|| {
-                refuse(
-                    "conv2d",
-                    format_args!(
-                        "a filter of {kernel} with strides {} does not fit images of {input}",
-                        List(&strides)
-                    ),
-                )
-            })?;
-        self.op(Op::new(Kind::Conv(Pass::Forward), at), &[images, filter], shape)
+        let (inputs, outputs) = (kernel.at(2), kernel.at(3));
+        let (mut shape, mut at) =
+            (*input, [strides[0], strides[1], 0, 0, kernel.at(0), kernel.at(1)]);
+        if !(kernel.rank() == 4
+            && input.at(3) == inputs
+            && inputs > 0
+            && (1..Shape::ANY).contains(&outputs)
+            && slide(&mut shape, &mut at, padding))
+        {
+            let strides = List(&strides);
+            return Err(refuse(
+                "conv2d",
+                format_args!(
+                    "a filter of {kernel} with strides {strides} does not fit images of {input}"
+                ),
+            ));
+        }
+        shape.set(3, outputs);
+        self.op(Kind::Conv(Pass::Forward), &at[..4], &[images, filter], DType::F32, &shape)
     }
 
     /// The largest in each `window` of NHWC `images`. At a tie, the gradient goes to the first.
@@ -56,41 +59,33 @@ impl Builder {
         padding: Padding,
     ) -> Result<Value> {
         let input = self.floats("max_pool", images)?;
-        let (at, shape) = slide(&input, window, strides, padding, None).ok_or_else(|| {
-            refuse(
+        let (mut shape, mut at) = (*input, [strides[0], strides[1], 0, 0, window[0], window[1]]);
+        if !slide(&mut shape, &mut at, padding) {
+            let (window, strides) = (List(&window), List(&strides));
+            return Err(refuse(
                 "max_pool",
                 format_args!(
-                    "a window of {} with strides {} does not fit images of {input}",
-                    List(&window),
-                    List(&strides)
+                    "a window of {window} with strides {strides} does not fit images of {input}"
                 ),
-            )
-        })?;
-        self.op(Op::new(Kind::MaxPool, at.into_iter().chain(window)), &[images], shape)
+            ));
+        }
+        self.op(Kind::MaxPool, &at, &[images], DType::F32, &shape)
     }
 }
 
-/// The strides and the padding before each axis, and the result's shape.
-fn slide(
-    input: &Shape,
-    window: [usize; 2],
-    strides: [usize; 2],
-    padding: Padding,
-    channels: Option<usize>,
-) -> Option<([usize; 4], Shape)> {
-    let [count, height, width, inputs] = images(input)?;
-    let axis = |len: usize, window: usize, stride: usize| match padding {
-        _ if ![window, stride].iter().all(|size| (1..=MAX_WINDOW).contains(size)) => None,
-        Padding::Valid => Some((len.checked_sub(window)? / stride + 1, 0)),
-        Padding::Same => {
-            let outputs = len.div_ceil(stride);
-            Some((outputs, (outputs.checked_sub(1)? * stride + window).saturating_sub(len) / 2))
-        }
-    };
-    let ((rows, top), (columns, left)) =
-        (axis(height, window[0], strides[0])?, axis(width, window[1], strides[1])?);
-    Some((
-        [strides[0], strides[1], top, left],
-        Shape::new([count, rows, columns, channels.unwrap_or(inputs)]),
-    ))
+/// Turns the shape of images into that of their windows, and fills in the padding among the
+/// attributes of `MaxPool`. Says whether the windows fit.
+fn slide(shape: &mut Shape, at: &mut [usize; 6], padding: Padding) -> bool {
+    let is_allowed = |size| (1..=MAX_WINDOW).contains(&size);
+    is_images(shape)
+        && (0..2).all(|axis| {
+            let (len, stride, window) = (shape.at(1 + axis), at[axis], at[4 + axis]);
+            let least = if padding == Padding::Valid { window } else { 1 };
+            if !(is_allowed(window) && is_allowed(stride) && len >= least) {
+                return false;
+            }
+            let moves = (len - least) / stride;
+            at[2 + axis] = (moves * stride + window).saturating_sub(len) / 2;
+            shape.set(1 + axis, moves + 1)
+        })
 }

@@ -252,8 +252,8 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         let duty = duty.map(|duty| core::mem::replace(duty, Duty::Idle(number.unwrap_or(0.0))));
         match (duty, outcome, &mut self.phase) {
             (Some(Duty::Replica(context)), outcome, _) => {
- self.finish_replica(&context, outcome.map(drop));
-}
+                self.finish_replica(&context, outcome.map(drop));
+            }
             (_, Err(error), _) => self.abort(error.at(device, None)),
             (
                 Some(Duty::Share),

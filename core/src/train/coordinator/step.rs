@@ -43,7 +43,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         self.deadline = now + self.job.deadline();
         let signature = Signature { arguments: &types, outputs: &outputs(&self.job.totals) };
         let assignment = Assignment::new(cut.parts, 1).over(devices);
- let launch = Launch::new(F::Value::default(), signature, assignment)
+        let launch = Launch::new(F::Value::default(), signature, assignment)
             .seeded(self.job.seed(), self.step.into())
             .until(self.deadline);
         self.launcher.launch(

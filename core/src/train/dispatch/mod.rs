@@ -7,8 +7,8 @@ use core::{fmt, ops::Range, task::Poll, time::Duration};
 
 pub use self::{order::Order, peer::Peer};
 use super::{
-    Coordinator, Dataset, Fillers, InBlock, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
-    task::Work,
+    Coordinator, Dataset, Fillers, InBlock, Job, Outcome, Position, Progress, Report, Worker,
+    layout::Region, task::Work,
 };
 use crate::{
     error::{Code, Error, Result},

@@ -170,12 +170,14 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     /// Does all of a task that is not a replica. A host that runs none then links no code for them.
     pub(super) fn do_share(&mut self, task: &Task, block: &mut [f32]) -> Report {
         let slices = self.claim(task).split(block);
-        let ended = slices.and_then(|slices| self.advance(task, &mut Stage::Starting(0), slices, None));
+        let ended =
+            slices.and_then(|slices| self.advance(task, &mut Stage::Starting(0), slices, None));
         self.report_on(task, ended)
     }
 
     fn report_on(&self, task: &Task, ended: Result<Status>) -> Report {
-        let answer = matches!(task.work, Work::Run(_) | Work::Prepare { .. }).then_some(self.answer);
+        let answer =
+            matches!(task.work, Work::Run(_) | Work::Prepare { .. }).then_some(self.answer);
         Report { device: task.device, outcome: ended.map(|_| answer) }
     }
 

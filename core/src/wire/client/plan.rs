@@ -94,7 +94,7 @@ impl<'a, D: Dataset> Engine<'a, D> {
         for (index, wanted) in program.arguments().skip(1).enumerate() {
             if let Some(found) = dataset.column(index).filter(|found| found.shape != wanted.shape) {
                 return Err(Error::invalid("the run's data has the shape {}, but this has {}")
-                    .shapes(wanted.shape, found.shape));
+                    .shapes(&wanted.shape, &found.shape));
             }
         }
         let (steps, parameters) = (plan.id.local_steps, export.parameters());

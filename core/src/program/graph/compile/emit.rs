@@ -1,137 +1,98 @@
-//! Writes a program's file, once every tensor has its place.
+//! Writes a program's records, once every tensor has its place.
 
-use alloc::{vec, vec::Vec};
-
-use super::{Builder, Layout, Plan, Source, Value};
-use crate::{
-    error::{Code, Error, Result},
-    program::{
-        format::{
-            Branch, ENVELOPE, Instruction, Place, RECORD_WORDS, SECTIONS, Section, Tensor,
-            encode_trainable,
-        },
-        op::{Kind, Op},
-    },
+use super::{Compiler, Source, Value};
+use crate::program::{
+    format::{Branch, Instruction, Place, RECORD_WORDS, Section, Tensor},
+    op::{Kind, Op},
 };
 
-struct Writer<'a> {
-    graph: &'a Builder,
-    layout: &'a Layout,
-    sections: [Vec<u32>; SECTIONS],
-    /// The numbers of the tensors that have been written, in the order of their records.
-    tensors: Vec<u32>,
-    /// The number in the file of each scope that has been written, or 0.
-    branches: Vec<u32>,
-}
-
-impl Builder {
-    pub(super) fn emit(&self, layout: &Layout, plan: &Plan) -> Result<Vec<u8>> {
-        let mut writer = Writer {
-            graph: self,
-            layout,
-            sections: Default::default(),
-            tensors: Vec::new(),
-            branches: vec![0; self.scopes.len() + 1],
-        };
-        for (section, types) in
-            [(Section::Arguments, &layout.arguments), (Section::Outputs, &plan.outputs)]
-        {
-            types.iter().for_each(|&ty| {
-                _ = writer.append(section, &Tensor { ty, place: Place::Fixed(0) }.encode())
-            });
+impl Compiler<'_> {
+    pub(super) fn emit(&mut self) {
+        for index in 0..self.slots.len() {
+            if self.slots[index].is_needed {
+                self.node(Value(index));
+            }
         }
-        plan.trainables.iter().for_each(|trainable| {
-            _ = writer.append(Section::Trainables, &encode_trainable(trainable))
-        });
-        for index in (0..self.nodes.len()).filter(|&index| layout.uses[index].is_some()) {
-            writer.node(index)?;
+        for at in 0..self.copies.len() {
+            let (value, place) = self.copies[at];
+            let result = self.intern(value, place);
+            self.plain(Kind::Copy, 0, 0, result, &[value]);
         }
-        for &(value, place) in &layout.copies {
-            let result = writer.intern(Tensor { ty: self.nodes[value.0].ty, place });
-            writer.instruction(Kind::Copy.into(), 0, result, &[value])?;
-        }
-
-        let counts =
-            writer.sections.iter().zip(RECORD_WORDS).map(|(words, each)| words.len() / each);
-        let header = layout.arena.into_iter().chain(counts).map(|word| word as u32);
-        let (body, mut bytes) =
-            (Vec::from_iter(header.chain(writer.sections.iter().flatten().copied())), Vec::new());
-        ENVELOPE.seal(body.len(), body.into_iter(), |piece| {
-            bytes.extend_from_slice(piece);
-            Ok::<_, Error>(())
-        })?;
-        Ok(bytes)
     }
-}
 
-impl Writer<'_> {
-    fn node(&mut self, index: usize) -> Result<()> {
-        let (node, result) = (&self.graph.nodes[index], self.tensor(Value(index))?);
-        if self.layout.uses[index].is_some_and(|used| used.unshared) {
-            self.instruction(Kind::Fill.into(), 0, result, &[])?;
+    fn node(&mut self, value: Value) {
+        let (graph, result) = (self.graph, self.tensor(value));
+        let (node, operands) = (graph.node(value), graph.operands(value));
+        if self.slots[value.0].unshared {
+            self.plain(Kind::Fill, 0, 0, result, &[]);
         }
-        match &node.source {
-            Source::Input | Source::Parameter(_) | Source::Alias { .. } => Ok(()),
-            Source::Constant(words) => {
+        if node.source == Source::Pad || node.source == Source::Merge && !graph.covers(value) {
+            self.plain(Kind::Fill, 0, node.scope, result, &[]);
+        }
+        match node.source {
+            Source::Input | Source::Parameter | Source::Alias | Source::Stop => {}
+            Source::Constant => {
+                let words = &graph.words[node.words..][..node.ty.shape.per_row()];
                 let offset = self.append(Section::Constants, words);
-                self.instruction(
-                    Op::new(Kind::Constant, [offset as usize]),
-                    node.scope,
-                    result,
-                    &[],
-                )
+                self.plain(Kind::Constant, offset, node.scope, result, &[]);
             }
-            Source::Op(op) => self.instruction(*op, node.scope, result, &node.operands),
-            Source::Assemble { pastes, covered } => {
-                if !covered {
-                    self.instruction(Kind::Fill.into(), node.scope, result, &[])?;
-                }
-                pastes.iter().zip(&node.operands).try_for_each(|(&paste, &part)| {
-                    self.instruction(paste, node.scope, result, &[part])
-                })
+            Source::Op if self.predicts && matches!(node.op.kind, Kind::DropoutMask) => {
+                self.plain(Kind::Fill, 1_f32.to_bits(), node.scope, result, &[]);
             }
-            Source::Merge(scopes) => {
-                if !self.graph.covers(scopes) {
-                    self.instruction(Kind::Fill.into(), node.scope, result, &[])?;
+            Source::Op | Source::Pad => self.instruction(&node.op, node.scope, result, operands),
+            Source::Concat | Source::Merge => {
+                for at in 0..operands.len() {
+                    let scope = if node.source == Source::Merge {
+                        graph.word(value, at)
+                    } else {
+                        node.scope
+                    };
+                    self.instruction(&graph.op_for(value, at), scope, result, &operands[at..=at]);
                 }
-                scopes.iter().zip(&node.operands).try_for_each(|(&scope, &value)| {
-                    self.instruction(Kind::Copy.into(), scope, result, &[value])
-                })
             }
         }
     }
 
-    fn instruction(&mut self, op: Op, scope: usize, result: u32, values: &[Value]) -> Result<()> {
+    /// An instruction with at most one attribute.
+    fn plain(&mut self, kind: Kind, attribute: u32, scope: usize, result: u32, values: &[Value]) {
+        self.instruction(&Op::new(kind, &[attribute as usize]), scope, result, values);
+    }
+
+    fn instruction(&mut self, op: &Op, scope: usize, result: u32, values: &[Value]) {
         let mut instruction =
-            Instruction { op, branch: self.branch(scope)?, result, operands: [0; 2] };
-        for (operand, &value) in instruction.operands.iter_mut().zip(values) {
-            *operand = self.tensor(value)?;
+            Instruction { op: *op, branch: self.branch(scope), result, operands: [0; 2] };
+        for (at, &value) in values.iter().enumerate() {
+            instruction.operands[at] = self.tensor(value);
         }
         self.append(Section::Instructions, &instruction.encode());
-        Ok(())
     }
 
-    fn branch(&mut self, number: usize) -> Result<u32> {
-        let Some((_, scope)) = self.graph.around(number).next() else { return Ok(0) };
-        if self.branches[number] == 0 {
-            let (parent, selector) = (self.branch(scope.parent)?, self.tensor(scope.selector)?);
+    fn branch(&mut self, number: usize) -> u32 {
+        let Some(at) = number.checked_sub(1) else { return 0 };
+        if self.branches[at] == 0 {
+            let scope = self.graph.branch(number);
+            let (parent, selector) = (self.branch(scope.parent), self.tensor(scope.selector));
             let branch =
                 Branch { parent, selector, index: scope.index as u32, count: scope.count as u32 };
-            self.branches[number] = 1 + self.append(Section::Branches, &branch.encode());
+            self.branches[at] = 1 + self.append(Section::Branches, &branch.encode());
         }
-        Ok(self.branches[number])
+        self.branches[at]
     }
 
-    fn tensor(&mut self, value: Value) -> Result<u32> {
-        let place = self.layout.places[self.graph.owner(value)]
-            .ok_or_else(|| Error::new(Code::Internal, "a tensor has no place"))?;
-        Ok(self.intern(Tensor { ty: self.graph.nodes[value.0].ty, place }))
+    fn tensor(&mut self, value: Value) -> u32 {
+        let place = self.slot(value).place.expect("every node that is needed has a place");
+        self.intern(value, place)
     }
 
-    fn intern(&mut self, tensor: Tensor) -> u32 {
-        let record = tensor.encode();
-        let (written, _) = self.sections[Section::Tensors as usize].as_chunks();
-        match self.tensors.binary_search_by(|&index| written[index as usize].cmp(&record)) {
+    fn intern(&mut self, value: Value, place: Place) -> u32 {
+        let record = Tensor { ty: self.graph.node(value).ty, place }.encode();
+        let (written, _) = self.sections[Section::Tensors as usize].as_chunks::<13>();
+        // Any order will do, and that of the bytes is the quickest.
+        let bytes = bytemuck::bytes_of::<[u32; 13]>;
+        match self
+            .tensors
+            .binary_search_by(|&index| bytes(&written[index as usize]).cmp(bytes(&record)))
+        {
             Ok(at) => self.tensors[at],
             Err(at) => {
                 let index = self.append(Section::Tensors, &record);
@@ -142,7 +103,7 @@ impl Writer<'_> {
     }
 
     /// Gives the index of the first record that it adds.
-    fn append(&mut self, section: Section, records: &[u32]) -> u32 {
+    pub(super) fn append(&mut self, section: Section, records: &[u32]) -> u32 {
         let words = &mut self.sections[section as usize];
         let index = words.len() / RECORD_WORDS[section as usize];
         words.extend_from_slice(records);

@@ -2,44 +2,71 @@
 
 mod emit;
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 
 use super::{
-    Builder, Node, Source, Value,
-    plan::{Lifetime, plan},
+    Builder, Source, Value,
+    plan::{Arena, Buffer},
 };
 use crate::{
     error::{Error, Result},
     launch::Trainable,
-    program::{Program, format::Place, op::Kind},
+    program::{
+        Program,
+        format::{Place, SECTIONS, Section, Tensor, encode_trainable, seal},
+    },
     shape::Shape,
     tensor::TensorType,
 };
 
 /// What a program is to give.
+#[derive(Default)]
 pub(super) struct Plan {
-    pub(super) outputs: Vec<TensorType>,
-    pub(super) results: Vec<(Value, Place)>,
-    pub(super) trainables: Vec<Trainable>,
+    /// If it trains, these are its first output, one after another.
+    pub(super) flat: Vec<Value>,
+    /// Each of these is an output of its own.
+    pub(super) outputs: Vec<Value>,
+    /// The records of the tensors that it trains.
+    trainables: Vec<u32>,
+    /// Whether it leaves out dropout and the outfeed.
+    predicts: bool,
 }
 
-/// How a node that is needed is used.
-#[derive(Clone, Copy)]
-struct Use {
-    /// The last node that reads it, or itself if none does.
+impl Plan {
+    pub(super) fn train(&mut self, tensor: &Trainable) {
+        self.trainables.extend_from_slice(&encode_trainable(tensor));
+    }
+
+    pub(super) fn trains(&self) -> bool {
+        !self.trainables.is_empty()
+    }
+}
+
+/// What is known of a node that owns its elements.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    is_needed: bool,
+    /// The last node that reads it, or 0 if none does.
     last_read: usize,
     /// Whether it is saved for a gradient in a slot of its own.
     unshared: bool,
+    /// How many of the results it is.
+    results: usize,
+    place: Option<Place>,
 }
 
-/// Where everything is.
-struct Layout {
-    arguments: Vec<TensorType>,
-    uses: Vec<Option<Use>>,
-    places: Vec<Option<Place>>,
+/// A program in the making.
+struct Compiler<'a> {
+    graph: &'a Builder,
+    predicts: bool,
+    slots: Vec<Slot>,
     /// The results that could not be computed straight into their outputs.
     copies: Vec<(Value, Place)>,
-    arena: [usize; 2],
+    sections: [Vec<u32>; SECTIONS],
+    /// The numbers of the tensors that have been written, in the order of their records.
+    tensors: Vec<u32>,
+    /// The number in the file of each scope that has been written, or 0.
+    branches: Vec<u32>,
 }
 
 impl Builder {
@@ -48,7 +75,7 @@ impl Builder {
     /// with `InvalidArgument` if an output needs an input that is not listed, or exists only in a
     /// branch.
     pub fn compile(&self, inputs: &[Value], outputs: &[Value]) -> Result<Program<'static>> {
-        self.lower(inputs, self.plan_for(0, outputs)?)
+        self.compile_as(false, inputs, outputs)
     }
 
     /// Like [`Builder::compile`], with no dropout and no outfeed.
@@ -57,171 +84,183 @@ impl Builder {
         inputs: &[Value],
         outputs: &[Value],
     ) -> Result<Program<'static>> {
-        let mut graph = Self { effects: Vec::new(), ..self.clone() };
-        for node in &mut graph.nodes {
-            if let Source::Op(op) = &mut node.source
-                && op.kind == Kind::DropoutMask
-            {
-                (op.kind, op.attributes[0], op.attributes[1]) = (Kind::Fill, 1_f32.to_bits(), 0);
-            }
-        }
-        graph.compile(inputs, outputs)
+        self.compile_as(true, inputs, outputs)
     }
 
-    /// The plan in which each of `values` is an output of its own, from number `first` on.
-    pub(super) fn plan_for(&self, first: u32, values: &[Value]) -> Result<Plan> {
-        let outputs = values.iter().map(|&value| self.ty(value)).collect::<Result<_>>()?;
-        let places = (first..).map(|index| Place::Output { index, offset: 0 });
-        Ok(Plan {
-            outputs,
-            results: values.iter().copied().zip(places).collect(),
-            trainables: Vec::new(),
-        })
+    fn compile_as(
+        &self,
+        predicts: bool,
+        inputs: &[Value],
+        outputs: &[Value],
+    ) -> Result<Program<'static>> {
+        let mut plan = Plan { predicts, ..Plan::default() };
+        plan.outputs.extend_from_slice(outputs);
+        self.lower(inputs, &plan)
     }
 
-    pub(super) fn lower(&self, inputs: &[Value], plan: Plan) -> Result<Program<'static>> {
+    pub(super) fn lower(&self, inputs: &[Value], plan: &Plan) -> Result<Program<'static>> {
         if self.scope != 0 {
             return Err(Error::out_of_turn("a program cannot be compiled from within a branch"));
         }
-        let uses = self
-            .uses(plan.results.iter().map(|&(value, _)| value).chain(self.effects.iter().copied()));
-        let mut layout = Layout {
-            arguments: Vec::new(),
-            uses,
-            places: vec![None; self.nodes.len()],
+        let mut compiler = Compiler {
+            graph: self,
+            predicts: plan.predicts,
+            slots: Vec::new(),
             copies: Vec::new(),
-            arena: [0; 2],
+            sections: [const { Vec::new() }; SECTIONS],
+            tensors: Vec::new(),
+            branches: Vec::new(),
         };
-        self.place_arguments(inputs, &mut layout)?;
-        self.place_results(&plan.results, &mut layout);
-        layout.arena =
-            [self.place_in_arena(true, &mut layout)?, self.place_in_arena(false, &mut layout)?];
-        if layout.arena[1] > 0 {
-            // The second part starts on a cache line, since vectors that straddle two load at half speed.
-            layout.arena[0] = layout.arena[0].next_multiple_of(16);
+        self.nodes.iter().for_each(|_| compiler.slots.push(Slot::default()));
+        self.scopes.iter().for_each(|_| compiler.branches.push(0));
+        compiler.append(Section::Trainables, &plan.trainables);
+        compiler.list_results(plan)?;
+        compiler.find_uses();
+        compiler.place_arguments(inputs)?;
+        compiler.place_results();
+        let (fixed, per_row) = (compiler.place_in_arena(true)?, compiler.place_in_arena(false)?);
+        compiler.emit();
+        // The second part starts on a cache line, since vectors that straddle two load at half speed.
+        let fixed = if per_row > 0 { fixed.next_multiple_of(16) } else { fixed };
+        Program::load(seal([fixed, per_row], &compiler.sections))
+    }
+}
+
+impl Compiler<'_> {
+    /// The slot of the node that owns a value's elements.
+    fn slot(&mut self, value: Value) -> &mut Slot {
+        let owner = self.owner(value);
+        &mut self.slots[owner.0]
+    }
+
+    fn owner(&self, mut value: Value) -> Value {
+        while let Source::Alias | Source::Stop = self.graph.node(value).source {
+            value = self.graph.operands(value)[0];
         }
-        Program::load(self.emit(&layout, &plan)?)
+        value
     }
 
-    /// The node that owns a value's elements.
-    fn owner(&self, mut value: Value) -> usize {
-        while let Node { source: Source::Alias { .. }, operands, .. } = &self.nodes[value.0] {
-            value = operands[0];
+    /// Adds an argument or an output, and gives its position.
+    fn declare(&mut self, section: Section, ty: &TensorType) -> u32 {
+        self.append(section, &Tensor { ty: *ty, place: Place::Fixed(0) }.encode())
+    }
+
+    fn declare_flat(&mut self, section: Section, len: usize) {
+        self.declare(section, &TensorType::f32([len]));
+    }
+
+    /// Declares the outputs, and starts with every result as a copy.
+    fn list_results(&mut self, plan: &Plan) -> Result<()> {
+        let (graph, mut offset) = (self.graph, 0_usize);
+        for &value in &plan.flat {
+            self.copies.push((value, Place::Output { index: 0, offset: offset as u32 }));
+            offset = offset.saturating_add(graph.shape(value).per_row());
         }
-        value.0
+        if plan.trains() {
+            self.declare_flat(Section::Outputs, offset);
+        }
+        for &value in &plan.outputs {
+            let index = self.declare(Section::Outputs, graph.visible(value)?);
+            self.copies.push((value, Place::Output { index, offset: 0 }));
+        }
+        Ok(())
     }
 
-    /// The nodes whose elements a node reads: its operands, and the selectors that decide if it runs.
-    fn reads<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
-        let scope = if let Source::Merge(scopes) = &node.source { scopes[0] } else { node.scope };
-        let selectors = self.around(scope).map(|(_, scope)| scope.selector);
-        node.operands.iter().copied().chain(selectors).map(|value| self.owner(value))
-    }
-
-    fn uses(&self, roots: impl Iterator<Item = Value>) -> Vec<Option<Use>> {
-        let mut uses = vec![None; self.nodes.len()];
-        roots
-            .map(|value| self.owner(value))
-            .for_each(|owner| uses[owner] = Some(Use { last_read: owner, unshared: false }));
-        for (index, node) in self.nodes.iter().enumerate().rev() {
-            for read in self.reads(node).take(if uses[index].is_some() { usize::MAX } else { 0 }) {
-                let used = uses[read].get_or_insert(Use { last_read: index, unshared: false });
-                used.last_read = used.last_read.max(index);
-                used.unshared |= read < node.unshared_before && self.nodes[read].scope != 0;
+    fn find_uses(&mut self) {
+        let graph = self.graph;
+        for at in 0..self.copies.len() {
+            let slot = self.slot(self.copies[at].0);
+            (slot.is_needed, slot.results) = (true, slot.results + 1);
+        }
+        graph.effects.iter().for_each(|&effect| self.slot(effect).is_needed = !self.predicts);
+        for reader in (0..graph.nodes.len()).rev().map(Value) {
+            if !self.slots[reader.0].is_needed {
+                continue;
+            }
+            graph.operands(reader).iter().for_each(|&operand| self.read(reader, operand));
+            // It also reads the selectors that decide if it runs.
+            let node = graph.node(reader);
+            let mut scope =
+                if node.source == Source::Merge { graph.word(reader, 0) } else { node.scope };
+            while scope != 0 {
+                self.read(reader, graph.branch(scope).selector);
+                scope = graph.branch(scope).parent;
             }
         }
-        uses
     }
 
-    fn place_arguments(
-        &self,
-        inputs: &[Value],
-        Layout { arguments, uses, places, .. }: &mut Layout,
-    ) -> Result<()> {
-        arguments.extend(
-            self.parameters.iter().next().map(|_| TensorType::f32([self.parameters.elements()])),
-        );
+    fn read(&mut self, reader: Value, value: Value) {
+        let (graph, owner) = (self.graph, self.owner(value));
+        let slot = &mut self.slots[owner.0];
+        (slot.is_needed, slot.last_read) = (true, slot.last_read.max(reader.0));
+        slot.unshared |=
+            owner.0 < graph.node(reader).unshared_before && graph.node(owner).scope != 0;
+    }
+
+    fn place_arguments(&mut self, inputs: &[Value]) -> Result<()> {
+        let graph = self.graph;
+        if !graph.trained.is_empty() {
+            self.declare_flat(Section::Arguments, graph.parameters.elements());
+        }
+        for (at, parameter) in graph.parameters.iter().enumerate() {
+            let offset = parameter.range.start as u32;
+            self.slot(graph.trained[at].value).place = Some(Place::Argument { index: 0, offset });
+        }
         for &input in inputs {
-            let (ty, place) =
-                (self.ty(input)?, Place::Argument { index: arguments.len() as u32, offset: 0 });
-            if !matches!(self.nodes[input.0].source, Source::Input)
-                || places[input.0].replace(place).is_some()
-            {
+            let index = self.declare(Section::Arguments, graph.visible(input)?);
+            let taken = self.slot(input).place.replace(Place::Argument { index, offset: 0 });
+            if graph.node(input).source != Source::Input || taken.is_some() {
                 return Err(Error::invalid(
                     "each of `inputs` must be a different input of the graph",
                 ));
             }
-            arguments.push(ty);
         }
-        for (index, node) in self.nodes.iter().enumerate() {
-            match &node.source {
-                Source::Parameter(name) => {
-                    places[index] = self.parameters.get(name).map(|found| Place::Argument {
-                        index: 0,
-                        offset: found.range.start as u32,
-                    });
-                }
-                Source::Input if uses[index].is_some() && places[index].is_none() => {
-                    return Err(Error::invalid(
-                        "the outputs need an input that is not among `inputs`",
-                    ));
-                }
-                _ => {}
+        for (index, slot) in self.slots.iter().enumerate() {
+            if slot.is_needed && slot.place.is_none() && graph.nodes[index].source == Source::Input
+            {
+                return Err(Error::invalid("the outputs need an input that is not among `inputs`"));
             }
         }
         Ok(())
     }
 
     /// A result that nothing else reads is computed straight into its output. Others are copied.
-    fn place_results(
-        &self,
-        results: &[(Value, Place)],
-        Layout { uses, places, copies, .. }: &mut Layout,
-    ) {
-        let mut times = vec![0; self.nodes.len()];
-        results.iter().for_each(|&(value, _)| times[self.owner(value)] += 1);
-        for &(value, place) in results {
-            let owner = self.owner(value);
-            match &mut uses[owner] {
-                Some(used)
-                    if used.last_read == owner && times[owner] == 1 && places[owner].is_none() =>
-                {
-                    places[owner] = Some(place)
-                }
-                used => {
-                    used.iter_mut().for_each(|used| used.last_read = self.nodes.len());
-                    copies.push((value, place));
-                }
+    fn place_results(&mut self) {
+        let mut kept = 0;
+        for at in 0..self.copies.len() {
+            let (value, place) = self.copies[at];
+            let slot = self.slot(value);
+            if slot.last_read == 0 && slot.results == 1 && slot.place.is_none() {
+                slot.place = Some(place);
+            } else {
+                slot.last_read = usize::MAX;
+                (self.copies[kept], kept) = ((value, place), kept + 1);
             }
         }
+        self.copies.truncate(kept);
     }
 
     /// Plans one part of the arena, and gives its length.
-    fn place_in_arena(
-        &self,
-        fixed: bool,
-        Layout { uses, places, .. }: &mut Layout,
-    ) -> Result<usize> {
-        let (indices, lifetimes): (Vec<_>, Vec<_>) = (self.nodes.iter().enumerate())
-            .filter(|&(index, node)| places[index].is_none() && node.ty.shape.is_known() == fixed)
-            .filter_map(|(index, node)| {
-                let (used, len) = (uses[index]?, node.ty.shape.with_rows(1).elements()? as u64);
+    fn place_in_arena(&mut self, fixed: bool) -> Result<usize> {
+        let (graph, mut arena) = (self.graph, Arena::default());
+        for (first, slot) in self.slots.iter().enumerate() {
+            let node = &graph.nodes[first];
+            if slot.is_needed && slot.place.is_none() && node.ty.shape.is_known() == fixed {
                 // A slot of its own is written whichever branch runs.
-                Some((
-                    (index, if used.unshared { 0 } else { node.scope }),
-                    Lifetime { len, alive: index..=used.last_read },
-                ))
-            })
-            .unzip();
-        let (offsets, len) = plan(&lifetimes, |a, b| self.exclusive(indices[a].1, indices[b].1));
-        if len > Shape::MAX_ELEMENTS as u64 {
+                let scope = if slot.unshared { 0 } else { node.scope };
+                let (len, last) = (node.ty.shape.per_row(), slot.last_read.max(first));
+                arena.add(Buffer { len, first, last, scope, offset: 0 });
+            }
+        }
+        let (buffers, len) = arena.plan(|a, b| graph.exclusive(a, b));
+        if len > Shape::MAX_ELEMENTS {
             return Err(Error::exhausted("the program needs an arena of over 2^31 - 1 elements"));
         }
-        let place = if fixed { Place::Fixed } else { Place::PerRow };
-        indices
-            .into_iter()
-            .zip(offsets)
-            .for_each(|((index, _), offset)| places[index] = Some(place(offset as u32)));
-        Ok(len as usize)
+        for buffer in buffers {
+            let offset = buffer.offset as u32;
+            self.slots[buffer.first].place =
+                Some(if fixed { Place::Fixed(offset) } else { Place::PerRow(offset) });
+        }
+        Ok(len)
     }
 }
