@@ -59,7 +59,9 @@ pub trait Table<T>: DerefMut<Target = [T]> {
 
     /// Adds items until there are `len`. If they would not fit, it adds none and says so.
     fn extend_to(&mut self, len: usize, mut item: impl FnMut() -> T) -> bool {
-        len <= self.capacity() && (self.len()..len).all(|_| self.try_push(item()).is_ok())
+        let fits = len <= self.capacity();
+        while fits && self.len() < len && self.try_push(item()).is_ok() {}
+        fits
     }
 }
 
@@ -84,7 +86,7 @@ impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {
 
 #[cfg(feature = "alloc")]
 impl<T> Table<T> for alloc::vec::Vec<T> {
-    #[inline(always)]
+    #[inline(never)]
     fn sized_for(len: usize) -> Self {
         let mut table = Self::new();
         // A failed allocation leaves a table with no room, which refuses its first use.

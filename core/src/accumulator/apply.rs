@@ -24,12 +24,16 @@ pub(crate) struct Pass<K> {
     guards: bool,
 }
 
+/// Contributions in order: how many there are, and the one at a position.
+#[derive(Clone, Copy)]
+pub(crate) struct Contributions<F>(pub(crate) usize, pub(crate) F);
+
 impl<K: Held, S: Tables> Accumulator<K, S> {
     /// Admits the first contribution, and those after it that belong to the same round, and hands
     /// out the sum to add them to.
     pub(crate) fn begin(
         &mut self,
-        contributions: impl Iterator<Item = Contribution> + Clone,
+        contributions: Contributions<impl Fn(usize) -> Contribution>,
     ) -> Result<Begun<K>> {
         let admitted = match self.admit_some(contributions)? {
             (Applied::Accepted, admitted) => admitted,
@@ -50,7 +54,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     pub(crate) fn commit(
         &mut self,
         pass: Pass<K>,
-        contributions: impl Iterator<Item = Contribution>,
+        contributions: Contributions<impl Fn(usize) -> Contribution>,
         added: Result<usize>,
     ) -> Result<usize> {
         self.sum = Place::Here(pass.sum);
@@ -61,22 +65,22 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     #[inline]
     fn admit_some(
         &mut self,
-        contributions: impl Iterator<Item = Contribution> + Clone,
+        Contributions(count, at): Contributions<impl Fn(usize) -> Contribution>,
     ) -> Result<(Applied, usize)> {
         let mut admitted = 0;
-        for contribution in contributions.clone() {
-            if admitted > 0 && self.is_enough(admitted) {
-                break;
-            }
-            match self.admit(contribution) {
+        while admitted < count && !(admitted > 0 && self.is_enough(admitted)) {
+            match self.admit(at(admitted)) {
                 Ok(Applied::Accepted) => admitted += 1,
                 outcome if admitted == 0 => return self.tally(outcome).map(|dropped| (dropped, 1)),
                 _ => break,
             }
         }
         // The marks were only to find a sender that is twice among these. `record` sets the real ones.
-        let senders = contributions.take(admitted).filter_map(|contribution| contribution.sender);
-        senders.for_each(|sender| self.senders.leave(sender));
+        for position in 0..admitted {
+            if let Some(sender) = at(position).sender {
+                self.senders.leave(sender);
+            }
+        }
         if let (0, Place::Here(sum)) = (self.count, &mut self.sum) {
             // The accumulator may have been made with another one's result.
             sum.clear();
@@ -93,11 +97,12 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     #[inline]
     fn record(
         &mut self,
-        contributions: impl Iterator<Item = Contribution>,
+        Contributions(_, at): Contributions<impl Fn(usize) -> Contribution>,
         added: Result<usize>,
     ) -> Result<usize> {
         self.counters.refused += u64::from(added.is_err());
-        for contribution in contributions.take(*added.as_ref().unwrap_or(&0)) {
+        for position in 0..*added.as_ref().unwrap_or(&0) {
+            let contribution = at(position);
             self.counters.accepted += 1;
             self.count = self.count.saturating_add(1);
             self.weight += contribution.weight;
@@ -220,8 +225,8 @@ impl<K: Sum> Begun<K> {
 /// The contributions at the front of `batch` that one pass could add.
 pub(crate) fn contributions<'a, K: Sum>(
     batch: &'a Batch<K>,
-) -> impl Iterator<Item = Contribution> + Clone + 'a {
-    batch.iter().map(|&(_, contribution)| contribution).take(if K::FUSES { usize::MAX } else { 1 })
+) -> Contributions<impl Fn(usize) -> Contribution + 'a> {
+    Contributions(if K::FUSES { batch.len() } else { batch.len().min(1) }, |position: usize| batch[position].1)
 }
 
 /// Passes on the outcome of one pass, once for each gradient that it dealt with. Says how many.

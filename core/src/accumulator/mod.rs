@@ -36,7 +36,7 @@ use core::fmt;
 #[doc(hidden)]
 pub use self::sum::Held;
 pub(crate) use self::{
-    apply::{Begun, Pass, contributions, report},
+    apply::{Begun, Contributions, Pass, contributions, report},
     sum::Batch,
 };
 pub use self::{
@@ -129,7 +129,8 @@ impl<K> Accumulator<K, crate::Heap> {
 }
 
 impl<K, S: Tables> Accumulator<K, S> {
-    #[inline(always)]
+    #[cfg_attr(not(tallygrad_compact), inline(always))]
+    #[cfg_attr(tallygrad_compact, inline(never))]
     pub(crate) fn sized_for(sum: K, takes: usize, senders: usize) -> Self {
         Self::over(sum, Pool::sized_for(takes, 0), Senders::sized_for(senders))
     }

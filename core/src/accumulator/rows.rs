@@ -1,11 +1,9 @@
 //! A sparse sum's table of rows: slots in order of arrival, with hash chains through them.
 
-use crate::{
-    buffer::Buffer,
-    error::{Error, Result},
-};
+use super::slices::Layout;
+use crate::error::{Error, Result};
 
-const NONE: u32 = u32::MAX;
+pub(super) const NONE: u32 = u32::MAX;
 
 /// A [`Sparse`](super::Sparse) sum's bookkeeping for one row.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -16,7 +14,7 @@ pub struct Row {
     pub(super) weight: f64,
     /// How many of its values in the gradient that is being added are still to come.
     pub(super) hits: u32,
-    /// Where those values gather while adding, and where the row's values are while sorting.
+    /// The spare row where those values gather while adding, and where the row's values are while sorting.
     pub(super) place: u32,
     /// The first slot of the hash bucket that has this slot's number.
     bucket: u32,
@@ -28,9 +26,9 @@ impl Row {
     pub const EMPTY: Self = Self { index: 0, weight: 0.0, hits: 0, place: 0, bucket: 0, next: 0 };
 }
 
+/// How much of a table is in use. Each method is given that table.
 #[derive(Clone, Debug)]
-pub(super) struct Rows<R> {
-    pub(super) table: R,
+pub(super) struct Rows {
     /// The slots that are in the sum.
     pub(super) len: usize,
     /// Those, and the ones claimed for a gradient that has not been added yet.
@@ -39,44 +37,25 @@ pub(super) struct Rows<R> {
     buckets: usize,
 }
 
-impl<R> Rows<R> {
-    pub(super) const fn new(table: R) -> Self {
-        Self { table, len: 0, claimed: 0, buckets: 0 }
-    }
+impl Rows {
+    pub(super) const EMPTY: Self = Self { len: 0, claimed: 0, buckets: 0 };
 
-    pub(super) fn clear(&mut self) {
-        (self.len, self.claimed, self.buckets) = (0, 0, 0);
-    }
-}
-
-impl<R: Buffer<Element = Row>> Rows<R> {
-    pub(super) fn used(&self) -> &[Row] {
-        &self.table.as_ref()[..self.len]
-    }
-
-    pub(super) fn at(&mut self, slot: usize) -> &mut Row {
-        &mut self.table.as_mut()[slot]
-    }
-
-    /// Gives each of `indices` a slot with no hits. An earlier claim that was never added lapses.
-    pub(super) fn claim(&mut self, indices: impl ExactSizeIterator<Item = i64>) -> Result<()> {
-        let most = self.len.saturating_add(indices.len());
-        if self.table.as_ref().len() < most {
-            // Doubling keeps rebuilds rare. Fewer will do if some indices are known or repeated.
-            self.table.make_room(most.saturating_mul(2));
-        }
-        let room = self.table.as_ref().len().min(NONE as usize);
+    /// Gives each of a gradient's indices a slot with no hits. An earlier claim that was never added lapses.
+    pub(super) fn claim(&mut self, table: &mut [Row], gradient: &Layout) -> Result<()> {
+        let (most, room) = (self.len.saturating_add(gradient.len()), table.len().min(NONE as usize));
         if self.claimed > self.len || self.buckets < most.min(room) {
-            self.rebuild(most.saturating_mul(2).min(room));
+            (self.buckets, self.claimed) = (most.saturating_mul(2).min(room), 0);
+            table[..self.buckets].iter_mut().for_each(|row| row.bucket = NONE);
+            (0..self.len).for_each(|_| self.link(table));
         }
-        for index in indices {
-            if let Some(slot) = self.find(index) {
-                self.at(slot).hits = 0;
+        for position in 0..gradient.len() {
+            let index = gradient.index(position);
+            if let Some(row) = table.get_mut(self.find(table, index)) {
+                row.hits = 0;
             } else if self.claimed < room {
-                let row = self.at(self.claimed);
+                let row = &mut table[self.claimed];
                 (row.index, row.weight, row.hits) = (index, 0.0, 0);
-                self.link(self.claimed);
-                self.claimed += 1;
+                self.link(table);
             } else {
                 return Err(Error::exhausted("there is room for only {} rows").numbers([room]));
             }
@@ -84,20 +63,35 @@ impl<R: Buffer<Element = Row>> Rows<R> {
         Ok(())
     }
 
-    pub(super) fn find(&self, index: i64) -> Option<usize> {
-        let table = self.table.as_ref();
-        let mut slot = table[..self.buckets].get(self.bucket(index))?.bucket as usize;
-        while table.get(slot)?.index != index {
-            slot = table[slot].next as usize;
+    /// Counts each row's hits, and numbers the rows that are repeated. Says how many those are.
+    pub(super) fn count_hits(&self, table: &mut [Row], gradient: &Layout) -> usize {
+        let mut repeated = 0;
+        for position in 0..gradient.len() {
+            let row = &mut table[self.find(table, gradient.index(position))];
+            row.hits += 1;
+            match row.hits {
+                1 => row.place = NONE,
+                2 => (row.place, repeated) = (repeated, repeated + 1),
+                _ => {}
+            }
         }
-        Some(slot)
+        repeated as usize
+    }
+
+    /// The slot of an index, or one past the table's end.
+    pub(super) fn find(&self, table: &[Row], index: i64) -> usize {
+        let mut slot = table[..self.buckets].get(self.bucket(index)).map_or(NONE, |row| row.bucket);
+        while let Some(row) = table.get(slot as usize).filter(|row| row.index != index) {
+            slot = row.next;
+        }
+        slot as usize
     }
 
     /// Sorts the rows by index, and calls `swap` so that their values follow.
-    pub(super) fn sort(&mut self, mut swap: impl FnMut(usize, usize)) {
+    pub(super) fn sort(&mut self, table: &mut [Row], swap: &mut dyn FnMut(usize, usize)) {
         self.buckets = 0;
-        let rows = &mut self.table.as_mut()[..self.len];
-        rows.iter_mut().zip(0..).for_each(|(row, slot)| row.place = slot);
+        let rows = &mut table[..self.len];
+        (0..rows.len()).for_each(|slot| rows[slot].place = slot as u32);
         rows.sort_unstable_by_key(|row| row.index);
         for start in 0..rows.len() {
             let mut slot = start;
@@ -112,15 +106,11 @@ impl<R: Buffer<Element = Row>> Rows<R> {
         }
     }
 
-    fn rebuild(&mut self, buckets: usize) {
-        (self.buckets, self.claimed) = (buckets, self.len);
-        self.table.as_mut()[..buckets].iter_mut().for_each(|row| row.bucket = NONE);
-        (0..self.len).for_each(|slot| self.link(slot));
-    }
-
-    fn link(&mut self, slot: usize) {
-        let bucket = self.bucket(self.table.as_ref()[slot].index);
-        self.at(slot).next = core::mem::replace(&mut self.at(bucket).bucket, slot as u32);
+    /// Claims the next slot for the index that is in it.
+    fn link(&mut self, table: &mut [Row]) {
+        let (slot, bucket) = (self.claimed, self.bucket(table[self.claimed].index));
+        table[slot].next = core::mem::replace(&mut table[bucket].bucket, slot as u32);
+        self.claimed += 1;
     }
 
     fn bucket(&self, index: i64) -> usize {

@@ -2,7 +2,7 @@
 
 use super::{
     Row, SparseGradient, Values,
-    rows::Rows,
+    rows::{NONE, Rows},
     slices::with_first,
     sum::{Held, Sum, check_weight, divisor_overflows, not_finite},
 };
@@ -35,11 +35,20 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Sparse<B, R> {
     buffer: B,
-    rows: Rows<R>,
+    table: R,
+    book: Book,
+}
+
+/// All of a sum but its storage, so that its work is compiled once for all kinds of that.
+#[derive(Clone, Debug)]
+struct Book {
+    rows: Rows,
     /// A scalar if even the rank is unknown.
     declared: Shape,
     /// The shape of the round's first values.
     shape: Option<Shape>,
+    /// The elements in one row of the last gradient that passed its checks, and so of the round's.
+    width: usize,
     whole_round: bool,
     finite: bool,
 }
@@ -48,15 +57,8 @@ impl<B, R> Sparse<B, R> {
     /// A sum of rows of a tensor of `shape`, in which a dimension may be [`Shape::ANY`]. A round can
     /// have as many distinct rows as both `values` and `rows` have room for.
     pub const fn new(shape: Shape, values: B, rows: R) -> Self {
-        let rows = Rows::new(rows);
-        Self {
-            buffer: values,
-            rows,
-            declared: shape,
-            shape: None,
-            whole_round: false,
-            finite: true,
-        }
+        let book = Book { rows: Rows::EMPTY, declared: shape, shape: None, width: 0, whole_round: false, finite: true };
+        Self { buffer: values, table: rows, book }
     }
 
     /// A sum of rows of any rank. Each round's first gradient fixes that round's shape.
@@ -68,102 +70,123 @@ impl<B, R> Sparse<B, R> {
     /// of the gradients that had the row.
     #[must_use]
     pub const fn whole_round_mean(mut self) -> Self {
-        self.whole_round = true;
+        self.book.whole_round = true;
         self
     }
 
     /// The shape of [`Sparse::values`], or `None` if nothing was summed.
     pub fn shape(&self) -> Option<Shape> {
-        Some(with_first(self.shape?, self.rows.len))
+        Some(with_first(self.book.shape.as_ref()?, self.book.rows.len))
     }
 
     /// The shape of the whole tensor. Its first dimension is the declared one, or [`Shape::ANY`].
     pub fn dense_shape(&self) -> Option<Shape> {
-        Some(with_first(self.shape?, self.declared.dim(0).unwrap_or(Shape::ANY)))
+        Some(with_first(self.book.shape.as_ref()?, self.book.declared.dim(0).unwrap_or(Shape::ANY)))
     }
 
     /// The storage. The first elements of the values are [`Sparse::values`].
     pub fn into_buffers(self) -> (B, R) {
-        (self.buffer, self.rows.table)
-    }
-
-    fn width(&self) -> usize {
-        self.shape.map_or(0, width)
+        (self.buffer, self.table)
     }
 }
-
-/// The elements in one row.
-fn width(shape: Shape) -> usize {
-    with_first(shape, 1).elements().unwrap_or(0)
-}
-
-const UNPLACED: u32 = u32::MAX;
 
 impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sparse<B, R> {
     /// The rows that any gradient had. In a round that has been taken they are in ascending order.
     pub fn indices(&self) -> impl ExactSizeIterator<Item = i64> + '_ {
-        self.rows.used().iter().map(|row| row.index)
+        self.table.as_ref()[..self.book.rows.len].iter().map(|row| row.index)
     }
 
     /// One row of elements for each of [`Sparse::indices`].
     pub fn values(&self) -> &[T] {
-        &self.buffer.as_ref()[..self.rows.len * self.width()]
-    }
-
-    /// Counts each row's hits, and gives repeated rows a spare row each while there are any.
-    fn place_repeats(&mut self, gradient: &SparseGradient<T>, width: usize) {
-        let mut spare = self.rows.claimed;
-        for index in gradient.indices() {
-            let Some(slot) = self.rows.find(index) else { continue };
-            let row = self.rows.at(slot);
-            row.hits += 1;
-            if row.hits == 1 {
-                row.place = UNPLACED;
-            } else if row.hits == 2
-                && spare < UNPLACED as usize
-                && self.buffer.make_room((spare + 1).saturating_mul(width))
-            {
-                // Adding to a negative zero is the same as copying.
-                self.buffer.as_mut()[spare * width..][..width].fill(T::nearest(-0.0));
-                row.place = spare as u32;
-                spare += 1;
-            }
-        }
+        &self.buffer.as_ref()[..self.book.rows.len * self.book.width]
     }
 }
 
-/// Adds the sum of the rows of `values` that begin at `starts`, with no memory but the stack.
-fn add_repeats<T: Float>(
-    values: Values<T>,
-    starts: impl Fn(&mut dyn FnMut(usize)),
-    sum: &mut [T],
-    mut add: impl FnMut(&mut [T], &[T]),
-) {
-    let mut gathered = [T::default(); 64];
-    for (piece, offset) in sum.chunks_mut(gathered.len()).zip((0..).step_by(gathered.len())) {
-        let (gathered, mut fresh) = (&mut gathered[..piece.len()], true);
-        starts(&mut |start| {
-            let fresh = core::mem::take(&mut fresh);
-            values.add_to(Simd::best(), gathered, fresh, T::nearest(1.0), start + offset);
+impl Book {
+    fn check<T: Float>(&mut self, gradient: &SparseGradient<T>, weight: f64, guards: bool) -> Result<()> {
+        check_weight::<T>(weight)?;
+        self.width = gradient.layout.check(gradient.values.len(), &self.declared, self.shape.as_ref())?;
+        if guards && !gradient.values.all_finite(Simd::best()) { Err(not_finite()) } else { Ok(()) }
+    }
+
+    /// Adds a gradient whose hits have been counted. The rows of `buffer` after the claimed ones
+    /// are spares, for so many `repeated` rows if they are enough.
+    fn add<T: Float>(
+        &mut self,
+        (buffer, table): (&mut [T], &mut [Row]),
+        SparseGradient { layout, values }: &SparseGradient<T>,
+        weight: f64,
+        repeated: usize,
+    ) {
+        let (simd, width, one) = (Simd::best(), self.width, T::nearest(1.0));
+        let (sums, spares) = buffer.split_at_mut(self.rows.claimed * width);
+        let room = spares.len().checked_div(width).map_or(repeated, |room| room.min(repeated));
+        // Adding to a negative zero is the same as copying.
+        spares[..room * width].fill(T::nearest(-0.0));
+        for position in 0..layout.len() {
+            let index = layout.index(position);
+            let slot = self.rows.find(table, index);
+            let (row, sum) = (&mut table[slot], &mut sums[slot * width..][..width]);
+            let mut add = |sum: &mut [T], terms: Values<T>, start| {
+                self.finite &= terms.add_to(simd, sum, slot >= self.rows.len, T::nearest(weight), start);
+            };
+            if row.hits == 0 {
+                continue;
+            } else if row.place == NONE {
+                add(sum, *values, position * width);
+            } else if (row.place as usize) < room {
+                let spare = &mut spares[row.place as usize * width..][..width];
+                values.add_to(simd, spare, false, one, position * width);
+                row.hits -= 1;
+                if row.hits > 0 {
+                    continue;
+                }
+                add(sum, Values::from(&*spare), 0);
+            } else {
+                // With no spare, its repeats are found and gathered on the stack, a piece at a time.
+                let (mut gathered, mut start) = ([T::default(); 64], 0);
+                for piece in sum.chunks_mut(gathered.len()) {
+                    let gathered = &mut gathered[..piece.len()];
+                    for other in (position..layout.len()).filter(|&other| layout.index(other) == index) {
+                        values.add_to(simd, gathered, other == position, one, other * width + start);
+                    }
+                    add(piece, Values::from(&*gathered), 0);
+                    start += piece.len();
+                }
+            }
+            (row.hits, row.weight) = (0, row.weight + weight);
+        }
+        self.rows.len = self.rows.claimed;
+        self.shape.get_or_insert_with(|| layout.shape(&self.declared));
+    }
+
+    fn finish<T: Float>(&mut self, values: &mut [T], table: &mut [Row], divisor: Option<f64>) {
+        let width = self.width;
+        self.rows.sort(table, &mut |a, b| {
+            let (low, high) = values.split_at_mut(a.max(b) * width);
+            low[a.min(b) * width..][..width].swap_with_slice(&mut high[..width]);
         });
-        add(piece, gathered);
+        let Some(whole) = divisor else { return };
+        for (slot, row) in table[..self.rows.len].iter().enumerate() {
+            let divisor = T::nearest(if self.whole_round { whole } else { row.weight });
+            Arithmetic::divide(Simd::best(), &mut values[slot * width..][..width], divisor);
+        }
     }
 }
 
 impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Held for Sparse<B, R> {
     fn clear(&mut self) {
-        self.rows.clear();
-        (self.shape, self.finite) = (None, true);
+        (self.book.rows, self.book.shape, self.book.finite) = (Rows::EMPTY, None, true);
     }
 
     fn overflowed(&self, divisor: Option<f64>) -> bool {
-        !self.finite || divisor_overflows::<T>(divisor)
+        !self.book.finite || divisor_overflows::<T>(divisor)
     }
 
     fn can_replace(&self, other: &Self) -> bool {
-        (self.declared, self.whole_round) == (other.declared, other.whole_round)
+        (self.book.declared, self.book.whole_round) == (other.book.declared, other.book.whole_round)
             && can_replace(&self.buffer, &other.buffer)
-            && can_replace(&self.rows.table, &other.rows.table)
+            && can_replace(&self.table, &other.table)
     }
 }
 
@@ -171,74 +194,34 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
     type Gradient<'a> = SparseGradient<'a, T>;
 
     fn prepare(&mut self, gradient: SparseGradient<T>, weight: f64, guards: bool) -> Result<()> {
-        check_weight::<T>(weight)?;
-        let shape = gradient.check(self.declared, self.shape)?;
-        if guards && !gradient.values.all_finite(Simd::best()) {
-            return Err(not_finite());
+        let Self { buffer, table, book } = self;
+        book.check(&gradient, weight, guards)?;
+        let most = book.rows.len.saturating_add(gradient.layout.len());
+        if R::GROWS && table.as_ref().len() < most {
+            // Doubling keeps rebuilds rare. Fewer will do if some indices are known or repeated.
+            table.make_room(most.saturating_mul(2));
         }
-        self.rows.claim(gradient.indices())?;
-        let len = self.rows.claimed.saturating_mul(width(shape));
-        if !self.buffer.make_room(len) {
+        book.rows.claim(table.as_mut(), &gradient.layout)?;
+        let len = book.rows.claimed.saturating_mul(book.width);
+        if !buffer.make_room(len) {
             return Err(Error::exhausted("the rows have {} elements, but there is room for {}")
-                .numbers([len, self.buffer.as_ref().len()]));
+                .numbers([len, buffer.as_ref().len()]));
         }
         Ok(())
     }
 
     fn add(&mut self, gradient: SparseGradient<T>, weight: f64) {
-        let width = width(*self.shape.get_or_insert(gradient.shape(self.declared)));
-        self.place_repeats(&gradient, width);
-        let (simd, factor, values) = (Simd::best(), T::nearest(weight), gradient.values);
-        let (sums, spares) = self.buffer.as_mut().split_at_mut(self.rows.claimed * width);
-        for (position, index) in gradient.indices().enumerate() {
-            let Some(slot) = self.rows.find(index) else { continue };
-            let (fresh, claimed) = (slot >= self.rows.len, self.rows.claimed);
-            let (row, sum) = (self.rows.at(slot), &mut sums[slot * width..][..width]);
-            let mut add = |sum: &mut [T], terms: &[T]| {
-                self.finite &= Values::from(terms).add_to(simd, sum, fresh, factor, 0);
-            };
-            match (row.hits, row.place) {
-                (0, _) => continue,
-                (1, UNPLACED) => {
-                    self.finite &= values.add_to(simd, sum, fresh, factor, position * width);
-                }
-                (_, UNPLACED) => {
-                    let starts = |visit: &mut dyn FnMut(usize)| {
-                        let all = gradient.indices().enumerate();
-                        all.filter(|&(_, other)| other == index)
-                            .for_each(|(position, _)| visit(position * width));
-                    };
-                    add_repeats(values, starts, sum, add);
-                }
-                (hits, place) => {
-                    let spare = &mut spares[(place as usize - claimed) * width..][..width];
-                    values.add_to(simd, spare, false, T::nearest(1.0), position * width);
-                    if hits > 1 {
-                        row.hits -= 1;
-                        continue;
-                    }
-                    add(sum, spare);
-                }
-            }
-            (row.hits, row.weight) = (0, row.weight + weight);
-        }
-        self.rows.len = self.rows.claimed;
+        let Self { buffer, table, book } = self;
+        let repeated = book.rows.count_hits(table.as_mut(), &gradient.layout);
+        buffer.make_room((book.rows.claimed + repeated).saturating_mul(book.width));
+        book.add((buffer.as_mut(), table.as_mut()), &gradient, weight, repeated);
     }
 
     fn is_empty(&self) -> bool {
-        self.shape.is_none()
+        self.book.shape.is_none()
     }
 
     fn finish(&mut self, divisor: Option<f64>) {
-        let (width, values) = (self.width(), self.buffer.as_mut());
-        self.rows.sort(|a, b| {
-            let (low, high) = values.split_at_mut(a.max(b) * width);
-            low[a.min(b) * width..][..width].swap_with_slice(&mut high[..width]);
-        });
-        let Some(whole) = divisor else { return };
-        for (row, values) in self.rows.used().iter().zip(values.chunks_mut(width.max(1))) {
-            let divisor = if self.whole_round { whole } else { row.weight };
-            Arithmetic::divide(Simd::best(), &mut values[..width], T::nearest(divisor));
-        }
+        self.book.finish(self.buffer.as_mut(), self.table.as_mut(), divisor);
     }
 }

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::kernel::{Float, Simd, sum::add_terms};
+use crate::kernel::{Float, Simd, sum::add_term};
 
 /// Borrowed elements for a sum of `T`: a slice of `T` or, for a sum of `f32`, of `f16` or `bf16`.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +52,15 @@ impl<'a, T: Float> Values<'a, T> {
     pub(super) fn all_finite(self, simd: Simd) -> bool {
         match self.0 {
             Elements::Same(values) => T::all_finite(simd, values),
-            Elements::F16(values) => values.iter().all(|value| value.is_finite()),
-            Elements::Bf16(values) => values.iter().all(|value| value.is_finite()),
+            _ => T::TAKES_HALVES && (0..self.len()).all(|at| self.half(at).is_finite()),
+        }
+    }
+
+    fn half(self, at: usize) -> f32 {
+        match self.0 {
+            Elements::Same(_) => f32::NAN,
+            Elements::F16(values) => values[at].to_f32_const(),
+            Elements::Bf16(values) => values[at].to_f32_const(),
         }
     }
 
@@ -66,21 +73,15 @@ impl<'a, T: Float> Values<'a, T> {
         weight: T,
         start: usize,
     ) -> bool {
-        let add = |sum: &mut [T], values: &[T]| {
-            add_terms(simd, sum, fresh, core::iter::once((weight, values)))
-        };
-        let widen = |at: usize| match self.0 {
-            Elements::Same(values) => values[at],
-            Elements::F16(values) => T::nearest(values[at].to_f64_const()),
-            Elements::Bf16(values) => T::nearest(values[at].to_f64_const()),
-        };
         if let Some(values) = self.unconverted() {
-            return add(sum, &values[start..]);
+            return add_term(simd, sum, fresh, (weight, &values[start..]));
         }
-        let (mut wide, mut finite) = ([T::default(); 64], true);
-        for (piece, at) in sum.chunks_mut(wide.len()).zip((start..).step_by(wide.len())) {
-            wide.iter_mut().zip(at..at + piece.len()).for_each(|(wide, at)| *wide = widen(at));
-            finite &= add(piece, &wide);
+        let (mut wide, mut finite, mut at) = ([T::default(); 64], true, start);
+        for piece in sum.chunks_mut(wide.len()).filter(|_| T::TAKES_HALVES) {
+            for wide in &mut wide[..piece.len()] {
+                (*wide, at) = (T::nearest(self.half(at).into()), at + 1);
+            }
+            finite &= add_term(simd, piece, fresh, (weight, &wide));
         }
         finite
     }

@@ -12,11 +12,16 @@ use crate::{
 
 impl<V> Entry<V> {
     fn poll(&self) -> Poll<Result<TensorType>> {
-        match (&self.state, self.declared.ty) {
-            (State::Poisoned(error), _) => Poll::Ready(Err(error.clone())),
-            (State::Ready(_), Some(ty)) => Poll::Ready(Ok(ty)),
-            (State::Releasing(_), _) => Poll::Ready(Err(stale())),
-            _ => Poll::Pending,
+        self.ready()?.map_or(Poll::Pending, |ty| Poll::Ready(Ok(*ty)))
+    }
+
+    /// Its type, unless it is pending.
+    fn ready(&self) -> Result<Option<&TensorType>> {
+        match &self.state {
+            State::Pending => Ok(None),
+            State::Ready(_) => Ok(self.declared.ty.as_ref()),
+            State::Poisoned(error) => Err(error.clone()),
+            State::Releasing(_) => Err(stale()),
         }
     }
 
@@ -82,16 +87,16 @@ impl<V, S: Tables> Handles<V, S> {
         expected: &TensorType,
         device: u32,
     ) -> Result<()> {
-        let declared = self.readable(handle)?.declared;
+        let declared = &self.readable(handle)?.declared;
         if let Some(home) = declared.device.filter(|&home| home != device) {
             return Err(Error::invalid("the tensor is on device {}").numbers([home]));
         }
-        declared.ty.map_or(Ok(()), |ty| expected.check(&ty))
+        declared.ty.as_ref().map_or(Ok(()), |ty| expected.check(ty))
     }
 
-    /// [`Handles::poll`] for whoever has pinned the handle, whatever its owners have done since.
-    pub(crate) fn poll_pinned(&self, handle: Handle) -> Poll<Result<TensorType>> {
-        self.entries.get(handle.0).ok_or_else(stale)?.poll()
+    /// The type, unless it is pending, for whoever has pinned the handle, whatever its owners have done since.
+    pub(crate) fn pinned_type(&self, handle: Handle) -> Result<Option<&TensorType>> {
+        self.entries.get(handle.0).ok_or_else(stale)?.ready()
     }
 
     /// [`Handles::value`] for whoever has pinned the handle.
@@ -105,7 +110,7 @@ impl<V, S: Tables> Handles<V, S> {
         answer: impl FnOnce(Shape) -> Option<Result<T>>,
     ) -> Poll<Result<T>> {
         let entry = self.readable(handle)?;
-        let _ = entry.poll()?;
+        entry.ready()?;
         entry.declared.ty.and_then(|ty| answer(ty.shape)).map_or(Poll::Pending, Poll::Ready)
     }
 }

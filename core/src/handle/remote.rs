@@ -70,7 +70,7 @@ impl<V, S: Tables> Handles<V, S> {
         ty: TensorType,
         value: V,
     ) -> Result<(), Refused<V>> {
-        let pending = self.poll_pinned(handle).is_pending();
+        let pending = matches!(self.pinned_type(handle), Ok(None));
         self.set(handle, ty, value)?;
         if let Some(remote) = self.remote_mut(handle.0).filter(|_| pending) {
             remote.address.worker = worker;
@@ -170,7 +170,7 @@ impl<V, S: Tables> Handles<V, S> {
     fn disown(&mut self, fate: impl Fn(u32, bool) -> Option<Option<Error>>) {
         for index in 0..self.entries.extent() {
             let Some(id) = self.entries.nth(index) else { continue };
-            let pending = self.poll_pinned(Handle(id)).is_pending();
+            let pending = matches!(self.pinned_type(Handle(id)), Ok(None));
             let Some(remote) = self.remote_mut(id) else { continue };
             let Some(poison) = fate(remote.address.worker, pending) else { continue };
             remote.owning = false;

@@ -9,7 +9,7 @@ use super::{
     lanes::{Lanes, Scalar, Strips, in_strips},
     simd::{Simd, dispatch},
     unary::{boolean, is_true},
-    walk::{Walk, broadcast_strides},
+    walk::{Walk, strides},
 };
 use crate::shape::Shape;
 
@@ -56,14 +56,12 @@ pub(crate) fn binary(
     (full, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
-    let walk = Walk::new(full, [a_shape, b_shape].map(|shape| broadcast_strides(shape, full)));
-    if simd.has_vectors() && a.len() == out.len() && walk.repeats(1) && b.len() <= SHORT {
+    let walk = Walk::new(full, &strides(a_shape, full.rank()), &strides(b_shape, full.rank()));
+    if simd.has_vectors() && a.len() == out.len() && walk.repeats() && b.len() <= SHORT {
         return with_short_row(simd, op, [a, b], out, range);
     }
-    let advances = walk.steps().map(|step| step != 0);
-    for (run, [i, j]) in walk.runs(range) {
-        pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run]);
-    }
+    let advances = [walk.steps()[0] != 0, walk.steps()[1] != 0];
+    walk.runs(range, &mut |run, i, j| pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run]));
 }
 
 /// Pairs each row of `a` with `row`, which is first repeated to make long runs.
@@ -77,10 +75,15 @@ fn with_short_row(
 ) {
     let mut repeated = [0.0; 8 * SHORT];
     let len = repeated.len() / row.len() * row.len();
-    let from_start = row.iter().cycle().skip(range.start % row.len());
-    repeated.iter_mut().zip(from_start).take(range.len()).for_each(|(to, &x)| *to = x);
-    for (a, out) in a[range.clone()].chunks(len).zip(out[range].chunks_mut(len)) {
-        pairwise(simd, op, [true; 2], [a, &repeated], out);
+    let mut from = range.start % row.len();
+    for to in &mut repeated[..len.min(range.len())] {
+        (*to, from) = (row[from], if from + 1 == row.len() { 0 } else { from + 1 });
+    }
+    let mut at = range.start;
+    while at < range.end {
+        let end = range.end.min(at + len);
+        pairwise(simd, op, [true; 2], [&a[at..], &repeated], &mut out[at..end]);
+        at = end;
     }
 }
 
@@ -179,18 +182,19 @@ pub(crate) fn reduce(
     if range.start == 0 {
         out.fill(if op == Binary::Maximum { f32::NEG_INFINITY } else { 0.0 });
     }
-    let walk = Walk::new(full, [broadcast_strides(shape, full)]);
-    let advances = walk.steps() != [0];
+    let strides = &strides(shape, full.rank());
+    let walk = Walk::new(full, strides, strides);
+    let advances = walk.steps()[0] != 0;
     let by_runs = |range, out: &mut [f32]| {
-        for (run, [to]) in walk.runs(range) {
+        walk.runs(range, &mut |run, to, _| {
             let (run, out) = (&input[run], &mut out[to..]);
             dispatch!(simd, _ => match op {
                 Binary::Maximum => fold(advances, run, out, maximum),
                 _ => fold(advances, run, out, |sum, x| sum + x),
             });
-        }
+        });
     };
-    if simd.has_vectors() && op != Binary::Maximum && walk.repeats(0) && out.len() <= SHORT {
+    if simd.has_vectors() && op != Binary::Maximum && walk.repeats() && out.len() <= SHORT {
         let start = range.start.next_multiple_of(out.len()).min(range.end);
         let end = range.end - (range.end - start) % out.len();
         by_runs(range.start..start, out);

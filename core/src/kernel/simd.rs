@@ -23,6 +23,8 @@ pub struct Simd(pub(super) Isa);
 /// Each token is proof that the CPU has the instructions.
 #[derive(Clone, Copy)]
 pub(super) enum Isa {
+    /// The npm package has only one level, and so never has to ask which.
+    #[cfg(not(tallygrad_compact))]
     Scalar,
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Sse2(fearless_simd::Sse2),
@@ -40,7 +42,10 @@ impl Simd {
     /// The widest level that this CPU has.
     #[inline]
     pub fn best() -> Self {
-        Self::available().next().unwrap_or(Self(Isa::Scalar))
+        #[cfg(tallygrad_compact)]
+        return Self(Isa::Simd128(Level::baseline().as_wasm_simd128().expect("it is built for them")));
+        #[cfg(not(tallygrad_compact))]
+        Self::available().next().expect("the last level needs nothing of the CPU")
     }
 
     /// Every level that this CPU has, widest first.
@@ -59,6 +64,7 @@ impl Simd {
             level.as_neon().map(Isa::Neon),
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
             level.as_wasm_simd128().map(Isa::Simd128),
+            #[cfg(not(tallygrad_compact))]
             Some(Isa::Scalar),
         ]
         .into_iter()
@@ -68,12 +74,16 @@ impl Simd {
 
     /// Always false on a microcontroller, so that code for vectors alone is left out there.
     pub(super) fn has_vectors(self) -> bool {
-        !matches!(self.0, Isa::Scalar)
+        #[cfg(not(tallygrad_compact))]
+        return !matches!(self.0, Isa::Scalar);
+        #[cfg(tallygrad_compact)]
+        true
     }
 
     /// The level's name.
     pub fn name(self) -> &'static str {
         match self.0 {
+            #[cfg(not(tallygrad_compact))]
             Isa::Scalar => "scalar",
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             Isa::Sse2(_) => "sse2",
@@ -119,8 +129,6 @@ impl fmt::Debug for Simd {
 macro_rules! dispatch {
     ($simd:expr, $lanes:pat => $body:expr) => {
         match $simd.0 {
-            #[cfg(tallygrad_compact)]
-            $crate::kernel::simd::Isa::Scalar => unreachable!("the package asks only for the best"),
             #[cfg(not(tallygrad_compact))]
             $crate::kernel::simd::Isa::Scalar => {
                 let $lanes = $crate::kernel::lanes::Scalar;

@@ -6,21 +6,26 @@ fn largest(row: &[f32]) -> f32 {
     row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most })
 }
 
-#[cfg_attr(target_os = "none", inline(never))]
-pub(crate) fn softmax(simd: Simd, logits: &[f32], out: &mut [f32]) {
-    let (mut total, mut at) = (0.0, 0);
-    shifted_exps(simd, logits, largest(logits), |exp| {
-        (out[at], total, at) = (exp, total + exp, at + 1);
+/// The sum of `exp(x - shift)` over `logits`. The terms are also written to `out`, unless it is empty.
+#[inline(never)]
+fn sum_of_exps(simd: Simd, logits: &[f32], shift: f32, out: &mut [f32]) -> f32 {
+    let (mut total, mut out) = (0.0, out.iter_mut());
+    shifted_exps(simd, logits, shift, |exp| {
+        total += exp;
+        out.next().into_iter().for_each(|out| *out = exp);
     });
+    total
+}
+
+pub(crate) fn softmax(simd: Simd, logits: &[f32], out: &mut [f32]) {
+    let total = sum_of_exps(simd, logits, largest(logits), out);
     out.iter_mut().for_each(|out| *out /= total);
 }
 
 /// `-log(softmax(logits)[label])`, computed so that large logits do not overflow.
-#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn cross_entropy(simd: Simd, logits: &[f32], label: usize) -> f32 {
-    let (largest, mut total) = (largest(logits), 0.0);
-    shifted_exps(simd, logits, largest, |exp| total += exp);
-    libm::logf(total) - (logits[label] - largest)
+    let largest = largest(logits);
+    libm::logf(sum_of_exps(simd, logits, largest, &mut [])) - (logits[label] - largest)
 }
 
 /// The position of the first largest element, or `None` if the row is empty or holds a NaN.

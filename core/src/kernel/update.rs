@@ -33,7 +33,7 @@ pub(crate) struct Update<'a> {
 /// Takes one step. Says whether the new weights and moments are finite.
 pub(crate) fn update(simd: Simd, rule: Rule, mut tensors: Update) -> bool {
     dispatch!(simd, lanes => {
-        let (done, finite) = tensors.whole_vectors(lanes, rule, 0);
+        let (done, finite) = tensors.whole_vectors(lanes, rule);
         finite & (done == tensors.weights.len() || tensors.rest(rule, done))
     })
 }
@@ -45,62 +45,88 @@ pub(crate) fn sum_of_squares(simd: Simd, values: &[f32]) -> f64 {
     dispatch!(simd, _ => for chunk in whole {
         sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += square(x));
     });
-    sums.into_iter().chain(rest.iter().map(square)).sum()
+    rest.iter().fold(sums.iter().sum(), |sum: f64, x| sum + square(x))
 }
 
 impl Update<'_> {
+    /// Updates the weights from one on, singly.
     #[inline(never)]
     fn rest(&mut self, rule: Rule, from: usize) -> bool {
-        self.whole_vectors(Scalar, rule, from).1
+        let ([first, second], mut probe) = (&mut self.moments, 0.0);
+        for at in from..self.weights.len() {
+            let moments = [first.get_mut(at..).unwrap_or_default(), second.get_mut(at..).unwrap_or_default()];
+            let gradient = self.sum[at] / self.divisor;
+            probe += rule.apply(Scalar, gradient, &mut self.weights[at..], moments) * 0.0;
+        }
+        probe == 0.0
     }
 
-    /// Updates as many whole vectors as there are after `from`, and says where it stopped.
+    /// Updates as many whole vectors as there are, and says where it stopped.
     #[inline(always)]
-    fn whole_vectors<L: Lanes>(&mut self, l: L, rule: Rule, from: usize) -> (usize, bool) {
-        let end = from + (self.weights.len() - from) / L::LEN * L::LEN;
+    fn whole_vectors<L: Lanes>(&mut self, l: L, rule: Rule) -> (usize, bool) {
+        let end = self.weights.len() / L::LEN * L::LEN;
         let (zero, divisor) = (l.splat(0.0), Divisor::new(self.divisor));
         let [first, second] = &mut self.moments;
-        let weights = self.weights[from..end].chunks_exact_mut(L::LEN);
-        let pairs = weights.zip(self.sum[from..end].chunks_exact(L::LEN));
+        let weights = self.weights[..end].chunks_exact_mut(L::LEN);
+        let pairs = weights.zip(self.sum[..end].chunks_exact(L::LEN));
         // Zero times a finite number is zero, and times anything else is NaN.
         let mut probe = zero;
+        // Each rule gets a loop with no decisions in it.
         match rule {
-            Rule::Plain { rate } => {
+            Rule::Plain { .. } => {
                 for (weight, sum) in pairs {
-                    let new = l.load(weight) - l.splat(rate) * divisor.divide(l, l.load(sum));
-                    probe = probe + new * zero;
-                    l.store(new, weight);
+                    let gradient = divisor.divide(l, l.load(sum));
+                    probe = probe + rule.apply(l, gradient, weight, [&mut [], &mut []]) * zero;
                 }
             }
-            Rule::Momentum { rate, momentum } => {
-                for ((weight, sum), first) in pairs.zip(first[from..end].chunks_exact_mut(L::LEN)) {
-                    let m = l.splat(momentum) * l.load(first) + divisor.divide(l, l.load(sum));
-                    let m = l.zero_below(m, NEGLIGIBLE);
-                    let new = l.load(weight) - l.splat(rate) * m;
-                    probe = probe + new * zero;
-                    l.store(m, first);
-                    l.store(new, weight);
+            Rule::Momentum { .. } => {
+                for ((weight, sum), first) in pairs.zip(first[..end].chunks_exact_mut(L::LEN)) {
+                    let gradient = divisor.divide(l, l.load(sum));
+                    probe = probe + rule.apply(l, gradient, weight, [first, &mut []]) * zero;
                 }
             }
-            Rule::Adam { rate, beta1, beta2, epsilon, keep } => {
-                let first = first[from..end].chunks_exact_mut(L::LEN);
-                let moments = first.zip(second[from..end].chunks_exact_mut(L::LEN));
+            Rule::Adam { .. } => {
+                let first = first[..end].chunks_exact_mut(L::LEN);
+                let moments = first.zip(second[..end].chunks_exact_mut(L::LEN));
                 for ((weight, sum), (first, second)) in pairs.zip(moments) {
-                    let (g, m, v) = (divisor.divide(l, l.load(sum)), l.load(first), l.load(second));
-                    let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
-                    let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
-                    let new = l.splat(keep) * l.load(weight)
-                        - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
-                    probe = probe + (new + v) * zero;
-                    l.store(m, first);
-                    l.store(v, second);
-                    l.store(new, weight);
+                    let gradient = divisor.divide(l, l.load(sum));
+                    probe = probe + rule.apply(l, gradient, weight, [first, second]) * zero;
                 }
             }
         }
         let mut probes = [0.0; 16];
         l.store(probe, &mut probes);
         (end, probes[..L::LEN].iter().all(|&probe| probe == 0.0))
+    }
+}
+
+impl Rule {
+    /// Updates one vector of weights by their gradient `g`. What it gives is finite if they still are.
+    #[inline(always)]
+    fn apply<L: Lanes>(self, l: L, g: L::V, weight: &mut [f32], [first, second]: [&mut [f32]; 2]) -> L::V {
+        let (new, probe) = match self {
+            Self::Plain { rate } => {
+                let new = l.load(weight) - l.splat(rate) * g;
+                (new, new)
+            }
+            Self::Momentum { rate, momentum } => {
+                let m = l.zero_below(l.splat(momentum) * l.load(first) + g, NEGLIGIBLE);
+                let new = l.load(weight) - l.splat(rate) * m;
+                l.store(m, first);
+                (new, new)
+            }
+            Self::Adam { rate, beta1, beta2, epsilon, keep } => {
+                let (m, v) = (l.load(first), l.load(second));
+                let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
+                let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
+                let new = l.splat(keep) * l.load(weight) - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
+                l.store(m, first);
+                l.store(v, second);
+                (new, new + v)
+            }
+        };
+        l.store(new, weight);
+        probe
     }
 }
 

@@ -1,4 +1,4 @@
-//! Visits a shape's elements in order, and keeps track of where each is in other tensors.
+//! Visits a shape's elements in order, and keeps track of where each is in two other tensors.
 
 use core::ops::Range;
 
@@ -7,105 +7,91 @@ use crate::shape::Shape;
 /// How far a tensor's index moves for one step along each axis of the shape that is walked.
 pub(crate) type Strides = [usize; Shape::MAX_RANK];
 
-pub(crate) fn strides(shape: &Shape) -> Strides {
+/// The strides of `shape` when it is broadcast to `rank` axes. Along one of length 1 it stays put.
+pub(crate) fn strides(shape: &Shape, rank: usize) -> Strides {
     let (mut strides, mut size) = ([0; Shape::MAX_RANK], 1_usize);
-    for (stride, dim) in strides[..shape.rank()].iter_mut().zip(shape.dims()).rev() {
-        (*stride, size) = (size, size.saturating_mul(dim));
+    for back in 0..shape.rank() {
+        let dim = shape.before_last(back);
+        (strides[rank - 1 - back], size) = (if dim == 1 { 0 } else { size }, size.saturating_mul(dim));
     }
     strides
 }
 
-/// The strides of `shape` when it is broadcast to `full`.
-pub(super) fn broadcast_strides(shape: &Shape, full: &Shape) -> Strides {
-    let (mut broadcast, own) = ([0; Shape::MAX_RANK], shape.dims().zip(strides(shape)));
-    for (to, (dim, stride)) in broadcast[full.rank() - shape.rank()..].iter_mut().zip(own) {
-        *to = if dim == 1 { 0 } else { stride };
-    }
-    broadcast
+#[derive(Clone, Copy)]
+struct Axis {
+    len: usize,
+    strides: [usize; 2],
 }
 
-pub(super) struct Walk<const N: usize> {
-    /// Lengths and strides, innermost first, with neighbours merged where every tensor allows it.
-    axes: heapless::Vec<(usize, [usize; N]), { Shape::MAX_RANK }>,
+pub(super) struct Walk {
+    /// Innermost first, with neighbours merged where both tensors allow it.
+    axes: [Axis; Shape::MAX_RANK],
+    rank: usize,
 }
 
-impl<const N: usize> Walk<N> {
-    pub(super) fn new(shape: &Shape, strides: [Strides; N]) -> Self {
-        let mut axes = heapless::Vec::<(usize, [usize; N]), _>::new();
-        for (axis, len) in shape.dims().enumerate().rev().filter(|&(_, len)| len > 1) {
-            let strides = strides.each_ref().map(|strides| strides[axis]);
-            match axes.last_mut() {
-                Some((inner, steps))
-                    if steps.map(|step| step.saturating_mul(*inner)) == strides =>
+impl Walk {
+    pub(super) fn new(shape: &Shape, a: &Strides, b: &Strides) -> Self {
+        let mut walk = Self { axes: [Axis { len: 1, strides: [1; 2] }; Shape::MAX_RANK], rank: 0 };
+        for axis in (0..shape.rank()).rev() {
+            let (len, strides) = (shape.at(axis), [a[axis], b[axis]]);
+            match walk.axes[..walk.rank].last_mut() {
+                _ if len <= 1 => {}
+                Some(Axis { len: inner, strides: [i, j] })
+                    if i.wrapping_mul(*inner) == a[axis] && j.wrapping_mul(*inner) == b[axis] =>
                 {
                     *inner = inner.saturating_mul(len);
                 }
-                _ => axes.extend([(len, strides)]),
+                _ => (walk.axes[walk.rank], walk.rank) = (Axis { len, strides }, walk.rank + 1),
             }
         }
-        Self { axes }
+        walk
     }
 
     /// Each tensor's stride along a run.
-    pub(super) fn steps(&self) -> [usize; N] {
-        self.axes.first().map_or([1; N], |&(_, strides)| strides)
+    pub(super) fn steps(&self) -> [usize; 2] {
+        self.axes[0].strides
     }
 
-    /// Whether tensor number `index` is one row, which every run goes through again.
-    pub(super) fn repeats(&self, index: usize) -> bool {
-        matches!(self.axes[..], [(_, inner), (_, outer)] if (inner[index], outer[index]) == (1, 0))
+    /// Whether the second tensor is one row, which every run goes through again.
+    pub(super) fn repeats(&self) -> bool {
+        self.rank == 2 && (self.axes[0].strides[1], self.axes[1].strides[1]) == (1, 0)
     }
 
-    /// The runs of the innermost axis within `range`, and where each starts in each tensor.
-    #[inline(always)]
-    pub(super) fn runs(
-        &self,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = (Range<usize>, [usize; N])> {
-        let (inner, _) = self.axes.first().copied().unwrap_or((1, [0; N]));
-        let (outer, strides) = self.axes.get(1).copied().unwrap_or((1, [0; N]));
-        let (mut at, mut starts, mut left) = (range.start, [0; N], 0);
-        core::iter::from_fn(move || {
-            if at >= range.end {
-                return None;
-            }
+    /// Visits the runs of the innermost axis within `range`, with where each starts in each tensor.
+    #[inline(never)]
+    pub(super) fn runs(&self, range: Range<usize>, visit: &mut dyn FnMut(Range<usize>, usize, usize)) {
+        let [Axis { len: inner, .. }, Axis { len: outer, strides: [di, dj] }, ..] = self.axes;
+        let (mut at, mut i, mut j, mut left) = (range.start, 0, 0, 0);
+        while at < range.end {
             let mut len = inner;
             // Dividing is slow, so that is left for when an axis beyond the second moves.
             if left > 0 {
-                starts.iter_mut().zip(strides).for_each(|(start, stride)| *start += stride);
-                left -= 1;
+                (i, j, left) = (i + di, j + dj, left - 1);
             } else {
-                (starts, len) = (self.locate(at), inner - at % inner);
+                let mut rest = at;
+                (i, j, len) = (0, 0, inner - at % inner);
+                for &Axis { len, strides: [di, dj] } in &self.axes[..self.rank] {
+                    (i, j, rest) = (i + rest % len * di, j + rest % len * dj, rest / len);
+                }
                 left = if len == inner { outer - 1 - at / inner % outer } else { 0 };
             }
-            let run = at..range.end.min(at + len);
-            at = run.end;
-            Some((run, starts))
-        })
-    }
-
-    fn locate(&self, mut at: usize) -> [usize; N] {
-        let mut starts = [0; N];
-        for &(len, strides) in &self.axes {
-            starts.iter_mut().zip(strides).for_each(|(start, stride)| *start += at % len * stride);
-            at /= len;
+            let end = range.end.min(at + len);
+            visit(at..end, i, j);
+            at = end;
         }
-        starts
     }
 }
 
 /// Copies `range` of the elements of `shape` between two tensors that each have their own strides.
 pub(crate) fn copy(
     shape: &Shape,
-    from: (&[f32], Strides),
-    to: (&mut [f32], Strides),
+    (from, from_strides): (&[f32], &Strides),
+    (to, to_strides): (&mut [f32], &Strides),
     range: Range<usize>,
 ) {
-    let walk = Walk::new(shape, [from.1, to.1]);
-    let [from_step, to_step] = walk.steps().map(|step| step.max(1));
-    for (run, [i, j]) in walk.runs(range) {
-        let pairs =
-            to.0[j..].iter_mut().step_by(to_step).zip(from.0[i..].iter().step_by(from_step));
-        pairs.take(run.len()).for_each(|(to, &from)| *to = from);
-    }
+    let walk = Walk::new(shape, from_strides, to_strides);
+    let [from_step, to_step] = walk.steps();
+    walk.runs(range, &mut |run, i, j| {
+        (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
+    });
 }

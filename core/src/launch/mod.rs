@@ -142,7 +142,8 @@ impl<V, X> Launcher<V, X, crate::Heap> {
 }
 
 impl<V, X, S: Tables> Launcher<V, X, S> {
-    #[inline(always)]
+    #[cfg_attr(not(tallygrad_compact), inline(always))]
+    #[cfg_attr(tallygrad_compact, inline(never))]
     pub(crate) fn sized_for(local: Range<u32>, capacity: Capacity) -> Self {
         let (handles, devices) =
             (Handles::sized_for(capacity.handles), Table::sized_for(local.len()));

@@ -1,7 +1,5 @@
 //! The devices' side: starting parts, finishing them, and passing poison on.
 
-use core::task::Poll;
-
 use super::{Context, Launcher, Operand, Role, RunId, State};
 use crate::{
     error::{Code, Error, Result, Subject},
@@ -25,20 +23,15 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     /// The arguments of a running part. One is an error if it has been poisoned since the part
     /// started, or taken by [`Launcher::take_donated`].
     pub fn arguments(&self, context: &Context) -> impl Iterator<Item = Result<(TensorType, &V)>> {
-        self.running(context).into_iter().flat_map(|id| self.inputs(id)).map(
-            |Operand { handle, ty, .. }| {
-                let value = self.handles.pinned_value(handle)?;
-                let Poll::Ready(ty) = self.handles.poll_pinned(handle)? else {
-                    return Ok((ty, value));
-                };
-                Ok((ty, value))
-            },
-        )
+        self.inputs(self.running(context)).map(|Operand { handle, ty, .. }| {
+            let value = self.handles.pinned_value(*handle)?;
+            Ok((*self.handles.pinned_type(*handle)?.unwrap_or(ty), value))
+        })
     }
 
     /// The types that a running part's outputs must fit.
     pub fn output_types(&self, context: &Context) -> impl Iterator<Item = TensorType> {
-        let operands = self.running(context).into_iter().flat_map(|id| self.operands(id));
+        let operands = self.operands(self.running(context));
         operands.filter(|operand| operand.role == Role::Output).map(|operand| operand.ty)
     }
 
@@ -50,7 +43,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
 
     /// Moves a donated argument out to its running part. Nobody else is reading it by then.
     pub fn take_donated(&mut self, context: &Context, position: usize) -> Option<V> {
-        let operand = self.inputs(self.running(context)?).nth(position)?;
+        let operand = *self.inputs(self.running(context)).nth(position)?;
         (operand.role == Role::Donated).then(|| self.handles.take_donated(operand.handle))?
     }
 
@@ -122,32 +115,27 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
             if self.tasks.get(id)?.state != State::Queued {
                 return None;
             }
-            match self.poll_inputs(id) {
-                Poll::Pending => return None,
-                Poll::Ready(Ok(())) => return Some(id),
-                Poll::Ready(Err(error)) => self.fail(id, error),
+            match self.has_inputs(id) {
+                Ok(is_ready) => return is_ready.then_some(id),
+                Err(error) => self.fail(id, error),
             }
         }
     }
 
     /// A pending argument's type may have been unknown at launch, so it is checked again here.
-    fn poll_inputs(&self, id: Id) -> Poll<Result<()>> {
-        for (position, Operand { handle, ty, role, .. }) in self.inputs(id).enumerate() {
-            let found = core::task::ready!(self.handles.poll_pinned(handle))?;
-            ty.check(&found).map_err(|error| error.about(Subject::Argument, position))?;
-            if role == Role::Donated && self.handles.uses(handle) > 1 {
-                return Poll::Pending;
+    fn has_inputs(&self, id: Id) -> Result<bool> {
+        for (position, Operand { handle, ty, role, .. }) in self.inputs(Some(id)).enumerate() {
+            let Some(found) = self.handles.pinned_type(*handle)? else { return Ok(false) };
+            ty.check(found).map_err(|error| error.about(Subject::Argument, position))?;
+            if *role == Role::Donated && self.handles.uses(*handle) > 1 {
+                return Ok(false);
             }
         }
-        Poll::Ready(Ok(()))
+        Ok(true)
     }
 
     pub(super) fn fail_if_poisoned(&mut self, id: Id) {
-        let poison =
-            self.inputs(id).find_map(|input| match self.handles.poll_pinned(input.handle) {
-                Poll::Ready(Err(error)) => Some(error),
-                _ => None,
-            });
+        let poison = self.inputs(Some(id)).find_map(|input| self.handles.pinned_type(input.handle).err());
         if let Some(error) = poison {
             self.fail(id, error);
         }
@@ -167,15 +155,15 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         id: Id,
         values: &mut dyn Iterator<Item = (TensorType, V)>,
     ) -> Result<()> {
-        let (mut next, mut position) = (self.tasks.get(id).and_then(|task| task.operands), 0);
-        while let Some(operand) = self.step(&mut next) {
-            if operand.role == Role::Output {
+        let (mut next, mut position) = (self.first_operand(Some(id)), 0);
+        while let Some(&Operand { handle, role, .. }) = self.step(&mut next) {
+            if role == Role::Output {
                 let value =
                     values.next().ok_or_else(|| Error::invalid("the executable did not return it"));
                 let set = value.and_then(|(ty, value)| {
-                    match self.handles.set(operand.handle, ty, value) {
+                    match self.handles.set(handle, ty, value) {
                         // Someone has poisoned this output alone, which leaves the others good.
-                        Err(_) if self.handles.poll_pinned(operand.handle).is_ready() => Ok(()),
+                        Err(_) if !matches!(self.handles.pinned_type(handle), Ok(None)) => Ok(()),
                         set => Ok(set?),
                     }
                 });
@@ -196,26 +184,26 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         let Some(task) = self.tasks.get(id) else { return };
         let (mut next, error) =
             (task.operands, error.at(task.context.device, Some(task.context.replica)));
-        while let Some(operand) = self.step(&mut next) {
-            if operand.role == Role::Output {
-                self.handles.poison(operand.handle, error.clone());
+        while let Some(&Operand { handle, role, .. }) = self.step(&mut next) {
+            if role == Role::Output {
+                self.handles.poison(handle, error.clone());
             }
         }
     }
 
     fn retire(&mut self, id: Id) {
-        let neighbours = [self.tasks.ahead(id), self.tasks.behind(id)];
-        let Some(task) = self.tasks.remove(id) else { return };
+        let Some(task) = self.tasks.get(id) else { return };
+        let (Context { run, device, .. }, mut next) = (task.context, task.operands);
         // A launch's parts on one device are next to each other in its queue.
-        let mut neighbours = neighbours.into_iter().filter_map(|id| self.tasks.get(id?));
-        if neighbours.all(|other| other.context.run != task.context.run) {
-            let device = &mut self.devices[(task.context.device - self.local.start) as usize];
+        let is_sibling = |id: Option<Id>| id.and_then(|id| self.tasks.get(id)).is_some_and(|it| it.context.run == run);
+        if !is_sibling(self.tasks.ahead(id)) && !is_sibling(self.tasks.behind(id)) {
+            let device = &mut self.devices[(device - self.local.start) as usize];
             device.in_flight -= 1;
-            if device.newest == task.context.run {
-                device.newest = Default::default();
+            if device.newest == run {
+                device.newest = RunId::default();
             }
         }
-        let mut next = task.operands;
+        self.tasks.remove(id);
         while let Some(operand) = next.and_then(|id| self.operands.remove(id)) {
             self.handles.unpin(operand.handle);
             next = operand.next;
@@ -231,17 +219,22 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         Some(id)
     }
 
-    fn inputs(&self, id: Id) -> impl Iterator<Item = Operand> + '_ {
-        self.operands(id).take_while(|operand| operand.role != Role::Output)
+    fn inputs(&self, id: Option<Id>) -> impl Iterator<Item = &Operand> {
+        let mut next = self.first_operand(id);
+        core::iter::from_fn(move || self.step(&mut next).filter(|it| it.role != Role::Output))
     }
 
-    fn operands(&self, id: Id) -> impl Iterator<Item = Operand> + '_ {
-        let mut next = self.tasks.get(id).and_then(|task| task.operands);
+    fn operands(&self, id: Option<Id>) -> impl Iterator<Item = &Operand> {
+        let mut next = self.first_operand(id);
         core::iter::from_fn(move || self.step(&mut next))
     }
 
-    fn step(&self, next: &mut Option<Id>) -> Option<Operand> {
-        self.operands.get((*next)?).copied().inspect(|operand| *next = operand.next)
+    fn first_operand(&self, task: Option<Id>) -> Option<Id> {
+        self.tasks.get(task?)?.operands
+    }
+
+    fn step(&self, next: &mut Option<Id>) -> Option<&Operand> {
+        self.operands.get((*next)?).inspect(|operand| *next = operand.next)
     }
 
     fn for_each_task(&mut self, mut visit: impl FnMut(&mut Self, Id)) {

@@ -40,6 +40,11 @@ pub(super) struct Step<'a> {
 /// About how many multiplications an exponential is worth.
 const EXP_COST: usize = 16;
 
+/// The elements in one row of a table.
+fn row_len(table: &Shape) -> usize {
+    (1..table.rank()).fold(1, |len, axis| len.wrapping_mul(table.at(axis)))
+}
+
 fn row(index: usize, width: usize) -> Range<usize> {
     index * width..(index + 1) * width
 }
@@ -64,14 +69,13 @@ impl Step<'_> {
             Kind::Softmax => (rows, width.saturating_mul(EXP_COST)),
             Kind::CrossEntropy => (len, a_shape.before_last(0).saturating_mul(EXP_COST)),
             Kind::OneHot => (a.len(), width),
-            Kind::Gather => (b.len(), strides(a_shape)[0]),
-            Kind::Scatter => (b.len(), strides(&self.shape)[0]),
+            Kind::Gather => (b.len(), row_len(a_shape)),
+            Kind::Scatter => (b.len(), row_len(&self.shape)),
             Kind::Conv(_) | Kind::MaxPool | Kind::MaxPoolGradient => {
                 let ([down, across], [inputs, outputs], count) = self.windows();
                 let outputs = if matches!(self.op.kind, Kind::Conv(_)) { outputs } else { 1 };
-                let cost = [across.output, down.window, across.window, inputs, outputs]
-                    .into_iter()
-                    .fold(1, usize::saturating_mul);
+                let taps = down.window.saturating_mul(across.window);
+                let cost = taps.saturating_mul(across.output).saturating_mul(inputs.saturating_mul(outputs));
                 (if cost == 0 { 0 } else { count * down.output }, cost)
             }
             Kind::Outfeed => (0, 0),
@@ -93,7 +97,7 @@ impl Step<'_> {
                     simd,
                     (axes, channels[0]),
                     a,
-                    (kind != Kind::MaxPool).then_some(b),
+                    matches!(kind, Kind::MaxPoolGradient).then_some(b),
                     self.result,
                     units,
                 ),
@@ -101,13 +105,10 @@ impl Step<'_> {
             return Ok(());
         }
         let (shape, out) = (&self.shape, &mut *self.result);
-        let offset = |whole: &Shape| {
-            strides(whole).iter().zip(at).map(|(stride, begin)| stride * begin).sum::<usize>()
-        };
         match self.op.kind {
             Kind::Reduce(op) => reduce(simd, op, (a_shape, a), (shape, out), units),
             Kind::Scatter if has(PARTS, TABLES) => {
-                let (width, rows) = (strides(shape)[0], shape.at(0));
+                let (width, rows) = (row_len(shape), shape.at(0));
                 if units.start == 0 {
                     out.fill(0.0);
                 }
@@ -159,26 +160,21 @@ impl Step<'_> {
                     out[label(a[at], width)?] = 1.0;
                 }
             }
-            Kind::Transpose if has(PARTS, ARRANGING) => {
-                let from = strides(a_shape);
-                copy(
-                    shape,
-                    (a, at.map(|axis| from.get(axis).copied().unwrap_or(0))),
-                    (out, strides(shape)),
-                    units,
-                );
+            kind @ (Kind::Transpose | Kind::Slice | Kind::Paste) if has(PARTS, ARRANGING) => {
+                let (own, to) = (strides(a_shape, shape.rank()), strides(shape, shape.rank()));
+                let (mut from, mut skipped, mut start) = (own, 0, 0);
+                for axis in 0..shape.rank() {
+                    match kind {
+                        Kind::Transpose => from[axis] = own[at[axis]],
+                        Kind::Slice => skipped += at[axis] * own[axis],
+                        _ => start += at[axis] * to[axis],
+                    }
+                }
+                let walked = if matches!(kind, Kind::Paste) { a_shape } else { shape };
+                copy(walked, (&a[skipped..], &from), (&mut out[start..], &to), units);
             }
-            Kind::Slice if has(PARTS, ARRANGING) => {
-                copy(shape, (&a[offset(a_shape)..], strides(a_shape)), (out, strides(shape)), units)
-            }
-            Kind::Paste if has(PARTS, ARRANGING) => copy(
-                a_shape,
-                (a, strides(a_shape)),
-                (&mut out[offset(shape)..], strides(shape)),
-                units,
-            ),
             Kind::Gather if has(PARTS, TABLES) => {
-                let (width, rows) = (strides(a_shape)[0], a_shape.at(0));
+                let (width, rows) = (row_len(a_shape), a_shape.at(0));
                 for at in units {
                     out[row(at, width)].copy_from_slice(&a[row(index(b[at], rows)?, width)]);
                 }
@@ -198,7 +194,7 @@ impl Step<'_> {
                 (input, [filter.at(0), filter.at(1)], output)
             }
             kind => {
-                let output = if kind == Kind::MaxPool { &self.shape } else { b };
+                let output = if matches!(kind, Kind::MaxPool) { &self.shape } else { b };
                 (a, [at[4] as usize, at[5] as usize], output)
             }
         };

@@ -104,13 +104,13 @@ pub(crate) const LINE: usize = 16;
 impl Columns {
     #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn of(dataset: &impl Dataset) -> Result<Self> {
-        Self::new((0..).map_while(|index| dataset.column(index)))
+        Self::new(&mut (0..).map_while(|index| dataset.column(index)))
     }
 
-    pub(super) fn new(types: impl Iterator<Item = TensorType>) -> Result<Self> {
+    pub(super) fn new(types: &mut dyn Iterator<Item = TensorType>) -> Result<Self> {
         let mut columns = heapless::Vec::new();
         for ty in types {
-            if ty.shape.dim(0) != Some(crate::Shape::ANY) {
+            if ty.shape.at(0) != crate::Shape::ANY {
                 return Err(Error::invalid(
                     "a column's shape must start with the row count, unlike {}",
                 )
@@ -123,6 +123,10 @@ impl Columns {
         Ok(Self(columns))
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn types(&self, rows: usize) -> impl ExactSizeIterator<Item = TensorType> + '_ {
         self.0.iter().map(move |ty| ty.with_rows(rows))
     }
@@ -130,7 +134,11 @@ impl Columns {
     /// The types of a flat vector of `parameters`, and then of the columns.
     #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn arguments(&self, parameters: usize, rows: usize) -> Arguments<TensorType> {
-        core::iter::once(TensorType::f32([parameters])).chain(self.types(rows)).collect()
+        // There is room for every column.
+        let mut types = Arguments::new();
+        _ = types.push(TensorType::f32([parameters]));
+        self.types(rows).for_each(|ty| _ = types.push(ty));
+        types
     }
 
     /// The `f32`s that a batch takes.
@@ -156,17 +164,6 @@ impl Columns {
     }
 
     /// Views `weights`, and then the batch that was gathered into `memory`.
-    pub(super) fn view<'a>(
-        &self,
-        weights: &'a [f32],
-        rows: usize,
-        memory: &'a [f32],
-    ) -> Result<Arguments<View<'a>>> {
-        let mut views = Arguments::new();
-        self.view_into(&mut views, weights, rows, memory).map(|()| views)
-    }
-
-    /// [`Columns::view`], with no copy on the stack.
     pub(super) fn view_into<'a>(
         &self,
         views: &mut Arguments<View<'a>>,

@@ -124,15 +124,18 @@ impl<'a> Examples<'a> {
     }
 
     /// These examples with another scaling. Fails if it is for another number of features.
-    pub fn scaled(self, scaling: Scaling<'a>) -> Result<Self> {
+    pub fn scaled(mut self, scaling: Scaling<'a>) -> Result<Self> {
         match &scaling {
             Scaling::PerFeature { shifts, divisors }
-                if [shifts.len(), divisors.len()] != [self.width; 2] =>
+                if shifts.len() != self.width || divisors.len() != self.width =>
             {
                 Err(Error::invalid("there are {} shifts and {} divisors for {} features")
                     .numbers([shifts.len(), divisors.len(), self.width]))
             }
-            _ => Ok(Self { scaling, ..self }),
+            _ => {
+ self.scaling = scaling;
+ Ok(self)
+}
         }
     }
 
@@ -146,13 +149,10 @@ impl<'a> Examples<'a> {
             );
         };
         let order = self.order.or(Some(Key::new(seed, Stream::Split)));
-        let part = |start: usize, rows: usize| Self {
-            order,
-            start: self.start + start as u32,
-            rows: rows as u32,
-            ..self.clone()
-        };
-        Ok((part(0, rest), part(rest, held_out)))
+        let (mut first, mut second) = (self.clone(), self.clone());
+        (first.order, first.rows) = (order, rest as u32);
+        (second.order, second.start, second.rows) = (order, self.start + first.rows, held_out as u32);
+        Ok((first, second))
     }
 
     /// The scaling that gives each feature a mean of 0 and a variance of 1 over these examples. A

@@ -98,10 +98,9 @@ impl Job {
         let steps = (schedule.steps_per_epoch() as usize).saturating_mul(settings.epochs as usize);
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
 
-        let (columns, most_rows) = (Columns::of(dataset)?, schedule.cut(0).part(0).len());
+        let (columns, most_rows) = (Columns::of(dataset)?, schedule.cut(0).rows(0) as usize);
         let totals = Totals::of(executable, parameters)?;
-        let arena_len =
-            arena_len(executable, &columns.arguments(parameters, most_rows), &totals, most_rows)?;
+        let arena_len = arena_len(executable, &columns, parameters, &totals, most_rows)?;
         let (batch_len, devices) = (columns.len(most_rows)?, devices.min(schedule.replicas));
         let times = |words: usize, rows: usize| (words as u64).saturating_mul(rows as u64);
         let pieces = [
@@ -115,9 +114,11 @@ impl Job {
             (times(totals.scratch, batch as usize).saturating_add(1), u32::from(totals.sparse > 0)),
             (batch_len.saturating_add(arena_len as u64), devices),
         ];
-        let items = || (0..).map_while(|index| executable.consumer(index));
-        let item_len =
-            items().filter_map(|(_, ty)| ty.shape.elements()).fold(Progress::ITEM_LEN, usize::max);
+        let (mut consumers, mut item_len, mut is_reserved) = (0, Progress::ITEM_LEN, false);
+        while let Some((consumer, ty)) = executable.consumer(consumers) {
+            item_len = item_len.max(ty.shape.elements().unwrap_or(0));
+            (consumers, is_reserved) = (consumers + 1, is_reserved || consumer == Progress::CONSUMER);
+        }
         let item_bytes = item_len.saturating_mul(4).saturating_add(HEADER_BYTES);
         if item_bytes > settings.outfeed_bytes {
             return Err(Error::exhausted(
@@ -125,15 +126,15 @@ impl Job {
             )
             .numbers([item_bytes, settings.outfeed_bytes]));
         }
-        if items().any(|(consumer, _)| consumer == Progress::CONSUMER) {
+        if is_reserved {
             return Err(Error::invalid("outfeed consumer {} is reserved for progress")
                 .numbers([Progress::CONSUMER]));
         }
         Ok(Self {
-            layout: Layout::new(pieces, settings.outfeed_bytes)?,
+            layout: Layout::new(&pieces, settings.outfeed_bytes)?,
             simd: settings.simd.unwrap_or_else(Simd::best),
             batch_len: batch_len as usize,
-            consumers: items().count(),
+            consumers,
             item_len,
             settings,
             schedule,
@@ -171,7 +172,7 @@ impl Job {
 
     /// The most rows that one replica has in a step.
     pub fn most_rows(&self) -> usize {
-        self.schedule.cut(0).part(0).len()
+        self.schedule.cut(0).rows(0) as usize
     }
 
     /// The seed of the settings.
@@ -247,24 +248,32 @@ impl Job {
     }
 }
 
-fn arena_len(
+/// The working memory of a replica that has so many `rows`.
+pub(super) fn arena_len(
     executable: &impl Executable,
-    arguments: &[TensorType],
+    columns: &Columns,
+    parameters: usize,
     totals: &Totals,
     rows: usize,
 ) -> Result<usize> {
+    let arguments = &columns.arguments(parameters, rows);
     let ask = |outputs: &[TensorType]| executable.arena_len(&Signature { arguments, outputs });
     // Most jobs have no use for this function's large frame.
     #[inline(never)]
     fn with_sparse(
-        types: impl Iterator<Item = TensorType>,
+        dense: &[TensorType],
+        sparse: impl Iterator<Item = TensorType>,
         ask: impl Fn(&[TensorType]) -> Result<usize>,
     ) -> Result<usize> {
-        ask(&Outputs::from_iter(types))
+        // There is room for every table.
+        let mut all = Outputs::new();
+        dense.iter().for_each(|&ty| _ = all.push(ty));
+        sparse.for_each(|ty| _ = all.push(ty));
+        ask(&all)
     }
-    match outputs(totals) {
-        dense if totals.sparse == 0 => ask(&dense),
-        dense => with_sparse(dense.into_iter().chain(sparse_outputs(executable, rows)), ask),
+    match &outputs(totals) {
+        dense if totals.sparse == 0 => ask(dense),
+        dense => with_sparse(dense, sparse_outputs(executable, rows), ask),
     }
 }
 

@@ -135,12 +135,15 @@ pub(super) fn output_views<'a>(
     loss: &'a mut f32,
     mut staging: &'a mut [f32],
 ) -> Result<Outputs<ViewMut<'a>>> {
-    let mut outputs = Outputs::from_iter(dense_views(gradient, loss)?);
-    for ty in sparse_outputs(executable, rows).take(outputs.capacity() - outputs.len()) {
+    let (mut outputs, mut sparse) = (Outputs::new(), sparse_outputs(executable, rows));
+    // There is room for every table.
+    _ = outputs.push(ViewMut::f32([gradient.len()], gradient)?);
+    _ = outputs.push(ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?);
+    while let Some(ty) = sparse.next().filter(|_| !outputs.is_full()) {
         let words = staging
             .split_off_mut(..ty.shape.len()?)
             .ok_or_else(|| Error::invalid("the executable is not the job's"))?;
-        outputs.extend([ViewMut::from_words(ty, words)?]);
+        _ = outputs.push(ViewMut::from_words(ty, words)?);
     }
     Ok(outputs)
 }
@@ -171,18 +174,17 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(pieces: [(u64, u32); 8], other_bytes: usize) -> Result<Self> {
-        let words = |&(len, count): &(u64, u32)| {
-            len.div_ceil(LINE as u64).saturating_mul(LINE as u64 * u64::from(count))
-        };
-        let bytes = pieces.iter().map(words).fold(0, u64::saturating_add).saturating_mul(4);
-        if bytes.saturating_add(other_bytes as u64) > isize::MAX as u64 / 2 {
+    pub(super) fn new(given: &[(u64, u32); 8], other_bytes: usize) -> Result<Self> {
+        let (mut pieces, mut words) = ([(0, 0); 8], other_bytes.div_ceil(4) as u64);
+        for (region, &(len, count)) in given.iter().enumerate().filter(|(_, (_, count))| *count > 0) {
+            let padded = len.saturating_add(LINE as u64 - 1) / LINE as u64 * LINE as u64;
+            words = words.saturating_add(padded.saturating_mul(count.into()));
+            pieces[region] = (len as usize, count as usize);
+        }
+        if words > isize::MAX as u64 / 8 {
             return Err(Error::exhausted("the job needs more memory than this target can address"));
         }
-        Ok(Self {
-            pieces: pieces
-                .map(|(len, count)| (if count == 0 { 0 } else { len as usize }, count as usize)),
-        })
+        Ok(Self { pieces })
     }
 
     /// Makes each of a region's pieces no longer than `len`.

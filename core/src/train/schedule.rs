@@ -19,10 +19,13 @@ impl Cut {
     }
 
     pub(super) fn part(self, index: u32) -> Range<u32> {
-        let start = |index: u32| {
-            self.start + index * (self.len / self.parts) + index.min(self.len % self.parts)
-        };
-        start(index)..start(index + 1)
+        let start = self.start + index * (self.len / self.parts) + index.min(self.len % self.parts);
+        start..start + self.rows(index)
+    }
+
+    /// The length of a part.
+    pub(super) fn rows(&self, index: u32) -> u32 {
+        self.len / self.parts + u32::from(index < self.len % self.parts)
     }
 }
 

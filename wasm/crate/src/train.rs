@@ -128,8 +128,11 @@ exports!(
         Some(places(&it.block, &ranges?))
     }
 
-    fn dispatcher_columns(it: Ref<Dispatcher>, id: u64) -> Option<Sent> {
-        it.machine.columns(id, &it.block).map(list)
+    fn dispatcher_columns(it: Ref<Dispatcher>, id: u64) -> Sent {
+        host::open();
+        it.machine.columns(id, &it.block, |&column| column.send());
+        host::close();
+        Sent
     }
 
     /// The step's epoch, unless the lease was over or the loss is not finite.

@@ -44,23 +44,27 @@ pub(crate) fn convolve(
     for (index, ys) in down.by_image(rows) {
         let image = piece(index, down.input * across.input * inputs);
         let result = piece(index, down.output * across.output * outputs);
-        let rows = Rows { down, across, inputs, outputs, ys };
+        let (in_a, in_b, in_out) = match pass {
+            Pass::Forward => (image, 0..b.len(), result),
+            Pass::ToImage => (result, 0..b.len(), image),
+            Pass::ToFilter => (image, result, 0..out.len()),
+        };
+        let (a, b, out) = (&a[in_a], &b[in_b], &mut out[in_out]);
+        if pass == Pass::ToImage && ys.start == 0 {
+            bytemuck::fill_zeroes(out);
+        }
+        let rows = &Rows { down, across, inputs, outputs, ys };
         match pass {
             Pass::Forward => {
-                let work =
-                    &mut Forward { rows, image: &a[image], filter: b, out: &mut out[result] };
+                let work = &mut Forward { rows, image: a, filter: b, out };
                 dispatch!(simd, lanes => in_strips(lanes, outputs, work));
             }
             Pass::ToImage => {
-                let out = &mut out[image];
-                if rows.ys.start == 0 {
-                    bytemuck::fill_zeroes(out);
-                }
-                let work = &mut ToImage { rows, gradient: &a[result], filter: b, out };
+                let work = &mut ToImage { rows, gradient: a, filter: b, out };
                 dispatch!(simd, lanes => in_strips(lanes, inputs, work));
             }
             Pass::ToFilter => {
-                let work = &mut ToFilter { rows, image: &a[image], gradient: &b[result], out };
+                let work = &mut ToFilter { rows, image: a, gradient: b, out };
                 dispatch!(simd, lanes => in_strips(lanes, outputs, work));
             }
         }
@@ -78,7 +82,7 @@ struct Rows {
 }
 
 struct Forward<'a> {
-    rows: Rows,
+    rows: &'a Rows,
     image: &'a [f32],
     filter: &'a [f32],
     out: &'a mut [f32],
@@ -87,7 +91,7 @@ struct Forward<'a> {
 impl Strips for Forward<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
-        let Rows { across, inputs, .. } = self.rows;
+        let Rows { across, inputs, .. } = *self.rows;
         match (across.stride.wrapping_mul(inputs), across.window * inputs) {
             // The usual first layer has so few terms that it pays to unroll them.
             (1, 3) if L::LEN > 1 => self.tiles(lanes, channel, 1, 3),
@@ -122,7 +126,7 @@ impl Forward<'_> {
 }
 
 struct ToImage<'a> {
-    rows: Rows,
+    rows: &'a Rows,
     gradient: &'a [f32],
     filter: &'a [f32],
     out: &'a mut [f32],
@@ -168,7 +172,7 @@ impl Strips for ToImage<'_> {
 }
 
 struct ToFilter<'a> {
-    rows: Rows,
+    rows: &'a Rows,
     image: &'a [f32],
     gradient: &'a [f32],
     out: &'a mut [f32],
@@ -178,7 +182,7 @@ impl Strips for ToFilter<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         // Three taps of one channel are the usual first layer.
-        if self.rows.across.window * self.rows.inputs <= 3 {
+        if L::LEN > 1 && self.rows.across.window * self.rows.inputs <= 3 {
             self.tiles::<L, 3>(lanes, channel);
         } else {
             self.tiles::<L, 8>(lanes, channel);

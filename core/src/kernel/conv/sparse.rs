@@ -14,7 +14,7 @@ impl ToImage<'_> {
     /// Whether [`ToImage::sparse`] can do the work, and is the quicker way.
     #[inline(always)]
     pub(super) fn is_sparse<L: Lanes>(&self, lanes: L) -> bool {
-        let Rows { down, across, outputs, ys, .. } = &self.rows;
+        let Rows { down, across, outputs, ys, .. } = self.rows;
         let suits = L::LEN > 1
             && [down.window, across.window, across.stride, across.pad] == [SIDE, SIDE, 1, 1]
             && across.input == across.output

@@ -18,6 +18,8 @@ pub trait Float: Arithmetic + Copy + Debug + Default + Send + Sync + 'static {}
 /// Nobody outside can name this trait, which seals [`Float`]. The kernels are its methods so that
 /// they are compiled here, with this crate's optimisation level, and not in each user's crate.
 pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
+    /// Whether half-precision values can be added to it.
+    const TAKES_HALVES: bool = size_of::<Self>() == 4;
     /// The nearest value, if it is finite and above zero.
     fn positive(value: f64) -> Option<Self>;
     fn nearest(value: f64) -> Self;
@@ -56,6 +58,15 @@ pub(crate) fn add_terms<'a, T: Float>(
     add_and_divide(simd, sum, fresh, terms, None)
 }
 
+/// [`add_terms`] of one.
+#[inline]
+pub(crate) fn add_term<T: Float>(simd: Simd, sum: &mut [T], fresh: bool, term: Term<T>) -> bool {
+    if super::SMALL {
+        return add_terms(simd, sum, fresh, core::iter::once(term));
+    }
+    T::weighted_sum(simd, sum, fresh, &[term], None)
+}
+
 /// [`add_terms`], with a division at the end of the same pass.
 #[inline]
 pub(crate) fn add_and_divide<'a, T: Float>(
@@ -83,15 +94,18 @@ pub(crate) fn add_and_divide<'a, T: Float>(
     if let (Some(only), None) = (few.next(), few.next()) {
         return T::weighted_sum(simd, sum, fresh, &[only], divisor);
     }
-    let mut finite = true;
-    for (index, stretch) in sum.chunks_mut(STRETCH).enumerate() {
-        let rest = terms.clone().map(|(weight, all)| (weight, &all[index * STRETCH..]));
-        let (mut rest, mut fresh) = (rest.peekable(), fresh);
-        while rest.peek().is_some() {
-            let group: heapless::Vec<_, GROUP> = rest.by_ref().take(GROUP).collect();
-            let divisor = divisor.filter(|_| rest.peek().is_none());
-            finite &= T::weighted_sum(simd, stretch, core::mem::take(&mut fresh), &group, divisor);
+    let (mut finite, mut start) = (true, 0);
+    for stretch in sum.chunks_mut(STRETCH) {
+        let (mut group, mut len, mut fresh) = ([(T::default(), &[][..]); GROUP], 0, fresh);
+        for (weight, gradient) in terms.clone() {
+            if len == GROUP {
+                finite &= T::weighted_sum(simd, stretch, fresh, &group, None);
+                (len, fresh) = (0, false);
+            }
+            (group[len], len) = ((weight, &gradient[start..]), len + 1);
         }
+        finite &= len == 0 || T::weighted_sum(simd, stretch, fresh, &group[..len], divisor);
+        start += STRETCH;
     }
     finite
 }

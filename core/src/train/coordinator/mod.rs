@@ -146,7 +146,8 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(tallygrad_compact), inline(always))]
+    #[cfg_attr(tallygrad_compact, inline(never))]
     pub(crate) fn empty(job: Job) -> Self {
         let capacity = Self::capacity(&job);
         Self {
@@ -175,7 +176,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     }
 
     fn capacity(job: &Job) -> Capacity {
-        let (tasks, columns) = (job.schedule.replicas as usize, job.columns.types(0).len());
+        let (tasks, columns) = (job.schedule.replicas as usize, job.columns.count());
         Capacity { handles: 1 + tasks * (columns + 2), tasks, operands: tasks * (columns + 3) }
     }
 

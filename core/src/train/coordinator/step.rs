@@ -4,13 +4,12 @@ use core::{ops::Range, task::Poll};
 
 use super::{Coordinator, Duty, Fillers, Phase, Shares};
 use crate::{
-    accumulator::{Begun, Contribution, Pass, Round, Take},
+    accumulator::{Begun, Contribution, Contributions, Pass, Round, Take},
     error::{Code, Error, Result},
-    handle::{Declaration, Handle},
+    handle::Declaration,
     launch::{Assignment, Context, Launch, Signature},
     shape::Shape,
     table::Tables,
-    tensor::TensorType,
     time::Instant,
     train::{layout::outputs, schedule::Cut},
 };
@@ -25,19 +24,18 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
         let types = self.job.columns.arguments(parameters, Shape::ANY);
         let (arguments, results) = self.handles.split_at_mut(cut.parts as usize * types.len());
-        let mut ready = |declaration: Declaration, ty: TensorType| -> Result<Handle> {
-            let handle = self.launcher.handles_mut().create(declaration)?;
-            self.launcher.handles_mut().set(handle, ty, F::Value::default())?;
-            Ok(handle)
-        };
-        let weights = ready(Declaration::new(), types[0])?;
-        for (replica, arguments) in (0..).zip(arguments.chunks_mut(types.len())) {
-            arguments[0] = weights;
-            for (argument, ty) in
-                arguments[1..].iter_mut().zip(self.job.columns.types(cut.part(replica).len()))
-            {
-                *argument = ready(Declaration::new().on(replica % devices), ty)?;
+        for at in 0..arguments.len() {
+            let (replica, position) = ((at / types.len()) as u32, at % types.len());
+            // All the replicas share the weights, and each owns them once.
+            if position == 0 && replica > 0 {
+                arguments[at] = arguments[0];
+                self.launcher.handles_mut().retain(arguments[0])?;
+                continue;
             }
+            let (handles, anywhere) = (self.launcher.handles_mut(), Declaration::new());
+            arguments[at] = handles.create(if position == 0 { anywhere } else { anywhere.on(replica % devices) })?;
+            let ty = types[position].with_rows(cut.rows(replica) as usize);
+            handles.set(arguments[at], ty, F::Value::default())?;
         }
 
         self.deadline = now + self.job.deadline();
@@ -52,10 +50,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
             &mut results[..2 * cut.parts as usize],
         )?;
         // The launch keeps its arguments until it has used them.
-        let columns = arguments.iter().filter(|&&handle| handle != weights);
-        columns
-            .chain([&weights])
-            .try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
+        arguments.iter().try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
 
         if self.step.is_multiple_of(self.job.schedule.steps_per_epoch()) {
             self.loss = 0.0;
@@ -64,7 +59,8 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     }
 
     pub(super) fn finish_replica(&mut self, context: &Context, outcome: Result<()>) {
-        let outputs = outputs(&self.job.totals).map(|ty| (ty, F::Value::default()));
+        let types = outputs(&self.job.totals);
+        let outputs = types.iter().map(|&ty| (ty, F::Value::default()));
         self.launcher.complete(context, outcome.map(|()| outputs));
     }
 
@@ -83,16 +79,18 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
 
     /// Fails as soon as one output is poisoned, without waiting for the replicas before it.
     fn all_ready(&self, wave: &Range<u32>) -> Result<bool> {
-        self.handles[self.results(wave)].iter().try_fold(true, |all, &handle| {
-            Ok(self.launcher.handles().poll(handle)?.is_ready() && all)
-        })
+        let mut all = true;
+        for &handle in &self.handles[self.results(wave)] {
+            all &= self.launcher.handles().poll(handle)?.is_ready();
+        }
+        Ok(all)
     }
 
     fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase<F::Sum>> {
         let cut = self.cut();
-        for (device, replica) in wave.clone().enumerate() {
-            if let Duty::Idle(loss) = self.duties[device] {
-                self.loss += f64::from(loss) * cut.part(replica).len() as f64;
+        for replica in wave.clone() {
+            if let Duty::Idle(loss) = self.duties[(replica - wave.start) as usize] {
+                self.loss += f64::from(loss) * f64::from(cut.rows(replica));
             }
         }
         match self.accumulator.begin(self.contributions(&wave))? {
@@ -149,14 +147,17 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     fn contributions(
         &self,
         wave: &Range<u32>,
-    ) -> impl Iterator<Item = Contribution> + Clone + use<S, F> {
-        let (cut, at) = (self.cut(), Contribution::at(self.step.into()));
-        wave.clone().map(move |replica| at.weight(cut.part(replica).len() as f64).sender(replica))
+    ) -> Contributions<impl Fn(usize) -> Contribution + use<S, F>> {
+        let (cut, step, first) = (self.cut(), self.step, wave.start);
+        Contributions(wave.len(), move |position| {
+            let replica = first + position as u32;
+            Contribution::at(step.into()).weight(cut.rows(replica).into()).sender(replica)
+        })
     }
 
     /// Where a wave's outputs are in `handles`.
     fn results(&self, wave: &Range<u32>) -> Range<usize> {
-        let start = self.cut().parts as usize * (1 + self.job.columns.types(0).len());
+        let start = self.cut().parts as usize * (1 + self.job.columns.count());
         start + 2 * wave.start as usize..start + 2 * wave.end as usize
     }
 

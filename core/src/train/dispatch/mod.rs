@@ -8,7 +8,7 @@ use core::{fmt, ops::Range, task::Poll, time::Duration};
 pub use self::{order::Order, peer::Peer};
 use super::{
     Coordinator, Dataset, Fillers, InBlock, Job, Outcome, Position, Progress, Report, Worker,
-    layout::Region, task::Work,
+    dataset::Arguments, layout::Region, task::Work,
 };
 use crate::{
     error::{Code, Error, Result},
@@ -62,7 +62,6 @@ struct Staged {
 /// # Ok::<(), tallygrad_core::Error>(())
 /// ```
 pub struct Dispatcher<E, D, S: Tables = Fixed<20>, F: Fillers = InBlock> {
-    job: Job,
     /// It is given one step at a time, so that the position between two steps can be kept.
     coordinator: Coordinator<S, F>,
     worker: Worker<E, D>,
@@ -79,30 +78,30 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// tensors are trained. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job, executable: E, dataset: D) -> Result<Self> {
         let job = job.without_arenas();
-        let (coordinator, devices) = (Coordinator::new(job.clone())?, job.devices() as usize);
-        let mut staged: S::Of<_> = Table::sized_for(devices);
-        if !staged.extend_to(devices, || None) {
-            return Err(Error::exhausted("there is no room for {} devices").numbers([devices]));
-        }
+        let devices = job.devices() as usize;
         let mut this = Self {
-            worker: Worker::new(job.clone(), executable, dataset),
+            coordinator: Coordinator::empty(job.clone()),
+            worker: Worker::new(job, executable, dataset),
+            staged: Table::sized_for(devices),
             lease: Duration::from_secs(30),
             position: Position::default(),
             attempts: 8,
             last_id: 0,
             stop: 0,
-            coordinator,
-            staged,
-            job,
         };
+        this.coordinator.fill_tables()?;
+        if !this.staged.extend_to(devices, || None) {
+            return Err(Error::exhausted("there is no room for {} devices").numbers([devices]));
+        }
         this.resume(Position::default(), u32::MAX).map(|()| this)
     }
 
     /// Sets how long a peer may take over a replica: 30 seconds by default. The run still fails if
     /// a whole step passes [`Job::deadline`], as it does when there are no peers.
     #[must_use]
-    pub fn lease(self, lease: Duration) -> Self {
-        Self { lease, ..self }
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
     }
 
     /// Sets how many peers can be lost with one replica of one step before the run fails: 8 by default.
@@ -113,7 +112,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
 
     /// The job, whose block is smaller than it was: peers have the arenas.
     pub fn job(&self) -> &Job {
-        &self.job
+        self.worker.job()
     }
 
     /// Where the weights and the optimizer's state in the block are, unless the run has failed.
@@ -124,7 +123,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// As [`Coordinator::resume`], before the first order or after the run has finished.
     pub fn resume(&mut self, position: Position, stop: u32) -> Result<()> {
         self.coordinator.resume(position, stop.min(position.step.saturating_add(1)))?;
-        (self.position, self.stop) = (position, stop.min(self.job.steps()));
+        (self.position, self.stop) = (position, stop.min(self.job().steps()));
         Ok(())
     }
 
@@ -132,13 +131,13 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// free peer after [`Dispatcher::finish`], [`Dispatcher::lose`] and [`Dispatcher::handle_timeout`].
     pub fn poll_order(&mut self, peer: u32, block: &mut [f32], now: Instant) -> Option<Order> {
         self.advance(block, now);
-        if self.orders().any(|(order, _)| order.peer == peer) {
+        if self.find(|(order, _)| order.peer == peer).is_some() {
             return None;
         }
         let staged = self.staged.iter_mut().flatten().find(|staged| staged.lease.is_none())?;
         let Context { step, replica, seed, .. } = staged.context;
         let (step, id) = (step as u32, self.last_id + 1);
-        let rows = self.job.rows(step, replica).len() as u32;
+        let rows = self.worker.job().schedule.cut(step).rows(replica);
         let order = Order { id, step, replica, rows, peer, seed };
         (staged.lease, self.last_id) = (Some((order, now + self.lease)), id);
         Some(order)
@@ -147,27 +146,24 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// Where the weights and the batch of an order are in the block, or `None` if its lease is over.
     pub fn arguments(&self, id: u64) -> Option<[Range<usize>; 2]> {
         let (device, order) = self.leased(id)?;
-        let start = self.job.layout.piece(Region::Workspaces, device).start;
-        let len = self.job.columns.len(order.rows as usize).ok()? as usize;
-        Some([self.job.weights(), start..start + len])
+        let start = self.job().layout.piece(Region::Workspaces, device).start;
+        let len = self.job().columns.len(order.rows as usize).ok()? as usize;
+        Some([self.job().weights(), start..start + len])
     }
 
-    /// The batch of an order, column by column, for a peer that is not a [`Peer`].
-    pub fn columns<'a>(
-        &self,
-        id: u64,
-        block: &'a [f32],
-    ) -> Option<impl Iterator<Item = View<'a>> + use<'a, E, D, S, F>> {
+    /// Visits the batch of an order, column by column, for a peer that is not a [`Peer`].
+    pub fn columns<'a>(&self, id: u64, block: &'a [f32], visit: impl FnMut(&View<'a>)) -> Option<()> {
         let ([_, batch], (_, order)) = (self.arguments(id)?, self.leased(id)?);
-        let views = self.job.columns.view(&[], order.rows as usize, block.get(batch)?).ok()?;
-        Some(views.into_iter().skip(1))
+        let mut views = Arguments::new();
+        self.job().columns.view_into(&mut views, &[], order.rows as usize, block.get(batch)?).ok()?;
+        views.get(1..).map(|columns| columns.iter().for_each(visit))
     }
 
     /// Where an order's dense gradient and sparse ones go in the block, or `None` if its lease is over.
     pub fn results(&self, id: u64) -> Option<[Range<usize>; 2]> {
-        let ((device, order), layout) = (self.leased(id)?, &self.job.layout);
+        let ((device, order), layout) = (self.leased(id)?, &self.job().layout);
         let start = layout.piece(Region::Staging, order.replica).start;
-        let len = order.rows as usize * self.job.totals.staged;
+        let len = order.rows as usize * self.job().totals.staged;
         Some([layout.piece(Region::Gradients, device), start..start + len])
     }
 
@@ -180,10 +176,10 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
         block: &mut [f32],
         now: Instant,
     ) -> Option<Progress> {
-        let (device, Order { step, replica, rows, peer, .. }) = self.leased(id)?;
+        let (device, &Order { step, replica, rows, peer, .. }) = self.leased(id)?;
         let loss = loss.and_then(|loss| super::worker::check_loss(loss, step));
         let progress = loss.as_ref().ok().map(|&loss| {
-            let epoch = self.job.schedule.epoch(step);
+            let epoch = self.job().schedule.epoch(step);
             Progress { step, epoch, replica, device: peer, rows, loss }
         });
         self.report(device, loss.map_err(|error| error.at(peer, Some(replica))));
@@ -193,10 +189,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
 
     /// Ends a lost peer's lease, if it has one, so that another can run its replica.
     pub fn lose(&mut self, peer: u32) {
-        let order = self.orders().find(|(order, _)| order.peer == peer);
-        let Some((device, order)) = order.and_then(|(order, _)| self.leased(order.id)) else {
-            return;
-        };
+        let Some((device, &(order, _))) = self.find(|(order, _)| order.peer == peer) else { return };
         let Some(staged) = &mut self.staged[device as usize] else { return };
         (staged.lease, staged.losses) = (None, staged.losses + 1);
         if staged.losses >= self.attempts {
@@ -209,7 +202,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// When to call [`Dispatcher::handle_timeout`] next, if a step is under way.
     pub fn poll_at(&self) -> Option<Instant> {
         let step = self.coordinator.poll_at()?;
-        Some(self.orders().map(|(_, expiry)| expiry).fold(step, Ord::min))
+        Some(self.orders().map(|&(_, expiry)| expiry).fold(step, Ord::min))
     }
 
     /// Ends one lease that has expired, and gives its peer, which may still be busy with it. Call it
@@ -223,7 +216,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
             let (all, running) = (self.staged.iter().flatten().count(), self.orders().count());
             self.abort(error.numbers([self.position.step as usize, running, all - running]));
         }
-        let (Order { peer, .. }, _) = self.orders().find(|&(_, expiry)| expiry <= now)?;
+        let (_, &(Order { peer, .. }, _)) = self.find(|&(_, expiry)| expiry <= now)?;
         self.lose(peer);
         Some(peer)
     }
@@ -242,12 +235,12 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     /// Does whatever needs no peer, such as launching the first step, which starts its deadline.
     /// [`Dispatcher::poll_order`] does this too, so only a host that has no peer yet needs it.
     pub fn advance(&mut self, block: &mut [f32], now: Instant) {
-        if let Err(error) = self.job.check_block(block) {
+        if let Err(error) = self.job().check_block(block) {
             return self.abort(error);
         }
         loop {
             let task =
-                (0..self.job.devices()).find_map(|device| self.coordinator.poll_task(device, now));
+                (0..self.job().devices()).find_map(|device| self.coordinator.poll_task(device, now));
             match (task, self.coordinator.poll_outcome()) {
                 (Some(task), _) => {
                     if let Work::Run(context) = task.work {
@@ -267,7 +260,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     }
 
     fn stage(&mut self, context: Context, block: &mut [f32]) {
-        let batch = &mut block[self.job.layout.piece(Region::Workspaces, context.device)];
+        let batch = &mut block[self.job().layout.piece(Region::Workspaces, context.device)];
         self.staged[context.device as usize] = Some(Staged { context, losses: 0, lease: None });
         if let Err(error) = self.worker.gather(&context, batch) {
             self.report(context.device, Err(error));
@@ -282,15 +275,19 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
         }
     }
 
-    fn orders(&self) -> impl Iterator<Item = (Order, Instant)> {
-        self.staged.iter().filter_map(|staged| staged.as_ref()?.lease)
+    fn orders(&self) -> impl Iterator<Item = &(Order, Instant)> {
+        self.staged.iter().filter_map(|staged| staged.as_ref()?.lease.as_ref())
     }
 
-    fn leased(&self, id: u64) -> Option<(u32, Order)> {
-        (0..).zip(self.staged.iter()).find_map(|(device, staged)| {
-            let (order, _) = staged.as_ref()?.lease?;
-            (order.id == id).then_some((device, order))
+    /// The first such lease, with its device.
+    fn find(&self, is_it: impl Fn(&(Order, Instant)) -> bool) -> Option<(u32, &(Order, Instant))> {
+        self.staged.iter().enumerate().find_map(|(device, staged)| {
+            Some((device as u32, staged.as_ref()?.lease.as_ref().filter(|lease| is_it(lease))?))
         })
+    }
+
+    fn leased(&self, id: u64) -> Option<(u32, &Order)> {
+        self.find(|(order, _)| order.id == id).map(|(device, (order, _))| (device, order))
     }
 }
 

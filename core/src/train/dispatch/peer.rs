@@ -6,15 +6,19 @@ use super::Order;
 use crate::{
     error::{Error, Result},
     kernel::Simd,
-    launch::{Executable, Frame, Signature, Status},
+    launch::{Executable, Frame, Status},
     outfeed::Sink,
     shape::Shape,
     tensor::TensorType,
     train::{
-        dataset::{Columns, LINE},
-        layout::{Outputs, Totals, output_views, outputs, sparse_outputs},
+        dataset::{Arguments, Columns},
+        job::arena_len,
+        layout::{Layout, Region, Totals, output_views},
     },
 };
+
+/// A peer has no optimizer, and keeps its batch in that region.
+const BATCH: Region = Region::Moments;
 
 /// Runs the replicas that a [`Dispatcher`](super::Dispatcher) orders. It needs no data set.
 ///
@@ -26,8 +30,7 @@ pub struct Peer<E> {
     columns: Columns,
     totals: Totals,
     most_rows: usize,
-    /// The weights, the batch, the dense gradient, the sparse ones and the arena.
-    parts: [Range<usize>; 5],
+    layout: Layout,
     order: Order,
     loss: f32,
 }
@@ -46,34 +49,26 @@ impl<E: Executable> Peer<E> {
     ) -> Result<Self> {
         let weights =
             arguments.next().ok_or_else(|| Error::invalid("the executable takes no weights"))?;
-        let (parameters, columns) = (weights.shape.len()?, Columns::new(arguments)?);
+        let (parameters, columns) = (weights.shape.len()?, Columns::new(&mut arguments)?);
         let (totals, most_rows) = (Totals::of(&executable, parameters)?, most_rows.max(1));
         let batch = columns.len(most_rows.min(Shape::MAX_ELEMENTS))?;
-        let results = Outputs::from_iter(
-            outputs(&totals).into_iter().chain(sparse_outputs(&executable, most_rows)),
-        );
-        let arena = executable.arena_len(&Signature {
-            arguments: &columns.arguments(parameters, most_rows),
-            outputs: &results,
-        })?;
+        let arena = arena_len(&executable, &columns, parameters, &totals, most_rows)?;
         let staged = (totals.staged as u64).saturating_mul(most_rows as u64);
-        let lens = [parameters as u64, batch, totals.gradient() as u64, staged, arena as u64];
-        if lens.into_iter().fold(0, u64::saturating_add) > isize::MAX as u64 / 8 {
-            return Err(Error::exhausted("the job needs more memory than this target can address"));
-        }
-        let mut end = 0_usize;
-        let parts = lens.map(|len| {
-            let start = end.next_multiple_of(LINE);
-            end = start + len as usize;
-            start..end
-        });
+        // It is a job's block with only what one replica uses.
+        let mut pieces = [(0, 1); 8];
+        pieces[Region::Weights as usize].0 = parameters as u64;
+        pieces[BATCH as usize].0 = batch;
+        pieces[Region::Gradients as usize].0 = totals.gradient() as u64;
+        pieces[Region::Staging as usize].0 = staged;
+        pieces[Region::Workspaces as usize].0 = arena as u64;
+        let layout = Layout::new(&pieces, 0)?;
         let order = Order::default();
-        Ok(Self { executable, columns, totals, most_rows, parts, order, loss: 0.0 })
+        Ok(Self { executable, columns, totals, most_rows, layout, order, loss: 0.0 })
     }
 
     /// The `f32`s in its block.
     pub fn block_len(&self) -> usize {
-        self.parts[4].end
+        self.layout.all(Region::Workspaces).end
     }
 
     /// Begins an order, and forgets any earlier one. Fails if it has no rows, or too many.
@@ -89,14 +84,14 @@ impl<E: Executable> Peer<E> {
 
     /// Where the weights and the order's batch go in the block. The weights can stay for a whole step.
     pub fn arguments(&self) -> [Range<usize>; 2] {
-        let [weights, batch, ..] = self.parts.clone();
+        let (weights, batch) = (self.part(Region::Weights), self.part(BATCH));
         let len = self.columns.len(self.order.rows as usize).unwrap_or(0);
         [weights, batch.start..batch.start + len as usize]
     }
 
     /// Where the dense gradient and the sparse ones are in the block, once the order is done.
     pub fn results(&self) -> [Range<usize>; 2] {
-        let [_, _, dense, sparse, _] = self.parts.clone();
+        let (dense, sparse) = (self.part(Region::Gradients), self.part(Region::Staging));
         [dense, sparse.start..sparse.start + self.order.rows as usize * self.totals.staged]
     }
 
@@ -113,13 +108,21 @@ impl<E: Executable> Peer<E> {
         outfeed: &mut dyn Sink,
         budget: usize,
     ) -> Result<Status> {
-        let lens = [4 * self.block_len(), 4 * block.len()];
-        let [weights, batch, dense, sparse, arena] =
-            block.get_disjoint_mut(self.parts.clone()).map_err(|_| {
-                Error::exhausted("the peer needs a block of {} bytes, but has {}").numbers(lens)
-            })?;
+        if block.len() < self.block_len() {
+            return Err(Error::exhausted("the peer needs a block of {} bytes, but has {}")
+                .numbers([4 * self.block_len(), 4 * block.len()]));
+        }
+        let mut rest = block;
+        let mut next = |region| {
+            let all;
+            (all, rest) = core::mem::take(&mut rest).split_at_mut(self.layout.all(region).len());
+            &mut all[..self.part(region).len()]
+        };
+        let (weights, batch, dense) = (next(Region::Weights), next(BATCH), next(Region::Gradients));
+        let (sparse, arena) = (next(Region::Staging), next(Region::Workspaces));
         let rows = self.order.rows as usize;
-        let arguments = self.columns.view(weights, rows, batch)?;
+        let mut arguments = Arguments::new();
+        self.columns.view_into(&mut arguments, weights, rows, batch)?;
         let mut outputs = output_views(&self.executable, rows, dense, &mut self.loss, sparse)?;
         let mut frame = Frame {
             context: self.order.context(),
@@ -130,5 +133,9 @@ impl<E: Executable> Peer<E> {
             simd: Simd::best(),
         };
         self.executable.poll(&mut frame, budget)
+    }
+
+    fn part(&self, region: Region) -> Range<usize> {
+        self.layout.piece(region, 0)
     }
 }

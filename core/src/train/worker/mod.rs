@@ -236,6 +236,11 @@ fn piecewise(
     work(start..end).map(|()| if end == len { Status::Done } else { Status::Yielded })
 }
 
+/// A range of each moment that the optimizer has.
+fn moments_in<'a>(first: &'a mut [f32], second: &'a mut [f32], range: Range<usize>) -> [&'a mut [f32]; 2] {
+    [first.get_mut(range.clone()).unwrap_or_default(), second.get_mut(range).unwrap_or_default()]
+}
+
 fn diverged(message: &'static str, step: u32) -> Error {
     Error::new(Code::NotFinite, message).numbers([step])
 }

@@ -1,7 +1,7 @@
 //! The part of an update that needs the whole gradient, and so is done by one device: counting
 //! optional tensors' steps, finding the global norm, and summing and applying sparse gradients.
 
-use super::Worker;
+use super::{Worker, moments_in};
 use crate::{
     accumulator::{Held, Row, Sparse, SparseGradient, Sum},
     error::{Code, Error, Result},
@@ -65,9 +65,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                 let at = |start: usize| {
                     start + row as usize * table.width..start + (row as usize + 1) * table.width
                 };
-                let moments = [&mut *first, second].map(|all| {
-                    all.get_mut(at(job.totals.dense + table.before.sparse)).unwrap_or_default()
-                });
+                let moments = moments_in(first, second, at(job.totals.dense + table.before.sparse));
                 self.step(
                     step,
                     step,
@@ -106,7 +104,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         let mut sum = Sparse::new(Shape::new([table.rows, table.width]), values, rows);
         let mut count = 0_u32;
         for replica in 0..cut.parts {
-            let rows = cut.part(replica).len();
+            let rows = cut.rows(replica) as usize;
             let staged = &staging[replica as usize * self.job.layout.stride(Region::Staging)
                 + rows * table.before.staged..];
             let (indices, values) =

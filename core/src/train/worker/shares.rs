@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{Worker, diverged};
+use super::{Worker, diverged, moments_in};
 use crate::{
     error::Result,
     kernel::{
@@ -36,20 +36,14 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     ) -> Result<()> {
         let (cut, simd, len) = (self.job.schedule.cut(step), self.job.simd, sum.len());
         let stride = self.job.layout.stride(Region::Gradients);
-        let terms = replicas.clone().enumerate().map(|(device, replica)| {
-            (cut.part(replica).len() as f32, &gradients[device * stride..][..len])
-        });
-        if add_terms(simd, sum, fresh, terms.clone()) {
+        let gradient = |device: u32| &gradients[device as usize * stride..][..len];
+        let devices = 0..replicas.len() as u32;
+        let terms = devices.clone().map(|device| (cut.rows(replicas.start + device) as f32, gradient(device)));
+        if add_terms(simd, sum, fresh, terms) {
             return Ok(());
         }
-        let culprit = terms
-            .zip(replicas)
-            .zip(0..)
-            .find(|(((_, values), _), _)| !f32::all_finite(simd, values));
-        Err(match culprit {
-            Some(((_, replica), device)) => {
-                diverged("the gradient of step {} is not finite", step).at(device, Some(replica))
-            }
+        Err(match { devices }.find(|&device| !f32::all_finite(simd, gradient(device))) {
+            Some(device) => diverged("the gradient of step {} is not finite", step).at(device, Some(replicas.start + device)),
             None => diverged("the sum of the gradients of step {} overflowed", step),
         })
     }
@@ -79,10 +73,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                 Some(flag) => counts[flag].to_bits().saturating_sub(1),
                 None => step,
             };
-            let moments = [&mut *first, second].map(|all| {
-                all.get_mut(gradient.start - share.start..gradient.end - share.start)
-                    .unwrap_or_default()
-            });
+            let within = gradient.start - share.start..gradient.end - share.start;
+            let moments = moments_in(first, second, within);
             let weights = &mut weights[at.start - origin..at.end - origin];
             self.step(step, earlier, Update { weights, moments, sum: &sum[gradient], divisor })?;
         }
