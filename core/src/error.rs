@@ -147,7 +147,8 @@ pub(crate) enum Subject {
 }
 
 impl Error {
-    #[inline(always)]
+    #[cfg_attr(not(tallygrad_compact), inline(always))]
+    #[cfg_attr(tallygrad_compact, inline(never))]
     pub(crate) fn invalid(message: &'static str) -> Self {
         Self::new(Code::InvalidArgument, message)
     }

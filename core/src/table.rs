@@ -60,7 +60,9 @@ pub trait Table<T>: DerefMut<Target = [T]> {
     /// Adds items until there are `len`. If they would not fit, it adds none and says so.
     fn extend_to(&mut self, len: usize, mut item: impl FnMut() -> T) -> bool {
         let fits = len <= self.capacity();
-        while fits && self.len() < len && self.try_push(item()).is_ok() {}
+        if fits {
+            (self.len()..len).for_each(|_| _ = self.try_push(item()));
+        }
         fits
     }
 }

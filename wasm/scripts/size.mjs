@@ -1,16 +1,20 @@
-// Prints what a page downloads for each use, and fails if that has grown past its ceiling.
+// Prints what a page downloads for each use, and fails if that is past its limit.
 
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-/** The goal for training, 110,000 bytes, is not met. Each ceiling is just above today's size. */
+/** The first is the whole package but `tallygrad/mqtt`. The second's limit only guards against growth. */
 const USES = [
-  { use: "train on workers", ceiling: 157_000, entries: ["tallygrad.wasm", "index.js", "default-worker.js"] },
-  { use: "join or serve a run, besides MQTT.js", ceiling: 157_000, entries: ["mqtt.wasm", "mqtt.js"] },
+  {
+    use: "train, on workers and with TF.js too",
+    limit: 110_000,
+    entries: ["tallygrad.wasm", "index.js", "default-worker.js", "worker.js", "tfjs.js"],
+  },
+  { use: "join or serve a run, besides MQTT.js", limit: 142_000, entries: ["mqtt.wasm", "mqtt.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 
-for (const { use, ceiling, entries } of USES) {
+for (const { use, limit, entries } of USES) {
   const files = new Set(entries);
   let total = 0;
   for (const name of files) {
@@ -21,6 +25,6 @@ for (const { use, ceiling, entries } of USES) {
     console.log(`${String(length).padStart(7)}  ${name}`);
     total += length;
   }
-  console.log(`${String(total).padStart(7)}  bytes gzipped to ${use}, of at most ${ceiling}\n`);
-  if (total > ceiling) process.exitCode = 1;
+  console.log(`${String(total).padStart(7)}  bytes gzipped to ${use}, of at most ${limit}\n`);
+  if (total > limit) process.exitCode = 1;
 }

@@ -2,7 +2,7 @@ import type * as wasm from "../generated/core.js";
 import { MOST, choice, kindOf, long, object, real, typed, whole } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { Resource, behind, freed, own } from "./resource.js";
-import type { Pointer } from "./host.js";
+import { type Pointer, encode } from "./host.js";
 import { core } from "./runtime.js";
 import { type Shape, type TensorType, dims } from "./tensor.js";
 import { Alarm, type WaitOptions, Waits, checkSignal, micros, now } from "./wait.js";
@@ -93,7 +93,8 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   readonly #wide: boolean;
   readonly #named: boolean;
   readonly #declared: wasm.Declared[];
-  readonly #isSparse = new Map<string, boolean>();
+  /** Each tensor's name as bytes, since encoding it takes longer than adding a small one, and whether it is sparse. */
+  readonly #tensors = new Map<string, [Uint8Array, boolean]>();
 
   protected constructor(options: AccumulatorOptions, tensors: [string, Declared][], named: boolean) {
     super();
@@ -115,7 +116,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     ] as const;
     this.#declared = tensors.map(([name, tensor]) => {
       const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
-      this.#isSparse.set(name, !!sparse);
+      this.#tensors.set(name, [encode(name), !!sparse]);
       return [
         name,
         this.#wide,
@@ -222,7 +223,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     const { data, dtype, shape, indices, denseShape } = (
       kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)
     ) as SparseGradient & { dtype?: string };
-    const isSparse = this.#isSparse.get(name) ?? refuse(`${name}: no tensor has this name`);
+    const [encoded, isSparse] = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
     const half = kindOf(data) === "Float16Array" ? "f16" : dtype;
     const encoding =
       half === undefined ? 0 : choice(half, `the dtype of ${label}`, this.#wide ? ["f64"] : ["f32", "f16", "bf16"]);
@@ -235,7 +236,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     if (indices && !Array.isArray(indices)) typed(indices, "indices", "Int32Array", "Uint32Array", "BigInt64Array");
     const rows = indices && BigInt64Array.from(indices as number[], (index) => long(index, "an index", true));
     return [
-      name,
+      encoded,
       data,
       encoding,
       shape ? dims(shape) : undefined,

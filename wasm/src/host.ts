@@ -14,6 +14,9 @@ let hasFailed = false;
 /** Frees an object of the module that has been called. */
 let freeObject: (address: number) => void;
 
+const encoder = new TextEncoder();
+export const encode = (text: string): Uint8Array => encoder.encode(text);
+
 const forgotten = new FinalizationRegistry<() => void>((free) => free());
 
 /** An object in a module's memory. */
@@ -80,7 +83,7 @@ export function spread(): number {
 
 export function size(): number {
   const value = next() as string | ArrayBufferView;
-  const bytes = typeof value === "string" ? new TextEncoder().encode(value) : bytesOf(value);
+  const bytes = typeof value === "string" ? encode(value) : bytesOf(value);
   pending.push(bytes);
   return bytes.length;
 }

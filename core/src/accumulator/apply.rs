@@ -226,7 +226,9 @@ impl<K: Sum> Begun<K> {
 pub(crate) fn contributions<'a, K: Sum>(
     batch: &'a Batch<K>,
 ) -> Contributions<impl Fn(usize) -> Contribution + 'a> {
-    Contributions(if K::FUSES { batch.len() } else { batch.len().min(1) }, |position: usize| batch[position].1)
+    Contributions(if K::FUSES { batch.len() } else { batch.len().min(1) }, |position: usize| {
+        batch[position].1
+    })
 }
 
 /// Passes on the outcome of one pass, once for each gradient that it dealt with. Says how many.

@@ -42,7 +42,8 @@ impl Rows {
 
     /// Gives each of a gradient's indices a slot with no hits. An earlier claim that was never added lapses.
     pub(super) fn claim(&mut self, table: &mut [Row], gradient: &Layout) -> Result<()> {
-        let (most, room) = (self.len.saturating_add(gradient.len()), table.len().min(NONE as usize));
+        let (most, room) =
+            (self.len.saturating_add(gradient.len()), table.len().min(NONE as usize));
         if self.claimed > self.len || self.buckets < most.min(room) {
             (self.buckets, self.claimed) = (most.saturating_mul(2).min(room), 0);
             table[..self.buckets].iter_mut().for_each(|row| row.bucket = NONE);

@@ -84,20 +84,30 @@ impl Layout<'_> {
 
     /// Checks a gradient of so many `values`, against a round whose first had the shape `round`.
     /// Gives the elements in one row.
-    pub(super) fn check(&self, values: usize, declared: &Shape, round: Option<&Shape>) -> Result<usize> {
+    pub(super) fn check(
+        &self,
+        values: usize,
+        declared: &Shape,
+        round: Option<&Shape>,
+    ) -> Result<usize> {
         let (shape, rows) = (&self.shape(declared), self.len());
         if shape.rank() == 0 || shape.at(0) != rows {
             return Err(Error::invalid("indices of shape {} do not go with values of shape {}")
                 .shapes(&with_first(&Shape::SCALAR, rows), shape));
         }
         shape.check_len(values)?;
-        let (width, dense) = (with_first(shape, 1).len()?, self.dense_shape.as_ref().unwrap_or(declared));
+        let (width, dense) =
+            (with_first(shape, 1).len()?, self.dense_shape.as_ref().unwrap_or(declared));
         if !starts_like(dense, declared) {
-            return Err(Error::invalid("expected the dense shape {}, found {}").shapes(declared, dense));
+            return Err(
+                Error::invalid("expected the dense shape {}, found {}").shapes(declared, dense)
+            );
         }
         let expected = &with_first(round.unwrap_or(declared), Shape::ANY);
         if !if round.is_some() { expected.admits(shape) } else { starts_like(shape, expected) } {
-            return Err(Error::invalid("expected values of shape {}, found {}").shapes(expected, shape));
+            return Err(
+                Error::invalid("expected values of shape {}, found {}").shapes(expected, shape)
+            );
         }
         // Where the declared one is known, the two agree.
         let limit = dense.dim(0).filter(|&dim| dim != Shape::ANY).map(|dim| dim as i64);

@@ -57,7 +57,14 @@ impl<B, R> Sparse<B, R> {
     /// A sum of rows of a tensor of `shape`, in which a dimension may be [`Shape::ANY`]. A round can
     /// have as many distinct rows as both `values` and `rows` have room for.
     pub const fn new(shape: Shape, values: B, rows: R) -> Self {
-        let book = Book { rows: Rows::EMPTY, declared: shape, shape: None, width: 0, whole_round: false, finite: true };
+        let book = Book {
+            rows: Rows::EMPTY,
+            declared: shape,
+            shape: None,
+            width: 0,
+            whole_round: false,
+            finite: true,
+        };
         Self { buffer: values, table: rows, book }
     }
 
@@ -103,9 +110,15 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sparse<B, R> {
 }
 
 impl Book {
-    fn check<T: Float>(&mut self, gradient: &SparseGradient<T>, weight: f64, guards: bool) -> Result<()> {
+    fn check<T: Float>(
+        &mut self,
+        gradient: &SparseGradient<T>,
+        weight: f64,
+        guards: bool,
+    ) -> Result<()> {
         check_weight::<T>(weight)?;
-        self.width = gradient.layout.check(gradient.values.len(), &self.declared, self.shape.as_ref())?;
+        self.width =
+            gradient.layout.check(gradient.values.len(), &self.declared, self.shape.as_ref())?;
         if guards && !gradient.values.all_finite(Simd::best()) { Err(not_finite()) } else { Ok(()) }
     }
 
@@ -128,7 +141,8 @@ impl Book {
             let slot = self.rows.find(table, index);
             let (row, sum) = (&mut table[slot], &mut sums[slot * width..][..width]);
             let mut add = |sum: &mut [T], terms: Values<T>, start| {
-                self.finite &= terms.add_to(simd, sum, slot >= self.rows.len, T::nearest(weight), start);
+                self.finite &=
+                    terms.add_to(simd, sum, slot >= self.rows.len, T::nearest(weight), start);
             };
             if row.hits == 0 {
                 continue;
@@ -147,8 +161,16 @@ impl Book {
                 let (mut gathered, mut start) = ([T::default(); 64], 0);
                 for piece in sum.chunks_mut(gathered.len()) {
                     let gathered = &mut gathered[..piece.len()];
-                    for other in (position..layout.len()).filter(|&other| layout.index(other) == index) {
-                        values.add_to(simd, gathered, other == position, one, other * width + start);
+                    for other in
+                        (position..layout.len()).filter(|&other| layout.index(other) == index)
+                    {
+                        values.add_to(
+                            simd,
+                            gathered,
+                            other == position,
+                            one,
+                            other * width + start,
+                        );
                     }
                     add(piece, Values::from(&*gathered), 0);
                     start += piece.len();

@@ -61,7 +61,9 @@ pub(crate) fn binary(
         return with_short_row(simd, op, [a, b], out, range);
     }
     let advances = [walk.steps()[0] != 0, walk.steps()[1] != 0];
-    walk.runs(range, &mut |run, i, j| pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run]));
+    walk.runs(range, &mut |run, i, j| {
+        pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run])
+    });
 }
 
 /// Pairs each row of `a` with `row`, which is first repeated to make long runs.

@@ -59,16 +59,17 @@ impl Divisor {
 pub(super) trait Strips {
     /// Does `L::LEN` columns from `column` on. It must be `#[inline(always)]`.
     fn strip<L: Lanes>(&mut self, lanes: L, column: usize);
+
+    /// Does one column. Every level shares this one copy.
+    #[inline(never)]
+    fn single(&mut self, column: usize) {
+        self.strip(Scalar, column);
+    }
 }
 
 /// Does all `columns` of `work`, in the widest strips that fit.
 #[inline(always)]
 pub(super) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
-    /// Every level shares this one copy.
-    #[inline(never)]
-    fn single(work: &mut impl Strips, column: usize) {
-        work.strip(Scalar, column);
-    }
     let mut column = 0;
     while L::LEN > 1 && columns - column >= L::LEN {
         work.strip(lanes, column);
@@ -78,7 +79,7 @@ pub(super) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Stri
         work.strip(lanes.eight(), column);
         column += 8;
     }
-    (column..columns).for_each(|column| single(work, column));
+    (column..columns).for_each(|column| work.single(column));
 }
 
 #[derive(Clone, Copy)]

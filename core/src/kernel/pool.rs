@@ -65,20 +65,23 @@ impl Strips for Rows<'_> {
             }
             for x in done..across.output {
                 let (xs, pooled) = (across.covered(x), row.start + x * channels + channel);
-                let window = lines.clone().flat_map(|line| {
-                    xs.clone().map(move |x| line * width + x * channels + channel)
-                });
+                let at = |line: usize, x: usize| line * width + x * channels + channel;
                 let mut largest = lanes.splat(f32::NEG_INFINITY);
-                for at in window.clone() {
-                    largest = lanes.maximum(largest, lanes.load(&image[at..]));
+                for line in lines.clone() {
+                    for x in xs.clone() {
+                        largest = lanes.maximum(largest, lanes.load(&image[at(line, x)..]));
+                    }
                 }
                 let Some(gradient) = gradient else {
                     lanes.store(largest, &mut out[pooled..]);
                     continue;
                 };
-                let mut left = lanes.load(&gradient[pooled..]);
-                for at in window {
-                    give(lanes, lanes.load(&image[at..]), largest, &mut left, &mut out[at..]);
+                let left = &mut lanes.load(&gradient[pooled..]);
+                for line in lines.clone() {
+                    for x in xs.clone() {
+                        let at = at(line, x);
+                        give(lanes, lanes.load(&image[at..]), largest, left, &mut out[at..]);
+                    }
                 }
             }
         }

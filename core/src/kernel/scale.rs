@@ -10,8 +10,7 @@ pub(crate) enum Row<'a> {
 }
 
 /// How many rows ahead to [`Row::prefetch`], on targets that can.
-pub(crate) const LOOKAHEAD: Option<usize> =
-    if cfg!(target_arch = "x86_64") { Some(2) } else { None };
+pub(crate) const LOOKAHEAD: usize = if cfg!(target_arch = "x86_64") { 2 } else { 0 };
 
 impl Row<'_> {
     #[cfg(feature = "alloc")]

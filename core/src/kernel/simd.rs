@@ -43,7 +43,9 @@ impl Simd {
     #[inline]
     pub fn best() -> Self {
         #[cfg(tallygrad_compact)]
-        return Self(Isa::Simd128(Level::baseline().as_wasm_simd128().expect("it is built for them")));
+        return Self(Isa::Simd128(
+            Level::baseline().as_wasm_simd128().expect("it is built for them"),
+        ));
         #[cfg(not(tallygrad_compact))]
         Self::available().next().expect("the last level needs nothing of the CPU")
     }

@@ -30,8 +30,14 @@ pub(crate) fn cross_entropy(simd: Simd, logits: &[f32], label: usize) -> f32 {
 
 /// The position of the first largest element, or `None` if the row is empty or holds a NaN.
 pub(crate) fn argmax(row: &[f32]) -> Option<usize> {
-    let largest = largest(row);
-    row.iter().position(|&x| x == largest).filter(|_| !row.iter().any(|x| x.is_nan()))
+    let mut best = 0;
+    for (at, &x) in row.iter().enumerate() {
+        if x.is_nan() {
+            return None;
+        }
+        best = if x > row[best] { at } else { best };
+    }
+    (!row.is_empty()).then_some(best)
 }
 
 #[cfg(test)]

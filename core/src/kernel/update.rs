@@ -54,7 +54,8 @@ impl Update<'_> {
     fn rest(&mut self, rule: Rule, from: usize) -> bool {
         let ([first, second], mut probe) = (&mut self.moments, 0.0);
         for at in from..self.weights.len() {
-            let moments = [first.get_mut(at..).unwrap_or_default(), second.get_mut(at..).unwrap_or_default()];
+            let moments =
+                [first.get_mut(at..).unwrap_or_default(), second.get_mut(at..).unwrap_or_default()];
             let gradient = self.sum[at] / self.divisor;
             probe += rule.apply(Scalar, gradient, &mut self.weights[at..], moments) * 0.0;
         }
@@ -103,7 +104,13 @@ impl Update<'_> {
 impl Rule {
     /// Updates one vector of weights by their gradient `g`. What it gives is finite if they still are.
     #[inline(always)]
-    fn apply<L: Lanes>(self, l: L, g: L::V, weight: &mut [f32], [first, second]: [&mut [f32]; 2]) -> L::V {
+    fn apply<L: Lanes>(
+        self,
+        l: L,
+        g: L::V,
+        weight: &mut [f32],
+        [first, second]: [&mut [f32]; 2],
+    ) -> L::V {
         let (new, probe) = match self {
             Self::Plain { rate } => {
                 let new = l.load(weight) - l.splat(rate) * g;
@@ -119,7 +126,8 @@ impl Rule {
                 let (m, v) = (l.load(first), l.load(second));
                 let m = l.zero_below(m + l.splat(1.0 - beta1) * (g - m), NEGLIGIBLE);
                 let v = l.zero_below(v + l.splat(1.0 - beta2) * (g * g - v), NEGLIGIBLE);
-                let new = l.splat(keep) * l.load(weight) - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
+                let new = l.splat(keep) * l.load(weight)
+                    - l.splat(rate) * m / (l.sqrt(v) + l.splat(epsilon));
                 l.store(m, first);
                 l.store(v, second);
                 (new, new + v)

@@ -12,7 +12,8 @@ pub(crate) fn strides(shape: &Shape, rank: usize) -> Strides {
     let (mut strides, mut size) = ([0; Shape::MAX_RANK], 1_usize);
     for back in 0..shape.rank() {
         let dim = shape.before_last(back);
-        (strides[rank - 1 - back], size) = (if dim == 1 { 0 } else { size }, size.saturating_mul(dim));
+        (strides[rank - 1 - back], size) =
+            (if dim == 1 { 0 } else { size }, size.saturating_mul(dim));
     }
     strides
 }
@@ -59,7 +60,11 @@ impl Walk {
 
     /// Visits the runs of the innermost axis within `range`, with where each starts in each tensor.
     #[inline(never)]
-    pub(super) fn runs(&self, range: Range<usize>, visit: &mut dyn FnMut(Range<usize>, usize, usize)) {
+    pub(super) fn runs(
+        &self,
+        range: Range<usize>,
+        visit: &mut dyn FnMut(Range<usize>, usize, usize),
+    ) {
         let [Axis { len: inner, .. }, Axis { len: outer, strides: [di, dj] }, ..] = self.axes;
         let (mut at, mut i, mut j, mut left) = (range.start, 0, 0, 0);
         while at < range.end {

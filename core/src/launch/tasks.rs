@@ -135,7 +135,8 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     }
 
     pub(super) fn fail_if_poisoned(&mut self, id: Id) {
-        let poison = self.inputs(Some(id)).find_map(|input| self.handles.pinned_type(input.handle).err());
+        let poison =
+            self.inputs(Some(id)).find_map(|input| self.handles.pinned_type(input.handle).err());
         if let Some(error) = poison {
             self.fail(id, error);
         }
@@ -195,7 +196,9 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         let Some(task) = self.tasks.get(id) else { return };
         let (Context { run, device, .. }, mut next) = (task.context, task.operands);
         // A launch's parts on one device are next to each other in its queue.
-        let is_sibling = |id: Option<Id>| id.and_then(|id| self.tasks.get(id)).is_some_and(|it| it.context.run == run);
+        let is_sibling = |id: Option<Id>| {
+            id.and_then(|id| self.tasks.get(id)).is_some_and(|it| it.context.run == run)
+        };
         if !is_sibling(self.tasks.ahead(id)) && !is_sibling(self.tasks.behind(id)) {
             let device = &mut self.devices[(device - self.local.start) as usize];
             device.in_flight -= 1;

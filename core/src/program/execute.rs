@@ -75,7 +75,9 @@ impl Step<'_> {
                 let ([down, across], [inputs, outputs], count) = self.windows();
                 let outputs = if matches!(self.op.kind, Kind::Conv(_)) { outputs } else { 1 };
                 let taps = down.window.saturating_mul(across.window);
-                let cost = taps.saturating_mul(across.output).saturating_mul(inputs.saturating_mul(outputs));
+                let cost = taps
+                    .saturating_mul(across.output)
+                    .saturating_mul(inputs.saturating_mul(outputs));
                 (if cost == 0 { 0 } else { count * down.output }, cost)
             }
             Kind::Outfeed => (0, 0),

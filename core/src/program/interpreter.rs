@@ -85,8 +85,11 @@ impl Executable for Interpreter<'_> {
     }
 
     fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
-        let send =
-            self.program.instructions().filter(|send| send.op.kind == Kind::Outfeed).nth(index)?;
+        let send = self
+            .program
+            .instructions()
+            .filter(|send| matches!(send.op.kind, Kind::Outfeed))
+            .nth(index)?;
         Some((send.op.attributes[0], self.program.tensor(send.operands[0])?.ty))
     }
 
@@ -109,13 +112,13 @@ impl Executable for Interpreter<'_> {
                 .numbers([needed as u64 * 4, frame.arena.len() as u64 * 4]));
         }
         let run = Run { program: &self.program, rows };
-        while let Some(instruction) = self.program.instruction(self.next) {
+        while let Some(instruction) = &self.program.instruction(self.next) {
             let (mut units, mut work) = (0, 1);
             if !run.is_chosen(instruction.branch, frame)? {
                 self.done = 0;
-            } else if instruction.op.kind != Kind::Outfeed {
+            } else if !matches!(instruction.op.kind, Kind::Outfeed) {
                 let (mut step, cost);
-                step = run.bind(&instruction, frame)?;
+                step = run.bind(instruction, frame)?;
                 (units, cost) = step.size();
                 let count = (budget / cost.max(1)).max(1).min(units.saturating_sub(self.done));
                 (self.program.execute)(
@@ -123,7 +126,7 @@ impl Executable for Interpreter<'_> {
                     self.done.min(units)..self.done.min(units) + count,
                 )?;
                 (self.done, work) = (self.done + count, count.saturating_mul(cost).max(1));
-            } else if run.send(&instruction, frame)? == Sent::Stalled {
+            } else if run.send(instruction, frame)? == Sent::Stalled {
                 return Ok(Status::Stalled);
             }
             if self.done >= units {
@@ -161,7 +164,7 @@ impl<'a> Around<'a> {
 impl<'p> Run<'p> {
     /// A tensor's type in this run, and its elements' range in whichever buffer it is in.
     fn locate(self, tensor: u32) -> Result<(TensorType, Place, Range<usize>)> {
-        let tensor = self.program.tensor(tensor).ok_or_else(unverified)?;
+        let Some(tensor) = &self.program.tensor(tensor) else { return Err(unverified()) };
         let ty = tensor.ty.with_rows(self.rows);
         let start = match tensor.place {
             Place::Argument { offset, .. }

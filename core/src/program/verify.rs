@@ -27,7 +27,8 @@ impl Program<'_> {
                 let bad = (0..self.count(section)).find(|&index| is_sound(index) != Some(true));
                 bad.map_or(Ok(()), |index| Err(Error::invalid(message).numbers([index])))
             };
-        let is_typed = |section, index| Some(is_valid(&self.declared(section, index)?.shape));
+        let is_typed =
+            |section, index| Some(is_valid(&self.declared(section, index).as_ref()?.shape));
         each(Section::Arguments, "the program's argument {} is malformed", &|at| {
             is_typed(Section::Arguments, at)
         })?;
@@ -35,7 +36,7 @@ impl Program<'_> {
             is_typed(Section::Outputs, at)
         })?;
         each(Section::Tensors, "the program's tensor {} is out of bounds", &|at| {
-            self.is_in_bounds(&self.tensor(at)?)
+            self.is_in_bounds(self.tensor(at).as_ref()?)
         })?;
         each(
             Section::Branches,
@@ -45,7 +46,7 @@ impl Program<'_> {
         each(
             Section::Instructions,
             "the program's instruction {} does not fit its tensors",
-            &|at| self.fits::<PARTS>(&self.instruction(at)?),
+            &|at| self.fits::<PARTS>(self.instruction(at).as_ref()?),
         )?;
         each(Section::Trainables, "the program's trainable tensor {} is malformed", &|at| {
             self.trainable(at).map(|_| true)
@@ -89,19 +90,22 @@ impl Program<'_> {
     }
 
     fn fits<const PARTS: u32>(&self, instruction: &Instruction) -> Option<bool> {
-        let (op, result, mut shapes) =
-            (instruction.op, self.tensor(instruction.result)?, [Shape::SCALAR; 2]);
-        for (shape, &operand) in shapes.iter_mut().zip(instruction.operands()) {
-            let operand = self.tensor(operand)?;
-            if matches!(operand.place, Place::Output { .. }) || overlap(&operand, &result) {
+        // Tensors are borrowed where they are decoded, since moving them takes more code than checking them.
+        let result = &self.tensor(instruction.result);
+        let (op, result) = (&instruction.op, result.as_ref()?);
+        let mut shapes = [Shape::SCALAR; 2];
+        for (at, &operand) in instruction.operands().iter().enumerate() {
+            let operand = &self.tensor(operand);
+            let operand = operand.as_ref()?;
+            if matches!(operand.place, Place::Output { .. }) || overlap(operand, result) {
                 return None;
             }
-            *shape = operand.ty.shape;
+            shapes[at] = operand.ty.shape;
         }
         // Selectors are read again after each pause, so writing one would make the budget matter.
         let mut around = instruction.branch;
         while let Some(branch) = self.branch(around) {
-            if overlap(&self.tensor(branch.selector)?, &result) {
+            if overlap(self.tensor(branch.selector).as_ref()?, result) {
                 return None;
             }
             around = branch.parent;
@@ -111,7 +115,7 @@ impl Program<'_> {
             instruction.branch <= self.count(Section::Branches)
                 && !matches!(result.place, Place::Argument { .. })
                 && op.accepts::<PARTS>(&shapes[0], &shapes[1], &result.ty.shape)
-                && (op.kind != Kind::Constant
+                && (!matches!(op.kind, Kind::Constant)
                     || constants <= self.count(Section::Constants).into()),
         )
     }

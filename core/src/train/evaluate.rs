@@ -48,8 +48,10 @@ pub fn evaluate(
 ) -> Result<Evaluation> {
     let (classes, mut correct) = (classes(program)?, 0);
     predict(program, weights, dataset, scratch, |scores, labels| {
-        let rows = scores.chunks(classes).zip(labels.as_i32()?);
-        correct += rows.filter(|&(scores, &label)| argmax(scores) == Some(label as usize)).count();
+        for (row, &label) in labels.as_i32()?.iter().enumerate().take(scores.len() / classes) {
+            correct +=
+                usize::from(argmax(&scores[row * classes..][..classes]) == Some(label as usize));
+        }
         Ok(())
     })?;
     Ok(Evaluation { correct, rows: dataset.rows() })

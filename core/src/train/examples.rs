@@ -133,9 +133,9 @@ impl<'a> Examples<'a> {
                     .numbers([shifts.len(), divisors.len(), self.width]))
             }
             _ => {
- self.scaling = scaling;
- Ok(self)
-}
+                self.scaling = scaling;
+                Ok(self)
+            }
         }
     }
 
@@ -151,7 +151,8 @@ impl<'a> Examples<'a> {
         let order = self.order.or(Some(Key::new(seed, Stream::Split)));
         let (mut first, mut second) = (self.clone(), self.clone());
         (first.order, first.rows) = (order, rest as u32);
-        (second.order, second.start, second.rows) = (order, self.start + first.rows, held_out as u32);
+        (second.order, second.start, second.rows) =
+            (order, self.start + first.rows, held_out as u32);
         Ok((first, second))
     }
 
@@ -221,11 +222,11 @@ impl Dataset for Examples<'_> {
                 (bytemuck::cast_slice(all), bytemuck::cast_slice_mut(labels.as_f32()?))
             }
         };
-        let (simd, outs) = (rows.simd, features.as_f32()?.chunks_mut(self.width).zip(labels));
-        let mut ahead = LOOKAHEAD.map(|count| rows.clone().skip(count));
-        for (row, (features, label)) in rows.zip(outs) {
-            if let Some(row) =
-                ahead.as_mut().and_then(Iterator::next).filter(|&row| row < self.rows())
+        let (simd, features) = (rows.simd, features.as_f32()?);
+        let mut ahead = rows.clone().skip(LOOKAHEAD);
+        for (at, row) in rows.enumerate().take(labels.len().min(features.len() / self.width)) {
+            if LOOKAHEAD > 0
+                && let Some(row) = ahead.next().filter(|&row| row < self.rows())
             {
                 self.features(self.stored(row as u32)).prefetch();
             }
@@ -235,8 +236,13 @@ impl Dataset for Examples<'_> {
                 );
             }
             let stored = self.stored(row as u32);
-            scale_row(simd, self.features(stored), scale, features);
-            *label = all[stored];
+            scale_row(
+                simd,
+                self.features(stored),
+                scale,
+                &mut features[at * self.width..][..self.width],
+            );
+            labels[at] = all[stored];
         }
         Ok(())
     }

@@ -117,7 +117,8 @@ impl Job {
         let (mut consumers, mut item_len, mut is_reserved) = (0, Progress::ITEM_LEN, false);
         while let Some((consumer, ty)) = executable.consumer(consumers) {
             item_len = item_len.max(ty.shape.elements().unwrap_or(0));
-            (consumers, is_reserved) = (consumers + 1, is_reserved || consumer == Progress::CONSUMER);
+            (consumers, is_reserved) =
+                (consumers + 1, is_reserved || consumer == Progress::CONSUMER);
         }
         let item_bytes = item_len.saturating_mul(4).saturating_add(HEADER_BYTES);
         if item_bytes > settings.outfeed_bytes {

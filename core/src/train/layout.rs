@@ -176,7 +176,8 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn new(given: &[(u64, u32); 8], other_bytes: usize) -> Result<Self> {
         let (mut pieces, mut words) = ([(0, 0); 8], other_bytes.div_ceil(4) as u64);
-        for (region, &(len, count)) in given.iter().enumerate().filter(|(_, (_, count))| *count > 0) {
+        for (region, &(len, count)) in given.iter().enumerate().filter(|(_, (_, count))| *count > 0)
+        {
             let padded = len.saturating_add(LINE as u64 - 1) / LINE as u64 * LINE as u64;
             words = words.saturating_add(padded.saturating_mul(count.into()));
             pieces[region] = (len as usize, count as usize);

@@ -88,7 +88,7 @@ impl Optimizer {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let (positive, fraction) = (|x: f32| x.is_finite() && x > 0.0, |x| (0.0..1.0).contains(&x));
+        let (positive, fraction) = (|x: f32| x > 0.0 && x <= f32::MAX, |x| (0.0..1.0).contains(&x));
         Err(Error::invalid(match self.kind {
             _ if !positive(self.rate) => "the learning rate must be finite and above zero",
             Kind::Sgd { momentum } if !fraction(momentum) => {
@@ -103,9 +103,7 @@ impl Optimizer {
             Kind::Adam { decay, .. } if !fraction(self.rate * decay) => {
                 "the weight decay must be at least 0 and below 1 / rate"
             }
-            _ if !positive(self.clip.min(1.0)) || self.clip.is_nan() => {
-                "the clipping norm must be above zero"
-            }
+            _ if self.clip <= 0.0 || self.clip.is_nan() => "the clipping norm must be above zero",
             _ => return Ok(()),
         }))
     }

@@ -10,8 +10,8 @@ use tallygrad_core::{
 
 use crate::{
     call::{
-        Deadline, Argument, Call, JsValue, Later, List, Made, Mut, Ref, Result, Sent, Text, exports, list,
-        thrown, tuple,
+        Argument, Call, Deadline, JsValue, Later, List, Made, Mut, Ref, Result, Sent, Text,
+        exports, list, thrown, tuple,
     },
     host,
     sum::{AnySum, Gradient},
@@ -136,7 +136,14 @@ exports!(
     fn accumulator_counts(it: Ref<Accumulator>) -> Sent {
         let (machine, all) = (&it.machine, it.machine.counters());
         let (step, count) = (machine.step() as f64, machine.count());
-        tuple![step, count, all.accepted as f64, all.stale as f64, all.duplicate as f64, all.refused as f64]
+        tuple![
+            step,
+            count,
+            all.accepted as f64,
+            all.stale as f64,
+            all.duplicate as f64,
+            all.refused as f64
+        ]
     }
 
     fn accumulator_missing(it: Ref<Accumulator>) -> Sent {

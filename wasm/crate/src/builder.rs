@@ -7,7 +7,10 @@ use tallygrad_core::{
 };
 
 use crate::{
-    call::{Done, Argument, Call, Changed, List, Made, Mut, Ref, Reply, Result, Sent, Text, exports, list, tuple},
+    call::{
+        Argument, Call, Changed, Done, List, Made, Mut, Ref, Reply, Result, Sent, Text, exports,
+        list, tuple,
+    },
     host,
     program::Program,
 };

@@ -26,11 +26,19 @@ struct Columns {
 pub struct Data(Rc<dyn Dataset>);
 
 exports!(
-    fn examples_of_bytes(width: usize, features: Vec<u8>, labels: Vec<i32>) -> Result<Made<Examples>> {
+    fn examples_of_bytes(
+        width: usize,
+        features: Vec<u8>,
+        labels: Vec<i32>,
+    ) -> Result<Made<Examples>> {
         Examples::bytes(width, features, labels).map(Made)
     }
 
-    fn examples_of_floats(width: usize, features: Vec<f32>, labels: Vec<i32>) -> Result<Made<Examples>> {
+    fn examples_of_floats(
+        width: usize,
+        features: Vec<f32>,
+        labels: Vec<i32>,
+    ) -> Result<Made<Examples>> {
         Examples::floats(width, features, labels).map(Made)
     }
 
@@ -59,7 +67,8 @@ exports!(
     /// The features and the labels of some rows, as a model is given them.
     fn examples_batch(it: Ref<Examples>, start: u32, end: u32, scratch: Scratch) -> Result<Sent> {
         let rows = Rows::in_order(start..end);
-        let column = |index| blank(scratch.0, &it.column(index).expect("there are two"), rows.len());
+        let column =
+            |index| blank(scratch.0, &it.column(index).expect("there are two"), rows.len());
         let columns = &mut [column(0)?, column(1)?];
         it.gather(rows, columns)?;
         Ok(list(columns))
@@ -91,7 +100,8 @@ impl Dataset for Columns {
         for (at, row) in rows.enumerate() {
             for (index, Typed(_, words)) in self.columns.iter().enumerate() {
                 let width = words.len() / self.rows;
-                outs[index].words()[at * width..][..width].copy_from_slice(&words[row * width..][..width]);
+                outs[index].words()[at * width..][..width]
+                    .copy_from_slice(&words[row * width..][..width]);
             }
         }
         Ok(())

@@ -11,8 +11,8 @@ use tallygrad_core::{
 
 use crate::{
     call::{
-        Deadline, Done, Argument, Call, JsValue, Later, List, Made, Mut, Ref, Reply, Result, Sent, exports, list,
-        thrown, tuple,
+        Argument, Call, Deadline, Done, JsValue, Later, List, Made, Mut, Ref, Reply, Result, Sent,
+        exports, list, thrown, tuple,
     },
     tensor::Typed,
 };
@@ -51,7 +51,11 @@ exports!(
         Made(Launcher { machine, running: vec![Context::default(); devices as usize] })
     }
 
-    fn handle_create(it: Mut<Launcher>, ty: Option<TensorType>, device: Option<u32>) -> Result<Handle> {
+    fn handle_create(
+        it: Mut<Launcher>,
+        ty: Option<TensorType>,
+        device: Option<u32>,
+    ) -> Result<Handle> {
         let declared = ty.into_iter().fold(Declaration::new(), Declaration::of);
         it.machine.handles_mut().create(device.into_iter().fold(declared, Declaration::on))
     }
@@ -116,8 +120,10 @@ exports!(
     ) -> Result<Sent> {
         let assignment = Assignment::new(replicas, partitions).over(it.machine.devices().end);
         let assignment = devices.into_iter().fold(assignment, Assignment::on);
-        let launch = Launch::new(executable, Signature { arguments: takes, outputs: gives }, assignment);
-        let launch = deadline.0.into_iter().fold(launch.donating(donated).seeded(seed, step), Launch::until);
+        let launch =
+            Launch::new(executable, Signature { arguments: takes, outputs: gives }, assignment);
+        let launch =
+            deadline.0.into_iter().fold(launch.donating(donated).seeded(seed, step), Launch::until);
         let mut outputs = vec![Handle::NONE; lists.len() * gives.len()];
         let run = it.machine.launch(&launch, lists, &mut outputs)?;
         Ok(tuple![run.0, list(outputs.iter().copied())])

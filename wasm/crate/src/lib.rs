@@ -4,7 +4,10 @@
 //! There is no `std`, whose panic messages and formatting would be a tenth of the package.
 
 #![no_std]
-#![cfg_attr(not(feature = "main"), allow(dead_code, unused_imports, reason = "the wire needs only some helpers"))]
+#![cfg_attr(
+    not(feature = "main"),
+    allow(dead_code, unused_imports, reason = "the wire needs only some helpers")
+)]
 
 extern crate alloc;
 

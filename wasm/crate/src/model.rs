@@ -8,8 +8,8 @@ use tallygrad_core::{
 
 use crate::{
     call::{
-        Done, Argument, Elements, Call, List, Made, Mut, Ref, Reply, Result, Scratch, Sent, Text, bytes,
-        exports, list, tuple,
+        Argument, Call, Done, Elements, List, Made, Mut, Ref, Reply, Result, Scratch, Sent, Text,
+        bytes, exports, list, tuple,
     },
     examples::Data,
     host,

@@ -28,7 +28,12 @@ exports!(
     }
 
     /// Gives 0 for queued, 1 for dropped, 2 for stalled.
-    fn outfeed_send(it: Mut<Outfeed>, device: u32, consumer: u32, arrays: List<View>) -> Result<u32> {
+    fn outfeed_send(
+        it: Mut<Outfeed>,
+        device: u32,
+        consumer: u32,
+        arrays: List<View>,
+    ) -> Result<u32> {
         Ok(match it.send(device, consumer, arrays)? {
             outfeed::Sent::Queued => 0,
             outfeed::Sent::Dropped => 1,

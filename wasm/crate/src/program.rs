@@ -45,7 +45,11 @@ exports!(
     fn program_signature(it: Ref<Program>) -> Sent {
         let interpreter = Interpreter::new(it.clone());
         let consumers = (0..).map_while(|index| interpreter.consumer(index));
-        tuple![list(it.arguments()), list(it.outputs()), list(consumers.map(|(id, ty)| tuple![id, ty]))]
+        tuple![
+            list(it.arguments()),
+            list(it.outputs()),
+            list(consumers.map(|(id, ty)| tuple![id, ty]))
+        ]
     }
 
     fn program_arena_len(it: Ref<Program>, rows: usize) -> Result<usize> {
@@ -53,7 +57,12 @@ exports!(
     }
 
     /// `[...items, outputs]`.
-    fn program_run(it: Ref<Program>, arguments: List<View>, seed: u64, scratch: Scratch) -> Result<Sent> {
+    fn program_run(
+        it: Ref<Program>,
+        arguments: List<View>,
+        seed: u64,
+        scratch: Scratch,
+    ) -> Result<Sent> {
         let (rows, mut outputs) = (it.rows(arguments)?, Vec::new());
         for ty in it.outputs() {
             outputs.push(blank(scratch.0, &ty, rows)?);

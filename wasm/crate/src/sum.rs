@@ -8,7 +8,7 @@ use tallygrad_core::{
     accumulator::{self, Dense, Held, Row, Sparse, SparseGradient, Sum, Values},
 };
 
-use crate::call::{Argument, Elements, Call, Reply, Result, bytes, list, tuple};
+use crate::call::{Argument, Call, Elements, Reply, Result, bytes, list, tuple};
 
 /// A `Vec` that grows up to a limit.
 struct Capped<T>(Vec<T>, usize);

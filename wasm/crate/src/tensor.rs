@@ -4,7 +4,7 @@
 use tallygrad_core::{DType, Shape, TensorType, View, ViewMut};
 
 use crate::{
-    call::{Argument, Elements, Call, List, Reply, Result, bytes, out_of_memory},
+    call::{Argument, Call, Elements, List, Reply, Result, bytes, out_of_memory},
     host,
 };
 

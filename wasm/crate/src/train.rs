@@ -14,8 +14,8 @@ use tallygrad_core::{
 use crate::{
     accumulator::Sums,
     call::{
-        Elements, JsValue, List, Made, Mut, Ref, Reply, Result, Sent, bytes, exports, invalid, list,
-        tuple, zeros,
+        Elements, JsValue, List, Made, Mut, Ref, Reply, Result, Sent, bytes, exports, invalid,
+        list, tuple, zeros,
     },
     examples::Data,
     host,

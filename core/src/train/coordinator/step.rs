@@ -33,7 +33,11 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
                 continue;
             }
             let (handles, anywhere) = (self.launcher.handles_mut(), Declaration::new());
-            arguments[at] = handles.create(if position == 0 { anywhere } else { anywhere.on(replica % devices) })?;
+            arguments[at] = handles.create(if position == 0 {
+                anywhere
+            } else {
+                anywhere.on(replica % devices)
+            })?;
             let ty = types[position].with_rows(cut.rows(replica) as usize);
             handles.set(arguments[at], ty, F::Value::default())?;
         }

@@ -152,10 +152,18 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     }
 
     /// Visits the batch of an order, column by column, for a peer that is not a [`Peer`].
-    pub fn columns<'a>(&self, id: u64, block: &'a [f32], visit: impl FnMut(&View<'a>)) -> Option<()> {
+    pub fn columns<'a>(
+        &self,
+        id: u64,
+        block: &'a [f32],
+        visit: impl FnMut(&View<'a>),
+    ) -> Option<()> {
         let ([_, batch], (_, order)) = (self.arguments(id)?, self.leased(id)?);
         let mut views = Arguments::new();
-        self.job().columns.view_into(&mut views, &[], order.rows as usize, block.get(batch)?).ok()?;
+        self.job()
+            .columns
+            .view_into(&mut views, &[], order.rows as usize, block.get(batch)?)
+            .ok()?;
         views.get(1..).map(|columns| columns.iter().for_each(visit))
     }
 
@@ -189,7 +197,9 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
 
     /// Ends a lost peer's lease, if it has one, so that another can run its replica.
     pub fn lose(&mut self, peer: u32) {
-        let Some((device, &(order, _))) = self.find(|(order, _)| order.peer == peer) else { return };
+        let Some((device, &(order, _))) = self.find(|(order, _)| order.peer == peer) else {
+            return;
+        };
         let Some(staged) = &mut self.staged[device as usize] else { return };
         (staged.lease, staged.losses) = (None, staged.losses + 1);
         if staged.losses >= self.attempts {
@@ -239,8 +249,8 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
             return self.abort(error);
         }
         loop {
-            let task =
-                (0..self.job().devices()).find_map(|device| self.coordinator.poll_task(device, now));
+            let task = (0..self.job().devices())
+                .find_map(|device| self.coordinator.poll_task(device, now));
             match (task, self.coordinator.poll_outcome()) {
                 (Some(task), _) => {
                     if let Work::Run(context) = task.work {

@@ -237,7 +237,11 @@ fn piecewise(
 }
 
 /// A range of each moment that the optimizer has.
-fn moments_in<'a>(first: &'a mut [f32], second: &'a mut [f32], range: Range<usize>) -> [&'a mut [f32]; 2] {
+fn moments_in<'a>(
+    first: &'a mut [f32],
+    second: &'a mut [f32],
+    range: Range<usize>,
+) -> [&'a mut [f32]; 2] {
     [first.get_mut(range.clone()).unwrap_or_default(), second.get_mut(range).unwrap_or_default()]
 }
 

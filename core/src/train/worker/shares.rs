@@ -38,12 +38,15 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         let stride = self.job.layout.stride(Region::Gradients);
         let gradient = |device: u32| &gradients[device as usize * stride..][..len];
         let devices = 0..replicas.len() as u32;
-        let terms = devices.clone().map(|device| (cut.rows(replicas.start + device) as f32, gradient(device)));
+        let terms = devices
+            .clone()
+            .map(|device| (cut.rows(replicas.start + device) as f32, gradient(device)));
         if add_terms(simd, sum, fresh, terms) {
             return Ok(());
         }
         Err(match { devices }.find(|&device| !f32::all_finite(simd, gradient(device))) {
-            Some(device) => diverged("the gradient of step {} is not finite", step).at(device, Some(replicas.start + device)),
+            Some(device) => diverged("the gradient of step {} is not finite", step)
+                .at(device, Some(replicas.start + device)),
             None => diverged("the sum of the gradients of step {} overflowed", step),
         })
     }

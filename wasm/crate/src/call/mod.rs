@@ -13,7 +13,7 @@ pub use wasm_bindgen::JsValue;
 
 pub(crate) use self::reply::tuple;
 pub use self::{
-    argument::{Argument, Elements, Changed, Deadline, Later, List, Text, zeros},
+    argument::{Argument, Changed, Deadline, Elements, Later, List, Text, zeros},
     failure::{end, invalid, out_of_memory, thrown},
     object::{Made, Mut, Ref},
     reply::{Done, Outcome, Reply, Sent, bytes, list},

@@ -69,6 +69,11 @@ fn put_flag(flag: bool) {
 }
 
 #[inline(never)]
+fn put_nothing() {
+    host::put_value(&JsValue::UNDEFINED);
+}
+
+#[inline(never)]
 fn put_word(word: u32) {
     host::put_number(word.into());
 }
@@ -83,7 +88,7 @@ impl<T: Reply> Reply for Option<T> {
     fn send(self) {
         match self {
             Some(reply) => reply.send(),
-            None => host::put_value(&JsValue::UNDEFINED),
+            None => put_nothing(),
         }
     }
 }

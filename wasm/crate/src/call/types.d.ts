@@ -73,7 +73,7 @@ export type Declared = readonly [
   capacity: number,
 ];
 export type Part = readonly [
-  name: string,
+  encodedName: Uint8Array,
   elements: ArrayBufferView,
   encoding: number,
   shape: Option<Shape>,

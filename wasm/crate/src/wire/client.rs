@@ -100,7 +100,13 @@ exports!(
             _ => "waiting",
         };
         let done = it.machine.progress();
-        tuple![state, done.contributions, done.steps, done.loss, done.hash.map(|hash| bytes(&hash.0))]
+        tuple![
+            state,
+            done.contributions,
+            done.steps,
+            done.loss,
+            done.hash.map(|hash| bytes(&hash.0))
+        ]
     }
 
     /// `[is federated, parameters, features, seed, schema]`.

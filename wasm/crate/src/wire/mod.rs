@@ -15,11 +15,19 @@ exports!(
         Examples::bytes(width, features, labels).map(Made)
     }
 
-    fn rows_of_floats(width: usize, features: Vec<f32>, labels: Vec<i32>) -> Result<Made<Examples>> {
+    fn rows_of_floats(
+        width: usize,
+        features: Vec<f32>,
+        labels: Vec<i32>,
+    ) -> Result<Made<Examples>> {
         Examples::floats(width, features, labels).map(Made)
     }
 
-    fn rows_of_regression(width: usize, features: Vec<f32>, labels: Vec<f32>) -> Result<Made<Examples>> {
+    fn rows_of_regression(
+        width: usize,
+        features: Vec<f32>,
+        labels: Vec<f32>,
+    ) -> Result<Made<Examples>> {
         Examples::regression(width, features, labels).map(Made)
     }
 );

@@ -73,8 +73,11 @@ exports!(
         rows: Option<Ref<Examples>>,
     ) -> Result<Made<Server>> {
         let mut parameters = Parameters::new();
-        stored.iter().try_for_each(|&Stored(name, shape)| parameters.add(name, shape, Init::Stored))?;
-        let model = Model::from_programs(parameters, Program::load(training)?, Program::load(prediction)?)?;
+        stored
+            .iter()
+            .try_for_each(|&Stored(name, shape)| parameters.add(name, shape, Init::Stored))?;
+        let model =
+            Model::from_programs(parameters, Program::load(training)?, Program::load(prediction)?)?;
         let run = match (federation, rows) {
             (Some(federation), None) => wire::Run::federated(name, &model, settings, federation),
             (None, Some(rows)) => wire::Run::synchronous(name, &model, settings, rows.clone()),
@@ -83,7 +86,8 @@ exports!(
         let run = run.weights(weights).schema(schema).quorum(quorum).max_members(max_members);
         let run = run.deadline(deadline).patience(patience).heartbeat(heartbeat);
         let run = scaling.into_iter().fold(run, wire::Run::scaling);
-        let machine = wire::Server::new(checkpoint.into_iter().fold(run, wire::Run::resume), nonce)?;
+        let machine =
+            wire::Server::new(checkpoint.into_iter().fold(run, wire::Run::resume), nonce)?;
         Ok(Made(Server { machine, topics: Topics::new(name)?, buffer: zeros(MAX_FRAME)? }))
     }
 
@@ -137,7 +141,8 @@ exports!(
                 Event::Left { worker, error, .. } => ("left", worker, error),
                 Event::Refused { worker, error, .. } => ("refused", worker, Some(error)),
                 Event::Step(step) => {
-                    let each = step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
+                    let each =
+                        step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
                     return Some(tuple!["step", step.step, step.loss, list(each)]);
                 }
                 _ => continue,
