@@ -184,6 +184,9 @@ pub(crate) fn reduce(
     if range.start == 0 {
         out.fill(if op == Binary::Maximum { f32::NEG_INFINITY } else { 0.0 });
     }
+    if range.is_empty() {
+        return;
+    }
     let strides = &strides(shape, full.rank());
     let walk = Walk::new(full, strides, strides);
     let advances = walk.steps()[0] != 0;

@@ -26,6 +26,23 @@ fn an_output_may_be_an_input_a_repeat_or_another_outputs_operand() -> Result<()>
 }
 
 #[test]
+fn any_axes_of_an_empty_tensor_can_be_reduced() -> Result<()> {
+    for (empty, chosen) in (0..3).flat_map(|empty| (0..8).map(move |chosen| (empty, chosen))) {
+        let (mut graph, mut dims) = (builder(), [3, 2, 5]);
+        dims[empty] = 0;
+        let (axes, kept): (Vec<usize>, Vec<usize>) =
+            (0..3).partition(|axis| chosen >> axis & 1 == 1);
+        let [x] = inputs(&mut graph, [&dims]);
+        let outputs = [graph.reduce_sum(x, &axes, false)?, graph.reduce_max(x, &axes, false)?];
+        let results = run(&graph.compile(&[x], &outputs)?, &[Tensor::f32(dims, &[])])?;
+        let len = kept.iter().map(|&axis| dims[axis]).product();
+        let expected = [vec![0.0; len], vec![f32::NEG_INFINITY; len]].concat();
+        assert_eq!(flat(results), expected, "{axes:?} of {dims:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_shape_error_names_the_op_and_both_shapes() {
     let mut g = builder();
     let [a, b, images, filter] =
