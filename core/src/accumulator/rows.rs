@@ -14,7 +14,8 @@ pub struct Row {
     pub(super) weight: f64,
     /// How many of its values in the gradient that is being added are still to come.
     pub(super) hits: u32,
-    /// The spare row where those values gather while adding, and where the row's values are while sorting.
+    /// While adding, the spare row where those values gather, or `NONE` if there is only one. While
+    /// sorting, where the row's values are.
     pub(super) place: u32,
     /// The first slot of the hash bucket that has this slot's number.
     bucket: u32,

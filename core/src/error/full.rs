@@ -233,7 +233,7 @@ impl fmt::Display for Error {
                 Details::Shapes(shapes) if index < 2 => shapes[index].fmt(f)?,
                 Details::Shortfall(shortfall) => shortfall.fmt(f)?,
                 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-                Details::Cause(cause) => fmt::Display::fmt(&**cause, f)?,
+                Details::Cause(cause) => write!(f, "{cause}")?,
                 _ => f.write_str("{}")?,
             }
             f.write_str(piece)?;

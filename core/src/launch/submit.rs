@@ -58,14 +58,12 @@ impl<'a, X> Launch<'a, X> {
     pub const fn signature(&self) -> Signature<'a> {
         self.signature
     }
-
-    fn donates(&self, position: usize) -> bool {
-        self.donated.iter().any(|&donated| donated == position)
-    }
 }
 
-/// The list of arguments at a position, if there is one.
-type Lists<'a, 'h> = &'a dyn Fn(usize) -> Option<&'h [Handle]>;
+/// Gives each list of arguments to a function, until that fails.
+type Lists<'a, 'h> = &'a dyn Fn(&mut dyn FnMut(&'h [Handle]) -> Result<()>) -> Result<()>;
+/// Takes a local part's position among them, its place and its arguments.
+type Visitor<'a, 'h> = &'a mut dyn FnMut(usize, &Placement, &'h [Handle]) -> Result<()>;
 
 /// The local parts of a launch, each with its arguments.
 struct Parts<'a, 'h> {
@@ -76,21 +74,27 @@ struct Parts<'a, 'h> {
 }
 
 impl<'h> Parts<'_, 'h> {
-    /// Gives each to `visit` with its position, and then counts them.
+    /// The first local part from `index` on, which is moved past it.
     #[inline(never)]
-    fn visit(
-        &self,
-        visit: &mut dyn FnMut(usize, &Placement, &'h [Handle]) -> Result<()>,
-    ) -> Result<usize> {
-        let mut count = 0;
-        for index in 0..self.all {
-            let placement = self.assignment.placement(index);
+    fn next(&self, index: &mut u32) -> Option<Placement> {
+        while *index < self.all {
+            let placement = self.assignment.placement(*index);
+            *index += 1;
             if self.local.contains(&placement.device) {
-                visit(count, &placement, (self.lists)(count).unwrap_or_default())?;
-                count += 1;
+                return Some(placement);
             }
         }
-        Ok(count)
+        None
+    }
+
+    #[inline(never)]
+    fn visit(&self, visit: Visitor<'_, 'h>) -> Result<()> {
+        let (mut index, mut count) = (0, 0);
+        (self.lists)(&mut |arguments| {
+            let Some(placement) = self.next(&mut index) else { return Ok(()) };
+            count += 1;
+            visit(count - 1, &placement, arguments)
+        })
     }
 }
 
@@ -118,7 +122,8 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     ) -> Result<RunId> {
         let arguments = arguments.into_iter();
         let listed = arguments.clone().take(Assignment::MAX_PARTS as usize + 1).count();
-        self.submit(launch, listed, &|at| arguments.clone().nth(at).map(A::as_ref), outputs)
+        let lists: Lists = &|visit| arguments.clone().try_for_each(|list| visit(list.as_ref()));
+        self.submit(launch, listed, lists, outputs)
     }
 
     /// [`Launcher::launch`], compiled once for all types of lists.
@@ -135,7 +140,8 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
         }
         let assignment = &launch.assignment;
         let parts = &Parts { assignment, all: assignment.parts()?, local: self.devices(), lists };
-        let count = parts.visit(&mut |_, _, _| Ok(()))?;
+        let mut index = 0;
+        let count = core::iter::from_fn(|| parts.next(&mut index)).count();
         check_counts(launch, count, listed, outputs.len())?;
         parts.visit(&mut |_, &Placement { replica, device, .. }, arguments| {
             let checked = self.check_arguments(launch, parts, device, arguments);
@@ -165,7 +171,7 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
         }
         for (position, &handle) in arguments.iter().enumerate() {
             let mut checked = self.handles.check_argument(handle, &types[position], device);
-            if launch.donates(position) {
+            if launch.donated.contains(&position) {
                 checked = checked.and_then(|()| self.check_donation(handle, parts));
             }
             checked.map_err(|error| error.about(Subject::Argument, position))?;
@@ -233,7 +239,8 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
                     (outputs[at], ty, Role::Output)
                 }
                 None => {
-                    let role = if launch.donates(at) { Role::Donated } else { Role::Read };
+                    let role =
+                        if launch.donated.contains(&at) { Role::Donated } else { Role::Read };
                     (arguments[at], &signature.arguments[at], role)
                 }
             };

@@ -59,7 +59,6 @@ mod settings;
 mod task;
 mod worker;
 
-// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
 #[cfg(feature = "alloc")]
@@ -85,6 +84,7 @@ pub use self::{
     task::{Report, Task},
     worker::Worker,
 };
+// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
 #[doc(hidden)]
 pub use self::{
     coordinator::{Fillers, InBlock},

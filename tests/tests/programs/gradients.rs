@@ -149,12 +149,15 @@ fn a_second_derivative_through_convolution_or_pooling_is_a_clear_error() -> Resu
         let loss = g.mul(y, y)?;
         let first = gradients(&mut g, loss, &[images])[0];
         let sum = g.reduce_sum(first, &[1, 2], false)?;
+        let mut untouched = g.clone();
         assert!(
             g.gradients(sum, &[images])
                 .unwrap_err()
                 .to_string()
                 .ends_with("have no second derivative")
         );
+        // A dropout's mask depends on its place in the graph, which the refusal must not move.
+        assert_eq!(g.dropout(sum, 0.5)?, untouched.dropout(sum, 0.5)?);
     }
     Ok(())
 }

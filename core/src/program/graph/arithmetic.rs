@@ -135,7 +135,7 @@ impl Builder {
     pub fn reduce_mean(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
         let sum = self.reduce("reduce_mean", Binary::Add, x, axes, keep_dims)?;
         let (mut factor, mut has_rows) = (1, false);
-        for axis in (0..Shape::MAX_RANK).filter(|&axis| is_among(axis, axes)) {
+        for axis in (0..Shape::MAX_RANK).filter(|axis| axes.contains(axis)) {
             match self.shape(x).at(axis) {
                 Shape::ANY => has_rows = true,
                 dim => factor *= dim,
@@ -213,7 +213,7 @@ impl Builder {
         }
         let (mut kept, mut rest) = (*shape, Shape::SCALAR);
         for axis in 0..shape.rank() {
-            _ = if is_among(axis, axes) { kept.set(axis, 1) } else { rest.push(shape.at(axis)) };
+            _ = if axes.contains(&axis) { kept.set(axis, 1) } else { rest.push(shape.at(axis)) };
         }
         let reduced = self.reduce_to(op, x, &kept)?;
         self.reshape_to(reduced, if keep_dims { &kept } else { &rest })
@@ -227,10 +227,6 @@ impl Builder {
             self.op(Kind::Reduce(op), &[], &[x], DType::F32, shape)
         }
     }
-}
-
-fn is_among(axis: usize, axes: &[usize]) -> bool {
-    axes.iter().any(|&other| other == axis)
 }
 
 fn broadcast(name: &str, a: &Shape, b: &Shape) -> Result<Shape> {

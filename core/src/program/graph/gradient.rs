@@ -28,7 +28,8 @@ pub struct Gradient {
 /// A part of a value's gradient, which counts if its scope runs.
 #[derive(Clone, Copy)]
 struct Term {
-    of: Value,
+    /// The position of the value's previous term.
+    older: usize,
     scope: usize,
     gradient: Gradient,
 }
@@ -38,8 +39,13 @@ struct Term {
 struct Slot {
     /// Whether a gradient that was asked for goes through it.
     is_wanted: bool,
+    /// The position of its last term.
+    newest: usize,
     gradient: Option<Gradient>,
 }
+
+/// The position of no term.
+const NONE: usize = usize::MAX;
 
 impl Builder {
     /// The gradient of the scalar `loss` with respect to each of `values`, or `None` where the loss
@@ -55,7 +61,9 @@ impl Builder {
             ));
         }
         let mut slots = Vec::new();
-        self.nodes.iter().for_each(|_| slots.push(Slot { is_wanted: false, gradient: None }));
+        self.nodes
+            .iter()
+            .for_each(|_| slots.push(Slot { is_wanted: false, newest: NONE, gradient: None }));
         for &value in values {
             self.floats("gradients", value)?;
             slots[value.0].is_wanted = true;
@@ -77,60 +85,69 @@ impl Builder {
             gradient.iter_mut().for_each(|gradient| backward.clean(gradient));
             gradients.push(*gradient);
         }
-        backward.failure.map_or(Ok(gradients), Err)
+        let Some(error) = backward.failure else { return Ok(gradients) };
+        self.nodes.truncate(slots.len());
+        Err(error)
     }
 }
 
 impl Backward<'_> {
     fn propagate(&mut self, loss: Value, slots: &mut [Slot]) {
-        // In the order of their nodes, so that those of the next node are at the end.
-        let mut terms = Vec::new();
+        let (mut terms, mut own) = (Vec::new(), Vec::new());
         let ones = self.op(Kind::Fill, &[1_f32.to_bits() as usize], (loss, loss), loss);
         let gradient = Gradient { value: ones, present: None, is_clean: true };
-        terms.push(Term { of: loss, scope: self.graph.scope, gradient });
-        while let Some(&Term { of: y, .. }) = terms.last()
-            && self.failure.is_none()
-        {
-            let (Node { source, scope, .. }, own) = (*self.graph.node(y), up_to(&terms, y.0));
-            slots[y.0].gradient = self.total(scope, &terms[own..]);
-            terms.truncate(own);
+        terms.push(Term { older: NONE, scope: self.graph.scope, gradient });
+        slots[loss.0].newest = 0;
+        for y in (0..loss.0 + 1).rev().map(Value) {
+            if self.failure.is_some() {
+                return;
+            }
+            let (Node { source, scope, .. }, mut at) = (*self.graph.node(y), slots[y.0].newest);
+            own.clear();
+            while let Some(&term) = terms.get(at) {
+                own.push(term);
+                at = term.older;
+            }
+            slots[y.0].gradient = self.total(y, scope, &own);
             let Some(incoming) = slots[y.0].gradient else { continue };
             self.graph.scope = scope;
             for position in 0..self.graph.operands(y).len() {
-                let mut term =
-                    Term { of: self.graph.operands(y)[position], scope, gradient: incoming };
-                if !slots[term.of.0].is_wanted {
+                let x = self.graph.operands(y)[position];
+                let mut term = Term { older: slots[x.0].newest, scope, gradient: incoming };
+                if !slots[x.0].is_wanted {
                     continue;
                 } else if source == Source::Merge {
                     term.scope = self.graph.word(y, position);
                 } else {
                     let Some(value) = self.rule(y, position, incoming.value) else { continue };
-                    term.gradient.value = self.sum_like(term.of, value);
+                    term.gradient.value = self.sum_like(x, value);
                     term.gradient.is_clean = incoming.present.is_none();
                 }
-                terms.insert(up_to(&terms, term.of.0 + 1), term);
+                slots[x.0].newest = terms.len();
+                terms.push(term);
             }
         }
     }
 
-    /// The sum in `scope` of those `terms` that are in it or in conditionals within it.
-    fn total(&mut self, scope: usize, terms: &[Term]) -> Option<Gradient> {
+    /// The sum in `scope` of those `terms` of `y` that are in it or in conditionals within it. They
+    /// come newest first, and are added oldest first.
+    fn total(&mut self, y: Value, scope: usize, terms: &[Term]) -> Option<Gradient> {
         let mut sum = None;
-        for term in terms.iter().filter(|term| term.scope == scope) {
+        for term in terms.iter().rev().filter(|term| term.scope == scope) {
             self.add(scope, &mut sum, term.gradient);
         }
         // The branches of one conditional have consecutive numbers.
         let (mut totals, mut branch) = (Vec::new(), self.next_branch(scope, terms, 0));
         while branch != usize::MAX {
-            if let Some(gradient) = self.total(branch, terms) {
-                totals.push(Term { of: terms[0].of, scope: branch, gradient });
+            if let Some(gradient) = self.total(y, branch, terms) {
+                totals.push(Term { older: NONE, scope: branch, gradient });
             }
             let Scope { index, count, .. } = *self.graph.branch(branch);
             let end = branch - index + count;
             branch = self.next_branch(scope, terms, branch);
             if branch >= end {
                 self.graph.scope = scope;
-                let merged = self.merge(&totals);
+                let merged = self.merge(y, &totals);
                 self.add(scope, &mut sum, merged);
                 totals.clear();
             }
@@ -165,8 +182,8 @@ impl Backward<'_> {
     }
 
     /// The chosen branch's gradient, which is zeros and absent if it has none among `totals`.
-    fn merge(&mut self, totals: &[Term]) -> Gradient {
-        let value = self.choose(totals[0].of, totals, None);
+    fn merge(&mut self, y: Value, totals: &[Term]) -> Gradient {
+        let value = self.choose(y, totals, None);
         let (mut is_sure, mut is_clean) =
             (self.failure.is_some() || self.graph.covers(value), true);
         for Term { gradient, .. } in totals {
@@ -190,9 +207,4 @@ impl Backward<'_> {
         totals.iter().for_each(|total| self.graph.words.push(total.scope as u32));
         self.keep(merged)
     }
-}
-
-/// How many of the terms are of nodes before this one.
-fn up_to(terms: &[Term], node: usize) -> usize {
-    terms.iter().rposition(|term| term.of.0 < node).map_or(0, |last| last + 1)
 }

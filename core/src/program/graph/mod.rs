@@ -218,14 +218,16 @@ impl Builder {
         if !ty.shape.is_known() {
             return Err(refuse(NAME, format_args!("{ty} has an unknown dimension")));
         }
-        for &effect in &self.effects {
-            let registered = &self.node(self.operands(effect)[0]).ty;
-            if self.node(effect).op.attributes[0] == consumer && registered != ty {
-                return Err(refuse(
-                    NAME,
-                    format_args!("consumer {number} takes {registered}, not {ty}"),
-                ));
-            }
+        let mut effects = self.effects.iter();
+        if let Some(&first) =
+            effects.find(|&&effect| self.node(effect).op.attributes[0] == consumer)
+            && let registered = &self.node(self.operands(first)[0]).ty
+            && registered != ty
+        {
+            return Err(refuse(
+                NAME,
+                format_args!("consumer {number} takes {registered}, not {ty}"),
+            ));
         }
         let effect =
             self.op(Kind::Outfeed, &[number.0], &[value], DType::F32, &const { Shape::new([0]) })?;

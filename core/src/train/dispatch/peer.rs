@@ -68,7 +68,7 @@ impl<E: Executable> Peer<E> {
 
     /// The `f32`s in its block.
     pub fn block_len(&self) -> usize {
-        self.layout.all(Region::Workspaces).end
+        self.part(Region::Workspaces).end
     }
 
     /// Begins an order, and forgets any earlier one. Fails if it has no rows, or too many.
@@ -114,8 +114,10 @@ impl<E: Executable> Peer<E> {
         }
         let mut rest = block;
         let mut next = |region| {
-            let all;
-            (all, rest) = core::mem::take(&mut rest).split_at_mut(self.layout.all(region).len());
+            // The block need not have the padding after its last part.
+            let (all, padded) = (core::mem::take(&mut rest), self.layout.all(region).len());
+            let (all, after) = all.split_at_mut(padded.min(all.len()));
+            rest = after;
             &mut all[..self.part(region).len()]
         };
         let (weights, batch, dense) = (next(Region::Weights), next(BATCH), next(Region::Gradients));

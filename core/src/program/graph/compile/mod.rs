@@ -172,7 +172,7 @@ impl Compiler<'_> {
             let slot = self.slot(self.copies[at].0);
             (slot.is_needed, slot.results) = (true, slot.results + 1);
         }
-        graph.effects.iter().for_each(|&effect| self.slot(effect).is_needed = !self.predicts);
+        graph.effects.iter().for_each(|&effect| self.slot(effect).is_needed |= !self.predicts);
         for reader in (0..graph.nodes.len()).rev().map(Value) {
             if !self.slots[reader.0].is_needed {
                 continue;
