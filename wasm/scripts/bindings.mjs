@@ -22,6 +22,7 @@ export function shorten(source, object, module) {
  */
 export function bindings(module) {
   let source = readFileSync(`generated/${module}.js`, "utf8");
+  /** @type {string[]} */
   const direct = [];
   for (const [from, long, short] of namesOf(module).imports) {
     if (from.endsWith("/host.js")) direct.push(`${short}: import1.${long}`);
@@ -33,7 +34,7 @@ export function bindings(module) {
   source += `
     export async function instantiate(module) {
       const wasm = __wbg_finalize_init(await WebAssembly.instantiate(module, __wbg_get_imports()));
-      return [wasm, wasm.object_free, wasm.memory];
+      return [wasm, wasm.object_free, wasm.__stack_pointer, wasm.memory];
     }`;
   return shorten(source, "wasm", module);
 }

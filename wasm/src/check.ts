@@ -10,7 +10,7 @@ export function whole(value: unknown, name: string, most = MOST, least = 0): num
 }
 
 export function wholes(values: unknown, name: string): number[] {
-  return Array.from(list(values as number[], name), (value) => whole(value, `each of ${name}`));
+  return each(values as number[], name, (value) => whole(value, `each of ${name}`));
 }
 
 /** A 64-bit integer. */
@@ -31,6 +31,10 @@ export function text(value: unknown, name: string): string {
 export function list<T>(value: readonly T[], name: string): readonly T[] {
   return Array.isArray(value) ? value : refuse(`${name} must be an array`);
 }
+
+/** Converts every element of an array. Unlike `map`, it does not pass over a hole. */
+export const each = <T, U>(values: readonly T[], name: string, convert: (value: T, index: number) => U): U[] =>
+  Array.from(list(values, name), convert);
 
 export function object<T>(value: T, name: string): T {
   return value && typeof value === "object" ? value : refuse(`${name} must be an object`);
@@ -55,11 +59,12 @@ export function kindOf(value: unknown): string {
   return ArrayBuffer.isView(value) ? (value as Uint8Array)[Symbol.toStringTag] : "";
 }
 
-/** A typed array of one of these kinds, whose buffer has not been transferred. */
+/** A typed array of one of these kinds, whose buffer has not been transferred, and that wasm could hold. */
 export function typed<T>(value: T, name: string, ...kinds: string[]): T {
   if (!kinds.includes(kindOf(value)))
     refuse(`${name} must be ${kinds[0]![0] === "I" ? "an" : "a"} ${kinds.join(" or ")}`);
   const array = value as Uint8Array;
+  if (array.byteLength > MOST) refuse(`${name} has 2 GiB or more`, "resource_exhausted");
   try {
     // Node 20 has no `detached`, but nothing can be viewed of such a buffer.
     if (array.length === 0) array.subarray(0, 0);

@@ -1,4 +1,4 @@
-import { list, long, object, whole, wholes } from "./check.js";
+import { each, long, object, whole, wholes } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, type Place, execute } from "./executable.js";
 import { type Handle, Handles, type HandlesOptions, handleFor, locate, tableOf } from "./handles.js";
@@ -108,8 +108,8 @@ export class Devices extends Handles {
       donated: wholes(donate, "donate"),
       deadline: micros(options.deadline, "deadline") + now(),
     };
-    const ids = list(args, "the arguments").map((part) =>
-      list(part, "a part's arguments").map((handle) => locate(handle, this)[1]),
+    const ids = each(args, "the arguments", (part) =>
+      each(part, "a part's arguments", (handle) => locate(handle, this)[1]),
     );
     const replicas = Math.ceil(ids.length / whole(partitions, "partitions", 1 << 16, 1));
     const listed = devices && wholes(devices, "devices").map((device) => whole(device, "a device", this.#count - 1));

@@ -1,5 +1,5 @@
 import type * as wasm from "../generated/core.js";
-import { list, object, whole } from "./check.js";
+import { each, object, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Resource, behind, freed, isLive, own } from "./resource.js";
 import type { Pointer } from "./host.js";
@@ -160,7 +160,7 @@ export class Handles extends Resource {
 
   /** Waits until none of `handles` is pending. Rejects with the first error in their order, not in time. */
   async values(handles: readonly Handle[], options?: WaitOptions): Promise<Tensor[]> {
-    list(handles, "handles").forEach((handle) => locate(handle, this));
+    each(handles, "handles", (handle) => locate(handle, this));
     const outcomes = await Promise.allSettled(handles.map((handle) => handle.value(options)));
     return outcomes.map((outcome) => {
       if (outcome.status === "rejected") throw outcome.reason;

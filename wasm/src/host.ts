@@ -1,8 +1,8 @@
 // Both sides of a call into a wasm module: `connect` makes its exports into plain functions, and the
-// rest is what it imports (see crate/src/host.rs). None of those may throw, since Rust would not unwind.
+// rest is what it imports (see crate/src/host.rs).
 
 import { MOST } from "./check.js";
-import { type RawError, errorOf, refuse } from "./errors.js";
+import { type RawError, describe, errorOf, refuse } from "./errors.js";
 import { DTYPES, bytesOf } from "./tensor.js";
 
 /** What is left of the call's arguments, with the next at the end. */
@@ -37,19 +37,36 @@ export class Pointer<Kind> {
   }
 }
 
-/** Gives `functions` one for each of a module's `exports`. */
-export function connect(functions: object, exports: object, free: typeof freeObject): void {
+/** A module's exports, its function that frees an object, its stack pointer and its memory. */
+export type Instance = [
+  exports: object,
+  free: typeof freeObject,
+  stack: WebAssembly.Global,
+  memory: WebAssembly.Memory,
+];
+
+/** Gives `functions` one for each of a module's exports. */
+export function connect(functions: object, [exports, free, stack]: Instance): void {
+  const top = stack.value;
   for (const [name, run] of Object.entries(exports)) {
     (functions as Record<string, unknown>)[name] = (...args: unknown[]): unknown => {
-      pending = args.map((arg) =>
-        arg instanceof Pointer ? arg.address || refuse("it has been freed", "closed") : arg,
-      );
-      pending.reverse();
+      pending = [];
+      for (let at = args.length; at--;) {
+        const arg = args[at];
+        pending.push(arg instanceof Pointer ? arg.address || refuse("it has been freed", "closed") : arg);
+      }
       freeObject = free;
       start(false);
-      run();
+      try {
+        run();
+      } catch (error) {
+        // An argument changed after its check, as when a getter detached it. Rust does not unwind.
+        stack.value = top;
+        throw error instanceof TypeError ? refuse(describe(error)) : error;
+      } finally {
+        pending = [];
+      }
       const result = reply.pop();
-      pending = [];
       if (hasFailed) throw errorOf(result as RawError);
       return result;
     };
@@ -70,7 +87,7 @@ export { next as word, next as number, next as long, next as value };
 export { put as put_number, put as put_long, put as put_text, put as put_value };
 
 export function absent(): boolean {
-  const isAbsent = pending.at(-1) === undefined;
+  const isAbsent = (pending.at(-1) ?? null) === null;
   if (isAbsent) next();
   return isAbsent;
 }
@@ -83,13 +100,13 @@ export function spread(): number {
 
 export function size(): number {
   const value = next() as string | ArrayBufferView;
-  const bytes = typeof value === "string" ? encode(value) : bytesOf(value);
-  pending.push(bytes);
-  return bytes.length;
+  const view = typeof value === "string" ? encode(value) : value;
+  pending.push(view);
+  return view.byteLength;
 }
 
 /** A typed array that the module passes is a view of its memory, and must not be kept. */
-export const read = (bytes: Uint8Array): void => bytes.set(next() as Uint8Array);
+export const read = (bytes: Uint8Array): void => bytes.set(bytesOf(next() as ArrayBufferView));
 
 export const put_bytes = (bytes: Uint8Array): unknown => put(bytes.slice().buffer);
 export const put_object = (address: number): unknown => put(new Pointer(address, freeObject.bind(null, address)));

@@ -1,5 +1,5 @@
 import type * as wasm from "../generated/core.js";
-import { choice, list, object, real, text, whole, wholes } from "./check.js";
+import { choice, each, object, real, text, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { type Init, initWords } from "./model.js";
 import { Resource, behind } from "./resource.js";
@@ -46,7 +46,7 @@ export function placeOf(builder: Operations, value: Value): number {
 }
 
 export const placesOf = (builder: Operations, values: readonly Value[]): number[] =>
-  Array.from(list(values, "the values"), (value) => placeOf(builder, value));
+  each(values, "the values", (value) => placeOf(builder, value));
 
 function pair(value: readonly number[], name: string): wasm.Pair {
   return value?.length === 2 ? (wholes(value, name) as [0, 0]) : refuse(`${name} must be a height and a width`);

@@ -1,3 +1,5 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import { TallygradError, refuse } from "./errors.js";
 import { runtime } from "./runtime.js";
 

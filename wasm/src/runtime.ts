@@ -9,9 +9,9 @@ export const core = {} as Exports;
 let loaded: { module: WebAssembly.Module; memory: WebAssembly.Memory } | undefined;
 
 const load = loader(async (module) => {
-  const [exports, free, memory] = await instantiate(module);
-  connect(core, exports, free);
-  loaded = { module, memory };
+  const instance = await instantiate(module);
+  connect(core, instance);
+  loaded = { module, memory: instance[3] };
 });
 
 /**

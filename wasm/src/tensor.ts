@@ -1,5 +1,5 @@
 import type * as wasm from "../generated/core.js";
-import { choice, kindOf, list, object, typed, whole } from "./check.js";
+import { choice, each, kindOf, list, object, typed, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
 export const DTYPES = ["f32", "i32", "bool"] as const;
@@ -45,8 +45,7 @@ export function typeWords(type: TensorType): wasm.TensorType {
   return [choice(type.dtype ?? "f32", "dtype", DTYPES), shape];
 }
 
-export const typesWords = (types: readonly TensorType[]): wasm.TensorType[] =>
-  Array.from(list(types, "the types"), typeWords);
+export const typesWords = (types: readonly TensorType[]): wasm.TensorType[] => each(types, "the types", typeWords);
 
 /** A tensor for the wasm module to copy, and one for it to keep a reference to. */
 export const copied = (tensor: Tensor): wasm.View => [...typeWords(tensor), tensor.data];
@@ -67,7 +66,7 @@ export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
 }
 
 export const toTensors = (values: readonly TensorLike[], name: string): Tensor[] =>
-  Array.from(list(values, `${name}s`), (value, index) => toTensor(value, `${name} ${index}`));
+  each(values, `${name}s`, (value, index) => toTensor(value, `${name} ${index}`));
 
 export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({
   dtype,

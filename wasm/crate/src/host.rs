@@ -1,5 +1,5 @@
 //! What JavaScript supplies, from `src/host.ts`: the arguments of the call under way, and a place
-//! for its reply. None of these throws or calls back in.
+//! for its reply. None of these calls back in. If one throws, the host resets the stack.
 
 use core::mem::MaybeUninit;
 

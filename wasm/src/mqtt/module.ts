@@ -5,10 +5,7 @@ import { connect } from "../host.js";
 /** The functions of the wire's wasm module, once it is loaded. */
 export const wire = {} as Exports;
 
-const loadOnce = loader(async (module) => {
-  const [exports, free] = await instantiate(module);
-  connect(wire, exports, free);
-});
+const loadOnce = loader(async (module) => connect(wire, await instantiate(module)));
 
 /** Loads the wire's wasm module. The URL is that from the bundle, where this file ends up. */
 export const load = (source: WasmSource | undefined): Promise<void> =>

@@ -1,5 +1,5 @@
 import type * as wasm from "../../generated/wire.js";
-import { known, list, object, real, text, typed, whole } from "../check.js";
+import { each, known, object, real, text, typed, whole } from "../check.js";
 import { type TallygradError, errorOf, refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
 import type { Pointer } from "../host.js";
@@ -93,7 +93,7 @@ type Server = Pointer<wasm.Server>;
 /** The schema of docs/formats.md, for `width` numbers and then a class. */
 function plainSchema(width: number, classes: readonly string[]): string {
   const columns = [...Array.from({ length: width }, () => ({ kind: "number" })), { kind: "label" }];
-  const target = { task: "classification", classes: list(classes, "classes").map((name) => text(name, "a class")) };
+  const target = { task: "classification", classes: each(classes, "classes", (name) => text(name, "a class")) };
   return JSON.stringify({ format: 1, columns, target });
 }
 
@@ -118,8 +118,9 @@ function makeServer(options: ServeOptions): Server {
   // It refuses a wrong length.
   model.named(weights);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const { deadline = 6e4, patience = 6e5, heartbeat = 1e3 } = options;
-  const times = [micros(deadline, "deadline"), micros(patience, "patience"), micros(heartbeat, "heartbeat")] as const;
+  const time = (key: "deadline" | "patience" | "heartbeat", usual: number): number =>
+    micros(options[key] ?? usual, key);
+  const times = [time("deadline", 6e4), time("patience", 6e5), time("heartbeat", 1e3)] as const;
   const limits = [whole(quorum, "quorum"), whole(maxMembers, "maxMembers"), ...times] as const;
 
   const [training, prediction] = [model.program("training"), model.program("prediction")];

@@ -77,10 +77,11 @@ impl<'a, T: Argument<'a> + Copy> Argument<'a> for Changed<'a, T> {
 
 #[inline(never)]
 fn plain_elements<'a, T: Argument<'a> + Copy>(call: &'a Call) -> &'a mut [T] {
-    elements(call).ok().expect("its elements cannot fail")
+    elements(call).expect("its elements cannot fail")
 }
 
 #[inline]
+#[expect(clippy::mut_from_ref, reason = "each list has room of its own")]
 fn elements<'a, T: Argument<'a> + Copy>(call: &'a Call) -> Result<&'a mut [T]> {
     let room = call.room(host::spread()).expect("a list is small");
     for element in &mut *room {

@@ -1,7 +1,8 @@
 //! Values that JavaScript holds by their address, as a `Pointer` of `src/host.ts`.
 //!
 //! This is sound because of what that side does: it passes only an address that it was given and
-//! has not freed, `tsc` checks its type, and no export takes two of one type if either is `Mut`.
+//! has not freed, it keeps each in an instance of its own class, and no export takes two of one
+//! type if either is `Mut`.
 
 #![expect(unsafe_code, reason = "a class of wasm-bindgen checks the same again in each method")]
 

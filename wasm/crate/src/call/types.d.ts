@@ -1,12 +1,10 @@
 // What the Rust types in the exports' signatures are in JavaScript. It is copied into the
 // declarations that wasm-bindgen writes.
 
-import type { Pointer } from "../src/host.js";
+import type { Instance, Pointer } from "../src/host.js";
 
 /** scripts/bindings.mjs adds this. */
-export function instantiate(
-  module: WebAssembly.Module,
-): Promise<[exports: object, free: (address: number) => void, memory: WebAssembly.Memory]>;
+export function instantiate(module: WebAssembly.Module): Promise<Instance>;
 
 type Reply<T, _ = void> = T;
 type Result<T> = T;
