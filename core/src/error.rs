@@ -7,8 +7,6 @@ mod terse;
 
 use core::fmt;
 
-use crate::text::{Number, Plain};
-
 #[cfg(any(feature = "alloc", not(feature = "terse-errors")))]
 pub use self::full::Error;
 #[cfg(all(feature = "terse-errors", not(feature = "alloc")))]
@@ -93,18 +91,14 @@ impl Shortfall {
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut count = |before: &str, number: u32, after: &str| {
-            write!(f, "{}{}{}", Plain(before), Number(number as usize), Plain(after))
-        };
-        count("", self.had, " of ")?;
-        count("", self.needed, " contributions")?;
-        let mut before = "; missing senders: ";
-        for &sender in self.missing() {
-            count(core::mem::replace(&mut before, ", "), sender, "")?;
+        write!(f, "{} of {} contributions", self.had, self.needed)?;
+        for (index, sender) in self.missing().iter().enumerate() {
+            let before = if index == 0 { "; missing senders: " } else { ", " };
+            write!(f, "{before}{sender}")?;
         }
         match self.missing_count.saturating_sub(Self::LISTED as u32) {
             0 => Ok(()),
-            more => count(" and ", more, " more"),
+            more => write!(f, " and {more} more"),
         }
     }
 }
@@ -147,8 +141,7 @@ pub(crate) enum Subject {
 }
 
 impl Error {
-    #[cfg_attr(not(tallygrad_compact), inline(always))]
-    #[cfg_attr(tallygrad_compact, inline(never))]
+    #[inline(always)]
     pub(crate) fn invalid(message: &'static str) -> Self {
         Self::new(Code::InvalidArgument, message)
     }

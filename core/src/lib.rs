@@ -23,7 +23,6 @@
 //! For threads, use the crate `tallygrad`.
 
 #![no_std]
-#![cfg_attr(tallygrad_compact, feature(optimize_attribute))]
 #![cfg_attr(not(feature = "alloc"), allow(dead_code, reason = "only the builder writes programs"))]
 
 #[cfg(any(feature = "alloc", test))]
@@ -33,10 +32,12 @@ extern crate std;
 
 pub mod accumulator;
 mod buffer;
+mod data;
 #[cfg(feature = "defmt")]
 mod deferred;
 mod envelope;
 mod error;
+mod federation;
 pub mod handle;
 mod kernel;
 pub mod launch;
@@ -45,6 +46,7 @@ mod pool;
 pub mod program;
 mod random;
 mod shape;
+mod storage;
 pub mod sync;
 mod table;
 mod tensor;

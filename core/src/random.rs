@@ -25,7 +25,7 @@ impl Key {
     }
 
     /// Output number `position` of the SplitMix64 generator that this key seeds.
-    #[cfg_attr(any(target_os = "none", tallygrad_compact), inline(never))]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn bits(self, position: u64) -> u64 {
         let z = self.0.wrapping_add(position.wrapping_add(1).wrapping_mul(GOLDEN));
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -2,8 +2,6 @@
 
 use core::fmt;
 
-use crate::text;
-
 /// The dimensions of a row-major tensor, outermost first. A dimension may be [`Shape::ANY`].
 ///
 /// ```
@@ -156,11 +154,16 @@ impl<const RANK: usize> From<[usize; RANK]> for Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        text::list(f, self.rank(), &|f, axis| match self.dims[axis] {
-            ANY => f.write_str("?"),
-            TOO_LARGE => f.write_str("too large"),
-            dim => text::digits(f, dim.into()),
-        })
+        f.write_str("[")?;
+        for (axis, &dim) in self.packed().iter().enumerate() {
+            f.write_str(if axis == 0 { "" } else { ", " })?;
+            match dim {
+                ANY => f.write_str("?"),
+                TOO_LARGE => f.write_str("too large"),
+                dim => write!(f, "{dim}"),
+            }?;
+        }
+        f.write_str("]")
     }
 }
 

@@ -129,8 +129,7 @@ impl<K> Accumulator<K, crate::Heap> {
 }
 
 impl<K, S: Tables> Accumulator<K, S> {
-    #[cfg_attr(not(tallygrad_compact), inline(always))]
-    #[cfg_attr(tallygrad_compact, inline(never))]
+    #[inline(always)]
     pub(crate) fn sized_for(sum: K, takes: usize, senders: usize) -> Self {
         Self::over(sum, Pool::sized_for(takes, 0), Senders::sized_for(senders))
     }

@@ -3,47 +3,14 @@
 use core::fmt;
 
 use super::{Code, Origin, Shortfall, Subject};
-use crate::{
-    shape::Shape,
-    text::{Number, Plain, digits},
-};
+use crate::shape::Shape;
 
 /// A failure. Cloning one never allocates, so it can be handed to any number of waiters.
 ///
 /// The message is put together only when it is displayed, so firmware that just matches on
 /// [`Error::code`] links no formatting code.
 #[derive(Clone)]
-pub struct Error(Stored);
-
-#[cfg(not(tallygrad_compact))]
-type Stored = Parts;
-/// In the npm package errors do allocate, since code that passes on one pointer is much smaller.
-#[cfg(tallygrad_compact)]
-type Stored = Pointer;
-
-/// In an array, it keeps a `Result` in one piece, which a caller can pass on without taking it apart.
-#[cfg(tallygrad_compact)]
-#[derive(Clone)]
-struct Pointer([alloc::boxed::Box<Parts>; 1]);
-
-#[cfg(tallygrad_compact)]
-impl core::ops::Deref for Pointer {
-    type Target = Parts;
-
-    fn deref(&self) -> &Parts {
-        &self.0[0]
-    }
-}
-
-#[cfg(tallygrad_compact)]
-impl core::ops::DerefMut for Pointer {
-    fn deref_mut(&mut self) -> &mut Parts {
-        &mut self.0[0]
-    }
-}
-
-#[derive(Clone)]
-struct Parts {
+pub struct Error {
     code: Code,
     origin: Option<Origin>,
     subject: Option<(Subject, u16)>,
@@ -62,24 +29,10 @@ enum Details {
     Cause(alloc::sync::Arc<dyn core::error::Error + Send + Sync>),
 }
 
-impl Parts {
-    const fn new(code: Code, message: &'static str) -> Self {
-        Self { code, origin: None, subject: None, message, details: Details::None }
-    }
-}
-
 impl Error {
     /// An error with a fixed message.
-    #[cfg(not(tallygrad_compact))]
     pub const fn new(code: Code, message: &'static str) -> Self {
-        Self(Parts::new(code, message))
-    }
-
-    /// An error with a fixed message.
-    #[cfg(tallygrad_compact)]
-    #[inline(never)]
-    pub fn new(code: Code, message: &'static str) -> Self {
-        Self(Pointer([Parts::new(code, message).into()]))
+        Self { code, origin: None, subject: None, message, details: Details::None }
     }
 
     /// An error that wraps another, or a `String`. [`Error::cause`] gives it back.
@@ -94,11 +47,11 @@ impl Error {
     /// An error whose message is put together now.
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub(crate) fn formatted(code: Code, message: fmt::Arguments<'_>) -> Self {
-        Self::with_cause(code, text::Text(alloc::fmt::format(message)))
+        Self::with_cause(code, alloc::fmt::format(message))
     }
 
     fn with(mut self, details: Details) -> Self {
-        self.0.details = details;
+        self.details = details;
         self
     }
 
@@ -106,12 +59,7 @@ impl Error {
     pub(crate) fn numbers<T: TryInto<i64> + Copy, const N: usize>(self, values: [T; N]) -> Self {
         const { assert!(N <= 3) };
         let number = |at: usize| if at < N { values[at].try_into().unwrap_or(i64::MAX) } else { 0 };
-        self.with_numbers(number(0), number(1), number(2))
-    }
-
-    #[cfg_attr(tallygrad_compact, inline(never))]
-    fn with_numbers(self, a: i64, b: i64, c: i64) -> Self {
-        self.with(Details::Numbers([a, b, c]))
+        self.with(Details::Numbers([number(0), number(1), number(2)]))
     }
 
     /// Fills the message's `{}`s with two shapes.
@@ -121,7 +69,7 @@ impl Error {
 
     /// Says which tensor the message is about.
     pub(crate) fn about(mut self, subject: Subject, index: usize) -> Self {
-        self.0.subject = Some((subject, index.try_into().unwrap_or(u16::MAX)));
+        self.subject = Some((subject, index.try_into().unwrap_or(u16::MAX)));
         self
     }
 
@@ -130,8 +78,8 @@ impl Error {
         #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
         {
             let mut error = self;
-            error.0.subject = None;
-            Self::formatted(error.code(), format_args!("{}: {error}", Plain(name)))
+            error.subject = None;
+            Self::formatted(error.code(), format_args!("{name}: {error}"))
         }
         #[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))]
         (name, self).1
@@ -145,23 +93,23 @@ impl Error {
     /// Records where the error happened. The first origin stays, as the root cause's.
     #[must_use]
     pub fn at(mut self, device: u32, replica: Option<u32>) -> Self {
-        self.0.origin.get_or_insert(Origin { device, replica });
+        self.origin.get_or_insert(Origin { device, replica });
         self
     }
 
     /// What kind of failure this is.
     pub fn code(&self) -> Code {
-        self.0.code
+        self.code
     }
 
     /// Where it happened, if on a device.
     pub fn origin(&self) -> Option<Origin> {
-        self.0.origin
+        self.origin
     }
 
     /// For a take that timed out: how many contributions it had, and who was missing.
     pub fn shortfall(&self) -> Option<&Shortfall> {
-        match &self.0.details {
+        match &self.details {
             Details::Shortfall(shortfall) => Some(shortfall),
             _ => None,
         }
@@ -169,7 +117,7 @@ impl Error {
 
     /// The error that this one wraps, for downcasting. Its text is part of this error's own.
     pub fn cause(&self) -> Option<&(dyn core::error::Error + Send + Sync + 'static)> {
-        match &self.0.details {
+        match &self.details {
             #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
             Details::Cause(cause) => Some(&**cause),
             _ => None,
@@ -177,59 +125,25 @@ impl Error {
     }
 }
 
-/// Like `split("{}")`, which would link a general search.
-fn pieces(message: &str) -> impl Iterator<Item = &str> {
-    let mut rest = Some(message);
-    core::iter::from_fn(move || {
-        let text = rest?;
-        let end = text.as_bytes().windows(2).position(|pair| pair == b"{}").unwrap_or(text.len());
-        rest = text.get(end + 2..);
-        text.get(..end)
-    })
-}
-
-/// A `String` as an error. That of the standard library would link Unicode's tables for its `Debug`.
-#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-mod text {
-    use core::fmt;
-
-    pub(super) struct Text(pub(super) alloc::string::String);
-
-    impl fmt::Display for Text {
-        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str(&self.0)
-        }
-    }
-
-    impl fmt::Debug for Text {
-        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str(&self.0)
-        }
-    }
-
-    impl core::error::Error for Text {}
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut place = |what: &str, number: u32, then: &str| {
-            write!(f, "{}{}{}", Plain(what), Number(number as usize), Plain(then))
-        };
-        if let Some(Origin { device, replica }) = self.0.origin {
-            replica.map_or(Ok(()), |replica| place("replica ", replica, " on "))?;
-            place("device ", device, ": ")?;
+        if let Some(Origin { device, replica }) = self.origin {
+            if let Some(replica) = replica {
+                write!(f, "replica {replica} on ")?;
+            }
+            write!(f, "device {device}: ")?;
         }
-        if let Some((subject, index)) = self.0.subject {
-            place(["argument ", "output ", "tensor "][subject as usize], index.into(), ": ")?;
+        match self.subject {
+            Some((Subject::Argument, index)) => write!(f, "argument {index}: ")?,
+            Some((Subject::Output, index)) => write!(f, "output {index}: ")?,
+            Some((Subject::Tensor, index)) => write!(f, "tensor {index}: ")?,
+            None => {}
         }
-        let mut pieces = pieces(self.0.message);
+        let mut pieces = self.message.split("{}");
         f.write_str(pieces.next().unwrap_or_default())?;
         for (index, piece) in pieces.enumerate() {
-            match &self.0.details {
-                Details::Numbers(numbers) if index < 3 => {
-                    f.write_str(if numbers[index] < 0 { "-" } else { "" })?;
-                    digits(f, numbers[index].unsigned_abs())?;
-                }
+            match &self.details {
+                Details::Numbers(numbers) if index < 3 => write!(f, "{}", numbers[index])?,
                 Details::Shapes(shapes) if index < 2 => shapes[index].fmt(f)?,
                 Details::Shortfall(shortfall) => shortfall.fmt(f)?,
                 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
@@ -247,17 +161,17 @@ impl defmt::Format for Error {
     fn format(&self, f: defmt::Formatter<'_>) {
         use defmt::write;
 
-        write!(f, "{}: ", self.0.code);
-        if let Some(origin) = self.0.origin {
+        write!(f, "{}: ", self.code);
+        if let Some(origin) = self.origin {
             write!(f, "{}: ", origin);
         }
-        if let Some((subject, index)) = self.0.subject {
+        if let Some((subject, index)) = self.subject {
             write!(f, "{} {=u16}: ", subject, index);
         }
-        let mut pieces = pieces(self.0.message);
+        let mut pieces = self.message.split("{}");
         write!(f, "{=str}", pieces.next().unwrap_or_default());
         for (index, piece) in pieces.enumerate() {
-            match &self.0.details {
+            match &self.details {
                 Details::Numbers(numbers) if index < 3 => write!(f, "{=i64}", numbers[index]),
                 Details::Shapes(shapes) if index < 2 => write!(f, "{}", shapes[index]),
                 Details::Shortfall(shortfall) => write!(f, "{}", shortfall),

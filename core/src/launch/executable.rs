@@ -134,6 +134,9 @@ pub enum Form {
         /// How many of its rows each row of the batch looks up.
         lookups: usize,
     },
+    /// It has no gradient. The forward pass gives its next value, in output 0 after the flags and
+    /// the earlier state. The replicas' values are averaged in order, and replace it.
+    State,
 }
 
 impl Form {

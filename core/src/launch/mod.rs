@@ -142,8 +142,7 @@ impl<V, X> Launcher<V, X, crate::Heap> {
 }
 
 impl<V, X, S: Tables> Launcher<V, X, S> {
-    #[cfg_attr(not(tallygrad_compact), inline(always))]
-    #[cfg_attr(tallygrad_compact, inline(never))]
+    #[inline(always)]
     pub(crate) fn sized_for(local: Range<u32>, capacity: Capacity) -> Self {
         let (handles, devices) =
             (Handles::sized_for(capacity.handles), Table::sized_for(local.len()));

@@ -142,6 +142,7 @@ pub(super) fn encode_trainable(Trainable { weights, form }: &Trainable) -> [u32;
         Form::Dense => (0, 0, 0),
         Form::Optional => (1, 0, 0),
         Form::Rows { width, lookups } => (2, width as u32, lookups as u32),
+        Form::State => (3, 0, 0),
     };
     [weights.start as u32, weights.end as u32, form, width, lookups]
 }
@@ -151,6 +152,7 @@ pub(super) fn decode_trainable([start, end, form, width, lookups]: [u32; 5]) -> 
         0 => Form::Dense,
         1 => Form::Optional,
         2 => Form::Rows { width: width as usize, lookups: lookups as usize },
+        3 => Form::State,
         _ => return None,
     };
     (start <= end).then_some(Trainable { weights: start as usize..end as usize, form })

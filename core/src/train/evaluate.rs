@@ -1,10 +1,10 @@
 //! Runs a model over a data set, for its predictions or to score it.
 
-use super::{
-    Dataset, Rows,
-    dataset::{Arguments, Columns},
-};
 use crate::{
+    data::{
+        Dataset, Rows,
+        dataset::{Arguments, Columns},
+    },
     error::{Error, Result},
     kernel::softmax::argmax,
     launch::{Executable, Frame},

@@ -1,6 +1,6 @@
 //! The fingerprint by which runs on different hosts are compared.
 
-use core::fmt::{self, Write};
+use core::fmt;
 
 use sha2::{Digest, Sha256};
 
@@ -21,9 +21,7 @@ impl WeightsHash {
 
 impl fmt::Display for WeightsHash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // By hand, since the formatter of integers is a kilobyte of firmware.
-        let mut digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        digits.try_for_each(|digit| f.write_char(b"0123456789abcdef"[usize::from(digit)].into()))
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
 

@@ -4,11 +4,11 @@ use core::{ops::Range, time::Duration};
 
 use super::{
     Dataset, Progress, Rows, Settings,
-    dataset::Columns,
+    batches::Batches,
     layout::{Layout, Outputs, Region, Totals, outputs, sparse_outputs},
-    schedule::Schedule,
 };
 use crate::{
+    data::dataset::Columns,
     error::{Error, Result},
     kernel::Simd,
     launch::{Executable, Signature},
@@ -58,14 +58,14 @@ impl Memory {
 /// gradients, and each device's batch and arena.
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub(super) settings: Settings,
-    pub(super) schedule: Schedule,
-    pub(super) columns: Columns,
-    pub(super) simd: Simd,
-    pub(super) totals: Totals,
-    pub(super) layout: Layout,
+    pub(crate) settings: Settings,
+    pub(crate) batches: Batches,
+    pub(crate) columns: Columns,
+    pub(crate) simd: Simd,
+    pub(crate) totals: Totals,
+    pub(crate) layout: Layout,
     /// The `f32`s of one device's batch, which its arena follows.
-    pub(super) batch_len: usize,
+    pub(crate) batch_len: usize,
     devices: u32,
     /// The executable's outfeed consumers, and the `f32`s in the largest item.
     consumers: usize,
@@ -94,14 +94,14 @@ impl Job {
         check_count("the model has {} parameters, but needs 1 to {}", parameters)?;
         check_count("the run has {} devices, but needs 1 to {}", devices as usize)?;
         let batch = settings.batch.min(rows as usize) as u32;
-        let schedule = Schedule { rows, batch, replicas: settings.replicas.min(batch) };
-        let steps = (schedule.steps_per_epoch() as usize).saturating_mul(settings.epochs as usize);
+        let batches = Batches { rows, batch, replicas: settings.replicas.min(batch) };
+        let steps = (batches.steps_per_epoch() as usize).saturating_mul(settings.epochs as usize);
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
 
-        let (columns, most_rows) = (Columns::of(dataset)?, schedule.cut(0).rows(0) as usize);
+        let (columns, most_rows) = (Columns::of(dataset)?, batches.cut(0).rows(0) as usize);
         let totals = Totals::of(executable, parameters)?;
         let arena_len = arena_len(executable, &columns, parameters, &totals, most_rows)?;
-        let (batch_len, devices) = (columns.len(most_rows)?, devices.min(schedule.replicas));
+        let (batch_len, devices) = (columns.len(most_rows)?, devices.min(batches.replicas));
         let times = |words: usize, rows: usize| (words as u64).saturating_mul(rows as u64);
         let pieces = [
             (parameters as u64, 1),
@@ -109,7 +109,7 @@ impl Job {
             (totals.flags as u64, 1),
             (totals.gradient() as u64, 1),
             (totals.gradient() as u64, devices),
-            (times(totals.staged, most_rows), schedule.replicas),
+            (times(totals.staged, most_rows), batches.replicas),
             // One word more lets the accumulator's table of rows be aligned.
             (times(totals.scratch, batch as usize).saturating_add(1), u32::from(totals.sparse > 0)),
             (batch_len.saturating_add(arena_len as u64), devices),
@@ -138,7 +138,7 @@ impl Job {
             consumers,
             item_len,
             settings,
-            schedule,
+            batches,
             columns,
             totals,
             devices,
@@ -152,17 +152,17 @@ impl Job {
 
     /// The steps in the whole run.
     pub fn steps(&self) -> u32 {
-        self.schedule.steps_per_epoch() * self.settings.epochs
+        self.batches.steps_per_epoch() * self.settings.epochs
     }
 
     /// The steps in one pass over the data.
     pub fn steps_per_epoch(&self) -> u32 {
-        self.schedule.steps_per_epoch()
+        self.batches.steps_per_epoch()
     }
 
     /// The rows in the first so many steps, counted once in each epoch.
     pub fn samples(&self, steps: u32) -> u64 {
-        let (Schedule { rows, batch, .. }, each) = (self.schedule, self.schedule.steps_per_epoch());
+        let (Batches { rows, batch, .. }, each) = (self.batches, self.batches.steps_per_epoch());
         u64::from(steps / each) * u64::from(rows) + u64::from(steps % each * batch)
     }
 
@@ -173,7 +173,7 @@ impl Job {
 
     /// The most rows that one replica has in a step.
     pub fn most_rows(&self) -> usize {
-        self.schedule.cut(0).rows(0) as usize
+        self.batches.cut(0).rows(0) as usize
     }
 
     /// The seed of the settings.
@@ -211,7 +211,7 @@ impl Job {
     }
 
     /// The same job, for a coordinator whose replicas all run elsewhere.
-    pub(super) fn without_arenas(mut self) -> Self {
+    pub(crate) fn without_arenas(mut self) -> Self {
         self.layout.shrink(Region::Workspaces, self.batch_len);
         self
     }
@@ -228,7 +228,7 @@ impl Job {
             .numbers([4 * self.block_len(), 4 * block.len()]))
     }
 
-    pub(super) fn check_step(&self, step: u32) -> Result<()> {
+    pub(crate) fn check_step(&self, step: u32) -> Result<()> {
         if step <= self.steps() {
             return Ok(());
         }
@@ -237,20 +237,20 @@ impl Job {
     }
 
     /// Whether each update needs a task that sees the whole gradient.
-    pub(super) fn needs_preparing(&self) -> bool {
+    pub(crate) fn needs_preparing(&self) -> bool {
         self.totals.flags + self.totals.sparse > 0 || self.settings.optimizer.clip().is_some()
     }
 
-    pub(super) fn rows(&self, step: u32, replica: u32) -> Rows {
+    pub(crate) fn rows(&self, step: u32, replica: u32) -> Rows {
         let key =
-            Key::new(self.settings.seed, Stream::Shuffle).fold(self.schedule.epoch(step).into());
-        let positions = self.schedule.cut(step).part(replica);
-        Rows { positions, shuffle: Some((key, self.schedule.rows)), step, simd: self.simd }
+            Key::new(self.settings.seed, Stream::Shuffle).fold(self.batches.epoch(step).into());
+        let positions = self.batches.cut(step).part(replica);
+        Rows { positions, shuffle: Some((key, self.batches.rows)), step, simd: self.simd }
     }
 }
 
 /// The working memory of a replica that has so many `rows`.
-pub(super) fn arena_len(
+pub(crate) fn arena_len(
     executable: &impl Executable,
     columns: &Columns,
     parameters: usize,

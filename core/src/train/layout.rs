@@ -2,9 +2,9 @@
 
 use core::ops::Range;
 
-use super::dataset::LINE;
 use crate::{
     accumulator::Row,
+    data::dataset::LINE,
     error::{Error, Result},
     launch::{Executable, Form, Trainable},
     shape::Shape,
@@ -13,19 +13,19 @@ use crate::{
 
 /// Running totals over a model's trained tensors.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Totals {
+pub(crate) struct Totals {
     /// The elements whose gradients are dense.
-    pub(super) dense: usize,
+    pub(crate) dense: usize,
     /// The tensors that have a flag.
-    pub(super) flags: usize,
+    pub(crate) flags: usize,
     /// The elements whose gradients are sparse.
-    pub(super) sparse: usize,
+    pub(crate) sparse: usize,
     /// The words of sparse gradients for each row of a batch.
-    pub(super) staged: usize,
+    pub(crate) staged: usize,
     /// The most words for each row of a batch that summing one table's gradients takes.
-    pub(super) scratch: usize,
+    pub(crate) scratch: usize,
     /// A hash of where they are, by which a checkpoint tells models of one size apart.
-    pub(super) hash: u32,
+    pub(crate) hash: u32,
 }
 
 impl Totals {
@@ -45,7 +45,7 @@ impl Totals {
     }
 
     /// The totals over all of an executable's tensors, which must be in order within the weights.
-    pub(super) fn of(executable: &impl Executable, parameters: usize) -> Result<Self> {
+    pub(crate) fn of(executable: &impl Executable, parameters: usize) -> Result<Self> {
         let (mut totals, mut end, mut tables) = (Self::default(), 0, 0);
         for (index, (tensor, _)) in tensors(executable, parameters).enumerate() {
             let Range { start, end: next } = tensor.weights;
@@ -69,13 +69,13 @@ impl Totals {
     }
 
     /// The length of the flat gradient.
-    pub(super) fn gradient(&self) -> usize {
+    pub(crate) fn gradient(&self) -> usize {
         self.dense + self.flags
     }
 }
 
 /// Each trained tensor, with the totals of those before it.
-pub(super) fn tensors(
+pub(crate) fn tensors(
     executable: &impl Executable,
     parameters: usize,
 ) -> impl Iterator<Item = (Trainable, Totals)> {
@@ -93,10 +93,10 @@ pub(super) fn tensors(
 }
 
 /// The flat gradient and the loss, and then each table's indices and rows.
-pub(super) type Outputs<T> = heapless::Vec<T, { 2 + 2 * Form::MAX_TABLES }>;
+pub(crate) type Outputs<T> = heapless::Vec<T, { 2 + 2 * Form::MAX_TABLES }>;
 
 /// The types of the outputs that hold sparse gradients.
-pub(super) fn sparse_outputs(
+pub(crate) fn sparse_outputs(
     executable: &impl Executable,
     rows: usize,
 ) -> impl Iterator<Item = TensorType> {
@@ -114,12 +114,12 @@ pub(super) fn sparse_outputs(
 }
 
 /// The types of the two outputs that every executable that trains has.
-pub(super) fn outputs(totals: &Totals) -> [TensorType; 2] {
+pub(crate) fn outputs(totals: &Totals) -> [TensorType; 2] {
     [TensorType::f32([totals.gradient()]), TensorType::f32(Shape::SCALAR)]
 }
 
 /// The outputs of a replica that has no sparse gradients.
-pub(super) fn dense_views<'a>(
+pub(crate) fn dense_views<'a>(
     gradient: &'a mut [f32],
     loss: &'a mut f32,
 ) -> Result<[ViewMut<'a>; 2]> {
@@ -128,7 +128,7 @@ pub(super) fn dense_views<'a>(
 }
 
 /// All the outputs of a replica that has so many `rows`.
-pub(super) fn output_views<'a>(
+pub(crate) fn output_views<'a>(
     executable: &impl Executable,
     rows: usize,
     gradient: &'a mut [f32],
@@ -150,7 +150,7 @@ pub(super) fn output_views<'a>(
 
 /// The parts of the block, in order. Each is a number of equal pieces.
 #[derive(Clone, Copy)]
-pub(super) enum Region {
+pub(crate) enum Region {
     Weights,
     /// The dense tensors' and then the tables'.
     Moments,
@@ -168,13 +168,13 @@ pub(super) enum Region {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// Each region's pieces: their length, and how many there are.
     pieces: [(usize, usize); 8],
 }
 
 impl Layout {
-    pub(super) fn new(given: &[(u64, u32); 8], other_bytes: usize) -> Result<Self> {
+    pub(crate) fn new(given: &[(u64, u32); 8], other_bytes: usize) -> Result<Self> {
         let (mut pieces, mut words) = ([(0, 0); 8], other_bytes.div_ceil(4) as u64);
         for (region, &(len, count)) in given.iter().enumerate().filter(|(_, (_, count))| *count > 0)
         {
@@ -189,24 +189,24 @@ impl Layout {
     }
 
     /// Makes each of a region's pieces no longer than `len`.
-    pub(super) fn shrink(&mut self, region: Region, len: usize) {
+    pub(crate) fn shrink(&mut self, region: Region, len: usize) {
         let (old, _) = &mut self.pieces[region as usize];
         *old = len.min(*old);
     }
 
     /// The distance from one of a region's pieces to the next.
-    pub(super) fn stride(&self, region: Region) -> usize {
+    pub(crate) fn stride(&self, region: Region) -> usize {
         self.pieces[region as usize].0.next_multiple_of(LINE)
     }
 
-    pub(super) fn all(&self, region: Region) -> Range<usize> {
+    pub(crate) fn all(&self, region: Region) -> Range<usize> {
         let words = |&(len, count): &(usize, usize)| len.next_multiple_of(LINE) * count;
         let start = self.pieces[..region as usize].iter().map(words).sum();
         start..start + words(&self.pieces[region as usize])
     }
 
     /// One piece, without its padding. It is empty past the last.
-    pub(super) fn piece(&self, region: Region, index: u32) -> Range<usize> {
+    pub(crate) fn piece(&self, region: Region, index: u32) -> Range<usize> {
         let (len, count) = self.pieces[region as usize];
         let start = self.all(region).start + count.min(index as usize) * self.stride(region);
         start..start + if (index as usize) < count { len } else { 0 }

@@ -35,47 +35,30 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-mod checkpoint;
+mod batches;
 mod coordinator;
-mod dataset;
 mod dispatch;
 mod evaluate;
-mod examples;
-mod export;
-mod federated;
-#[cfg(feature = "embedded-storage")]
-mod flash;
 mod hash;
 mod job;
-mod layout;
+pub(crate) mod layout;
 #[cfg(feature = "alloc")]
 mod model;
-#[cfg(feature = "model-file")]
-mod model_file;
 mod optimizer;
 mod progress;
-mod schedule;
 mod settings;
 mod task;
 mod worker;
 
-#[cfg(feature = "alloc")]
-pub use self::export::ExportWriter;
-#[cfg(feature = "alloc")]
-pub(crate) use self::federated::Average;
-#[cfg(feature = "embedded-storage")]
-pub use self::flash::FlashCheckpoints;
+// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
+#[doc(hidden)]
+pub use self::dispatch::{Dispatcher, Order, Peer};
 #[cfg(feature = "alloc")]
 pub use self::model::Model;
-#[cfg(feature = "model-file")]
-pub use self::model_file::ModelFile;
+pub(crate) use self::task::{Claim, Slices};
 pub use self::{
-    checkpoint::{Checkpoint, Position},
-    coordinator::{Coordinator, Outcome, State},
-    dataset::{Dataset, MAX_COLUMNS, Rows},
+    coordinator::{Coordinator, Outcome, Position, State},
     evaluate::{Evaluation, evaluate, predict},
-    examples::{Examples, Scaling},
-    export::{Export, Needs, StoredExamples},
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,
@@ -84,13 +67,5 @@ pub use self::{
     task::{Report, Task},
     worker::Worker,
 };
-// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
-#[doc(hidden)]
-pub use self::{
-    coordinator::{Fillers, InBlock},
-    dispatch::{Dispatcher, Order, Peer},
-};
-pub(crate) use self::{
-    federated::Local,
-    task::{Claim, Slices},
-};
+// Users find data and storage here too.
+pub use crate::{data::*, storage::*};

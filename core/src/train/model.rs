@@ -17,9 +17,9 @@ use crate::{
 /// What is trained, without its weights.
 #[derive(Clone, Debug)]
 pub struct Model {
-    pub(super) parameters: Parameters,
-    pub(super) training: Program<'static>,
-    pub(super) prediction: Program<'static>,
+    pub(crate) parameters: Parameters,
+    pub(crate) training: Program<'static>,
+    pub(crate) prediction: Program<'static>,
 }
 
 impl Model {

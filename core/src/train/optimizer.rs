@@ -61,13 +61,13 @@ impl Optimizer {
         Self { clip: norm, ..self }
     }
 
-    pub(super) fn clip(&self) -> Option<f32> {
+    pub(crate) fn clip(&self) -> Option<f32> {
         self.clip.is_finite().then_some(self.clip)
     }
 
-    pub(super) const WORDS: usize = 7;
+    pub(crate) const WORDS: usize = 7;
 
-    pub(super) fn encode(&self) -> [u32; Self::WORDS] {
+    pub(crate) fn encode(&self) -> [u32; Self::WORDS] {
         let (kind, [a, b, c, d]) = match self.kind {
             Kind::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0].map(f32::to_bits)),
             Kind::Adam { beta1, beta2, epsilon, decay } => {
@@ -77,7 +77,7 @@ impl Optimizer {
         [kind, self.rate.to_bits(), self.clip.to_bits(), a, b, c, d]
     }
 
-    pub(super) fn decode([kind, numbers @ ..]: [u32; Self::WORDS]) -> Self {
+    pub(crate) fn decode([kind, numbers @ ..]: [u32; Self::WORDS]) -> Self {
         let [rate, clip, a, b, c, d] = numbers.map(f32::from_bits);
         if kind == 0 {
             Self::sgd_with_momentum(rate, a)
@@ -87,7 +87,7 @@ impl Optimizer {
         .clipped(clip)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (positive, fraction) = (|x: f32| x > 0.0 && x <= f32::MAX, |x| (0.0..1.0).contains(&x));
         Err(Error::invalid(match self.kind {
             _ if !positive(self.rate) => "the learning rate must be finite and above zero",
@@ -109,7 +109,7 @@ impl Optimizer {
     }
 
     /// How many numbers it keeps for each weight.
-    pub(super) fn moments(&self) -> usize {
+    pub(crate) fn moments(&self) -> usize {
         match self.kind {
             Kind::Sgd { momentum } => usize::from(momentum != 0.0),
             Kind::Adam { .. } => 2,
@@ -117,18 +117,18 @@ impl Optimizer {
     }
 
     /// The constants of the update that follows `steps` earlier ones.
-    pub(super) fn rule(&self, steps: u32) -> Rule {
+    pub(crate) fn rule(&self, steps: u32) -> Rule {
         self.rule_of::<{ parts::ALL }>(steps)
     }
 
     /// The parts of the core that it needs.
-    pub(super) fn parts(&self) -> u32 {
+    pub(crate) fn parts(&self) -> u32 {
         let clipping = if self.clip().is_some() { parts::CLIPPING } else { 0 };
         clipping | if matches!(self.kind, Kind::Adam { .. }) { parts::ADAM } else { 0 }
     }
 
     /// [`Optimizer::rule`], for an optimizer that needs no more than `PARTS`.
-    pub(super) fn rule_of<const PARTS: u32>(&self, steps: u32) -> Rule {
+    pub(crate) fn rule_of<const PARTS: u32>(&self, steps: u32) -> Rule {
         let rate = self.rate;
         match self.kind {
             Kind::Adam { .. } if !parts::has(PARTS, parts::ADAM) => Rule::Plain { rate },

@@ -13,15 +13,15 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Settings {
-    pub(super) optimizer: Optimizer,
-    pub(super) batch: usize,
-    pub(super) epochs: u32,
-    pub(super) replicas: u32,
-    pub(super) seed: u64,
+    pub(crate) optimizer: Optimizer,
+    pub(crate) batch: usize,
+    pub(crate) epochs: u32,
+    pub(crate) replicas: u32,
+    pub(crate) seed: u64,
     pub(crate) fingerprint: u64,
-    pub(super) deadline: Duration,
-    pub(super) outfeed_bytes: usize,
-    pub(super) simd: Option<Simd>,
+    pub(crate) deadline: Duration,
+    pub(crate) outfeed_bytes: usize,
+    pub(crate) simd: Option<Simd>,
 }
 
 impl Settings {
@@ -98,7 +98,7 @@ impl Settings {
         Self { optimizer, ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.optimizer.check()?;
         Err(if self.batch == 0 {
             Error::invalid("a batch needs at least one row")

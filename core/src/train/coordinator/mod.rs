@@ -6,7 +6,7 @@ mod step;
 use core::{fmt, ops::Range, task::Poll};
 
 use self::shares::Shares;
-use super::{Job, Position, Report, Task, task::Work};
+use super::{Job, Report, Task, task::Work};
 use crate::{
     accumulator::{Accumulator, Held, Pass, Round},
     error::{Code, Error, Result},
@@ -37,6 +37,28 @@ pub enum State {
     Failed,
 }
 
+/// Where a run is, between two steps. With the settings, the step fixes the place in the data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Position {
+    pub(crate) step: u32,
+    /// The losses of the last step's epoch so far, each times its rows.
+    pub(crate) loss: f64,
+}
+
+impl Position {
+    /// The steps that have been taken.
+    pub fn step(&self) -> u32 {
+        self.step
+    }
+
+    /// The losses of the last step's epoch so far, each times its rows.
+    #[doc(hidden)] // For the command line, and not stable.
+    pub fn loss_sum(&self) -> f64 {
+        self.loss
+    }
+}
+
 /// What a finished run did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -51,35 +73,19 @@ pub struct Outcome {
 }
 
 /// [`State`], with what each state holds.
-enum Phase<K> {
+enum Phase {
     Launching,
     Computing(Range<u32>),
-    Adding(Range<u32>, Pass<K>, Shares),
-    Preparing(Round<K>, Shares),
-    Updating(Round<K>, Shares),
+    Adding(Range<u32>, Pass<InBlock>, Shares),
+    Preparing(Round<InBlock>, Shares),
+    Updating(Round<InBlock>, Shares),
     Finished,
     Failed(Error),
 }
 
-/// What a coordinator puts in its launcher and its accumulator, and never looks at. A host that has
-/// those machines too can name the types that it uses, and so link one copy of each.
-#[doc(hidden)] // For the wasm bindings, and not stable.
-pub trait Fillers {
-    /// A handle's value, and an executable.
-    type Value: Clone + Default;
-    /// A sum, whose default is empty.
-    type Sum: Held + Default;
-}
-
-/// The tensors are all in the block, where the devices do their arithmetic and their checks.
-#[doc(hidden)]
-#[derive(Debug, Default)]
-pub struct InBlock;
-
-impl Fillers for InBlock {
-    type Value = ();
-    type Sum = Self;
-}
+/// The accumulator's sum. The tensors are all in the block, where the devices do their arithmetic and
+/// their checks, so the machines carry nothing.
+struct InBlock;
 
 impl Held for InBlock {
     fn clear(&mut self) {}
@@ -104,9 +110,9 @@ enum Duty {
 /// Runs a [`Job`] by handing out [`Task`]s. The order in which devices finish changes no result.
 ///
 /// `Fixed<N, SHORT>` tables need `N` of at least `replicas * (columns + 3)`, and `SHORT` of `replicas`.
-pub struct Coordinator<S: Tables = Fixed<20>, F: Fillers = InBlock> {
+pub struct Coordinator<S: Tables = Fixed<20>> {
     job: Job,
-    phase: Phase<F::Sum>,
+    phase: Phase,
     step: u32,
     last_step: u32,
     /// Whether the next step waits for [`Coordinator::resume`].
@@ -114,8 +120,8 @@ pub struct Coordinator<S: Tables = Fixed<20>, F: Fillers = InBlock> {
     /// What this step's sum is divided by.
     divisor: f32,
     deadline: Instant,
-    launcher: Launcher<F::Value, F::Value, S>,
-    accumulator: Accumulator<F::Sum, S::Short>,
+    launcher: Launcher<(), (), S>,
+    accumulator: Accumulator<InBlock, S::Short>,
     /// The step's handles: each replica's arguments, and then each replica's gradient and loss.
     handles: S::Of<Handle>,
     duties: <S::Short as Tables>::Of<Duty>,
@@ -123,7 +129,7 @@ pub struct Coordinator<S: Tables = Fixed<20>, F: Fillers = InBlock> {
     loss: f64,
 }
 
-impl<S: Tables, F: Fillers> Coordinator<S, F> {
+impl<S: Tables> Coordinator<S> {
     /// A coordinator before the first step. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job) -> Result<Self> {
         let mut coordinator = Self::empty(job);
@@ -146,8 +152,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         Ok(())
     }
 
-    #[cfg_attr(not(tallygrad_compact), inline(always))]
-    #[cfg_attr(tallygrad_compact, inline(never))]
+    #[inline(always)]
     pub(crate) fn empty(job: Job) -> Self {
         let capacity = Self::capacity(&job);
         Self {
@@ -158,7 +163,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
             divisor: 1.0,
             deadline: Instant::ZERO,
             launcher: Launcher::sized_for(0..job.devices(), capacity).in_flight_limit(1),
-            accumulator: Accumulator::sized_for(F::Sum::default(), 1, capacity.tasks),
+            accumulator: Accumulator::sized_for(InBlock, 1, capacity.tasks),
             handles: Table::sized_for(capacity.operands),
             duties: Table::sized_for(capacity.tasks),
             loss: 0.0,
@@ -169,14 +174,14 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     /// What [`Coordinator::new`] allocates.
     pub(crate) fn heap_bytes(job: &Job) -> usize {
         let (capacity, devices) = (Self::capacity(job), job.devices() as usize);
-        Launcher::<F::Value, F::Value, S>::heap_bytes(devices, capacity)
-            + Accumulator::<F::Sum, S::Short>::heap_bytes(1, capacity.tasks)
+        Launcher::<(), (), S>::heap_bytes(devices, capacity)
+            + Accumulator::<InBlock, S::Short>::heap_bytes(1, capacity.tasks)
             + S::heap_bytes::<Handle>(capacity.operands)
             + S::heap_bytes::<Duty>(capacity.tasks)
     }
 
     fn capacity(job: &Job) -> Capacity {
-        let (tasks, columns) = (job.schedule.replicas as usize, job.columns.count());
+        let (tasks, columns) = (job.batches.replicas as usize, job.columns.count());
         Capacity { handles: 1 + tasks * (columns + 2), tasks, operands: tasks * (columns + 3) }
     }
 
@@ -339,7 +344,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     }
 
     /// The one place where the phase changes. A run that is over stays as it is.
-    fn enter(&mut self, next: impl FnOnce(&mut Self, Phase<F::Sum>) -> Result<Phase<F::Sum>>) {
+    fn enter(&mut self, next: impl FnOnce(&mut Self, Phase) -> Result<Phase>) {
         if !matches!(self.phase, Phase::Finished | Phase::Failed(_)) {
             let phase = core::mem::replace(&mut self.phase, Phase::Launching);
             self.phase = next(self, phase).unwrap_or_else(Phase::Failed);
@@ -347,7 +352,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     }
 }
 
-impl<S: Tables, F: Fillers> fmt::Debug for Coordinator<S, F> {
+impl<S: Tables> fmt::Debug for Coordinator<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Coordinator")
             .field("state", &self.state())

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::train::{dataset::LINE, schedule::Cut};
+use crate::{data::dataset::LINE, train::batches::Cut};
 
 /// Less than this is quicker done than handed to another device.
 const SMALLEST: usize = 4096;

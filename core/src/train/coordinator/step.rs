@@ -2,7 +2,7 @@
 
 use core::{ops::Range, task::Poll};
 
-use super::{Coordinator, Duty, Fillers, Phase, Shares};
+use super::{Coordinator, Duty, InBlock, Phase, Shares};
 use crate::{
     accumulator::{Begun, Contribution, Contributions, Pass, Round, Take},
     error::{Code, Error, Result},
@@ -11,16 +11,16 @@ use crate::{
     shape::Shape,
     table::Tables,
     time::Instant,
-    train::{layout::outputs, schedule::Cut},
+    train::{batches::Cut, layout::outputs},
 };
 
 fn out_of_step() -> Error {
     Error::new(Code::Internal, "the accumulator is out of step")
 }
 
-impl<S: Tables, F: Fillers> Coordinator<S, F> {
+impl<S: Tables> Coordinator<S> {
     #[inline(never)]
-    pub(super) fn launch(&mut self, now: Instant) -> Result<Phase<F::Sum>> {
+    pub(super) fn launch(&mut self, now: Instant) -> Result<Phase> {
         let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
         let types = self.job.columns.arguments(parameters, Shape::ANY);
         let (arguments, results) = self.handles.split_at_mut(cut.parts as usize * types.len());
@@ -39,13 +39,13 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
                 anywhere.on(replica % devices)
             })?;
             let ty = types[position].with_rows(cut.rows(replica) as usize);
-            handles.set(arguments[at], ty, F::Value::default())?;
+            handles.set(arguments[at], ty, ())?;
         }
 
         self.deadline = now + self.job.deadline();
         let signature = Signature { arguments: &types, outputs: &outputs(&self.job.totals) };
         let assignment = Assignment::new(cut.parts, 1).over(devices);
-        let launch = Launch::new(F::Value::default(), signature, assignment)
+        let launch = Launch::new((), signature, assignment)
             .seeded(self.job.seed(), self.step.into())
             .until(self.deadline);
         self.launcher.launch(
@@ -56,7 +56,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         // The launch keeps its arguments until it has used them.
         arguments.iter().try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
 
-        if self.step.is_multiple_of(self.job.schedule.steps_per_epoch()) {
+        if self.step.is_multiple_of(self.job.batches.steps_per_epoch()) {
             self.loss = 0.0;
         }
         Ok(self.wave_from(0))
@@ -64,12 +64,12 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
 
     pub(super) fn finish_replica(&mut self, context: &Context, outcome: Result<()>) {
         let types = outputs(&self.job.totals);
-        let outputs = types.iter().map(|&ty| (ty, F::Value::default()));
+        let outputs = types.iter().map(|&ty| (ty, ()));
         self.launcher.complete(context, outcome.map(|()| outputs));
     }
 
     /// Moves on from `phase` if all its work is done.
-    pub(super) fn next_phase(&mut self, phase: Phase<F::Sum>) -> Result<Phase<F::Sum>> {
+    pub(super) fn next_phase(&mut self, phase: Phase) -> Result<Phase> {
         match phase {
             Phase::Computing(wave) if self.all_ready(&wave)? => self.begin_adding(wave),
             Phase::Adding(wave, pass, shares) if shares.all_finished() => {
@@ -90,7 +90,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         Ok(all)
     }
 
-    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase<F::Sum>> {
+    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase> {
         let cut = self.cut();
         for replica in wave.clone() {
             if let Duty::Idle(loss) = self.duties[(replica - wave.start) as usize] {
@@ -107,7 +107,7 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         }
     }
 
-    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<F::Sum>) -> Result<Phase<F::Sum>> {
+    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<InBlock>) -> Result<Phase> {
         self.accumulator.commit(pass, self.contributions(&wave), Ok(wave.len()))?;
         let cut = self.cut();
         for at in self.results(&wave) {
@@ -130,28 +130,28 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
         }
     }
 
-    fn finish_step(&mut self, round: Round<F::Sum>) -> Phase<F::Sum> {
+    fn finish_step(&mut self, round: Round<InBlock>) -> Phase {
         self.accumulator.give_back(round);
         self.step += 1;
         self.between_steps()
     }
 
-    pub(super) fn between_steps(&self) -> Phase<F::Sum> {
+    pub(super) fn between_steps(&self) -> Phase {
         if self.step >= self.last_step { Phase::Finished } else { Phase::Launching }
     }
 
-    fn updating(&self, round: Round<F::Sum>) -> Phase<F::Sum> {
+    fn updating(&self, round: Round<InBlock>) -> Phase {
         Phase::Updating(round, Shares::new(self.job.totals.dense, self.job.devices()))
     }
 
-    fn wave_from(&self, first: u32) -> Phase<F::Sum> {
+    fn wave_from(&self, first: u32) -> Phase {
         Phase::Computing(first..self.cut().parts.min(first + self.job.devices()))
     }
 
     fn contributions(
         &self,
         wave: &Range<u32>,
-    ) -> Contributions<impl Fn(usize) -> Contribution + use<S, F>> {
+    ) -> Contributions<impl Fn(usize) -> Contribution + use<S>> {
         let (cut, step, first) = (self.cut(), self.step, wave.start);
         Contributions(wave.len(), move |position| {
             let replica = first + position as u32;
@@ -166,6 +166,6 @@ impl<S: Tables, F: Fillers> Coordinator<S, F> {
     }
 
     fn cut(&self) -> Cut {
-        self.job.schedule.cut(self.step)
+        self.job.batches.cut(self.step)
     }
 }

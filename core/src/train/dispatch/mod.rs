@@ -7,10 +7,11 @@ use core::{fmt, ops::Range, task::Poll, time::Duration};
 
 pub use self::{order::Order, peer::Peer};
 use super::{
-    Coordinator, Dataset, Fillers, InBlock, Job, Outcome, Position, Progress, Report, Worker,
-    dataset::Arguments, layout::Region, task::Work,
+    Coordinator, Dataset, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
+    task::Work,
 };
 use crate::{
+    data::dataset::Arguments,
     error::{Code, Error, Result},
     launch::{Context, Executable},
     table::{Fixed, Table, Tables},
@@ -61,9 +62,9 @@ struct Staged {
 /// assert!(matches!(dispatcher.poll_outcome(), Poll::Ready(Ok(outcome)) if outcome.steps == 20));
 /// # Ok::<(), tallygrad_core::Error>(())
 /// ```
-pub struct Dispatcher<E, D, S: Tables = Fixed<20>, F: Fillers = InBlock> {
+pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
     /// It is given one step at a time, so that the position between two steps can be kept.
-    coordinator: Coordinator<S, F>,
+    coordinator: Coordinator<S>,
     worker: Worker<E, D>,
     staged: S::Of<Option<Staged>>,
     position: Position,
@@ -73,7 +74,7 @@ pub struct Dispatcher<E, D, S: Tables = Fixed<20>, F: Fillers = InBlock> {
     attempts: u32,
 }
 
-impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
+impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     /// A dispatcher before the first step. It never runs the executable, and asks it only which
     /// tensors are trained. Fails with `ResourceExhausted` if `S` is too small.
     pub fn new(job: Job, executable: E, dataset: D) -> Result<Self> {
@@ -137,7 +138,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
         let staged = self.staged.iter_mut().flatten().find(|staged| staged.lease.is_none())?;
         let Context { step, replica, seed, .. } = staged.context;
         let (step, id) = (step as u32, self.last_id + 1);
-        let rows = self.worker.job().schedule.cut(step).rows(replica);
+        let rows = self.worker.job().batches.cut(step).rows(replica);
         let order = Order { id, step, replica, rows, peer, seed };
         (staged.lease, self.last_id) = (Some((order, now + self.lease)), id);
         Some(order)
@@ -187,7 +188,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
         let (device, &Order { step, replica, rows, peer, .. }) = self.leased(id)?;
         let loss = loss.and_then(|loss| super::worker::check_loss(loss, step));
         let progress = loss.as_ref().ok().map(|&loss| {
-            let epoch = self.job().schedule.epoch(step);
+            let epoch = self.job().batches.epoch(step);
             Progress { step, epoch, replica, device: peer, rows, loss }
         });
         self.report(device, loss.map_err(|error| error.at(peer, Some(replica))));
@@ -301,7 +302,7 @@ impl<E: Executable, D: Dataset, S: Tables, F: Fillers> Dispatcher<E, D, S, F> {
     }
 }
 
-impl<E, D, S: Tables, F: Fillers> fmt::Debug for Dispatcher<E, D, S, F> {
+impl<E, D, S: Tables> fmt::Debug for Dispatcher<E, D, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dispatcher").field("coordinator", &self.coordinator).finish_non_exhaustive()
     }

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use super::Order;
 use crate::{
+    data::dataset::{Arguments, Columns},
     error::{Error, Result},
     kernel::Simd,
     launch::{Executable, Frame, Status},
@@ -11,7 +12,6 @@ use crate::{
     shape::Shape,
     tensor::TensorType,
     train::{
-        dataset::{Arguments, Columns},
         job::arena_len,
         layout::{Layout, Region, Totals, output_views},
     },

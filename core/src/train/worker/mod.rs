@@ -74,7 +74,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     }
 
     /// Forgets its task, and takes a job that differs only in its seed.
-    pub(super) fn restart(&mut self, job: Job) {
+    pub(crate) fn restart(&mut self, job: Job) {
         (self.job, self.state) = (job, State::Idle);
     }
 

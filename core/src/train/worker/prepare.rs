@@ -97,7 +97,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         staging: &[f32],
         scratch: &'a mut [f32],
     ) -> Result<Option<RowSums<'a>>> {
-        let cut = self.job.schedule.cut(step);
+        let cut = self.job.batches.cut(step);
         let (values, rest) =
             scratch.split_at_mut(2 * cut.len as usize * table.lookups * table.width);
         let (_, rows, _) = bytemuck::pod_align_to_mut::<f32, Row>(rest);

@@ -2,13 +2,13 @@
 
 use super::{Stage, Worker, diverged};
 use crate::{
+    data::dataset::Arguments,
     error::Result,
     launch::{Context, Executable, Frame, Status},
     outfeed::{Sent, Sink},
     program::parts::{TABLES, has},
     train::{
         Dataset, Progress, Slices,
-        dataset::Arguments,
         layout::{dense_views, output_views},
     },
 };
@@ -67,7 +67,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
             }
         }
         check_loss(self.answer, step)?;
-        let epoch = self.job.schedule.epoch(step);
+        let epoch = self.job.batches.epoch(step);
         let progress =
             Progress { step, epoch, replica, device, rows: count as u32, loss: self.answer };
         Ok(if progress.send(outfeed)? == Sent::Stalled { Status::Stalled } else { Status::Done })

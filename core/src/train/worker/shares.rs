@@ -34,7 +34,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         gradients: &[f32],
         sum: &mut [f32],
     ) -> Result<()> {
-        let (cut, simd, len) = (self.job.schedule.cut(step), self.job.simd, sum.len());
+        let (cut, simd, len) = (self.job.batches.cut(step), self.job.simd, sum.len());
         let stride = self.job.layout.stride(Region::Gradients);
         let gradient = |device: u32| &gradients[device as usize * stride..][..len];
         let devices = 0..replicas.len() as u32;

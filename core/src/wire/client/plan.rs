@@ -4,11 +4,14 @@ use core::{ops::Range, task::Poll};
 
 use crate::{
     buffer::Data,
+    data::Dataset,
     error::{Error, Result},
+    federation::Local,
     launch::Status,
     outfeed::Discard,
     program::{Interpreter, Program},
-    train::{Dataset, Export, Local, Order, Peer},
+    storage::Export,
+    train::{Order, Peer},
     wire::message::PlanId,
 };
 

@@ -8,9 +8,10 @@ use super::{
 };
 use crate::{
     error::{Code, Error, Result},
+    federation::Average,
     random::{Key, Stream},
     time::Instant,
-    train::{Average, Order},
+    train::Order,
     wire::frame::checksum,
 };
 

@@ -12,9 +12,11 @@ use crate::{
     buffer::zeros,
     envelope::{halves, whole},
     error::{Error, Result},
+    federation::Average,
     handle::Handles,
+    storage::{Checkpoint, ExportWriter},
     time::Instant,
-    train::{Average, Checkpoint, Dispatcher, ExportWriter, Job, Position},
+    train::{Dispatcher, Job, Position},
     wire::{
         MAX_FRAME,
         frame::checksum,

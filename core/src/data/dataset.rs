@@ -57,11 +57,11 @@ impl<D: Dataset + ?Sized> Dataset for alloc::boxed::Box<D> {
 /// The numbers of the rows in a batch.
 #[derive(Clone, Debug)]
 pub struct Rows {
-    pub(super) positions: Range<u32>,
+    pub(crate) positions: Range<u32>,
     /// The permutation that the positions are in, and its length.
-    pub(super) shuffle: Option<(Key, u32)>,
-    pub(super) step: u32,
-    pub(super) simd: Simd,
+    pub(crate) shuffle: Option<(Key, u32)>,
+    pub(crate) step: u32,
+    pub(crate) simd: Simd,
 }
 
 impl Rows {
@@ -92,22 +92,22 @@ impl Iterator for Rows {
 impl ExactSizeIterator for Rows {}
 
 /// The flat parameters, and then some columns.
-pub(super) type Arguments<T> = heapless::Vec<T, { MAX_COLUMNS + 1 }>;
+pub(crate) type Arguments<T> = heapless::Vec<T, { MAX_COLUMNS + 1 }>;
 
 /// The types of a data set's columns, and their places in a device's working memory.
 #[derive(Clone, Debug)]
-pub(super) struct Columns(heapless::Vec<TensorType, MAX_COLUMNS>);
+pub(crate) struct Columns(heapless::Vec<TensorType, MAX_COLUMNS>);
 
 /// Regions start on cache lines, so that two devices never write to one.
 pub(crate) const LINE: usize = 16;
 
 impl Columns {
     #[cfg_attr(target_os = "none", inline(never))]
-    pub(super) fn of(dataset: &impl Dataset) -> Result<Self> {
+    pub(crate) fn of(dataset: &impl Dataset) -> Result<Self> {
         Self::new(&mut (0..).map_while(|index| dataset.column(index)))
     }
 
-    pub(super) fn new(types: &mut dyn Iterator<Item = TensorType>) -> Result<Self> {
+    pub(crate) fn new(types: &mut dyn Iterator<Item = TensorType>) -> Result<Self> {
         let mut columns = heapless::Vec::new();
         for ty in types {
             if ty.shape.at(0) != crate::Shape::ANY {
@@ -123,17 +123,17 @@ impl Columns {
         Ok(Self(columns))
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.0.len()
     }
 
-    pub(super) fn types(&self, rows: usize) -> impl ExactSizeIterator<Item = TensorType> + '_ {
+    pub(crate) fn types(&self, rows: usize) -> impl ExactSizeIterator<Item = TensorType> + '_ {
         self.0.iter().map(move |ty| ty.with_rows(rows))
     }
 
     /// The types of a flat vector of `parameters`, and then of the columns.
     #[cfg_attr(target_os = "none", inline(never))]
-    pub(super) fn arguments(&self, parameters: usize, rows: usize) -> Arguments<TensorType> {
+    pub(crate) fn arguments(&self, parameters: usize, rows: usize) -> Arguments<TensorType> {
         // There is room for every column.
         let mut types = Arguments::new();
         _ = types.push(TensorType::f32([parameters]));
@@ -142,11 +142,11 @@ impl Columns {
     }
 
     /// The `f32`s that a batch takes.
-    pub(super) fn len(&self, rows: usize) -> Result<u64> {
+    pub(crate) fn len(&self, rows: usize) -> Result<u64> {
         self.types(rows).map(|ty| Ok(ty.shape.len()?.next_multiple_of(LINE) as u64)).sum()
     }
 
-    pub(super) fn gather(
+    pub(crate) fn gather(
         &self,
         dataset: &impl Dataset,
         rows: Rows,
@@ -164,7 +164,7 @@ impl Columns {
     }
 
     /// Views `weights`, and then the batch that was gathered into `memory`.
-    pub(super) fn view_into<'a>(
+    pub(crate) fn view_into<'a>(
         &self,
         views: &mut Arguments<View<'a>>,
         weights: &'a [f32],

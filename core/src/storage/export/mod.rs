@@ -1,20 +1,19 @@
 //! A model and its settings in one flat file, for hosts with no allocator. `docs/formats.md`
 //! specifies it.
 
-mod examples;
 #[cfg(feature = "alloc")]
 mod writer;
 
-pub use self::examples::StoredExamples;
 #[cfg(feature = "alloc")]
 pub use self::writer::ExportWriter;
-use super::{Optimizer, Scaling, Settings};
 use crate::{
+    data::Scaling,
     envelope::{Envelope, Words, whole},
     error::{Error, Result},
     program::{Program, parts},
     shape::Shape,
     tensor::TensorType,
+    train::{Optimizer, Settings},
 };
 
 const ENVELOPE: Envelope =
@@ -31,18 +30,18 @@ const HEADER: usize = PLAIN + Optimizer::WORDS + SECTIONS;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Needs {
-    /// [`Job::block_len`](super::Job::block_len).
+    /// [`Job::block_len`](crate::train::Job::block_len).
     pub block_len: usize,
     /// The `N` of a session's `Fixed<N, SHORT>` tables, with one device.
     pub table_len: usize,
     /// Their `SHORT`.
     pub short_table_len: usize,
-    /// [`Job::item_len`](super::Job::item_len).
+    /// [`Job::item_len`](crate::train::Job::item_len).
     pub item_len: usize,
     /// [`Export::scaling_len`].
     pub scaling_len: usize,
     /// A bit for each optional part of the core that it uses, such as convolution or Adam, for
-    /// [`Export::load_only`] and [`Worker::only`](super::Worker::only). Those of several exports can
+    /// [`Export::load_only`] and [`Worker::only`](crate::train::Worker::only). Those of several exports can
     /// be joined with `|`.
     pub parts: u32,
 }
@@ -239,7 +238,7 @@ fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
     }
 }
 
-fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
+pub(super) fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
     let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
     words.ok_or_else(|| {
         Error::invalid(

@@ -2,36 +2,14 @@
 
 use core::ops::Range;
 
-use super::{Job, Optimizer, Settings, layout::Region};
 use crate::{
     envelope::{Envelope, Words, halves, whole},
     error::{Error, Message, Result},
+    train::{Job, Optimizer, Position, Settings, layout::Region},
 };
 
-pub(super) const ENVELOPE: Envelope =
+pub(crate) const ENVELOPE: Envelope =
     Envelope { magic: *b"TGCK", version: 1, foreign: "it is not a tallygrad checkpoint" };
-
-/// Where a run is, between two steps. With the settings, the step fixes the place in the data.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Position {
-    pub(super) step: u32,
-    /// The losses of the last step's epoch so far, each times its rows.
-    pub(super) loss: f64,
-}
-
-impl Position {
-    /// The steps that have been taken.
-    pub fn step(&self) -> u32 {
-        self.step
-    }
-
-    /// The losses of the last step's epoch so far, each times its rows.
-    #[doc(hidden)] // For the command line, and not stable.
-    pub fn loss_sum(&self) -> f64 {
-        self.loss
-    }
-}
 
 /// The step, the loss and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
@@ -55,7 +33,7 @@ const FIXED: &[(u8, Message)] = &[
     (1, Message::new("the checkpoint has optimizer state for {} weights, not {}")),
     (1, Message::new("the checkpoint is of a model with {} optional tensors, not {}")),
 ];
-pub(super) const HEADER: usize = FREE + 12 + Optimizer::WORDS;
+pub(crate) const HEADER: usize = FREE + 12 + Optimizer::WORDS;
 
 /// The weights, the optimizer's state, the position and the settings of a run, read in place.
 #[derive(Clone, Copy, Debug)]
@@ -73,11 +51,11 @@ fn body_words(job: &Job) -> usize {
 }
 
 fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = u32> + use<> {
-    let (settings, schedule, mut words) = (&job.settings, job.schedule, [0; HEADER]);
+    let (settings, batches, mut words) = (&job.settings, job.batches, [0; HEADER]);
     let parts: [&[u32]; _] = [
         &[step],
         &halves(loss.to_bits()),
-        &[settings.epochs, schedule.rows, schedule.batch, schedule.replicas],
+        &[settings.epochs, batches.rows, batches.batch, batches.replicas],
         &halves(settings.seed),
         &halves(settings.fingerprint),
         &settings.optimizer.encode(),
@@ -146,7 +124,7 @@ impl<'a> Checkpoint<'a> {
     }
 
     /// Copies the weights and the optimizer's state into a job's `block`, and gives the position to
-    /// pass to [`Coordinator::resume`](super::Coordinator::resume). The job may have other devices
+    /// pass to [`Coordinator::resume`](crate::train::Coordinator::resume). The job may have other devices
     /// and more epochs. Any other difference fails with its name, and leaves the block as it was.
     pub fn restore(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
         let mut words = self.body.iter(HEADER);
@@ -160,7 +138,7 @@ impl<'a> Checkpoint<'a> {
 }
 
 /// Checks a checkpoint's `header` against the `words` in its body.
-pub(super) fn check_parts(header: Words<'_>, words: usize) -> Result<()> {
+pub(crate) fn check_parts(header: Words<'_>, words: usize) -> Result<()> {
     let parts: u64 = header.record::<4>(HEADER - 4).into_iter().map(u64::from).sum();
     if HEADER as u64 + parts != words as u64 {
         return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
@@ -169,7 +147,7 @@ pub(super) fn check_parts(header: Words<'_>, words: usize) -> Result<()> {
 }
 
 /// [`Checkpoint::restore`], where `next` gives the words after the `stored` header.
-pub(super) fn restore(
+pub(crate) fn restore(
     stored: Words<'_>,
     job: &Job,
     block: &mut [f32],

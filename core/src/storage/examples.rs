@@ -1,6 +1,6 @@
 //! Training and test rows in one flat file, for firmware to read in place.
 
-use super::in_place;
+use super::export::in_place;
 use crate::{
     envelope::Envelope,
     error::{Error, Result},
@@ -112,8 +112,8 @@ fn check_divisor(divisor: f32) -> Result<()> {
 #[cfg(feature = "alloc")]
 fn unscaled(examples: &Examples<'_>) -> Result<[alloc::vec::Vec<f32>; 2]> {
     use crate::{
+        data::{Dataset, Rows, Scaling, dataset::Columns},
         tensor::ViewMut,
-        train::{Dataset, Rows, Scaling, dataset::Columns},
     };
 
     let rows = examples.rows();

@@ -46,7 +46,7 @@ impl<'a> ExportWriter<'a> {
 
     /// Records the memory of `job`, for [`Export::needs`].
     pub fn planned(self, job: &Job) -> Self {
-        let replicas = job.schedule.replicas as usize;
+        let replicas = job.batches.replicas as usize;
         let operands = replicas * (job.columns.types(0).len() + 3);
         // A progress item has two arrays. Each machine has at most two waiters: the device and one more.
         let short = replicas.max(2 + job.consumers());

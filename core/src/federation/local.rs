@@ -46,7 +46,7 @@ impl<E: Executable, D: Dataset> Local<E, D> {
 
     /// The rows of its data set, which are the weight of its update.
     pub(crate) fn rows(&self) -> u32 {
-        self.job.schedule.rows
+        self.job.batches.rows
     }
 
     /// Begins a round from the weights in `block`, with a fresh optimizer and its own shuffles.

@@ -14,11 +14,12 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Scaling, WeightsHash};
 use crate::{
+    data::Scaling,
     error::{Code, Error, Result},
     program::{Init, Parameters, Program},
     shape::Shape,
+    train::{Model, WeightsHash},
 };
 
 /// One key holds everything, since safetensors writes several in no fixed order.

@@ -6,12 +6,13 @@ use embedded_storage::nor_flash::{NorFlash, NorFlashError, NorFlashErrorKind};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Checkpoint, Job, Position,
+    Checkpoint,
     checkpoint::{ENVELOPE, HEADER, check_parts, restore},
 };
 use crate::{
     envelope::{CHECKSUM, Envelope, HEAD, Words, whole},
     error::{Code, Error, Result},
+    train::{Job, Position},
 };
 
 /// The bytes that are read or written at once. A slot's first page holds only its number.

@@ -1,0 +1,9 @@
+//! Where training rows come from: the trait, and the usual data set.
+
+pub(crate) mod dataset;
+mod examples;
+
+pub use self::{
+    dataset::{Dataset, MAX_COLUMNS, Rows},
+    examples::{Examples, Scaling},
+};

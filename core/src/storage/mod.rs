@@ -1,0 +1,21 @@
+//! What is stored: model files, checkpoints, exports and examples. `docs/formats.md` specifies them.
+
+mod checkpoint;
+mod examples;
+mod export;
+#[cfg(feature = "embedded-storage")]
+mod flash;
+#[cfg(feature = "model-file")]
+mod model_file;
+
+#[cfg(feature = "alloc")]
+pub use self::export::ExportWriter;
+#[cfg(feature = "embedded-storage")]
+pub use self::flash::FlashCheckpoints;
+#[cfg(feature = "model-file")]
+pub use self::model_file::ModelFile;
+pub use self::{
+    checkpoint::Checkpoint,
+    examples::StoredExamples,
+    export::{Export, Needs},
+};
