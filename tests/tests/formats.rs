@@ -9,14 +9,15 @@ use tallygrad::{
     outfeed::{Framed, Outfeed, Sent, WhenFull},
     program::{Interpreter, Program},
     train::{
-        Checkpoint, Dataset, Examples, Export, ModelFile, Rows, Scaling, StoredExamples,
+        Checkpoint, Dataset, Examples, Export, Job, ModelFile, Rows, Scaling, StoredExamples,
         WeightsHash,
     },
     wire::{Event, Run},
 };
 use tallygrad_tests::{
     formats::{
-        Exchange, Memory, Recorded, SETTINGS, federated, job, model, read, rows, synchronous,
+        Exchange, Memory, RUN, Recorded, SETTINGS, adaptive, federated, frozen, graphs::GRAPHS,
+        job, model, read, rows, synchronous,
     },
     tensors::Tensor,
 };
@@ -24,6 +25,9 @@ use tallygrad_tests::{
 /// What the stored model's weights are after the four steps of [`SETTINGS`], and after two rounds.
 const TRAINED: &str = "69245c9fee20f75773bf48974522640f739cf8ce411b71f056508dd3fed46b5e";
 const FEDERATED: &str = "685fbf892279fceed0292077608eb5e1846a1d9f1f78a233dcdc2105d1e26532";
+/// The same with two tensors frozen, and AdamW at the coordinator.
+const FROZEN: &str = "10f0eeedfe4bf71100bf4eadf07e42502ae8a93651de0ed4b4c1629e3aa30e22";
+const FROZEN_FEDERATED: &str = "ca9f51f951ee81eb0c2e678b9e3e304fba29ff19ccc6b63b030f0b0843db146c";
 
 fn first_weights() -> Vec<f32> {
     (0..18).map(|at| at as f32 / 8.0 - 1.0).collect()
@@ -60,6 +64,24 @@ fn the_model_file_has_its_weights_and_metadata_and_predicts_and_trains() -> Resu
     }
     let trainer = Trainer::new(model.executable(), model.parameters(), rows(), SETTINGS);
     assert_eq!(trainer.weights(weights).run()?.hash().to_string(), TRAINED);
+    Ok(())
+}
+
+#[test]
+fn each_graph_predicts_and_trains_as_it_did_whether_stored_or_built_or_saved_again() -> Result<()> {
+    let saved = |file: &ModelFile| ModelFile::load(&file.encode()?);
+    for graph in GRAPHS {
+        let expected = String::from_utf8(read(&graph.path("txt"))).unwrap();
+        let (stored, built) = (ModelFile::load(&read(&graph.path("safetensors")))?, graph.built()?);
+        for (origin, file) in [
+            ("stored", &stored),
+            ("stored and saved again", &saved(&stored)?),
+            ("built", &built),
+            ("built and saved", &saved(&built)?),
+        ] {
+            assert_eq!(graph.results(file)?, expected, "{}, {origin}", graph.name);
+        }
+    }
     Ok(())
 }
 
@@ -128,15 +150,39 @@ fn the_federated_checkpoint_resumes_with_the_coordinators_momentum() -> Result<(
     Ok(())
 }
 
+/// The synchronous runs are given no first weights, so the frozen ones must come from the checkpoint.
+#[test]
+fn a_frozen_runs_checkpoints_resume_locally_and_at_a_coordinator() -> Result<()> {
+    let model = frozen().model;
+    for name in ["v1/frozen/checkpoint.bin", "v1/frozen/synchronous-checkpoint.bin"] {
+        let trainer = Trainer::new(model.executable(), model.parameters(), rows(), SETTINGS);
+        assert_eq!(trainer.resume(read(name)).run()?.hash().to_string(), FROZEN, "{name}");
+    }
+    let run = Run::synchronous(RUN, &model, SETTINGS, rows());
+    for (name, run, steps, hash) in [
+        ("v1/frozen/synchronous-checkpoint.bin", run, 2, FROZEN),
+        ("v1/frozen/federated-checkpoint.bin", adaptive(&frozen(), 2), 1, FROZEN_FEDERATED),
+    ] {
+        let mut exchange = Exchange::new(run.resume(read(name)), 1, rows())?;
+        assert_eq!(exchange.server.step(), steps);
+        exchange.record(1000);
+        assert_eq!(WeightsHash::of(exchange.server.weights()).to_string(), hash, "{name}");
+    }
+    Ok(())
+}
+
 #[test]
 fn the_flash_gives_its_later_checkpoint_or_else_its_earlier_one() -> Result<()> {
-    let (job, mut image) = (job(&model().model)?, read("v1/flash.bin"));
-    let [mut block, mut expected] = [(); 2].map(|()| vec![0.0; job.block_len()]);
-    let position = Checkpoint::load(&read("v1/checkpoint.bin"))?.restore(&job, &mut expected)?;
-    assert_eq!(Memory(image.clone()).checkpoints()?.restore(&job, &mut block)?, Some(position));
-    assert_eq!(block, expected);
-    image[400] ^= 1;
-    assert_eq!(Memory(image).checkpoints()?.restore(&job, &mut block)?.unwrap().step(), 2);
+    for (folder, file) in [("v1", model()), ("v1/frozen", frozen())] {
+        let (job, mut image) = (job(&file.model)?, read(&format!("{folder}/flash.bin")));
+        let [mut block, mut expected] = [(); 2].map(|()| vec![0.0; job.block_len()]);
+        let checkpoint = read(&format!("{folder}/checkpoint.bin"));
+        let position = Checkpoint::load(&checkpoint)?.restore(&job, &mut expected)?;
+        assert_eq!(Memory(image.clone()).checkpoints()?.restore(&job, &mut block)?, Some(position));
+        assert_eq!(block, expected);
+        image[400] ^= 1;
+        assert_eq!(Memory(image).checkpoints()?.restore(&job, &mut block)?.unwrap().step(), 2);
+    }
     Ok(())
 }
 
@@ -155,6 +201,21 @@ fn the_export_has_its_needs_and_trains_as_the_model_does() -> Result<()> {
     let executable = Interpreter::new(export.training().clone());
     let trainer = Trainer::new(executable, model.parameters(), rows(), export.settings());
     assert_eq!(trainer.weights(weights).run()?.hash().to_string(), TRAINED);
+    Ok(())
+}
+
+#[test]
+fn the_frozen_export_trains_as_it_did_in_the_block_that_it_asks_for() -> Result<()> {
+    let bytes = aligned("v1/frozen/export.bin");
+    let export = Export::load(bytes)?;
+    let executable = Interpreter::new(export.training().clone());
+    let job = Job::new(export.settings(), export.parameters(), &executable, &rows(), 1)?;
+    assert!(job.block_len() <= Export::needs(bytes).block_len);
+    let mut weights = vec![0.0; export.parameters()];
+    export.initialise(&mut weights)?;
+    assert_eq!(weights, first_weights());
+    let trainer = Trainer::new(executable, model().model.parameters(), rows(), export.settings());
+    assert_eq!(trainer.weights(weights).run()?.hash().to_string(), FROZEN);
     Ok(())
 }
 
@@ -200,10 +261,12 @@ fn the_outfeed_frames_are_an_item_and_an_end() -> Result<()> {
     Ok(())
 }
 
-/// Plays one side's recorded frames to this release's other side, which must answer with the data
-/// that was recorded.
+/// Plays one side's recorded frames to this release's other side, which must answer with the weights,
+/// rows and gradients that were recorded. Its plan and its other frames may differ.
 fn replay(name: &str, run: Run, is_up: bool) -> Result<Exchange<Examples<'static>>> {
     const DATA: u8 = 7;
+    // The kind is a frame's fourth byte, and a data frame's op follows its header. Op 0 is the plan.
+    let is_tensor = |frame: &[u8]| frame[3] == DATA && frame[24..32] != [0; 8];
     let text = String::from_utf8(read(name)).unwrap();
     let frames = Vec::from_iter(text.lines().map(|line| line.parse::<Recorded>().unwrap()));
     let (mut exchange, mut sent) = (Exchange::new(run, 1, rows())?, Vec::new());
@@ -216,7 +279,7 @@ fn replay(name: &str, run: Run, is_up: bool) -> Result<Exchange<Examples<'static
     let [recorded, sent] =
         [frames.into_iter().map(|frame| frame.packet).collect(), sent].map(|all| {
             BTreeSet::from_iter(
-                all.into_iter().filter(|it| it.is_up != is_up && it.bytes[3] == DATA),
+                all.into_iter().filter(|it| it.is_up != is_up && is_tensor(&it.bytes)),
             )
         });
     assert!(recorded.len() > 1 && sent == recorded);
@@ -225,17 +288,20 @@ fn replay(name: &str, run: Run, is_up: bool) -> Result<Exchange<Examples<'static
 
 #[test]
 fn a_worker_and_a_coordinator_each_finish_a_run_with_the_others_recorded_frames() -> Result<()> {
-    type Offer = fn(&ModelFile) -> Run;
-    let runs: [(_, Offer, _, _, _); 2] = [
-        ("v1/synchronous.frames", synchronous, TRAINED, 4, ""),
-        ("v1/federated.frames", |file| federated(file, 2), FEDERATED, 2, "cats and dogs"),
+    type Offer = fn() -> Run;
+    const SCHEMA: &str = "cats and dogs";
+    let runs: [(_, Offer, _, _, _); 4] = [
+        ("v1/synchronous.frames", || synchronous(&model()), TRAINED, 4, ""),
+        ("v1/federated.frames", || federated(&model(), 2), FEDERATED, 2, SCHEMA),
+        ("v1/frozen/synchronous.frames", || synchronous(&frozen()), FROZEN, 4, ""),
+        ("v1/frozen/federated.frames", || adaptive(&frozen(), 2), FROZEN_FEDERATED, 2, SCHEMA),
     ];
     for (name, run, hash, steps, schema) in runs {
-        let client = replay(name, run(&model()), false)?.clients.remove(0);
+        let client = replay(name, run(), false)?.clients.remove(0);
         assert!(matches!(client.poll_outcome(), Poll::Ready(Ok(end)) if end.steps == steps));
         assert_eq!(client.plan().unwrap().schema(), schema);
 
-        let mut server = replay(name, run(&model()), true)?.server;
+        let mut server = replay(name, run(), true)?.server;
         let events = Vec::from_iter(std::iter::from_fn(|| server.poll_event()));
         assert!(!events.iter().any(|event| matches!(event, Event::Refused { .. })), "{events:?}");
         assert_eq!(server.step(), steps);

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod flash;
+pub mod graphs;
 pub mod write;
 
 use std::{fs, path::PathBuf};
@@ -40,6 +41,14 @@ pub fn model() -> ModelFile {
     ModelFile::load(&read("v1/model.safetensors")).expect("the model file is valid")
 }
 
+/// [`model`] with two tensors frozen, so that trained and frozen weights alternate.
+pub fn frozen() -> ModelFile {
+    let mut file = model();
+    let names = ["dense.weight", "extra.bias"];
+    file.model = file.model.freeze(|it| names.contains(&&*it.name)).expect("some are left");
+    file
+}
+
 /// Five rows of an id from 0 to 3 and a number, in two classes.
 pub fn rows() -> Examples<'static> {
     let features = vec![0.0, -1.5, 1.0, 0.5, 2.0, -0.25, 3.0, 2.0, 1.0, -1.0];
@@ -58,7 +67,15 @@ pub fn synchronous(file: &ModelFile) -> Run {
 
 /// So many rounds on the workers' rows, with momentum at the coordinator.
 pub fn federated(file: &ModelFile, rounds: u32) -> Run {
-    let optimizer = Optimizer::sgd_with_momentum(1.0, 0.5);
+    federated_with(file, rounds, Optimizer::sgd_with_momentum(1.0, 0.5))
+}
+
+/// The same with AdamW, which has two moments, and would decay a weight that it took for trained.
+pub fn adaptive(file: &ModelFile, rounds: u32) -> Run {
+    federated_with(file, rounds, Optimizer::adamw(0.125, 0.25))
+}
+
+fn federated_with(file: &ModelFile, rounds: u32, optimizer: Optimizer) -> Run {
     let federation = Federation::new(rounds).local_steps(2).optimizer(optimizer);
     let run = Run::federated(RUN, &file.model, SETTINGS, federation);
     run.weights(file.weights.clone()).schema("cats and dogs")

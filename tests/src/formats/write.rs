@@ -11,20 +11,22 @@ use tallygrad::{
     wire::Run,
 };
 
-use super::{Exchange, Memory, SETTINGS, federated, job, model, rows, synchronous};
+use super::{
+    Exchange, Memory, RUN, SETTINGS, adaptive, federated, frozen, job, model, rows, synchronous,
+};
 
 const ANY: usize = Shape::ANY;
 
 type Write = fn() -> Result<Vec<u8>>;
 
 /// Each file's name and its writer. The model comes first, since the runs read it.
-pub const FILES: [(&str, Write); 12] = [
+pub const FILES: [(&str, Write); 19] = [
     ("v1/model.safetensors", model_file),
     ("v1/program.bin", || Ok(program()?.as_bytes().into())),
-    ("v1/checkpoint.bin", || checkpoint(3)),
-    ("v1/federated-checkpoint.bin", federated_checkpoint),
-    ("v1/flash.bin", flash),
-    ("v1/export.bin", export),
+    ("v1/checkpoint.bin", || checkpoint(model(), 3)),
+    ("v1/federated-checkpoint.bin", || served_checkpoint(federated(&model(), 1))),
+    ("v1/flash.bin", || flash(model())),
+    ("v1/export.bin", || export(model())),
     ("v1/examples-floats.bin", || examples(rows(), 1.0)),
     ("v1/examples-bytes.bin", || {
         examples(Examples::bytes(3, vec![0, 128, 255, 1, 2, 3, 9, 8, 7], vec![2, 0, 1])?, 1.0)
@@ -35,6 +37,17 @@ pub const FILES: [(&str, Write); 12] = [
     ("v1/outfeed.bin", outfeed),
     ("v1/synchronous.frames", || frames(synchronous(&model()))),
     ("v1/federated.frames", || frames(federated(&model(), 2))),
+    ("v1/frozen/checkpoint.bin", || checkpoint(frozen(), 3)),
+    ("v1/frozen/synchronous-checkpoint.bin", || {
+        let ModelFile { model, weights, .. } = frozen();
+        let run = Run::synchronous(RUN, &model, SETTINGS.epochs(1), rows());
+        served_checkpoint(run.weights(weights))
+    }),
+    ("v1/frozen/federated-checkpoint.bin", || served_checkpoint(adaptive(&frozen(), 1))),
+    ("v1/frozen/flash.bin", || flash(frozen())),
+    ("v1/frozen/export.bin", || export(frozen())),
+    ("v1/frozen/synchronous.frames", || frames(synchronous(&frozen()))),
+    ("v1/frozen/federated.frames", || frames(adaptive(&frozen(), 2))),
 ];
 
 /// A classifier with a dense, an optional and a sparse tensor, whose weights count up in eighths.
@@ -91,33 +104,32 @@ fn program() -> Result<Program<'static>> {
     g.compile(&[images, filter, case, labels], &outputs)
 }
 
-fn checkpoint(steps: u32) -> Result<Vec<u8>> {
-    let ModelFile { model, weights, .. } = model();
+fn checkpoint(ModelFile { model, weights, .. }: ModelFile, steps: u32) -> Result<Vec<u8>> {
     let trainer = Trainer::new(model.executable(), model.parameters(), rows(), SETTINGS);
     Ok(trainer.weights(weights).run_until(steps)?.1)
 }
 
-fn federated_checkpoint() -> Result<Vec<u8>> {
-    let mut exchange = Exchange::new(federated(&model(), 1), 1, rows())?;
+fn served_checkpoint(run: Run) -> Result<Vec<u8>> {
+    let mut exchange = Exchange::new(run, 1, rows())?;
     exchange.record(usize::MAX);
     exchange.server.checkpoint()
 }
 
 /// The first slot has the later checkpoint.
-fn flash() -> Result<Vec<u8>> {
-    let job = job(&model().model)?;
+fn flash(file: ModelFile) -> Result<Vec<u8>> {
+    let job = job(&file.model)?;
     let mut store =
         Memory(vec![0xff; FlashCheckpoints::<Memory>::region_len(&job)]).checkpoints()?;
     for steps in 1..=3 {
         let mut block = vec![0.0; job.block_len()];
-        let position = Checkpoint::load(&checkpoint(steps)?)?.restore(&job, &mut block)?;
+        let bytes = checkpoint(file.clone(), steps)?;
+        let position = Checkpoint::load(&bytes)?.restore(&job, &mut block)?;
         store.save(&job, position, &block)?;
     }
     Ok(store.into_inner().0)
 }
 
-fn export() -> Result<Vec<u8>> {
-    let ModelFile { model, weights, scaling, .. } = model();
+fn export(ModelFile { model, weights, scaling, .. }: ModelFile) -> Result<Vec<u8>> {
     let writer = ExportWriter::new(model.training(), SETTINGS).prediction(model.prediction());
     scaling
         .iter()
