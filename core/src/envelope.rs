@@ -1,68 +1,143 @@
 //! What every stored format has: a magic word, a version, a length and a checksum, around
 //! little-endian 32-bit words. Nothing needs to be aligned, so flash can be read in place.
+//!
+//! ```text
+//! version 1   head | body |                               checksum
+//! later       head | body | sections | the sections' length | checksum
+//! ```
+//!
+//! A format grows in two ways. A section adds something beside the body, and a reader skips those
+//! that it does not know, unless they are marked as required. A new version changes the body itself.
+//! A writer uses the lowest version that holds its content, so older releases read all that they can.
+
+use core::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Message, Result};
 
+/// The bytes before the body: the magic word, the version and the length of the whole.
 pub(crate) const HEAD: usize = 16;
 pub(crate) const CHECKSUM: usize = 32;
+/// The bit of a section's tag that forbids a reader to skip it.
+pub(crate) const REQUIRED: u32 = 1 << 31;
+/// The first version that has sections.
+const SECTIONED: u32 = 2;
 
-/// A stored format, with its errors.
+/// A stored format.
 pub(crate) struct Envelope {
     pub(crate) magic: [u8; 4],
+    /// This release reads every version from 1 to this one.
+    pub(crate) newest: u32,
+    /// The tags of the sections that this release reads.
+    pub(crate) tags: &'static [u32],
+    /// The error for another magic word.
+    pub(crate) foreign: Message,
+    /// The error for another version, which is given that one and `newest`.
+    pub(crate) unreadable: Message,
+}
+
+/// A section to write.
+#[derive(Clone, Copy)]
+pub(crate) struct Section<'a> {
+    pub(crate) tag: u32,
+    pub(crate) words: &'a [u32],
+}
+
+/// What to seal, but for the words of the body.
+#[derive(Clone, Copy)]
+pub(crate) struct Outline<'a> {
+    /// The lowest version that can hold the body. Sections raise it if they must.
     pub(crate) version: u32,
-    pub(crate) foreign: &'static str,
+    pub(crate) body_len: usize,
+    pub(crate) sections: &'a [Section<'a>],
+}
+
+impl<'a> Outline<'a> {
+    /// So many words of a version 1 body, and no sections.
+    pub(crate) const fn plain(body_len: usize) -> Self {
+        Self { version: 1, body_len, sections: &[] }
+    }
+
+    /// The bytes that it takes when sealed.
+    pub(crate) fn sealed_len(self) -> usize {
+        HEAD + 4 * (self.body_len + self.after_body().count()) + CHECKSUM
+    }
+
+    fn written_version(self) -> u32 {
+        if self.sections.is_empty() { self.version } else { self.version.max(SECTIONED) }
+    }
+
+    fn after_body(self) -> impl Iterator<Item = u32> + 'a {
+        let words = self.sections.iter().flat_map(|&Section { tag, words }| {
+            [tag, words.len() as u32].into_iter().chain(words.iter().copied())
+        });
+        let len = (self.written_version() >= SECTIONED).then(|| words.clone().count() as u32);
+        words.chain(len)
+    }
+}
+
+/// A file whose checksum matches.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
+pub(crate) struct Opened<'a> {
+    pub(crate) version: u32,
+    pub(crate) body: Words<'a>,
+    sections: Words<'a>,
+}
+
+impl<'a> Opened<'a> {
+    /// The words of the first section that has `tag`.
+    #[allow(dead_code)]
+    pub(crate) fn section(&self, tag: u32) -> Option<Words<'a>> {
+        let mut rest = self.sections;
+        loop {
+            let [found, len] = rest.split_off(2)?.record(0);
+            let words = rest.split_off(len as usize)?;
+            if found == tag {
+                return Some(words);
+            }
+        }
+    }
 }
 
 impl Envelope {
-    /// The bytes that a body of so many words takes when sealed.
-    pub(crate) const fn sealed_len(words: usize) -> usize {
-        HEAD + 4 * words + CHECKSUM
-    }
-
-    /// Passes the sealed form of `body`, which has `words` words, to `write` in small pieces.
+    /// Passes the sealed file to `write` in small pieces.
     pub(crate) fn seal<E>(
         &self,
-        words: usize,
-        mut body: impl Iterator<Item = u32>,
+        outline: Outline<'_>,
+        body: impl Iterator<Item = u32>,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut head, mut hash, mut piece) =
-            (self.head(words).into_iter(), Sha256::new(), [[0; 4]; 64]);
+        let [low, high] = halves(outline.sealed_len() as u64);
+        let head = [u32::from_le_bytes(self.magic), outline.written_version(), low, high];
+        let mut words = head.into_iter().chain(body).chain(outline.after_body());
+        let (mut hash, mut buffer) = (Sha256::new(), [[0; 4]; 64]);
         loop {
-            let mut len = 0;
-            while len < piece.len()
-                && let Some(word) = head.next().or_else(|| body.next())
-            {
-                (piece[len], len) = (word.to_le_bytes(), len + 1);
-            }
+            let filled = buffer.iter_mut().zip(&mut words);
+            let len = filled.map(|(bytes, word)| *bytes = word.to_le_bytes()).count();
             if len == 0 {
                 return write(&hash.finalize());
             }
-            hash.update(piece[..len].as_flattened());
-            write(piece[..len].as_flattened())?;
+            let piece = buffer[..len].as_flattened();
+            hash.update(piece);
+            write(piece)?;
         }
     }
 
-    /// The sealed form of `body`, which has `words` words.
+    /// The sealed file.
     #[cfg(feature = "alloc")]
     pub(crate) fn sealed(
         &self,
-        words: usize,
+        outline: Outline<'_>,
         body: impl Iterator<Item = u32>,
     ) -> alloc::vec::Vec<u8> {
-        let mut bytes = alloc::vec::Vec::with_capacity(Self::sealed_len(words));
-        let mut write = |word: u32| bytes.extend_from_slice(&word.to_le_bytes());
-        self.head(words).iter().copied().for_each(&mut write);
-        body.for_each(write);
-        bytes.extend_from_slice(&checksum(&bytes));
+        let mut bytes = alloc::vec::Vec::with_capacity(outline.sealed_len());
+        let Ok(()) = self.seal::<core::convert::Infallible>(outline, body, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        });
         bytes
-    }
-
-    fn head(&self, words: usize) -> [u32; HEAD / 4] {
-        let [low, high] = halves(Self::sealed_len(words) as u64);
-        [u32::from_le_bytes(self.magic), self.version, low, high]
     }
 
     /// A word of the body, unverified, or 0 if the bytes are too few or not of this format.
@@ -77,34 +152,60 @@ impl Envelope {
         }
     }
 
-    /// Checks the magic word and, if the head is all there, the version.
-    pub(crate) fn check_head(&self, bytes: &[u8]) -> Result<()> {
-        if !bytes.starts_with(&self.magic) {
-            return Err(Error::invalid(self.foreign));
-        }
-        let [_, version] = Words(bytes).record(0);
-        if bytes.len() >= HEAD && version != self.version {
-            return Err(Error::invalid(
-                "the file has format version {}, but this release reads {}",
-            )
-            .numbers([version, self.version]));
-        }
-        Ok(())
-    }
-
-    /// The body, if it is whole. Bytes after the checksum are ignored, as erased flash follows it.
-    pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Words<'a>> {
-        self.check_head(bytes)?;
-        let len = whole(Words(bytes).record(2)).max(Self::sealed_len(0) as u64);
+    /// Verifies a file. Bytes after the checksum are ignored, as erased flash follows it.
+    pub(crate) fn open<'a>(&self, bytes: &'a [u8]) -> Result<Opened<'a>> {
+        let version = self.version(bytes)?;
+        let len = whole(Words(bytes).record(2)).max((HEAD + CHECKSUM) as u64);
         if len > bytes.len() as u64 {
             return Err(Error::invalid("the file is truncated: it has {} of {} bytes")
                 .numbers([bytes.len() as u64, len]));
         }
-        let (sealed, stored) = bytes[..len as usize].split_at(len as usize - CHECKSUM);
-        if checksum(sealed) != *stored {
+        let (sealed, checksum) = bytes[..len as usize].split_at(len as usize - CHECKSUM);
+        if Sha256::digest(sealed)[..] != *checksum {
             return Err(Error::invalid("the file is damaged: its checksum does not match"));
         }
-        Ok(Words(&sealed[HEAD..]))
+        let content = Self::body(sealed);
+        let sections = self.sections(version, content.len(), &mut |at| Ok(content.get(at)))?;
+        let body = content.slice(0..sections.start);
+        Ok(Opened { version, body, sections: content.slice(sections) })
+    }
+
+    /// Checks the magic word and, if the head is all there, the version, which it gives.
+    pub(crate) fn version(&self, bytes: &[u8]) -> Result<u32> {
+        if !bytes.starts_with(&self.magic) {
+            return Err(self.foreign.invalid());
+        }
+        let version = Words(bytes).get(1);
+        if bytes.len() >= HEAD && !(1..=self.newest).contains(&version) {
+            return Err(self.unreadable.invalid().numbers([version, self.newest]));
+        }
+        Ok(version)
+    }
+
+    /// Checks the sections among the `len` words between a head and a checksum, which `word` reads by
+    /// index, and says where they are. The body is all that comes before them.
+    pub(crate) fn sections(
+        &self,
+        version: u32,
+        len: usize,
+        word: &mut dyn FnMut(usize) -> Result<u32>,
+    ) -> Result<Range<usize>> {
+        if version < SECTIONED {
+            return Ok(len..len);
+        }
+        let uneven = || Error::invalid("the file's sections do not add up to its length");
+        let end = len.checked_sub(1).ok_or_else(uneven)?;
+        let start = end.checked_sub(word(end)? as usize).ok_or_else(uneven)?;
+        let mut at = start;
+        while at + 2 <= end {
+            let (tag, words) = (word(at)?, word(at + 1)?);
+            at = (at + 2).saturating_add(words as usize).min(len);
+            if at <= end && tag & REQUIRED != 0 && !self.tags.contains(&tag) {
+                let message = "the file needs a later release, which reads its section {}";
+                return Err(Error::invalid(message).numbers([tag & !REQUIRED]));
+            }
+        }
+        if at == end { Ok(start..end) } else { Err(uneven()) }
     }
 
     /// The body of bytes that have been opened before, and whatever follows it.
@@ -113,10 +214,7 @@ impl Envelope {
     }
 }
 
-fn checksum(bytes: &[u8]) -> [u8; CHECKSUM] {
-    Sha256::digest(bytes).into()
-}
-
+/// Little-endian words at any alignment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Words<'a>(&'a [u8]);
 
@@ -132,6 +230,16 @@ impl<'a> Words<'a> {
     /// Takes so many words off the front, if there are enough.
     pub(crate) fn split_off(&mut self, words: usize) -> Option<Self> {
         self.0.split_off(..words.checked_mul(4)?).map(Self)
+    }
+
+    /// Those in `range`, which must be within them.
+    fn slice(self, range: Range<usize>) -> Self {
+        Self(&self.0[4 * range.start..4 * range.end])
+    }
+
+    /// The word at `index`, or 0 past the end.
+    pub(crate) fn get(self, index: usize) -> u32 {
+        self.iter(index).next().unwrap_or(0)
     }
 
     /// Reads as many `f32`s as both sides have.
@@ -168,4 +276,61 @@ pub(crate) fn halves(value: u64) -> [u32; 2] {
 
 pub(crate) fn whole([low, high]: [u32; 2]) -> u64 {
     u64::from(high) << 32 | u64::from(low)
+}
+
+#[cfg(all(test, feature = "alloc"))]
+mod tests {
+    use std::{string::ToString, vec::Vec};
+
+    use super::*;
+
+    const FORMAT: Envelope = Envelope {
+        magic: *b"TEST",
+        newest: 3,
+        tags: &[1, REQUIRED | 2],
+        foreign: Message::new("foreign"),
+        unreadable: Message::new("version {} of {}"),
+    };
+
+    fn file(version: u32, sections: &[Section<'_>]) -> Vec<u8> {
+        FORMAT.sealed(Outline { version, body_len: 2, sections }, [7, 8].into_iter())
+    }
+
+    #[test]
+    fn a_file_has_the_lowest_version_that_holds_it() {
+        let section = [Section { tag: 1, words: &[] }];
+        for (asked, sections, written) in
+            [(1, &[][..], 1), (1, &section, 2), (2, &[], 2), (3, &section, 3)]
+        {
+            let bytes = file(asked, sections);
+            let opened = FORMAT.open(&bytes).unwrap();
+            assert_eq!(
+                (opened.version, opened.body.iter(0).collect()),
+                (written, Vec::from([7, 8]))
+            );
+        }
+        assert_eq!(FORMAT.open(&file(0, &[])).unwrap_err().to_string(), "version 0 of 3");
+        assert_eq!(FORMAT.open(&file(4, &[])).unwrap_err().to_string(), "version 4 of 3");
+    }
+
+    #[test]
+    fn an_unknown_section_is_skipped_unless_it_is_required() {
+        let known = Section { tag: REQUIRED | 2, words: &[5] };
+        let bytes = file(1, &[Section { tag: 9, words: &[REQUIRED | 2, 1, 6] }, known]);
+        let opened = FORMAT.open(&bytes).unwrap();
+        assert_eq!(opened.section(known.tag).unwrap().iter(0).collect::<Vec<_>>(), [5]);
+        assert!(opened.section(1).is_none());
+
+        let bytes = file(1, &[known, Section { tag: REQUIRED | 9, words: &[] }]);
+        let error = FORMAT.open(&bytes).unwrap_err().to_string();
+        assert_eq!(error, "the file needs a later release, which reads its section 9");
+    }
+
+    #[test]
+    fn sections_must_add_up() {
+        for words in [&[][..], &[1], &[0, 1], &[1, 1, 2], &[1, u32::MAX, 2], &[1, 0, 0, 3]] {
+            let error = FORMAT.sections(2, words.len(), &mut |at| Ok(words[at])).unwrap_err();
+            assert_eq!(error.to_string(), "the file's sections do not add up to its length");
+        }
+    }
 }

@@ -3,13 +3,19 @@
 use super::op::{Kind, Op};
 use crate::{
     envelope::Envelope,
+    error::Message,
     launch::{Form, Trainable},
     shape::Shape,
     tensor::{DType, TensorType},
 };
 
-pub(super) const ENVELOPE: Envelope =
-    Envelope { magic: *b"TGPR", version: 1, foreign: "it is not a tallygrad program" };
+pub(super) const ENVELOPE: Envelope = Envelope {
+    magic: *b"TGPR",
+    newest: 2,
+    tags: &[],
+    foreign: Message::new("it is not a tallygrad program"),
+    unreadable: Message::new("the program has format version {}, but this release reads 1 to {}"),
+};
 
 /// The body's tables, in order.
 #[derive(Clone, Copy)]
@@ -169,5 +175,5 @@ pub(super) fn seal(
     (0..SECTIONS)
         .for_each(|at| body.extend_from_slice(&[(sections[at].len() / RECORD_WORDS[at]) as u32]));
     sections.iter().for_each(|words| body.extend_from_slice(words));
-    ENVELOPE.sealed(body.len(), body.iter().copied())
+    ENVELOPE.sealed(crate::envelope::Outline::plain(body.len()), body.iter().copied())
 }

@@ -91,7 +91,7 @@ impl<'a> Program<'a> {
         if bytes.len() > Self::MAX_BYTES {
             return Err(Error::invalid("a program has at most {} bytes").numbers([Self::MAX_BYTES]));
         }
-        let body = ENVELOPE.open(&bytes)?;
+        let body = ENVELOPE.open(&bytes)?.body;
         let [fixed_len, len_per_row, counts @ ..] = body.record::<HEADER_WORDS>(0);
         let mut end = HEADER_WORDS as u64;
         let sections = core::array::from_fn(|section| {

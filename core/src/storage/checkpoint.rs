@@ -3,13 +3,20 @@
 use core::ops::Range;
 
 use crate::{
-    envelope::{Envelope, Words, halves, whole},
+    envelope::{Envelope, Outline, Words, halves, whole},
     error::{Error, Message, Result},
     train::{Job, Optimizer, Position, Settings, layout::Region},
 };
 
-pub(crate) const ENVELOPE: Envelope =
-    Envelope { magic: *b"TGCK", version: 1, foreign: "it is not a tallygrad checkpoint" };
+pub(crate) const ENVELOPE: Envelope = Envelope {
+    magic: *b"TGCK",
+    newest: 2,
+    tags: &[],
+    foreign: Message::new("it is not a tallygrad checkpoint"),
+    unreadable: Message::new(
+        "the checkpoint has format version {}, but this release reads 1 to {}",
+    ),
+};
 
 /// The step, the loss and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
@@ -73,7 +80,7 @@ fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = 
 impl<'a> Checkpoint<'a> {
     /// The bytes in each checkpoint of `job`.
     pub fn encoded_len(job: &Job) -> usize {
-        Envelope::sealed_len(body_words(job))
+        Outline::plain(body_words(job)).sealed_len()
     }
 
     /// Passes the checkpoint of a job's `block` at `position` to `write`, at most 256 bytes at a time.
@@ -88,13 +95,13 @@ impl<'a> Checkpoint<'a> {
         job.check_block(block)?;
         let state =
             state(job).into_iter().flat_map(|range| &block[range]).map(|word| word.to_bits());
-        ENVELOPE.seal(body_words(job), header(job, position).chain(state), write)
+        ENVELOPE.seal(Outline::plain(body_words(job)), header(job, position).chain(state), write)
     }
 
     /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version. Fails
     /// with `InvalidArgument`, and says what is wrong, if they do not.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
-        let body = ENVELOPE.open(bytes)?;
+        let body = ENVELOPE.open(bytes)?.body;
         check_parts(body, body.len()).map(|()| Self { body })
     }
 

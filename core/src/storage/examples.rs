@@ -3,12 +3,17 @@
 use super::export::in_place;
 use crate::{
     envelope::Envelope,
-    error::{Error, Result},
+    error::{Error, Message, Result},
     train::Examples,
 };
 
-const ENVELOPE: Envelope =
-    Envelope { magic: *b"TGDS", version: 1, foreign: "it is not a file of tallygrad examples" };
+const ENVELOPE: Envelope = Envelope {
+    magic: *b"TGDS",
+    newest: 2,
+    tags: &[],
+    foreign: Message::new("it is not a file of tallygrad examples"),
+    unreadable: Message::new("the examples have format version {}, but this release reads 1 to {}"),
+};
 
 /// The features in a row, the bytes in a feature, the training and the test rows, and the labels'
 /// divisor, which is zero for classes.
@@ -43,7 +48,7 @@ impl<'a> StoredExamples<'a> {
     #[inline(never)]
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let uneven = || Error::invalid("the examples do not add up to their file's length");
-        let mut rest = ENVELOPE.open(bytes)?;
+        let mut rest = ENVELOPE.open(bytes)?.body;
         let [width, size, train, test, divisor] =
             rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
         let mut part = |rows: u32| {
@@ -97,7 +102,7 @@ impl<'a> StoredExamples<'a> {
                 _ => word[0].to_bits(),
             }));
         }
-        Ok(ENVELOPE.sealed(body.len(), body.into_iter()))
+        Ok(ENVELOPE.sealed(crate::envelope::Outline::plain(body.len()), body.into_iter()))
     }
 }
 

@@ -118,11 +118,17 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     pub fn restore(&mut self, job: &Job, block: &mut [f32]) -> Result<Option<Position>> {
         let Some(Slot { start, len, .. }) = self.latest()? else { return Ok(None) };
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD + 4 * HEADER]);
-        reader.read(&mut head)?;
-        ENVELOPE.check_head(&head)?;
-        let header = Envelope::body(&head);
-        check_parts(header, (len as usize - HEAD - CHECKSUM) / 4)?;
-        restore(header, job, block, || reader.word()).map(Some)
+        reader.read(0, &mut head)?;
+        let mut word = |index: usize| reader.word(HEAD + 4 * index);
+        let words = (len as usize - HEAD - CHECKSUM) / 4;
+        let sections = ENVELOPE.sections(ENVELOPE.version(&head)?, words, &mut word)?;
+        let (header, mut index) = (Envelope::body(&head), HEADER - 1);
+        check_parts(header, sections.start)?;
+        let next = || {
+            index += 1;
+            word(index)
+        };
+        restore(header, job, block, next).map(Some)
     }
 
     /// The whole slot with the later number.
@@ -149,70 +155,78 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     /// number beside its complement.
     fn number(&mut self, start: u32) -> Result<Option<u32>> {
         let mut reader = self.reader(start);
-        let (number, complement) = (reader.word()?, reader.word()?);
+        let (number, complement) = (reader.word(0)?, reader.word(4)?);
         Ok((number == !complement).then_some(number))
     }
 
     /// The length of a slot's checkpoint, if its checksum matches.
     fn whole_len(&mut self, start: u32) -> Result<Option<u32>> {
-        let lengths = Envelope::sealed_len(HEADER) as u64..=u64::from(self.slot_len) - PAGE as u64;
+        let lengths =
+            (HEAD + 4 * HEADER + CHECKSUM) as u64..=u64::from(self.slot_len) - PAGE as u64;
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
-        reader.read(&mut head)?;
+        reader.read(0, &mut head)?;
         let len = whole(Words::of(&head).record(2));
         if !lengths.contains(&len) {
             return Ok(None);
         }
-        let (mut hash, mut checksum) = (Sha256::new_with_prefix(head), [0; CHECKSUM]);
-        reader.pieces(len as usize - HEAD - CHECKSUM, &mut |piece| hash.update(piece))?;
-        reader.read(&mut checksum)?;
+        let (mut hash, mut checksum) = (Sha256::new(), [0; CHECKSUM]);
+        let sealed = len as usize - CHECKSUM;
+        reader.pieces(0..sealed, &mut |piece| hash.update(piece))?;
+        reader.read(sealed, &mut checksum)?;
         Ok((hash.finalize()[..] == checksum).then_some(len as u32))
     }
 
-    fn reader(&mut self, at: u32) -> Reader<'_, F> {
-        let end = self.start + 2 * self.slot_len;
-        Reader { flash: &mut self.flash, at, end, page: [0; PAGE], unread: 0..0 }
+    fn reader(&mut self, start: u32) -> Reader<'_, F> {
+        let len = (self.start + 2 * self.slot_len - start) as usize;
+        Reader { flash: &mut self.flash, start, len, page: [0; PAGE], held: 0..0 }
     }
 }
 
-/// Reads any number of bytes from flash that gives whole words.
+/// Reads any of the `len` bytes from `start` on, in flash that gives whole words.
 struct Reader<'a, F> {
     flash: &'a mut F,
-    at: u32,
-    end: u32,
+    start: u32,
+    len: usize,
     page: [u8; PAGE],
-    unread: Range<usize>,
+    /// Which of the bytes `page` holds.
+    held: Range<usize>,
 }
 
 impl<F: NorFlash> Reader<'_, F> {
-    fn pieces(&mut self, mut len: usize, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        while len > 0 {
-            if self.unread.is_empty() {
-                let (at, count) = (self.at, PAGE.min((self.end - self.at) as usize));
-                if count == 0 {
-                    return Err(failed(NorFlashErrorKind::OutOfBounds, at));
-                }
-                let read = self.flash.read(at, &mut self.page[..count]);
-                read.map_err(|error| failed(error.kind(), at))?;
-                (self.at, self.unread) = (at + count as u32, 0..count);
+    fn pieces(&mut self, mut wanted: Range<usize>, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        while !wanted.is_empty() {
+            if !self.held.contains(&wanted.start) {
+                self.load_page(wanted.start)?;
             }
-            let count = len.min(self.unread.len());
-            take(&self.page[self.unread.start..][..count]);
-            (self.unread.start, len) = (self.unread.start + count, len - count);
+            let end = wanted.end.min(self.held.end);
+            take(&self.page[wanted.start - self.held.start..end - self.held.start]);
+            wanted.start = end;
         }
         Ok(())
     }
 
-    fn read(&mut self, out: &mut [u8]) -> Result<()> {
+    fn load_page(&mut self, offset: usize) -> Result<()> {
+        let first = offset - offset % PAGE;
+        let (page, at) = (first..self.len.min(first + PAGE), self.start + first as u32);
+        if !page.contains(&offset) {
+            return Err(failed(NorFlashErrorKind::OutOfBounds, at));
+        }
+        let read = self.flash.read(at, &mut self.page[..page.len()]);
+        self.held = page;
+        read.map_err(|error| failed(error.kind(), at))
+    }
+
+    fn read(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
         let mut done = 0;
-        self.pieces(out.len(), &mut |piece| {
+        self.pieces(offset..offset + out.len(), &mut |piece| {
             out[done..][..piece.len()].copy_from_slice(piece);
             done += piece.len();
         })
     }
 
-    fn word(&mut self) -> Result<u32> {
+    fn word(&mut self, offset: usize) -> Result<u32> {
         let mut word = [0; 4];
-        self.read(&mut word).map(|()| u32::from_le_bytes(word))
+        self.read(offset, &mut word).map(|()| u32::from_le_bytes(word))
     }
 }
 

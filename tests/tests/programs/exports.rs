@@ -106,7 +106,7 @@ fn a_damaged_or_inconsistent_export_is_refused_with_the_cause() -> Result<()> {
     for (result, cause) in [
         (load(altered), "checksum"),
         (load(model.training().as_bytes().into()), "not a tallygrad export"),
-        (load(resealed(&bytes, 1, 2)), "format version 2"),
+        (load(resealed(&bytes, 1, 3)), "format version 3"),
         (load(resealed(&bytes, 10, 0)), "at least one row"),
         (load(resealed(&bytes, 16, 2)), "an optimizer that this release does not know"),
         (load(resealed(&bytes, 23, u32::MAX)), "do not add up"),

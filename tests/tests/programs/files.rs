@@ -67,8 +67,8 @@ fn a_truncated_or_altered_program_is_refused() -> Result<()> {
     }
     assert_eq!(message(b""), "it is not a tallygrad program");
     assert_eq!(
-        message(&[&bytes[..4], &[2], &bytes[5..]].concat()),
-        "the file has format version 2, but this release reads 1"
+        message(&[&bytes[..4], &[3], &bytes[5..]].concat()),
+        "the program has format version 3, but this release reads 1 to 2"
     );
     Ok(())
 }

@@ -9,15 +9,20 @@ pub use self::writer::ExportWriter;
 use crate::{
     data::Scaling,
     envelope::{Envelope, Words, whole},
-    error::{Error, Result},
+    error::{Error, Message, Result},
     program::{Program, parts},
     shape::Shape,
     tensor::TensorType,
     train::{Optimizer, Settings},
 };
 
-const ENVELOPE: Envelope =
-    Envelope { magic: *b"TGEX", version: 1, foreign: "it is not a tallygrad export" };
+const ENVELOPE: Envelope = Envelope {
+    magic: *b"TGEX",
+    newest: 2,
+    tags: &[],
+    foreign: Message::new("it is not a tallygrad export"),
+    unreadable: Message::new("the export has format version {}, but this release reads 1 to {}"),
+};
 
 /// Five of the [`Needs`], the epochs, batch and replicas, the seed and the fingerprint.
 const PLAIN: usize = 12;
@@ -91,7 +96,7 @@ impl<'a> Export<'a> {
     #[inline(never)]
     pub fn load_only<const PARTS: u32>(bytes: &'a [u8]) -> Result<Self> {
         let uneven = || Error::invalid("the export's parts do not add up to its length");
-        let mut rest = ENVELOPE.open(bytes)?;
+        let mut rest = ENVELOPE.open(bytes)?.body;
         let mut take = |words: u32| rest.split_off(words as usize).ok_or_else(uneven);
         let header = take(HEADER as u32)?;
         let [training, prediction, scaling, weights] = header.record(HEADER - SECTIONS);

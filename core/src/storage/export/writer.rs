@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::{ENVELOPE, Export, HEADER};
 use crate::{
-    envelope::{Words, halves},
+    envelope::{Outline, Words, halves},
     error::{Error, Result},
     program::Program,
     train::{Job, Scaling, Settings},
@@ -79,7 +79,7 @@ impl<'a> ExportWriter<'a> {
             .chain(lengths.map(word))
             .chain(programs.into_iter().flat_map(|program| program.iter(0)))
             .chain(scaling.iter().chain(self.weights).map(|number| number.to_bits()));
-        let bytes = ENVELOPE.sealed(HEADER + lengths.iter().sum::<usize>(), body);
+        let bytes = ENVELOPE.sealed(Outline::plain(HEADER + lengths.iter().sum::<usize>()), body);
         Export::load(&bytes)?;
         Ok(bytes)
     }
