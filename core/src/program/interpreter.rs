@@ -180,10 +180,16 @@ impl<'p> Run<'p> {
         tensor: u32,
         arguments: &[View<'f>],
         arena: &Around<'f>,
-    ) -> Result<(TensorType, &'f [f32])> {
+    ) -> Result<(TensorType, &'f [f32])>
+    where
+        'p: 'f,
+    {
         let (ty, place, at) = self.locate(tensor)?;
         let words = match place {
             _ if at.is_empty() => Some(&[][..]),
+            Place::Argument { index: 0, .. } if let Some(frozen) = &self.program.frozen => {
+                Some(frozen.read(at, arguments[0].words())?)
+            }
             Place::Argument { index, .. } => arguments[index as usize].words().get(at),
             _ if at.start < arena.after_start => arena.before.get(at),
             _ => arena.after.get(at.start - arena.after_start..at.end - arena.after_start),

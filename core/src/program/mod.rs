@@ -23,6 +23,7 @@ mod execute;
 mod format;
 #[cfg(feature = "alloc")]
 mod freeze;
+pub(crate) mod frozen;
 #[cfg(feature = "alloc")]
 mod graph;
 mod interpreter;
@@ -66,6 +67,8 @@ pub struct Program<'a> {
     sections: [(u32, u32); SECTIONS],
     fixed_len: usize,
     len_per_row: usize,
+    /// If there is one, the first argument has only the weights that are not frozen.
+    frozen: Option<frozen::Frozen<'a>>,
     /// The operations that it was loaded with. Others need not be linked.
     execute: fn(&mut execute::Step<'_>, core::ops::Range<usize>) -> Result<()>,
 }
@@ -107,6 +110,7 @@ impl<'a> Program<'a> {
             sections,
             fixed_len: fixed_len as usize,
             len_per_row: len_per_row as usize,
+            frozen: None,
             execute: |step, units| step.execute::<PARTS>(units),
         };
         if PARTS != parts::ALL && !parts::has(PARTS, program.parts()) {
@@ -161,6 +165,9 @@ impl<'a> Program<'a> {
     }
 
     fn declared(&self, section: Section, index: u32) -> Option<TensorType> {
+        if let (Section::Arguments, 0, Some(frozen)) = (section, index, &self.frozen) {
+            return Some(TensorType::f32([frozen.packed_len()]));
+        }
         Some(Tensor::decode(self.record(section, index)?)?.ty)
     }
 
@@ -181,6 +188,10 @@ impl<'a> Program<'a> {
     }
 
     fn trainable(&self, index: u32) -> Option<Trainable> {
-        format::decode_trainable(self.record(Section::Trainables, index)?)
+        let mut tensor = format::decode_trainable(self.record(Section::Trainables, index)?)?;
+        if let Some(frozen) = &self.frozen {
+            tensor.weights = frozen.packed(&tensor.weights);
+        }
+        Some(tensor)
     }
 }

@@ -11,9 +11,15 @@ pub struct WeightsHash(pub [u8; 32]);
 impl WeightsHash {
     /// Hashes a flat vector. Every NaN counts as `0x7fc00000`, since targets make different ones.
     pub fn of(weights: &[f32]) -> Self {
+        Self::of_pieces([weights])
+    }
+
+    /// The same for a vector that lies in several places, given in order.
+    pub fn of_pieces<'a>(pieces: impl IntoIterator<Item = &'a [f32]>) -> Self {
         let mut hash = Sha256::new();
-        for weight in weights {
-            hash.update(if weight.is_nan() { 0x7fc0_0000 } else { weight.to_bits() }.to_le_bytes());
+        for weight in pieces.into_iter().flatten() {
+            let bits = if weight.is_nan() { 0x7fc0_0000 } else { weight.to_bits() };
+            hash.update(bits.to_le_bytes());
         }
         Self(hash.finalize().into())
     }

@@ -238,7 +238,8 @@ impl Job {
 
     /// Whether each update needs a task that sees the whole gradient.
     pub(crate) fn needs_preparing(&self) -> bool {
-        self.totals.flags + self.totals.sparse > 0 || self.settings.optimizer.clip().is_some()
+        self.totals.flags + self.totals.state + self.totals.sparse > 0
+            || self.settings.optimizer.clip().is_some()
     }
 
     pub(crate) fn rows(&self, step: u32, replica: u32) -> Rows {

@@ -18,6 +18,8 @@ pub(crate) struct Totals {
     pub(crate) dense: usize,
     /// The tensors that have a flag.
     pub(crate) flags: usize,
+    /// The elements of state.
+    pub(crate) state: usize,
     /// The elements whose gradients are sparse.
     pub(crate) sparse: usize,
     /// The words of sparse gradients for each row of a batch.
@@ -32,6 +34,10 @@ impl Totals {
     fn add(&mut self, Trainable { weights, form }: &Trainable) {
         for word in [weights.start, weights.end, matches!(form, Form::Rows { .. }).into()] {
             self.hash = (self.hash ^ word as u32).wrapping_mul(0x0100_0193);
+        }
+        if *form == Form::State {
+            self.state = self.state.saturating_add(weights.len());
+            return;
         }
         let Form::Rows { width, lookups } = *form else {
             self.dense = self.dense.saturating_add(weights.len());
@@ -70,7 +76,7 @@ impl Totals {
 
     /// The length of the flat gradient.
     pub(crate) fn gradient(&self) -> usize {
-        self.dense + self.flags
+        self.dense + self.flags + self.state
     }
 }
 

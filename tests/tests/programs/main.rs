@@ -9,9 +9,11 @@ mod files;
 mod flash;
 mod freezing;
 mod gradients;
+mod in_place;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;
 mod outfeed;
+mod state;
 mod training;
 
 use tallygrad::{

@@ -7,10 +7,10 @@ mod writer;
 #[cfg(feature = "alloc")]
 pub use self::writer::ExportWriter;
 use crate::{
-    data::Scaling,
-    envelope::{Envelope, Words, whole},
+    data::{Scaling, dataset::LINE},
+    envelope::{Envelope, HEAD, Words, whole},
     error::{Error, Message, Result},
-    program::{Program, parts},
+    program::{Program, frozen::Frozen, parts},
     shape::Shape,
     tensor::TensorType,
     train::{Optimizer, Settings},
@@ -151,6 +151,62 @@ impl<'a> Export<'a> {
         }
     }
 
+    /// [`Export::needs`] for an export that is then read [`Export::in_place`].
+    pub const fn needs_in_place(bytes: &[u8]) -> Needs {
+        let mut needs = Self::needs(bytes);
+        let Some((_, training)) = bytes.split_at_checked(HEAD + 4 * HEADER) else { return needs };
+        let all = ENVELOPE.peek(bytes, HEADER - 1) as usize;
+        let packed = Frozen::peek_packed_len(training);
+        if 0 < packed && packed < all {
+            let frozen_lines = all.div_ceil(LINE) - packed.div_ceil(LINE);
+            needs.block_len = needs.block_len.saturating_sub(frozen_lines.saturating_mul(LINE));
+        }
+        needs
+    }
+
+    /// Leaves the frozen weights in the export's bytes, where both programs then read them.
+    ///
+    /// From here on, "the weights" are only the trained and state tensors, one after another: in
+    /// [`Export::parameters`], in [`Export::initialise`] and in the programs' first argument, and so
+    /// in a job's block. They train to the same bits. [`Export::all_weights`] gives the whole model.
+    ///
+    /// Fails with `InvalidArgument` if some weights are frozen and the export has no first weights,
+    /// its bytes do not start at a multiple of 4, or the target is big-endian.
+    pub fn in_place(&mut self) -> Result<()> {
+        let packed = Frozen::peek_packed_len(self.training.as_bytes());
+        if packed == 0 || packed == self.parameters {
+            return Ok(());
+        }
+        if !self.has_weights() {
+            return Err(Error::invalid("the export has no first weights to read in place"));
+        }
+        let frozen = Frozen::new(&self.training, in_place(self.weights.as_bytes())?)?;
+        if let Some(prediction) = &mut self.prediction {
+            prediction.read_in_place(frozen.clone());
+        }
+        self.training.read_in_place(frozen);
+        self.parameters = packed;
+        Ok(())
+    }
+
+    /// All of the model's weights in name order, a piece at a time, given a job's `weights`. Fails
+    /// with `InvalidArgument` if those are not [`Export::parameters`] long.
+    pub fn all_weights<'w>(
+        &'w self,
+        weights: &'w [f32],
+    ) -> Result<impl Iterator<Item = &'w [f32]>> {
+        Shape::new([self.parameters]).check_len(weights.len())?;
+        let mut start = 0;
+        Ok(core::iter::from_fn(move || {
+            let piece = match self.training.frozen() {
+                Some(frozen) => frozen.piece(start, weights),
+                None => &weights[start..],
+            };
+            start += piece.len();
+            (!piece.is_empty()).then_some(piece)
+        }))
+    }
+
     /// The settings that fix the trained weights. The others have their defaults.
     pub fn settings(&self) -> Settings {
         let [epochs, batch, replicas] = self.header.record(5);
@@ -216,11 +272,15 @@ impl<'a> Export<'a> {
     /// Writes the first weights. Fails with `InvalidArgument` if it has none, or if `weights` is not
     /// [`Export::parameters`] long.
     pub fn initialise(&self, weights: &mut [f32]) -> Result<()> {
-        if self.weights.len() != weights.len() || !self.has_weights() {
+        let len = if self.has_weights() { self.parameters } else { 0 };
+        if len != weights.len() || !self.has_weights() {
             return Err(Error::invalid("the export has {} first weights, not {}")
-                .numbers([self.weights.len(), weights.len()]));
+                .numbers([len, weights.len()]));
         }
-        self.weights.copy_to(weights);
+        match self.training.frozen() {
+            Some(frozen) => frozen.pack(weights),
+            None => self.weights.copy_to(weights),
+        }
         Ok(())
     }
 }

@@ -35,6 +35,13 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         let (moments, rest) = state.split_at_mut(job.layout.all(Region::Moments).len());
         let (counts, sum) = rest.split_at_mut(job.layout.all(Region::Counts).len());
         let (sum, flags) = sum[..job.totals.gradient()].split_at(job.totals.dense);
+        let (flags, next) = flags.split_at(job.totals.flags);
+        for (tensor, before) in tensors(&self.executable, weights.len()) {
+            if tensor.form == Form::State {
+                let pairs = weights[tensor.weights].iter_mut().zip(&next[before.state..]);
+                pairs.for_each(|(value, sum)| *value = sum / weight);
+            }
+        }
         for (count, _) in counts.iter_mut().zip(flags).filter(|&(_, &flag)| flag != 0.0) {
             *count = f32::from_bits(count.to_bits().saturating_add(1));
         }

@@ -97,7 +97,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                 range.start.max(before.dense)..range.end.min(before.dense + tensor.weights.len());
             let start = tensor.weights.start + (gradient.start - before.dense);
             let flag = (tensor.form == Form::Optional).then_some(before.flags);
-            let is_dense = !matches!(tensor.form, Form::Rows { .. });
+            let is_dense = matches!(tensor.form, Form::Dense | Form::Optional);
             (is_dense && !gradient.is_empty()).then(|| Overlap {
                 weights: start..start + gradient.len(),
                 gradient,
