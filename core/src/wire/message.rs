@@ -5,21 +5,23 @@
 
 #![expect(clippy::large_enum_variant, reason = "there may be no allocator to box a reason with")]
 
-use super::{
-    frame::{Reader, Writer},
-    reason::Reason,
+use core::{
+    fmt::{self, Write},
+    num::NonZeroU32,
 };
-use crate::train::{Order, WeightsHash};
 
-/// The op whose bytes are the export and then the schema.
-pub(super) const PLAN: u64 = 0;
-/// The op whose bytes are the weights of a finished run.
-pub(super) const FINAL: u64 = u64::MAX;
+use crate::{
+    error::{Code, Error, Result},
+    train::{Order, WeightsHash},
+};
+
+/// The version of the frames that this release writes and reads.
+pub(super) const VERSION: u8 = 1;
 
 /// How far a worker's leases have come: twice the latest op, plus one once that has been released.
 /// It only grows within a context, so a message that was overtaken is known by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stamp(u64);
+pub(super) struct Stamp(pub(super) u64);
 
 impl Stamp {
     pub(super) const START: Self = Self(1);
@@ -63,17 +65,20 @@ pub(super) enum Message<'a> {
     /// From the coordinator, to a worker that cannot be a member.
     Refusal(Reason),
     Fetch(Fetch),
-    /// The two slices are one run of bytes.
     Data {
-        op: u64,
+        op: Op,
         offset: u32,
-        bytes: [&'a [u8]; 2],
+        bytes: &'a [u8],
     },
     /// Follows the last chunk of a fetch.
     Sent {
-        op: u64,
+        op: Op,
         serial: u32,
     },
+    /// From a worker that has found its coordinator, and from the coordinator in answer.
+    Greeting(Greeting),
+    /// One of a kind that a later release has added, which is skipped.
+    Unknown,
 }
 
 /// What a worker has made of its latest order.
@@ -83,11 +88,16 @@ pub(super) enum Activity {
     Joining,
     /// It is idle, or at work.
     Member,
-    Ready {
-        loss: f32,
-        rows: u32,
-    },
+    Ready(Delivery),
     Failed(Reason),
+}
+
+/// What a worker says of a result that can be fetched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Delivery {
+    pub(super) loss: f32,
+    /// The rows behind a federated update. The coordinator knows those of a replica.
+    pub(super) rows: u32,
 }
 
 /// What is the same for every worker, throughout a context.
@@ -99,17 +109,25 @@ pub(super) struct Terms {
     pub(super) plan: PlanId,
 }
 
+/// What a worker must know of the plan before it fetches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct PlanId {
     pub(super) checksum: u32,
     pub(super) export_len: u32,
     pub(super) schema_len: u32,
-    /// The most rows of a replica, or 0 if the run is federated.
-    pub(super) most_rows: u32,
-    /// The steps in a federated round, or 0 for the export's epochs.
-    pub(super) local_steps: u32,
+    pub(super) work: Work,
 }
 
+/// What an order asks of a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Work {
+    /// The gradient of one replica of a synchronous step.
+    Replica { most_rows: u32 },
+    /// A federated round of so many steps, or else of the export's epochs.
+    Round { local_steps: Option<NonZeroU32> },
+}
+
+/// What the coordinator wants of a worker.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Duty {
     Rest,
@@ -130,150 +148,106 @@ pub(super) enum Duty {
 /// Asks for the chunks from `offset` on whose bits are set. It acknowledges all the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Fetch {
-    pub(super) op: u64,
+    pub(super) op: Op,
     pub(super) serial: u32,
     pub(super) offset: u32,
     pub(super) chunk: u32,
     pub(super) wanted: u64,
 }
 
-impl<'a> Message<'a> {
-    pub(super) fn kind(&self) -> u8 {
-        match self {
-            Self::Status { .. } => 1,
-            Self::Will { .. } => 2,
-            Self::Leave(_) => 3,
-            Self::Standing { .. } => 4,
-            Self::Refusal(_) => 5,
-            Self::Fetch(_) => 6,
-            Self::Data { .. } => 7,
-            Self::Sent { .. } => 8,
-        }
+/// Names the bytes of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Op {
+    /// The export, and then the schema.
+    Plan,
+    /// The arguments of the order with this id, or its result.
+    Order(u64, Extent),
+    /// The weights of a finished run.
+    Final(Extent),
+}
+
+/// Which weights a transfer has. Its receiver chooses, so the two sides can never disagree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Extent {
+    Whole,
+    /// Only the trained and state tensors, for a receiver that has the frozen ones.
+    Lean,
+}
+
+/// What a peer can do. One that has not said can do nothing beyond version 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Greeting {
+    /// The oldest and the newest version of frames that it speaks.
+    pub(super) oldest: u8,
+    pub(super) newest: u8,
+    /// A bit for each thing that it can be asked for. Those that a release does not know mean nothing.
+    pub(super) capabilities: u16,
+}
+
+impl Greeting {
+    /// The capability to send [`Extent::Lean`].
+    pub(super) const LEAN: u16 = 1;
+
+    pub(super) fn offering(capabilities: u16) -> Self {
+        Self { oldest: VERSION, newest: VERSION, capabilities }
     }
 
-    pub(super) fn write(&self, w: &mut Writer<'_>) -> Option<()> {
-        match self {
-            Self::Status { connection, limit, stamp, activity } => {
-                activity.write(w.u32(*connection)?.u32(*limit)?.u64(stamp.0)?)
-            }
-            Self::Will { connection } => w.u32(*connection).map(drop),
-            Self::Leave(None) => w.put([0]).map(drop),
-            Self::Leave(Some(reason)) => reason.write(w.put([1])?),
-            Self::Standing { terms: Terms { limit, heartbeat_ms, plan }, stamp, counted, duty } => {
-                w.u32(*limit)?.u32(*heartbeat_ms)?.u32(plan.checksum)?.u32(plan.export_len)?;
-                w.u32(plan.schema_len)?.u32(plan.most_rows)?.u32(plan.local_steps)?;
-                duty.write(w.u64(stamp.0)?.u64(*counted)?)
-            }
-            Self::Refusal(reason) => reason.write(w),
-            Self::Fetch(Fetch { op, serial, offset, chunk, wanted }) => {
-                w.u64(*op)?.u32(*serial)?.u32(*offset)?.u32(*chunk)?.u64(*wanted).map(drop)
-            }
-            Self::Data { op, offset, bytes: [first, second] } => {
-                w.u64(*op)?.u32(*offset)?.put(first)?.put(second).map(drop)
-            }
-            Self::Sent { op, serial } => w.u64(*op)?.u32(*serial).map(drop),
+    /// The least of the weights that this peer can be asked for. Fails if no version is shared.
+    pub(super) fn agree(self) -> Result<Extent> {
+        let Self { oldest, newest, capabilities } = self;
+        if !(oldest..=newest).contains(&VERSION) {
+            let message = "it speaks versions {} to {}, but this release speaks {}";
+            return Err(Error::out_of_turn(message).numbers([oldest, newest, VERSION]));
         }
-    }
-
-    pub(super) fn read(kind: u8, r: &mut Reader<'a>) -> Option<Self> {
-        Some(match kind {
-            1 => Self::Status {
-                connection: r.u32()?,
-                limit: r.u32()?,
-                stamp: Stamp(r.u64()?),
-                activity: Activity::read(r)?,
-            },
-            2 => Self::Will { connection: r.u32()? },
-            3 => Self::Leave(match r.u8()? {
-                0 => None,
-                1 => Some(Reason::read(r)?),
-                _ => return None,
-            }),
-            4 => Self::Standing {
-                terms: Terms {
-                    limit: r.u32()?,
-                    heartbeat_ms: r.u32()?,
-                    plan: PlanId {
-                        checksum: r.u32()?,
-                        export_len: r.u32()?,
-                        schema_len: r.u32()?,
-                        most_rows: r.u32()?,
-                        local_steps: r.u32()?,
-                    },
-                },
-                stamp: Stamp(r.u64()?),
-                counted: r.u64()?,
-                duty: Duty::read(r)?,
-            },
-            5 => Self::Refusal(Reason::read(r)?),
-            6 => Self::Fetch(Fetch {
-                op: r.u64()?,
-                serial: r.u32()?,
-                offset: r.u32()?,
-                chunk: r.u32()?,
-                wanted: r.u64()?,
-            }),
-            7 => Self::Data { op: r.u64()?, offset: r.u32()?, bytes: [r.rest(), &[]] },
-            8 => Self::Sent { op: r.u64()?, serial: r.u32()? },
-            _ => return None,
-        })
+        Ok(if capabilities & Self::LEAN == 0 { Extent::Whole } else { Extent::Lean })
     }
 }
 
-impl Activity {
-    fn write(&self, w: &mut Writer<'_>) -> Option<()> {
-        match self {
-            Self::Joining => w.put([0]).map(drop),
-            Self::Member => w.put([1]).map(drop),
-            Self::Ready { loss, rows } => w.put([2])?.u32(loss.to_bits())?.u32(*rows).map(drop),
-            Self::Failed(reason) => reason.write(w.put([3])?),
-        }
+/// An error as it crosses the wire: its code and the start of its text.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Reason {
+    pub(super) code: Code,
+    /// It has no control characters, so a peer cannot write escape codes to a terminal through it.
+    text: heapless::String<{ Reason::MOST }>,
+}
+
+impl Reason {
+    /// The most bytes of its text.
+    const MOST: usize = 240;
+
+    pub(super) fn of(error: &Error) -> Self {
+        Self::new(error.code(), error)
     }
 
-    fn read(r: &mut Reader<'_>) -> Option<Self> {
-        Some(match r.u8()? {
-            0 => Self::Joining,
-            1 => Self::Member,
-            2 => Self::Ready { loss: f32::from_bits(r.u32()?), rows: r.u32()? },
-            3 => Self::Failed(Reason::read(r)?),
-            _ => return None,
-        })
+    pub(super) fn new(code: Code, text: impl fmt::Display) -> Self {
+        let mut reason = Self { code, text: heapless::String::new() };
+        // It fails only by running out of room, and then the start will do.
+        let _ = write!(reason, "{text}");
+        reason
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The error, after `whose`. With no allocator for the text, it has only the code and `whose`.
+    pub(super) fn into_error(self, whose: &'static str) -> Error {
+        #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+        return Error::with_cause(self.code, alloc::format!("{whose}: {}", self.text));
+        #[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))]
+        return Error::new(self.code, whose);
+    }
+
+    /// The error, as the peer put it.
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    pub(super) fn quoted(&self) -> Error {
+        Error::with_cause(self.code, self.text.as_str())
     }
 }
 
-impl Duty {
-    fn write(&self, w: &mut Writer<'_>) -> Option<()> {
-        match self {
-            Self::Rest => w.put([0]).map(drop),
-            Self::Work(order) => {
-                order.to_words().into_iter().try_fold(w.put([1])?, Writer::u32).map(drop)
-            }
-            Self::Finished { steps, loss, hash } => {
-                w.put([2])?.u32(*steps)?.u32(loss.to_bits())?.put(hash.0).map(drop)
-            }
-            Self::Failed(reason) => reason.write(w.put([3])?),
-            Self::NameTaken => w.put([4]).map(drop),
-            Self::Farewell => w.put([5]).map(drop),
-        }
-    }
-
-    fn read(r: &mut Reader<'_>) -> Option<Self> {
-        Some(match r.u8()? {
-            0 => Self::Rest,
-            1 => {
-                let mut words = [0; 8];
-                words.iter_mut().try_for_each(|word| r.u32().map(|read| *word = read))?;
-                Self::Work(Order::from_words(words))
-            }
-            2 => Self::Finished {
-                steps: r.u32()?,
-                loss: f32::from_bits(r.u32()?),
-                hash: WeightsHash(r.take()?),
-            },
-            3 => Self::Failed(Reason::read(r)?),
-            4 => Self::NameTaken,
-            5 => Self::Farewell,
-            _ => return None,
-        })
+impl Write for Reason {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let mut plain = text.chars().map(|char| if char.is_control() { ' ' } else { char });
+        plain.try_for_each(|char| self.text.push(char)).map_err(|_| fmt::Error)
     }
 }

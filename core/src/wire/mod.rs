@@ -8,7 +8,6 @@
 mod client;
 mod frame;
 mod message;
-mod reason;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
 mod server;
 mod topics;

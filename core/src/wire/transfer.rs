@@ -4,36 +4,62 @@
 use core::{ops::Range, time::Duration};
 
 use super::{
-    MIN_FRAME, frame,
-    message::{Fetch, Message},
+    MIN_FRAME,
+    frame::{self, Header},
+    message::{Extent, Fetch, Message, Op},
 };
-use crate::time::Instant;
+use crate::{program::Interpreter, time::Instant, train::layout::tensors};
 
 /// The bytes of a data frame that are not data.
 const OVERHEAD: u32 = frame::OVERHEAD as u32 + 12;
 const SMALLEST_CHUNK: u32 = MIN_FRAME as u32 - OVERHEAD;
 
 /// Where an op's bytes are in some memory: in one range, and then in another.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Spans([Range<usize>; 2]);
+#[derive(Clone, Debug)]
+pub(super) struct Spans<'a> {
+    ranges: [Range<usize>; 2],
+    /// If there is one, the first range is its weights, and those that it freezes are left out.
+    lean: Option<Interpreter<'a>>,
+}
 
-impl Spans {
+impl<'a> Spans<'a> {
     pub(super) fn bytes(len: usize) -> Self {
-        Self([0..len, 0..0])
+        Self { ranges: [0..len, 0..0], lean: None }
     }
 
     pub(super) fn floats(ranges: [Range<usize>; 2]) -> Self {
-        Self(ranges.map(|range| 4 * range.start..4 * range.end))
+        Self { ranges: ranges.map(|range| 4 * range.start..4 * range.end), lean: None }
+    }
+
+    /// So much of the `weights` of the `training` program, and then all of some `other` floats.
+    pub(super) fn weights(
+        training: &Interpreter<'a>,
+        extent: Extent,
+        [weights, other]: [Range<usize>; 2],
+    ) -> Self {
+        let lean = (extent == Extent::Lean).then(|| training.clone());
+        Self { lean, ..Self::floats([weights, other]) }
     }
 
     pub(super) fn len(&self) -> u32 {
-        u32::try_from(self.0[0].len() + self.0[1].len()).unwrap_or(u32::MAX)
+        u32::try_from(self.iter().map(|span| span.len()).sum::<usize>()).unwrap_or(u32::MAX)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Range<usize>> {
+        let [first, second] = self.ranges.clone();
+        let (start, parameters) = (first.start, first.len() / 4);
+        let trained = self.lean.iter().flat_map(move |training| tensors(training, parameters));
+        let trained = trained.map(move |(tensor, _)| {
+            let byte = |weight: usize| start + 4 * weight.min(parameters);
+            byte(tensor.weights.start)..byte(tensor.weights.end)
+        });
+        trained.chain(self.lean.is_none().then_some(first)).chain([second])
     }
 
     /// Where the op's `part` is.
-    fn locate(&self, part: Range<u32>) -> [Range<usize>; 2] {
+    fn locate(&self, part: Range<u32>) -> impl Iterator<Item = Range<usize>> {
         let mut before = 0;
-        self.0.clone().map(|span| {
+        self.iter().map(move |span| {
             let at =
                 |offset: u32| span.start + (offset as usize).saturating_sub(before).min(span.len());
             let range = at(part.start)..at(part.end);
@@ -69,9 +95,10 @@ pub(super) struct Capacity {
 
 /// The receiving end of a transfer.
 #[derive(Clone, Debug)]
-pub(super) struct Inbound {
-    pub(super) op: u64,
-    spans: Spans,
+pub(super) struct Inbound<'a> {
+    pub(super) op: Op,
+    spans: Spans<'a>,
+    len: u32,
     capacity: Capacity,
     /// Everything before it has arrived.
     base: u32,
@@ -85,11 +112,11 @@ pub(super) struct Inbound {
     retry_at: Option<Instant>,
 }
 
-impl Inbound {
+impl<'a> Inbound<'a> {
     /// A transfer into `spans`, whose first `skip` bytes are there already.
     pub(super) fn new(
-        op: u64,
-        spans: Spans,
+        op: Op,
+        spans: Spans<'a>,
         skip: u32,
         capacity: Capacity,
         pace: &mut Pace,
@@ -101,12 +128,22 @@ impl Inbound {
         };
         let most = capacity.limit.saturating_sub(OVERHEAD).min(capacity.window);
         let chunk = pace.chunk.min(most).max(SMALLEST_CHUNK);
-        let (arrived, serial, empty, retry_at) = (0, 0, 0, None);
-        Self { op, spans, capacity, base: skip, chunk, arrived, serial, empty, retry_at }
+        Self {
+            op,
+            len: spans.len(),
+            spans,
+            capacity,
+            base: skip,
+            chunk,
+            arrived: 0,
+            serial: 0,
+            empty: 0,
+            retry_at: None,
+        }
     }
 
     pub(super) fn is_whole(&self) -> bool {
-        self.base >= self.spans.len()
+        self.base >= self.len
     }
 
     /// Stores a chunk in `memory` if it is one that is lacking, and says whether it was.
@@ -121,7 +158,7 @@ impl Inbound {
         self.retry_at = self.retry_at.map(|_| now + self.capacity.retry);
         let Some(distance) = offset.checked_sub(self.base) else { return false };
         let (index, end) = (distance / self.chunk, offset.saturating_add(self.chunk));
-        let part = offset..end.min(self.spans.len());
+        let part = offset..end.min(self.len);
         let is_lacking = self.lacking().checked_shr(index).is_some_and(|bits| bits & 1 == 1);
         if !is_lacking || distance % self.chunk != 0 || bytes.len() != part.len() {
             return false;
@@ -180,29 +217,30 @@ impl Inbound {
 
     /// The chunks of the window that have yet to arrive.
     fn lacking(&self) -> u64 {
-        let left = self.spans.len().saturating_sub(self.base).div_ceil(self.chunk);
+        let left = self.len.saturating_sub(self.base).div_ceil(self.chunk);
         let count = (self.capacity.window / self.chunk).clamp(1, u64::BITS).min(left);
         u64::MAX.checked_shr(u64::BITS - count).unwrap_or(0) & !self.arrived
     }
 }
 
-/// The next answer to `request`, from an op's bytes in `memory`, in a frame of at most `limit`
-/// bytes. The request is `None` after the last.
-pub(super) fn answer<'a>(
+/// Writes the frame that next answers `request`, from an op's bytes in `memory`, and gives its length.
+/// The request is `None` after the last.
+pub(super) fn answer(
     request: &mut Option<Fetch>,
-    spans: &Spans,
-    memory: &'a [u8],
-    limit: usize,
-) -> Option<Message<'a>> {
-    let Fetch { op, serial, offset, chunk, wanted } = request.as_mut()?;
-    let start = u64::from(*offset) + u64::from(wanted.trailing_zeros()) * u64::from(*chunk);
-    let end = (start + u64::from(*chunk)).min(spans.len().into());
-    if *wanted == 0 || start >= end || end - start + u64::from(OVERHEAD) > limit as u64 {
-        let last = Message::Sent { op: *op, serial: *serial };
+    spans: &Spans<'_>,
+    memory: &[u8],
+    header: Header,
+    buffer: &mut [u8],
+) -> Option<usize> {
+    let Fetch { op, serial, offset, chunk, wanted } = (*request)?;
+    let start = u64::from(offset) + u64::from(wanted.trailing_zeros()) * u64::from(chunk);
+    let end = (start + u64::from(chunk)).min(spans.len().into());
+    if wanted == 0 || start >= end || end - start + u64::from(OVERHEAD) > buffer.len() as u64 {
         *request = None;
-        return Some(last);
+        return frame::encode(header, &Message::Sent { op, serial }, buffer);
     }
-    *wanted &= *wanted - 1;
-    let bytes = spans.locate(start as u32..end as u32).map(|range| &memory[range]);
-    Some(Message::Data { op: *op, offset: start as u32, bytes })
+    *request = Some(Fetch { op, serial, offset, chunk, wanted: wanted & (wanted - 1) });
+    let data = Message::Data { op, offset: start as u32, bytes: &[] };
+    let mut pieces = spans.locate(start as u32..end as u32).map(|range| &memory[range]);
+    frame::encode_with(header, &data, &mut pieces, buffer)
 }

@@ -1,13 +1,21 @@
 //! Frames that are foreign, damaged or forged, and names that cannot be topics.
 
+use std::task::Poll;
+
 use crc::{CRC_32_ISCSI, Crc};
+use sha2::{Digest, Sha256};
 use tallygrad::{
     Error, Result,
-    wire::{Federation, Membership, Topics},
+    program::Program,
+    train::{ExportWriter, Model, WeightsHash},
+    wire::{Event, Federation, Membership, Run, Topics},
 };
-use tallygrad_tests::simulation::{Faults, Packet, World, ledger, synchronous};
+use tallygrad_tests::{
+    formats::{self, Exchange, Recorded, frozen, rows},
+    simulation::{Faults, Packet, World, ledger, synchronous},
+};
 
-use crate::{HOUR, SECOND, finish, refusals, run, run_rounds, world};
+use crate::{DATA, HOUR, SECOND, finish, is_greeting, refusals, run, run_rounds, world};
 
 /// Changes a frame, and then mends its checksum.
 fn forged(frame: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
@@ -32,7 +40,7 @@ fn another_run_another_version_and_damage_are_each_refused_by_name() {
         (newer.clone(), "the frame has version 9, but this release speaks 1"),
         (damaged, "the frame is damaged: its checksum does not match"),
         (b"hello, world".to_vec(), "it is not a tallygrad frame"),
-        (forged(&will, |body| body.push(0)), "the frame is malformed"),
+        (forged(&will, |body| body.truncate(27)), "the frame is malformed"),
     ] {
         world.send(Packet { worker: 0, is_up: true, bytes });
         run_rounds(&mut world, 2);
@@ -45,6 +53,85 @@ fn another_run_another_version_and_damage_are_each_refused_by_name() {
         world.machines[0].outcome().unwrap().unwrap_err().to_string(),
         "the coordinator: the frame has version 9, but this release speaks 1"
     );
+}
+
+#[test]
+fn what_a_later_release_adds_is_skipped() -> Result<()> {
+    let hash = |is_later: bool| -> Result<_> {
+        let mut exchange = Exchange::new(formats::federated(&frozen(), 2), 1, rows())?;
+        for _ in 0..1000 {
+            exchange.turn(|Recorded { packet, .. }| {
+                let unknown = forged(&packet.bytes, |body| body[3] = 200);
+                let longer = forged(&packet.bytes, |body| {
+                    if is_greeting(body) {
+                        // It speaks versions 1 to 9, and has every capability.
+                        body[32..36].copy_from_slice(&[1, 9, 0xff, 0xff]);
+                    }
+                    if body[3] != DATA {
+                        body.extend(b"another field");
+                    }
+                });
+                let frames =
+                    if is_later { vec![unknown, longer] } else { vec![packet.bytes.clone()] };
+                frames.into_iter().map(|bytes| Packet { bytes, ..packet }).collect()
+            });
+        }
+        let mut events = std::iter::from_fn(|| exchange.server.poll_event());
+        assert!(!events.any(|event| matches!(event, Event::Refused { .. })));
+        assert!(exchange.is_over() && exchange.server.step() == 2);
+        Ok(exchange.clients[0].weights().map(WeightsHash::of).unwrap())
+    };
+    assert_eq!(hash(true)?, hash(false)?);
+    Ok(())
+}
+
+/// Why a worker leaves when the coordinator's frames are changed on their way to it.
+fn complaint(change: impl Fn(&mut Vec<u8>)) -> Result<String> {
+    let run = Run::synchronous(formats::RUN, &Model::mlp(2, &[], 2)?, formats::SETTINGS, rows());
+    let mut exchange = Exchange::new(run, 1, rows())?;
+    for _ in 0..100 {
+        exchange.turn(|Recorded { mut packet, .. }| {
+            if !packet.is_up {
+                packet.bytes = forged(&packet.bytes, &change);
+            }
+            vec![packet]
+        });
+    }
+    let Poll::Ready(Err(error)) = exchange.clients[0].poll_outcome() else { panic!("it stayed") };
+    Ok(error.to_string())
+}
+
+#[test]
+fn a_worker_says_which_version_it_cannot_read() -> Result<()> {
+    let later_frames = |body: &mut Vec<u8>| {
+        if is_greeting(body) {
+            body[32..34].copy_from_slice(&[2, 3]);
+        }
+    };
+    assert_eq!(
+        complaint(later_frames)?,
+        "the coordinator: it speaks versions 2 to 3, but this release speaks 1"
+    );
+
+    let model = Model::mlp(2, &[], 2)?;
+    let writer = ExportWriter::new(model.training(), formats::SETTINGS);
+    let mut plan = writer.prediction(model.prediction()).encode()?;
+    let program = plan.windows(4).position(|word| word == Program::MAGIC).unwrap();
+    plan[program + 4] = 99;
+    let (sealed, checksum) = plan.split_last_chunk_mut::<32>().unwrap();
+    *checksum = Sha256::digest(sealed).into();
+    let later_program = |body: &mut Vec<u8>| {
+        if body[3] == DATA {
+            let offset = u32::from_le_bytes(body[32..36].try_into().unwrap()) as usize;
+            let chunk = &mut body[36..];
+            chunk.copy_from_slice(&plan[offset..][..chunk.len()]);
+        }
+    };
+    assert_eq!(
+        complaint(later_program)?,
+        "the run's plan: the program has format version 99, but this release reads 1 to 2"
+    );
+    Ok(())
 }
 
 #[test]

@@ -13,6 +13,13 @@ use tallygrad_tests::simulation::{Faults, RUN, World, ledger, play};
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
+/// The kind of a frame that carries data. The kind is the fourth byte, and the op follows the header.
+const DATA: u8 = 7;
+
+fn is_greeting(frame: &[u8]) -> bool {
+    frame[3] == 8 && frame[24..32] == (u64::MAX - 2).to_le_bytes()
+}
+
 /// A federated run of a ledger with `width` weights.
 fn run(width: usize, federation: Federation) -> Run {
     Run::federated(RUN, &ledger::model(width).unwrap(), ledger::SETTINGS, federation)

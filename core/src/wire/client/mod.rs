@@ -1,29 +1,94 @@
-//! A worker's side of a run.
+//! A worker's side of a run: what its host chooses, calls and learns.
 
-mod membership;
+mod frames;
 mod plan;
-mod receive;
-mod room;
-mod transmit;
 
 use core::{fmt, task::Poll, time::Duration};
 
-pub use self::{
-    membership::{Departure, Membership},
-    plan::Plan,
-};
-use self::{plan::Engine, room::Room};
+pub use self::plan::Plan;
+use self::plan::{Engine, Room};
 use super::{
     MAX_FRAME,
     frame::checksum,
-    message::{Fetch, Stamp, Terms},
+    message::{Delivery, Extent, Fetch, Stamp, Terms},
     transfer::{Inbound, Pace},
 };
 use crate::{
     error::{Code, Error, Result},
     time::Instant,
-    train::Dataset,
+    train::{Dataset, WeightsHash},
 };
+
+/// A worker's choices.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Membership {
+    memory: usize,
+    patience: Duration,
+    window: u32,
+    contributions: u32,
+    final_weights: bool,
+}
+
+impl Default for Membership {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Membership {
+    /// The defaults.
+    pub const fn new() -> Self {
+        Self {
+            memory: 1 << 30,
+            patience: Duration::from_secs(600),
+            window: 1 << 20,
+            contributions: u32::MAX,
+            final_weights: true,
+        }
+    }
+
+    /// Sets how long it goes on calling a coordinator that does not answer: ten minutes by default.
+    /// Time during which the worker itself was suspended does not count.
+    pub const fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Sets the most bytes that a client which allocates will take for a run's plan, and again for
+    /// its work: 1 GiB by default.
+    pub const fn max_memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Sets the most bytes that it asks for at once: 1 MiB by default, and at most 64 frames.
+    pub const fn window(self, bytes: u32) -> Self {
+        Self { window: bytes, ..self }
+    }
+
+    /// Makes it leave for good once it has contributed to so many rounds, or replicas.
+    pub const fn rounds(self, contributions: u32) -> Self {
+        Self { contributions, ..self }
+    }
+
+    /// Sets whether it fetches the weights of a finished run before it leaves, as it does by default.
+    pub const fn final_weights(self, final_weights: bool) -> Self {
+        Self { final_weights, ..self }
+    }
+}
+
+/// How a worker's part in a run ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Departure {
+    /// How many of its results were accepted.
+    pub contributions: u32,
+    /// The steps or rounds that the run had taken, as far as the worker knew.
+    pub steps: u32,
+    /// The run's last loss if it finished, or else the worker's own.
+    pub loss: f32,
+    /// The hash of the trained weights, or `None` if the worker left before the run finished.
+    pub hash: Option<WeightsHash>,
+}
 
 /// What a client is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,19 +113,46 @@ pub enum ClientState {
 }
 
 /// [`ClientState`], with what each state holds.
-enum Phase {
+enum Phase<'a> {
     Calling,
-    FetchingPlan(Inbound),
+    FetchingPlan(Inbound<'a>),
     Planned,
     Waiting,
-    Receiving(Inbound),
+    Receiving(Inbound<'a>),
     Computing,
-    /// The loss and the rows.
-    Delivering(Result<(f32, u32)>),
-    FetchingFinal(Inbound),
-    /// With how many more times it will say so.
-    Leaving(Result<()>, u32),
+    Delivering(Result<Delivery>),
+    FetchingFinal(Inbound<'a>),
+    /// It will say so `tries` more times.
+    Leaving {
+        outcome: Result<()>,
+        tries: u32,
+    },
     Done(Result<()>),
+}
+
+impl<'a> Phase<'a> {
+    fn inbound(&mut self) -> Option<&mut Inbound<'a>> {
+        match self {
+            Self::FetchingPlan(inbound)
+            | Self::Receiving(inbound)
+            | Self::FetchingFinal(inbound) => Some(inbound),
+            _ => None,
+        }
+    }
+}
+
+/// What a worker knows of one life of its coordinator.
+#[derive(Clone, Copy)]
+struct Acquaintance {
+    context: u64,
+    terms: Terms,
+    /// The least of the weights that the coordinator can be asked for.
+    offered: Extent,
+    /// Whether the block has this coordinator's frozen weights, as it does after one whole fetch.
+    has_frozen: bool,
+    /// How many more greetings to send, one at each heartbeat. The first release never answers them.
+    greetings: u32,
+    is_greeting_due: bool,
 }
 
 /// One worker of a run. It needs no allocator.
@@ -78,9 +170,9 @@ pub struct Client<'a, D> {
     session: u64,
     connection: u32,
     limit: u32,
-    /// The coordinator's context and terms, once it has answered.
-    joined: Option<(u64, Terms)>,
-    phase: Phase,
+    /// Known once it has answered.
+    coordinator: Option<Acquaintance>,
+    phase: Phase<'a>,
     plan_room: Room<'a, u8>,
     plan: Option<Plan<'a>>,
     engine: Option<Engine<'a, D>>,
@@ -109,7 +201,8 @@ impl<D: Dataset> Client<'static, D> {
             run,
             membership,
             nonce,
-            (Room::Heap(Vec::new(), most), Room::Heap(Vec::new(), most)),
+            Room::Heap(Vec::new(), most),
+            Room::Heap(Vec::new(), most),
         )
     }
 }
@@ -126,14 +219,15 @@ impl<'a, D: Dataset> Client<'a, D> {
         plan: &'a mut [u8],
         block: &'a mut [f32],
     ) -> Self {
-        Self::over(run, membership, nonce, (Room::Lent(plan), Room::Lent(block)))
+        Self::over(run, membership, nonce, Room::Lent(plan), Room::Lent(block))
     }
 
     fn over(
         run: &str,
         membership: Membership,
         nonce: u64,
-        rooms: (Room<'a, u8>, Room<'a, f32>),
+        plan_room: Room<'a, u8>,
+        block: Room<'a, f32>,
     ) -> Self {
         Self {
             run: checksum(run.as_bytes()),
@@ -141,12 +235,12 @@ impl<'a, D: Dataset> Client<'a, D> {
             session: nonce,
             connection: 0,
             limit: MAX_FRAME as u32,
-            joined: None,
+            coordinator: None,
             phase: Phase::Calling,
-            plan_room: rooms.0,
+            plan_room,
             plan: None,
             engine: None,
-            block: rooms.1,
+            block,
             weights_of: None,
             stamp: Stamp::START,
             counted: 0,
@@ -169,7 +263,7 @@ impl<'a, D: Dataset> Client<'a, D> {
             Phase::Receiving(_) | Phase::FetchingFinal(_) => ClientState::Receiving,
             Phase::Computing => ClientState::Computing,
             Phase::Delivering(_) => ClientState::Delivering,
-            Phase::Leaving(..) => ClientState::Leaving,
+            Phase::Leaving { .. } => ClientState::Leaving,
             Phase::Done(_) => ClientState::Done,
         }
     }
@@ -202,8 +296,9 @@ impl<'a, D: Dataset> Client<'a, D> {
 
     /// Leaves for good, with `outcome` as its own. An update that was accepted stays in its round.
     pub fn leave(&mut self, outcome: Result<()>) {
-        if !matches!(self.phase, Phase::Leaving(..) | Phase::Done(_)) {
-            self.enter(Phase::Leaving(outcome, if self.joined.is_some() { 3 } else { 1 }));
+        if !matches!(self.phase, Phase::Leaving { .. } | Phase::Done(_)) {
+            let tries = if self.coordinator.is_some() { 3 } else { 1 };
+            self.enter(Phase::Leaving { outcome, tries });
             self.next_beat = Instant::ZERO;
         }
     }
@@ -216,14 +311,13 @@ impl<'a, D: Dataset> Client<'a, D> {
         let Poll::Ready(result) = engine.poll(self.block.get_mut(), budget) else { return true };
         match result {
             // One round can diverge where the next does not. Any other failure would come again.
-            Err(error)
-                if error.code() != Code::NotFinite && matches!(engine, Engine::Rounds(_)) =>
-            {
+            Err(error) if error.code() != Code::NotFinite && engine.is_federated() => {
                 self.leave(Err(error));
             }
             result => {
-                self.departure.loss =
-                    result.as_ref().map_or(self.departure.loss, |&(loss, _)| loss);
+                if let Ok(delivery) = &result {
+                    self.departure.loss = delivery.loss;
+                }
                 self.enter(Phase::Delivering(result));
             }
         }
@@ -244,16 +338,24 @@ impl<'a, D: Dataset> Client<'a, D> {
 
     /// Passes on the time. Call it also while there is no connection, or patience would never run out.
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.inbound().into_iter().for_each(|inbound| inbound.handle_timeout(now));
+        if let Some(inbound) = self.phase.inbound() {
+            inbound.handle_timeout(now);
+        }
         if now < self.next_beat {
             return;
         }
         let (heartbeat, silent) = (self.heartbeat(), self.heartbeat() * self.unanswered);
         (self.has_news, self.unanswered) = (true, self.unanswered.saturating_add(1));
         self.next_beat = now + heartbeat;
+        if let Some(coordinator) = &mut self.coordinator {
+            coordinator.is_greeting_due = true;
+        }
         match &mut self.phase {
-            Phase::Leaving(outcome, 0) => self.phase = Phase::Done(outcome.clone()),
-            Phase::Leaving(_, left) => (*left, self.next_beat) = (*left - 1, now + heartbeat / 4),
+            Phase::Leaving { outcome, tries: 0 } => self.phase = Phase::Done(outcome.clone()),
+            Phase::Leaving { tries, .. } => {
+                *tries -= 1;
+                self.next_beat = now + heartbeat / 4;
+            }
             // The run has finished all the same.
             Phase::FetchingFinal(_) if self.unanswered > 4 => self.leave(Ok(())),
             Phase::Done(_) => {}
@@ -271,7 +373,8 @@ impl<'a, D: Dataset> Client<'a, D> {
     ///
     /// # Errors
     ///
-    /// - `InvalidArgument`, `ResourceExhausted`: its data or its memory does not fit the run.
+    /// - `InvalidArgument`, `ResourceExhausted`: its data or its memory does not fit the run, or the
+    ///   run's program is of a later version than this release reads.
     /// - `FailedPrecondition`: the coordinator speaks another version, has come back with another
     ///   plan, or has another worker of this name.
     /// - `DeadlineExceeded`: its patience ran out.
@@ -289,25 +392,15 @@ impl<'a, D: Dataset> Client<'a, D> {
         is_final.then(|| &self.block.get()[weights])
     }
 
-    fn enter(&mut self, phase: Phase) {
+    fn enter(&mut self, phase: Phase<'a>) {
         // The coordinator has no use for the steps between an order and its result.
         self.has_news |= !matches!(phase, Phase::Computing);
         (self.phase, self.request) = (phase, None);
     }
 
     fn heartbeat(&self) -> Duration {
-        Duration::from_millis(
-            self.joined.map_or(500, |(_, terms)| terms.heartbeat_ms.max(4)).into(),
-        )
-    }
-
-    fn inbound(&mut self) -> Option<&mut Inbound> {
-        match &mut self.phase {
-            Phase::FetchingPlan(inbound)
-            | Phase::Receiving(inbound)
-            | Phase::FetchingFinal(inbound) => Some(inbound),
-            _ => None,
-        }
+        let agreed = self.coordinator.map(|it| it.terms.heartbeat_ms.max(4));
+        Duration::from_millis(agreed.unwrap_or(500).into())
     }
 }
 

@@ -1,41 +1,44 @@
-//! The coordinator's side of a run.
+//! The coordinator's side of a run: its state, and its way from gathering a quorum to the end.
 
 mod event;
-mod federated;
-mod leases;
-mod receive;
-mod roster;
+mod members;
+mod orders;
 mod run;
-mod setup;
-mod transmit;
 
 use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
-use core::{fmt, task::Poll};
+use core::{fmt, task::Poll, time::Duration};
 
 pub use self::{
     event::{Contributor, Event, Member, MemberState, Step, Transmit},
     run::{Federation, Run},
 };
 use self::{
-    federated::Rounds,
-    leases::Slot,
-    roster::{Entry, Presence, Roster},
-    run::Limits,
-    transmit::Reply,
+    members::{Reply, Roster},
+    orders::{Rounds, Staging},
 };
 use super::{
     SILENCE,
-    message::{Duty, Terms},
-    reason::Reason,
+    message::{Delivery, Duty, Extent, Fetch, Reason, Stamp, Terms},
+    transfer::Pace,
 };
 use crate::{
     error::{Code, Error, Result},
-    handle::Handles,
+    handle::{Address, Handle, Handles},
     program::Interpreter,
     table::Heap,
     time::Instant,
-    train::{Checkpoint, Dataset, Dispatcher, Job, Outcome, Position, WeightsHash},
+    train::{Checkpoint, Dataset, Dispatcher, Job, Order, Outcome, Position, WeightsHash},
 };
+
+#[derive(Clone, Copy)]
+struct Limits {
+    quorum: usize,
+    deadline: Duration,
+    patience: Duration,
+    heartbeat: Duration,
+    members: usize,
+    staging: usize,
+}
 
 enum Mode {
     Synchronous(Box<Dispatcher<Interpreter<'static>, Box<dyn Dataset + Send>, Heap>>),
@@ -82,6 +85,72 @@ struct Ending {
     until: Option<Instant>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    Joining,
+    Member,
+    Lost,
+    Left,
+}
+
+/// An order that is out. Its handle names the result, which lives on the worker.
+#[derive(Clone, Copy)]
+struct Lease {
+    order: Order,
+    handle: Handle,
+    /// Known once the result can be fetched.
+    ready: Option<Delivery>,
+}
+
+/// What is known of one worker.
+struct Entry {
+    name: String,
+    presence: Presence,
+    session: u64,
+    connection: u32,
+    heard: Instant,
+    limit: u32,
+    pace: Pace,
+    /// The least of the weights that it can be asked for.
+    offered: Extent,
+    stamp: Stamp,
+    lease: Option<Lease>,
+    /// Releases that it has yet to acknowledge.
+    releases: heapless::Vec<Address, 2>,
+    request: Option<Fetch>,
+    counted: u64,
+    contributions: u32,
+    /// The latest federated round in which it has delivered or failed.
+    spent: Option<u32>,
+    has_news: bool,
+    awaits_greeting: bool,
+    /// Whether it is in each of the roster's queues.
+    queued: [bool; 2],
+}
+
+impl Entry {
+    fn is_present(&self) -> bool {
+        matches!(self.presence, Presence::Joining | Presence::Member)
+    }
+
+    /// Whether it can take an order. One whose releases go unacknowledged would pile up handles.
+    fn is_free(&self) -> bool {
+        self.presence == Presence::Member && self.lease.is_none() && !self.releases.is_full()
+    }
+
+    fn view(&self) -> Member<'_> {
+        let state = match (self.presence, self.lease) {
+            (Presence::Joining, _) => MemberState::Joining,
+            (Presence::Lost, _) => MemberState::Lost,
+            (Presence::Left, _) => MemberState::Left,
+            (Presence::Member, None) => MemberState::Waiting,
+            (Presence::Member, Some(Lease { ready: None, .. })) => MemberState::Working,
+            (Presence::Member, Some(_)) => MemberState::Delivering,
+        };
+        Member { name: &self.name, state, contributions: self.contributions }
+    }
+}
+
 /// The coordinator of a run across machines. Its tensors take the same memory for any number of workers.
 ///
 /// A host calls [`Server::handle_connected`] and then, until [`Server::poll_outcome`] is ready and
@@ -95,6 +164,8 @@ pub struct Server {
     limits: Limits,
     terms: Terms,
     plan: Vec<u8>,
+    /// It is never run, and only says which weights are frozen.
+    training: Interpreter<'static>,
     mode: Mode,
     block: Vec<f32>,
     phase: Phase,
@@ -102,9 +173,9 @@ pub struct Server {
     /// The results that live on workers. Its context is the server's.
     handles: Handles<(), Heap>,
     /// One for each staging buffer.
-    slots: Vec<Option<Slot>>,
-    /// The members and ops whose results wait for a staging buffer.
-    deliveries: VecDeque<(u32, u64)>,
+    staging: Vec<Option<Staging>>,
+    /// The orders whose results wait for a staging buffer.
+    deliveries: VecDeque<Order>,
     contributors: Vec<Contributor>,
     replies: VecDeque<Reply>,
     /// The worker of the latest reply.
@@ -177,8 +248,8 @@ impl Server {
             (Phase::Training, Mode::Synchronous(dispatcher)) => dispatcher.poll_at(),
             (Phase::Training, Mode::Federated(rounds)) => Some(rounds.closes_at),
         };
-        let slots = self.slots.iter().flatten().map(Slot::poll_at);
-        slots.chain(own).chain(self.handles.poll_at()).chain([self.next_sweep]).min()
+        let staging = self.staging.iter().flatten().map(Staging::poll_at);
+        staging.chain(own).chain(self.handles.poll_at()).chain([self.next_sweep]).min()
     }
 
     /// Passes on the time. Call it also while there is no connection, or deadlines would never come.
@@ -198,7 +269,7 @@ impl Server {
         {
             self.end_lease(late);
         }
-        self.expire_slots(now);
+        self.expire_buffers(now);
         self.advance(now);
     }
 
@@ -238,7 +309,7 @@ impl Server {
             };
             match going.map_or_else(|error| Poll::Ready(Err(error)), |()| self.mode.outcome()) {
                 Poll::Ready(outcome) => self.end(outcome, now),
-                Poll::Pending => self.grant_slots(now),
+                Poll::Pending => self.grant_buffers(now),
             }
         }
         self.send_releases(now);

@@ -1,23 +1,36 @@
-//! What the coordinator's user chooses.
+//! What the coordinator's user chooses, and the server that is made of it.
 
-use alloc::{boxed::Box, string::String, vec::Vec};
-use core::{fmt, time::Duration};
+use alloc::{boxed::Box, collections::VecDeque, string::String, vec, vec::Vec};
+use core::{fmt, num::NonZeroU32, time::Duration};
 
+use super::{Limits, Mode, Phase, Roster, Rounds, Server};
 use crate::{
+    buffer::zeros,
+    envelope::{halves, whole},
     error::{Error, Result},
-    train::{Dataset, Model, Optimizer, Scaling, Settings},
+    federation::Average,
+    handle::Handles,
+    storage::{Checkpoint, ExportWriter},
+    time::Instant,
+    train::{Dataset, Dispatcher, Job, Model, Optimizer, Position, Scaling, Settings},
+    wire::{
+        MAX_FRAME,
+        frame::checksum,
+        message::{PlanId, Terms, Work},
+        topics::check_name,
+    },
 };
 
 /// The choices for federated training.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Federation {
-    pub(super) rounds: u32,
-    pub(super) local_steps: u32,
-    pub(super) sample: usize,
-    pub(super) grace: Duration,
-    pub(super) optimizer: Optimizer,
-    pub(super) clip: f32,
+    rounds: u32,
+    local_steps: u32,
+    sample: usize,
+    grace: Duration,
+    optimizer: Optimizer,
+    clip: f32,
 }
 
 impl Federation {
@@ -63,7 +76,7 @@ impl Federation {
     }
 }
 
-pub(super) enum Kind {
+enum Kind {
     Synchronous(Box<dyn Dataset + Send>),
     Federated(Federation),
 }
@@ -71,25 +84,15 @@ pub(super) enum Kind {
 /// A run across machines, ready for a [`Server`](super::Server).
 #[must_use]
 pub struct Run {
-    pub(super) name: String,
-    pub(super) model: Model,
-    pub(super) settings: Settings,
-    pub(super) kind: Kind,
-    pub(super) scaling: Option<Scaling<'static>>,
-    pub(super) schema: String,
-    pub(super) weights: Option<Vec<f32>>,
-    pub(super) checkpoint: Option<Vec<u8>>,
-    pub(super) limits: Limits,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) quorum: usize,
-    pub(super) deadline: Duration,
-    pub(super) patience: Duration,
-    pub(super) heartbeat: Duration,
-    pub(super) members: usize,
-    pub(super) staging: usize,
+    name: String,
+    model: Model,
+    settings: Settings,
+    kind: Kind,
+    scaling: Option<Scaling<'static>>,
+    schema: String,
+    weights: Option<Vec<f32>>,
+    checkpoint: Option<Vec<u8>>,
+    limits: Limits,
 }
 
 impl Run {
@@ -194,7 +197,7 @@ impl Run {
         Self { limits: Limits { staging, ..self.limits }, ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         const MOST: usize = 1 << 20;
         let Limits { quorum, deadline, patience, heartbeat, members, staging } = self.limits;
         Err(match self.kind {
@@ -229,4 +232,144 @@ impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Run").field("name", &self.name).finish_non_exhaustive()
     }
+}
+
+impl Server {
+    /// A server that waits for its quorum. All its tensors' memory is allocated here.
+    ///
+    /// `nonce` is the context that its handles are made in, so it must be new at each start.
+    ///
+    /// # Errors
+    ///
+    /// - `InvalidArgument`: a name or a choice is out of range, the model does not fit the data or the
+    ///   weights, or the checkpoint is damaged or of another run, with the difference named.
+    /// - `ResourceExhausted`: there is not enough memory, or a tensor is too large to send.
+    pub fn new(run: Run, nonce: u64) -> Result<Self> {
+        run.check()?;
+        check_name(&run.name).map_err(|error| error.named("the run"))?;
+        let (mut plan, export_len) = encode_plan(&run)?;
+        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, limits } = run;
+        let Limits { deadline, patience, members, staging, .. } = limits;
+        let (executable, parameters) = (model.executable(), model.parameters().elements());
+        let (mut mode, block_len, buffers, work) = match kind {
+            Kind::Synchronous(dataset) => {
+                let settings = settings.deadline(patience.max(deadline.saturating_mul(2)));
+                let job = Job::new(settings, parameters, &executable, &dataset, staging as u32)?;
+                let dispatcher =
+                    Box::new(Dispatcher::new(job, executable.clone(), dataset)?.lease(deadline));
+                let job = dispatcher.job().clone();
+                let mode = Mode::Synchronous(dispatcher);
+                let work = Work::Replica { most_rows: job.most_rows() as u32 };
+                (mode, job.block_len(), job.devices() as usize, work)
+            }
+            Kind::Federated(federation) => {
+                // A checkpoint is refused by a run whose workers would train in another way.
+                let workers =
+                    Average::describe_workers(settings, scaling.as_ref(), &executable, parameters);
+                let fingerprint =
+                    [federation.local_steps, checksum(bytemuck::cast_slice(&workers))];
+                checkpoint.as_deref().map_or(Ok(()), |bytes| check_workers(bytes, fingerprint))?;
+                let settings =
+                    settings.with_optimizer(federation.optimizer).epochs(federation.rounds);
+                let average = Average::new(
+                    settings.fingerprint(whole(fingerprint)),
+                    &executable,
+                    parameters,
+                    [staging, members],
+                    federation.clip,
+                )?;
+                let block_len = average.block_len();
+                let rounds = Rounds::new(average, federation.sample, federation.grace);
+                let work = Work::Round { local_steps: NonZeroU32::new(federation.local_steps) };
+                (Mode::Federated(Box::new(rounds)), block_len, staging, work)
+            }
+        };
+        plan.extend_from_slice(schema.as_bytes());
+        let largest = match work {
+            Work::Replica { .. } => block_len / buffers,
+            Work::Round { .. } => parameters,
+        };
+        if plan.len().max(largest.saturating_mul(4)) > i32::MAX as usize {
+            return Err(Error::exhausted("the model is too large to send: the limit is 2 GiB"));
+        }
+
+        let (mut block, job) = (zeros(block_len)?, mode.job());
+        let position = match (checkpoint, weights) {
+            (Some(bytes), _) => Checkpoint::load(&bytes)?.restore(job, &mut block)?,
+            (None, Some(weights)) if weights.len() != parameters => {
+                return Err(Error::invalid("the model has {} weights, not {}")
+                    .numbers([parameters, weights.len()]));
+            }
+            (None, weights) => {
+                match weights {
+                    Some(weights) => block[job.weights()].copy_from_slice(&weights),
+                    None => model.parameters().initialise(job.seed(), &mut block[job.weights()])?,
+                }
+                Position::default()
+            }
+        };
+        match &mut mode {
+            Mode::Synchronous(dispatcher) => dispatcher.resume(position, u32::MAX)?,
+            Mode::Federated(rounds) => rounds.average.resume(position),
+        }
+
+        // Each member can have a lease, or as many releases as it has room for.
+        let mut handles = Handles::with_capacity(2 * members);
+        handles.enter_context(nonce.max(1));
+        let schema_len = schema.len() as u32;
+        let id = PlanId { checksum: checksum(&plan), export_len, schema_len, work };
+        Ok(Self {
+            run: checksum(name.as_bytes()),
+            terms: Terms {
+                limit: MAX_FRAME as u32,
+                heartbeat_ms: limits.heartbeat.as_millis() as u32,
+                plan: id,
+            },
+            phase: Phase::Gathering(None),
+            roster: Roster::default(),
+            staging: vec![None; buffers],
+            deliveries: VecDeque::new(),
+            contributors: Vec::new(),
+            replies: VecDeque::new(),
+            events: VecDeque::new(),
+            addressee: name,
+            next_sweep: Instant::ZERO,
+            listens_until: Instant::ZERO,
+            stirred: true,
+            turn: 0,
+            training: executable,
+            limits,
+            plan,
+            mode,
+            block,
+            handles,
+        })
+    }
+}
+
+/// Names what differs in a federated fingerprint, whose halves a local run has other uses for.
+fn check_workers(checkpoint: &[u8], [local_steps, workers]: [u32; 2]) -> Result<()> {
+    let [stored_steps, stored_workers] =
+        halves(Checkpoint::load(checkpoint)?.settings().fingerprint);
+    if stored_workers != workers {
+        return Err(Error::invalid(
+            "the checkpoint is not of a federated run with this model, data and local training",
+        ));
+    }
+    if stored_steps != local_steps {
+        return Err(Error::invalid("the checkpoint is of a run with {} local steps, not {}")
+            .numbers([stored_steps, local_steps]));
+    }
+    Ok(())
+}
+
+fn encode_plan(run: &Run) -> Result<(Vec<u8>, u32)> {
+    let mut export =
+        ExportWriter::new(run.model.training(), run.settings).prediction(run.model.prediction());
+    if let Some(scaling) = &run.scaling {
+        export = export.scaling(scaling);
+    }
+    let bytes = export.encode()?;
+    let len = bytes.len() as u32;
+    Ok((bytes, len))
 }
