@@ -21,13 +21,13 @@ pub fn init(
 ) -> Result<Vec<f32>> {
     let bytes = files::read(path)?;
     if bytes.starts_with(checkpoints::MAGIC) {
-        let (weights, len) =
-            (Vec::from_iter(Checkpoint::load(&bytes)?.weights()), parameters.elements());
+        let checkpoint = Checkpoint::load(&bytes)?;
         ensure!(
-            weights.len() == len,
-            "the checkpoint has {} weights, but the model has {len}",
-            weights.len()
+            own.is_some() || !checkpoint.is_lean(),
+            "the checkpoint leaves out its frozen weights; give --model the file that they came from"
         );
+        let mut weights = own.unwrap_or_else(|| vec![0.0; parameters.elements()]);
+        checkpoint.restore_weights(&mut weights)?;
         return Ok(weights);
     }
     let tensors = SafeTensors::deserialize(&bytes)

@@ -197,3 +197,28 @@ fn the_metrics_have_each_epoch_once_and_then_the_summary() {
     let epochs = Vec::from_iter(lines(&folder).iter().map(|line| line["epoch"].as_u64()));
     assert_eq!(epochs, [Some(1), Some(2), Some(3), Some(4), None]);
 }
+
+#[test]
+fn a_checkpoint_leaves_out_the_frozen_weights_that_a_model_file_has() {
+    let folder = folder();
+    let hash =
+        |flags: &str| folder.train(&format!("--data data {flags}"))["weights_sha256"].clone();
+    let is_lean = |name| Checkpoint::load(&folder.read(name)).unwrap().is_lean();
+    hash("--model mlp:8 --epochs 1 --out base");
+    hash("--model mlp:8 --epochs 2 --out other");
+
+    let tuning = "--model base --freeze dense0";
+    hash(&format!("{tuning} --epochs 1 --checkpoint lean --out tuned"));
+    hash("--model mlp:8 --init base --freeze dense0 --epochs 1 --checkpoint whole");
+    assert!(is_lean("lean") && !is_lean("whole"));
+
+    let expected = hash("--model tuned --epochs 1");
+    assert_eq!(hash("--model base --init lean --epochs 1"), expected);
+    assert_eq!(hash("--model mlp:8 --init whole --epochs 1"), expected);
+    folder.refuses("--data data --model other --init lean", "is of a run with other ones");
+    folder.refuses("--data data --model mlp:8 --init lean", "give --model the file");
+    assert_eq!(
+        hash(&format!("{tuning} --epochs 3 --resume lean")),
+        hash(&format!("{tuning} --epochs 3"))
+    );
+}

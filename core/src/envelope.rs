@@ -41,7 +41,8 @@ pub(crate) struct Envelope {
 #[derive(Clone, Copy)]
 pub(crate) struct Section<'a> {
     pub(crate) tag: u32,
-    pub(crate) words: &'a [u32],
+    /// Its words, in as many pieces as suit the writer.
+    pub(crate) pieces: &'a [&'a [u32]],
 }
 
 /// What to seal, but for the words of the body.
@@ -69,8 +70,9 @@ impl<'a> Outline<'a> {
     }
 
     fn after_body(self) -> impl Iterator<Item = u32> + 'a {
-        let words = self.sections.iter().flat_map(|&Section { tag, words }| {
-            [tag, words.len() as u32].into_iter().chain(words.iter().copied())
+        let words = self.sections.iter().flat_map(|&Section { tag, pieces }| {
+            let words = pieces.iter().copied().flatten().copied();
+            [tag, words.clone().count() as u32].into_iter().chain(words)
         });
         let len = (self.written_version() >= SECTIONED).then(|| words.clone().count() as u32);
         words.chain(len)
@@ -78,27 +80,73 @@ impl<'a> Outline<'a> {
 }
 
 /// A file whose checksum matches.
-#[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
+#[derive(Clone, Debug)]
 pub(crate) struct Opened<'a> {
+    #[allow(dead_code)]
     pub(crate) version: u32,
     pub(crate) body: Words<'a>,
-    sections: Words<'a>,
+    /// The body and all that follows it, but for the checksum.
+    pub(crate) content: Words<'a>,
+    pub(crate) sections: Sections,
 }
 
-impl<'a> Opened<'a> {
-    /// The words of the first section that has `tag`.
-    #[allow(dead_code)]
-    pub(crate) fn section(&self, tag: u32) -> Option<Words<'a>> {
-        let mut rest = self.sections;
-        loop {
-            let [found, len] = rest.split_off(2)?.record(0);
-            let words = rest.split_off(len as usize)?;
+/// The words of a file after its head, in memory or on a device that can fail.
+pub(crate) trait Source {
+    fn word(&mut self, index: usize) -> Result<u32>;
+
+    fn words<const N: usize>(&mut self, start: usize) -> Result<[u32; N]> {
+        let mut words = [0; N];
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = self.word(start + index)?;
+        }
+        Ok(words)
+    }
+}
+
+impl Source for Words<'_> {
+    fn word(&mut self, index: usize) -> Result<u32> {
+        Ok(self.get(index))
+    }
+}
+
+/// Where a file's sections are among the words of its [`Source`]. Each is a tag, a length and so many
+/// words.
+#[derive(Clone, Debug)]
+pub(crate) struct Sections(Range<usize>);
+
+impl Sections {
+    /// The body is all that comes before them.
+    pub(crate) fn body_len(&self) -> usize {
+        self.0.start
+    }
+
+    /// Where the words of the first section with `tag` are.
+    pub(crate) fn find(
+        mut self,
+        tag: u32,
+        source: &mut impl Source,
+    ) -> Result<Option<Range<usize>>> {
+        while let Some((found, words)) = self.next(source)? {
             if found == tag {
-                return Some(words);
+                return Ok(Some(words));
             }
         }
+        Ok(None)
     }
+
+    fn next(&mut self, source: &mut impl Source) -> Result<Option<(u32, Range<usize>)>> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let [tag, len] = source.words(self.0.start)?;
+        let start = self.0.start + 2;
+        self.0.start = start.saturating_add(len as usize);
+        if self.0.start > self.0.end { Err(uneven()) } else { Ok(Some((tag, start..self.0.start))) }
+    }
+}
+
+fn uneven() -> Error {
+    Error::invalid("the file's sections do not add up to its length")
 }
 
 impl Envelope {
@@ -164,10 +212,10 @@ impl Envelope {
         if Sha256::digest(sealed)[..] != *checksum {
             return Err(Error::invalid("the file is damaged: its checksum does not match"));
         }
-        let content = Self::body(sealed);
-        let sections = self.sections(version, content.len(), &mut |at| Ok(content.get(at)))?;
-        let body = content.slice(0..sections.start);
-        Ok(Opened { version, body, sections: content.slice(sections) })
+        let mut content = Self::body(sealed);
+        let sections = self.sections(version, content.len(), &mut content)?;
+        let body = Words(&content.0[..4 * sections.body_len()]);
+        Ok(Opened { version, body, content, sections })
     }
 
     /// Checks the magic word and, if the head is all there, the version, which it gives.
@@ -182,30 +230,26 @@ impl Envelope {
         Ok(version)
     }
 
-    /// Checks the sections among the `len` words between a head and a checksum, which `word` reads by
-    /// index, and says where they are. The body is all that comes before them.
+    /// Finds and checks the sections among the `len` words between a head and a checksum.
     pub(crate) fn sections(
         &self,
         version: u32,
         len: usize,
-        word: &mut dyn FnMut(usize) -> Result<u32>,
-    ) -> Result<Range<usize>> {
+        source: &mut impl Source,
+    ) -> Result<Sections> {
         if version < SECTIONED {
-            return Ok(len..len);
+            return Ok(Sections(len..len));
         }
-        let uneven = || Error::invalid("the file's sections do not add up to its length");
         let end = len.checked_sub(1).ok_or_else(uneven)?;
-        let start = end.checked_sub(word(end)? as usize).ok_or_else(uneven)?;
-        let mut at = start;
-        while at + 2 <= end {
-            let (tag, words) = (word(at)?, word(at + 1)?);
-            at = (at + 2).saturating_add(words as usize).min(len);
-            if at <= end && tag & REQUIRED != 0 && !self.tags.contains(&tag) {
+        let start = end.checked_sub(source.word(end)? as usize).ok_or_else(uneven)?;
+        let mut unread = Sections(start..end);
+        while let Some((tag, _)) = unread.next(source)? {
+            if tag & REQUIRED != 0 && !self.tags.contains(&tag) {
                 let message = "the file needs a later release, which reads its section {}";
                 return Err(Error::invalid(message).numbers([tag & !REQUIRED]));
             }
         }
-        if at == end { Ok(start..end) } else { Err(uneven()) }
+        Ok(Sections(start..end))
     }
 
     /// The body of bytes that have been opened before, and whatever follows it.
@@ -232,13 +276,8 @@ impl<'a> Words<'a> {
         self.0.split_off(..words.checked_mul(4)?).map(Self)
     }
 
-    /// Those in `range`, which must be within them.
-    fn slice(self, range: Range<usize>) -> Self {
-        Self(&self.0[4 * range.start..4 * range.end])
-    }
-
     /// The word at `index`, or 0 past the end.
-    pub(crate) fn get(self, index: usize) -> u32 {
+    fn get(self, index: usize) -> u32 {
         self.iter(index).next().unwrap_or(0)
     }
 
@@ -298,7 +337,7 @@ mod tests {
 
     #[test]
     fn a_file_has_the_lowest_version_that_holds_it() {
-        let section = [Section { tag: 1, words: &[] }];
+        let section = [Section { tag: 1, pieces: &[] }];
         for (asked, sections, written) in
             [(1, &[][..], 1), (1, &section, 2), (2, &[], 2), (3, &section, 3)]
         {
@@ -315,13 +354,14 @@ mod tests {
 
     #[test]
     fn an_unknown_section_is_skipped_unless_it_is_required() {
-        let known = Section { tag: REQUIRED | 2, words: &[5] };
-        let bytes = file(1, &[Section { tag: 9, words: &[REQUIRED | 2, 1, 6] }, known]);
-        let opened = FORMAT.open(&bytes).unwrap();
-        assert_eq!(opened.section(known.tag).unwrap().iter(0).collect::<Vec<_>>(), [5]);
-        assert!(opened.section(1).is_none());
+        let known = Section { tag: REQUIRED | 2, pieces: &[&[4], &[5]] };
+        let bytes = file(1, &[Section { tag: 9, pieces: &[&[REQUIRED | 2, 1, 6]] }, known]);
+        let Opened { mut content, sections, .. } = FORMAT.open(&bytes).unwrap();
+        assert_eq!(sections.clone().find(known.tag, &mut content).unwrap(), Some(9..11));
+        assert_eq!(content.record(9), [4, 5]);
+        assert_eq!(sections.find(1, &mut content).unwrap(), None);
 
-        let bytes = file(1, &[known, Section { tag: REQUIRED | 9, words: &[] }]);
+        let bytes = file(1, &[known, Section { tag: REQUIRED | 9, pieces: &[] }]);
         let error = FORMAT.open(&bytes).unwrap_err().to_string();
         assert_eq!(error, "the file needs a later release, which reads its section 9");
     }
@@ -329,7 +369,8 @@ mod tests {
     #[test]
     fn sections_must_add_up() {
         for words in [&[][..], &[1], &[0, 1], &[1, 1, 2], &[1, u32::MAX, 2], &[1, 0, 0, 3]] {
-            let error = FORMAT.sections(2, words.len(), &mut |at| Ok(words[at])).unwrap_err();
+            let bytes = Vec::from_iter(words.iter().copied().flat_map(u32::to_le_bytes));
+            let error = FORMAT.sections(2, words.len(), &mut Words(&bytes)).unwrap_err();
             assert_eq!(error.to_string(), "the file's sections do not add up to its length");
         }
     }

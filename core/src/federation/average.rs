@@ -65,8 +65,10 @@ impl Average {
         clip: f32,
     ) -> Result<Self> {
         let sum = Dense::new(Shape::new([parameters]), zeros(parameters)?);
+        let mut job = Job::new(settings.batch(1).replicas(1), parameters, &Nothing, &Nothing, 1)?;
+        job.omit_frozen(executable);
         Ok(Self {
-            job: Job::new(settings.batch(1).replicas(1), parameters, &Nothing, &Nothing, 1)?,
+            job,
             accumulator: Accumulator::with_capacity(sum, 1, senders),
             trained: tensors(executable, parameters).map(|(tensor, _)| tensor.weights).collect(),
             position: Position::default(),

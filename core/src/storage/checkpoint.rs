@@ -2,23 +2,31 @@
 
 use core::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use crate::{
-    envelope::{Envelope, Outline, Words, halves, whole},
+    envelope::{
+        Envelope, Opened, Outline, REQUIRED, Section, Sections, Source, Words, halves, whole,
+    },
     error::{Error, Message, Result},
     train::{Job, Optimizer, Position, Settings, layout::Region},
 };
 
-pub(crate) const ENVELOPE: Envelope = Envelope {
+pub(super) const ENVELOPE: Envelope = Envelope {
     magic: *b"TGCK",
     newest: 2,
-    tags: &[],
+    tags: &[FROZEN],
     foreign: Message::new("it is not a tallygrad checkpoint"),
     unreadable: Message::new(
         "the checkpoint has format version {}, but this release reads 1 to {}",
     ),
 };
 
-/// The step, the loss and the epochs, which may differ between a checkpoint and a job.
+/// The section of a lean checkpoint: the hash of the frozen weights, and each run's start and end.
+const FROZEN: u32 = REQUIRED | 1;
+const HASH_WORDS: usize = 8;
+
+/// The header's words for the position and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
 /// The settings and sizes that may not. Each has its number of words, and the error if they differ.
 const FIXED: &[(u8, Message)] = &[
@@ -40,47 +48,21 @@ const FIXED: &[(u8, Message)] = &[
     (1, Message::new("the checkpoint has optimizer state for {} weights, not {}")),
     (1, Message::new("the checkpoint is of a model with {} optional tensors, not {}")),
 ];
-pub(crate) const HEADER: usize = FREE + 12 + Optimizer::WORDS;
 
 /// The weights, the optimizer's state, the position and the settings of a run, read in place.
+///
+/// A *lean* one has a hash in place of the frozen weights: see [`Settings::lean_checkpoints`].
 #[derive(Clone, Copy, Debug)]
 pub struct Checkpoint<'a> {
-    body: Words<'a>,
-}
-
-fn state(job: &Job) -> [Range<usize>; 4] {
-    [(Region::Weights, 0), (Region::Moments, 0), (Region::Moments, 1), (Region::Counts, 0)]
-        .map(|(region, index)| job.layout.piece(region, index))
-}
-
-fn body_words(job: &Job) -> usize {
-    HEADER + state(job).iter().map(Range::len).sum::<usize>()
-}
-
-fn header(job: &Job, Position { step, loss }: Position) -> impl Iterator<Item = u32> + use<> {
-    let (settings, batches, mut words) = (&job.settings, job.batches, [0; HEADER]);
-    let parts: [&[u32]; _] = [
-        &[step],
-        &halves(loss.to_bits()),
-        &[settings.epochs, batches.rows, batches.batch, batches.replicas],
-        &halves(settings.seed),
-        &halves(settings.fingerprint),
-        &settings.optimizer.encode(),
-        &[job.totals.hash],
-        &state(job).map(|range| range.len() as u32),
-    ];
-    let mut len = 0;
-    for part in parts {
-        words[len..][..part.len()].copy_from_slice(part);
-        len += part.len();
-    }
-    words.into_iter()
+    words: Words<'a>,
+    contents: Contents,
 }
 
 impl<'a> Checkpoint<'a> {
     /// The bytes in each checkpoint of `job`.
     pub fn encoded_len(job: &Job) -> usize {
-        Outline::plain(body_words(job)).sealed_len()
+        outline(job, &[Section { tag: FROZEN, pieces: &[&[0; HASH_WORDS], job.omitted()] }])
+            .sealed_len()
     }
 
     /// Passes the checkpoint of a job's `block` at `position` to `write`, at most 256 bytes at a time.
@@ -93,90 +75,315 @@ impl<'a> Checkpoint<'a> {
         write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         job.check_block(block)?;
-        let state =
-            state(job).into_iter().flat_map(|range| &block[range]).map(|word| word.to_bits());
-        ENVELOPE.seal(Outline::plain(body_words(job)), header(job, position).chain(state), write)
+        let mut hash = FrozenHash::default();
+        for &[start, end] in job.omitted().as_chunks().0 {
+            hash.add(&block[job.weights()][start as usize..end as usize]);
+        }
+        let frozen = Section { tag: FROZEN, pieces: &[&hash.finish(), job.omitted()] };
+        let header = Header::of(job, position).to_words();
+        let state = stored(job).flat_map(|range| &block[range]).map(|value| value.to_bits());
+        ENVELOPE.seal(outline(job, &[frozen]), header.into_iter().chain(state), write)
     }
 
-    /// Checks that `bytes` start with a whole, unaltered checkpoint of this format version. Fails
-    /// with `InvalidArgument`, and says what is wrong, if they do not.
+    /// Checks that `bytes` start with a whole, unaltered checkpoint of a version that this release
+    /// reads. Fails with `InvalidArgument`, and says what is wrong, if they do not.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
-        let body = ENVELOPE.open(bytes)?.body;
-        check_parts(body, body.len()).map(|()| Self { body })
+        let Opened { content: mut words, sections, .. } = ENVELOPE.open(bytes)?;
+        Ok(Self { contents: Contents::read(sections, &mut words)?, words })
     }
 
     /// Where its run was.
     pub fn position(&self) -> Position {
-        let [step, loss @ ..] = self.body.record::<3>(0);
-        Position { step, loss: f64::from_bits(whole(loss)) }
+        self.contents.header.position
     }
 
-    /// The settings that fixed its run's weights. The others have their defaults.
+    /// The settings that fixed its run's weights, and whether it is lean. The others have their defaults.
     pub fn settings(&self) -> Settings {
-        let [epochs, _, batch, replicas] = self.body.record(FREE - 1);
-        let [seed, fingerprint] = [3, 5].map(|at| whole(self.body.record(FREE + at)));
-        let settings = Settings::new(Optimizer::decode(self.body.record(FREE + 7)));
-        settings
+        let Header { epochs, batch, replicas, seed, fingerprint, optimizer, .. } =
+            self.contents.header;
+        Settings::new(Optimizer::decode(optimizer))
             .epochs(epochs)
             .batch(batch as usize)
             .replicas(replicas)
             .seed(seed)
             .fingerprint(fingerprint)
+            .lean_checkpoints(self.is_lean())
     }
 
-    /// The weights, in name order.
+    /// Whether it leaves out frozen weights, which whoever restores it must then supply.
+    pub fn is_lean(&self) -> bool {
+        self.contents.frozen.runs > 0
+    }
+
+    /// The weights that it holds, in name order: all of them, unless it is lean.
     pub fn weights(&self) -> impl Iterator<Item = f32> + use<'a> {
-        let [len] = self.body.record(HEADER - 4);
-        self.body.iter(HEADER).take(len as usize).map(f32::from_bits)
+        let Contents { header, frozen } = self.contents;
+        self.words.iter(Header::WORDS).take(header.parameters() - frozen.len).map(f32::from_bits)
+    }
+
+    /// Writes its weights to their places among all of a model's. Fails with `InvalidArgument`, and
+    /// writes nothing, if the model has another number, or if it is lean and the frozen ones differ.
+    pub fn restore_weights(&self, weights: &mut [f32]) -> Result<()> {
+        let (parameters, mut words) = (self.contents.header.parameters(), self.words);
+        if parameters != weights.len() {
+            return Err(Error::invalid("the checkpoint has {} weights, but the model has {}")
+                .numbers([parameters, weights.len()]));
+        }
+        self.contents.frozen.check(weights, &mut words)?;
+        self.contents.fill(weights, Header::WORDS, &mut words).map(drop)
     }
 
     /// Copies the weights and the optimizer's state into a job's `block`, and gives the position to
     /// pass to [`Coordinator::resume`](crate::train::Coordinator::resume). The job may have other devices
     /// and more epochs. Any other difference fails with its name, and leaves the block as it was.
+    ///
+    /// For a lean checkpoint, the block must have its run's frozen weights already.
     pub fn restore(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
-        let mut words = self.body.iter(HEADER);
-        restore(self.body, job, block, || Ok(words.next().unwrap_or(0)))
+        self.contents.restore(job, block, &mut self.words.clone())
     }
 
-    /// Fails as [`Checkpoint::restore`] would if the checkpoint is not of this job.
+    /// Fails as [`Checkpoint::restore`] would if the checkpoint is not of this job. It cannot tell
+    /// whether the frozen weights are the same.
     pub fn check(&self, job: &Job) -> Result<()> {
-        check(self.body, job).map(drop)
+        self.contents.header.check(job)
     }
 }
 
-/// Checks a checkpoint's `header` against the `words` in its body.
-pub(crate) fn check_parts(header: Words<'_>, words: usize) -> Result<()> {
-    let parts: u64 = header.record::<4>(HEADER - 4).into_iter().map(u64::from).sum();
-    if HEADER as u64 + parts != words as u64 {
-        return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
-    }
-    Ok(())
+/// Where the weights, both moments and the counts of updates are in a job's block.
+fn parts(job: &Job) -> [Range<usize>; 4] {
+    [(Region::Weights, 0), (Region::Moments, 0), (Region::Moments, 1), (Region::Counts, 0)]
+        .map(|(region, index)| job.layout.piece(region, index))
 }
 
-/// [`Checkpoint::restore`], where `next` gives the words after the `stored` header.
-pub(crate) fn restore(
-    stored: Words<'_>,
-    job: &Job,
-    block: &mut [f32],
-    mut next: impl FnMut() -> Result<u32>,
-) -> Result<Position> {
-    job.check_block(block)?;
-    let position = check(stored, job)?;
-    for at in state(job).into_iter().flatten() {
-        block[at] = f32::from_bits(next()?);
-    }
-    Ok(position)
+/// What a checkpoint holds of a job's block. The frozen runs are left out of each part that is as long
+/// as the weights, as a federated coordinator's moments are.
+fn stored(job: &Job) -> impl Iterator<Item = Range<usize>> {
+    parts(job).into_iter().flat_map(|part| {
+        let omitted = if part.len() == job.weights().len() { job.omitted() } else { &[] };
+        (0..=omitted.len()).step_by(2).map(move |run| {
+            let start = if run == 0 { 0 } else { omitted[run - 1] as usize };
+            let end = omitted.get(run).map_or(part.len(), |&end| end as usize);
+            part.start + start..part.start + end
+        })
+    })
 }
 
-fn check(stored: Words<'_>, job: &Job) -> Result<Position> {
-    let mut pairs = stored.iter(0).zip(header(job, Position::default())).skip(FREE);
-    for (words, message) in FIXED {
-        if let Some((stored, wanted)) =
-            pairs.by_ref().take((*words).into()).find(|(stored, wanted)| stored != wanted)
-        {
-            return Err(message.invalid().numbers([stored, wanted]));
+/// With nothing left out, a checkpoint needs no section, and every release reads it.
+fn outline<'a>(job: &Job, frozen: &'a [Section<'a>]) -> Outline<'a> {
+    let plain = Outline::plain(Header::WORDS + stored(job).map(|range| range.len()).sum::<usize>());
+    if job.omitted().is_empty() { plain } else { Outline { sections: frozen, ..plain } }
+}
+
+/// The start of the body.
+#[derive(Clone, Copy, Debug)]
+struct Header {
+    position: Position,
+    epochs: u32,
+    rows: u32,
+    batch: u32,
+    replicas: u32,
+    seed: u64,
+    fingerprint: u64,
+    optimizer: [u32; Optimizer::WORDS],
+    /// The hash of where the trained tensors are.
+    tensors: u32,
+    /// The lengths of the [`parts`], with whatever is left out of them.
+    lengths: [u32; 4],
+}
+
+impl Header {
+    const WORDS: usize = 16 + Optimizer::WORDS;
+
+    fn of(job: &Job, position: Position) -> Self {
+        Self {
+            position,
+            epochs: job.settings.epochs,
+            rows: job.batches.rows,
+            batch: job.batches.batch,
+            replicas: job.batches.replicas,
+            seed: job.settings.seed,
+            fingerprint: job.settings.fingerprint,
+            optimizer: job.settings.optimizer.encode(),
+            tensors: job.totals.hash,
+            lengths: parts(job).map(|part| part.len() as u32),
         }
     }
-    let position = Checkpoint { body: stored }.position();
-    job.check_step(position.step).map(|()| position)
+
+    fn to_words(self) -> [u32; Self::WORDS] {
+        let fields: [&[u32]; _] = [
+            &[self.position.step],
+            &halves(self.position.loss.to_bits()),
+            &[self.epochs, self.rows, self.batch, self.replicas],
+            &halves(self.seed),
+            &halves(self.fingerprint),
+            &self.optimizer,
+            &[self.tensors],
+            &self.lengths,
+        ];
+        let (mut words, mut len) = ([0; Self::WORDS], 0);
+        for field in fields {
+            words[len..][..field.len()].copy_from_slice(field);
+            len += field.len();
+        }
+        words
+    }
+
+    fn from_words(words: [u32; Self::WORDS]) -> Self {
+        let [step, loss_low, loss_high, epochs, rows, batch, replicas, rest @ ..] = words;
+        let [seed_low, seed_high, of_data, of_model, rest @ ..] = rest;
+        let [optimizer @ .., tensors, weights, first_moments, second_moments, counts] = rest;
+        Self {
+            position: Position { step, loss: f64::from_bits(whole([loss_low, loss_high])) },
+            seed: whole([seed_low, seed_high]),
+            fingerprint: whole([of_data, of_model]),
+            lengths: [weights, first_moments, second_moments, counts],
+            epochs,
+            rows,
+            batch,
+            replicas,
+            optimizer,
+            tensors,
+        }
+    }
+
+    fn parameters(&self) -> usize {
+        self.lengths[0] as usize
+    }
+
+    fn check(&self, job: &Job) -> Result<()> {
+        let (stored, wanted) = (self.to_words(), Self::of(job, self.position).to_words());
+        let mut pairs = stored.iter().zip(&wanted).skip(FREE);
+        for (words, message) in FIXED {
+            let mut field = pairs.by_ref().take((*words).into());
+            if let Some((&stored, &wanted)) = field.find(|(stored, wanted)| stored != wanted) {
+                return Err(message.invalid().numbers([stored, wanted]));
+            }
+        }
+        job.check_step(self.position.step)
+    }
+}
+
+/// The [`FROZEN`] section of a stored checkpoint. One that is not lean has no runs.
+#[derive(Clone, Copy, Debug, Default)]
+struct FrozenSection {
+    /// Its first word.
+    start: usize,
+    runs: usize,
+    /// The weights in all its runs.
+    len: usize,
+}
+
+impl FrozenSection {
+    /// Checks that the section in `words` has runs that are in order among so many `parameters`.
+    fn read(words: Range<usize>, parameters: usize, source: &mut impl Source) -> Result<Self> {
+        let misplaced =
+            || Error::invalid("the checkpoint's frozen weights are not among its weights");
+        let bounds = words.len().checked_sub(HASH_WORDS).filter(|bounds| bounds.is_multiple_of(2));
+        let runs = bounds.ok_or_else(misplaced)? / 2;
+        let (mut section, mut end) = (Self { start: words.start, runs, len: 0 }, 0);
+        for index in 0..runs {
+            let run = section.run(index, source)?;
+            if run.start < end || run.is_empty() || run.end > parameters {
+                return Err(misplaced());
+            }
+            section.len += run.len();
+            end = run.end;
+        }
+        Ok(section)
+    }
+
+    fn run(&self, index: usize, source: &mut impl Source) -> Result<Range<usize>> {
+        let [start, end] = source.words(self.start + HASH_WORDS + 2 * index)?;
+        Ok(start as usize..end as usize)
+    }
+
+    /// Fails unless `weights` have the values that were left out.
+    fn check(&self, weights: &[f32], source: &mut impl Source) -> Result<()> {
+        let mut hash = FrozenHash::default();
+        for index in 0..self.runs {
+            hash.add(weights.get(self.run(index, source)?).unwrap_or_default());
+        }
+        if self.runs > 0 && hash.finish() != source.words(self.start)? {
+            return Err(Error::invalid(
+                "the checkpoint leaves out its frozen weights, and is of a run with other ones",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The SHA-256 of frozen weights, as words.
+#[derive(Default)]
+struct FrozenHash(Sha256);
+
+impl FrozenHash {
+    fn add(&mut self, weights: &[f32]) {
+        self.0.update(bytemuck::cast_slice::<f32, u8>(weights));
+    }
+
+    fn finish(self) -> [u32; HASH_WORDS] {
+        Words::of(&self.0.finalize()).record(0)
+    }
+}
+
+/// What a stored checkpoint says that it holds, whether it is in memory or in flash.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Contents {
+    header: Header,
+    frozen: FrozenSection,
+}
+
+impl Contents {
+    /// The fewest words in a body.
+    pub(super) const MIN_WORDS: usize = Header::WORDS;
+
+    pub(super) fn read(sections: Sections, source: &mut impl Source) -> Result<Self> {
+        let (header, body_len) = (Header::from_words(source.words(0)?), sections.body_len());
+        let frozen = match sections.find(FROZEN, source)? {
+            Some(words) => FrozenSection::read(words, header.parameters(), source)?,
+            None => FrozenSection::default(),
+        };
+        let stored = |len: u32| {
+            let omitted = if len as usize == header.parameters() { frozen.len } else { 0 };
+            u64::from(len) - omitted as u64
+        };
+        if Self::MIN_WORDS as u64 + header.lengths.map(stored).iter().sum::<u64>()
+            != body_len as u64
+        {
+            return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
+        }
+        Ok(Self { header, frozen })
+    }
+
+    /// [`Checkpoint::restore`].
+    pub(super) fn restore(
+        &self,
+        job: &Job,
+        block: &mut [f32],
+        source: &mut impl Source,
+    ) -> Result<Position> {
+        job.check_block(block)?;
+        self.header.check(job)?;
+        self.frozen.check(&block[job.weights()], source)?;
+        let mut next = Header::WORDS;
+        for part in parts(job) {
+            next = self.fill(&mut block[part], next, source)?;
+        }
+        Ok(self.header.position)
+    }
+
+    /// Reads a part from the word `next` on, and gives the word after it.
+    fn fill(&self, part: &mut [f32], mut next: usize, source: &mut impl Source) -> Result<usize> {
+        let runs = if part.len() == self.header.parameters() { self.frozen.runs } else { 0 };
+        let (mut start, len) = (0, part.len());
+        for index in 0..=runs {
+            let omitted = if index < runs { self.frozen.run(index, source)? } else { len..len };
+            for value in part.get_mut(start..omitted.start).unwrap_or_default() {
+                *value = f32::from_bits(source.word(next)?);
+                next += 1;
+            }
+            start = omitted.end;
+        }
+        Ok(next)
+    }
 }

@@ -7,10 +7,10 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Checkpoint,
-    checkpoint::{ENVELOPE, HEADER, check_parts, restore},
+    checkpoint::{Contents, ENVELOPE},
 };
 use crate::{
-    envelope::{CHECKSUM, Envelope, HEAD, Words, whole},
+    envelope::{CHECKSUM, HEAD, Source, Words, whole},
     error::{Code, Error, Result},
     train::{Job, Position},
 };
@@ -32,7 +32,7 @@ pub struct FlashCheckpoints<F> {
 
 /// A slot whose checkpoint is whole.
 #[derive(Clone, Copy)]
-struct Slot {
+struct Record {
     start: u32,
     number: u32,
     len: u32,
@@ -116,23 +116,16 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     /// flash reports an error it is `Failed`, and the block may be partly written.
     #[inline(never)]
     pub fn restore(&mut self, job: &Job, block: &mut [f32]) -> Result<Option<Position>> {
-        let Some(Slot { start, len, .. }) = self.latest()? else { return Ok(None) };
-        let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD + 4 * HEADER]);
+        let Some(Record { start, len, .. }) = self.latest()? else { return Ok(None) };
+        let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
         reader.read(0, &mut head)?;
-        let mut word = |index: usize| reader.word(HEAD + 4 * index);
         let words = (len as usize - HEAD - CHECKSUM) / 4;
-        let sections = ENVELOPE.sections(ENVELOPE.version(&head)?, words, &mut word)?;
-        let (header, mut index) = (Envelope::body(&head), HEADER - 1);
-        check_parts(header, sections.start)?;
-        let next = || {
-            index += 1;
-            word(index)
-        };
-        restore(header, job, block, next).map(Some)
+        let sections = ENVELOPE.sections(ENVELOPE.version(&head)?, words, &mut reader)?;
+        Contents::read(sections, &mut reader)?.restore(job, block, &mut reader).map(Some)
     }
 
     /// The whole slot with the later number.
-    fn latest(&mut self) -> Result<Option<Slot>> {
+    fn latest(&mut self) -> Result<Option<Record>> {
         let starts = [self.start, self.start + self.slot_len];
         let mut slots =
             [(starts[0], self.number(starts[0])?), (starts[1], self.number(starts[1])?)];
@@ -145,7 +138,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
             if let Some(number) = number
                 && let Some(len) = self.whole_len(start)?
             {
-                return Ok(Some(Slot { start, number, len }));
+                return Ok(Some(Record { start, number, len }));
             }
         }
         Ok(None)
@@ -154,15 +147,16 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     /// An erase only sets bits and a write only clears them, so half of either cannot leave another
     /// number beside its complement.
     fn number(&mut self, start: u32) -> Result<Option<u32>> {
-        let mut reader = self.reader(start);
-        let (number, complement) = (reader.word(0)?, reader.word(4)?);
+        let mut bytes = [0; 8];
+        self.reader(start).read(0, &mut bytes)?;
+        let [number, complement] = Words::of(&bytes).record(0);
         Ok((number == !complement).then_some(number))
     }
 
     /// The length of a slot's checkpoint, if its checksum matches.
     fn whole_len(&mut self, start: u32) -> Result<Option<u32>> {
-        let lengths =
-            (HEAD + 4 * HEADER + CHECKSUM) as u64..=u64::from(self.slot_len) - PAGE as u64;
+        let lengths = (HEAD + 4 * Contents::MIN_WORDS + CHECKSUM) as u64
+            ..=u64::from(self.slot_len) - PAGE as u64;
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
         reader.read(0, &mut head)?;
         let len = whole(Words::of(&head).record(2));
@@ -223,10 +217,13 @@ impl<F: NorFlash> Reader<'_, F> {
             done += piece.len();
         })
     }
+}
 
-    fn word(&mut self, offset: usize) -> Result<u32> {
+/// For a reader that starts at a checkpoint's head.
+impl<F: NorFlash> Source for Reader<'_, F> {
+    fn word(&mut self, index: usize) -> Result<u32> {
         let mut word = [0; 4];
-        self.read(offset, &mut word).map(|()| u32::from_le_bytes(word))
+        self.read(HEAD + 4 * index, &mut word).map(|()| u32::from_le_bytes(word))
     }
 }
 

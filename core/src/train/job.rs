@@ -5,7 +5,7 @@ use core::{ops::Range, time::Duration};
 use super::{
     Dataset, Progress, Rows, Settings,
     batches::Batches,
-    layout::{Layout, Outputs, Region, Totals, outputs, sparse_outputs},
+    layout::{FrozenRuns, Layout, Outputs, Region, Totals, frozen_runs, outputs, sparse_outputs},
 };
 use crate::{
     data::dataset::Columns,
@@ -70,6 +70,7 @@ pub struct Job {
     /// The executable's outfeed consumers, and the `f32`s in the largest item.
     consumers: usize,
     item_len: usize,
+    omitted: FrozenRuns,
 }
 
 impl Job {
@@ -131,7 +132,8 @@ impl Job {
             return Err(Error::invalid("outfeed consumer {} is reserved for progress")
                 .numbers([Progress::CONSUMER]));
         }
-        Ok(Self {
+        let mut job = Self {
+            omitted: FrozenRuns::new(),
             layout: Layout::new(&pieces, settings.outfeed_bytes)?,
             simd: settings.simd.unwrap_or_else(Simd::best),
             batch_len: batch_len as usize,
@@ -142,7 +144,21 @@ impl Job {
             columns,
             totals,
             devices,
-        })
+        };
+        job.omit_frozen(executable);
+        Ok(job)
+    }
+
+    /// Has its checkpoints leave out what `executable` freezes, if the settings ask for that.
+    pub(crate) fn omit_frozen(&mut self, executable: &impl Executable) {
+        if self.settings.lean_checkpoints {
+            self.omitted = frozen_runs(executable, self.weights().len());
+        }
+    }
+
+    /// The weights that its checkpoints leave out: each run's start, and then its end.
+    pub(crate) fn omitted(&self) -> &[u32] {
+        &self.omitted
     }
 
     /// The devices that will have work: no more than there are replicas with rows.

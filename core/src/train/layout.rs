@@ -98,6 +98,26 @@ pub(crate) fn tensors(
     })
 }
 
+/// Runs of frozen weights: each one's start, and then its end.
+#[cfg(feature = "alloc")]
+pub(crate) type FrozenRuns = alloc::vec::Vec<u32>;
+#[cfg(not(feature = "alloc"))]
+pub(crate) type FrozenRuns = heapless::Vec<u32, 8>;
+
+/// The gaps between the trained tensors, or as many as there is room for.
+pub(crate) fn frozen_runs(executable: &impl Executable, parameters: usize) -> FrozenRuns {
+    let room = if cfg!(feature = "alloc") { usize::MAX } else { FrozenRuns::new().capacity() };
+    let (mut runs, mut end) = (FrozenRuns::new(), 0);
+    let trained = tensors(executable, parameters).map(|(tensor, _)| tensor.weights);
+    for tensor in trained.chain(core::iter::once(parameters..parameters)) {
+        if end < tensor.start && tensor.start <= parameters && runs.len() < room {
+            runs.extend([end as u32, tensor.start as u32]);
+        }
+        end = end.max(tensor.end);
+    }
+    runs
+}
+
 /// The flat gradient and the loss, and then each table's indices and rows.
 pub(crate) type Outputs<T> = heapless::Vec<T, { 2 + 2 * Form::MAX_TABLES }>;
 

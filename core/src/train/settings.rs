@@ -22,6 +22,7 @@ pub struct Settings {
     pub(crate) deadline: Duration,
     pub(crate) outfeed_bytes: usize,
     pub(crate) simd: Option<Simd>,
+    pub(crate) lean_checkpoints: bool,
 }
 
 impl Settings {
@@ -42,6 +43,7 @@ impl Settings {
             deadline: Duration::from_secs(300),
             outfeed_bytes: 16 * 1024,
             simd: None,
+            lean_checkpoints: false,
         }
     }
 
@@ -92,6 +94,14 @@ impl Settings {
     #[must_use]
     pub const fn simd(self, simd: Simd) -> Self {
         Self { simd: Some(simd), ..self }
+    }
+
+    /// Sets whether checkpoints leave out the frozen weights, which by default they hold. A run can
+    /// then resume only if it is given the same first weights, and the first release cannot read them.
+    /// Without an allocator, only the first four runs of frozen weights are left out.
+    #[must_use]
+    pub const fn lean_checkpoints(self, lean_checkpoints: bool) -> Self {
+        Self { lean_checkpoints, ..self }
     }
 
     pub(crate) const fn with_optimizer(self, optimizer: Optimizer) -> Self {

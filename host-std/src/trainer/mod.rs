@@ -42,16 +42,11 @@ pub struct Trainer<E, D> {
     dataset: D,
     settings: Settings,
     threads: usize,
-    start: Start,
+    /// The first weights, unless they come from the seed.
+    weights: Option<Vec<f32>>,
+    checkpoint: Option<Vec<u8>>,
     callbacks: Vec<Callback>,
     pauses: Pauses,
-}
-
-/// Where a run's first weights come from.
-enum Start {
-    Seed,
-    Weights(Vec<f32>),
-    Checkpoint(Vec<u8>),
 }
 
 /// What a run produced.
@@ -99,7 +94,8 @@ where
             dataset,
             settings,
             threads,
-            start: Start::Seed,
+            weights: None,
+            checkpoint: None,
             callbacks: Vec::new(),
             pauses: Pauses::default(),
         }
@@ -111,17 +107,18 @@ where
         Self { threads, ..self }
     }
 
-    /// Starts from these weights.
+    /// Starts from these weights, and not from any checkpoint that was given before them.
     #[must_use]
     pub fn weights(self, weights: Vec<f32>) -> Self {
-        Self { start: Start::Weights(weights), ..self }
+        Self { weights: Some(weights), checkpoint: None, ..self }
     }
 
     /// Goes on from a checkpoint, to the weights that an unbroken run ends on. The run fails, naming
-    /// the difference, if the checkpoint is damaged or is of another job.
+    /// the difference, if the checkpoint is damaged or is of another job. A lean one takes its frozen
+    /// weights from an earlier call of [`Trainer::weights`], or else from the seed.
     #[must_use]
     pub fn resume(self, checkpoint: Vec<u8>) -> Self {
-        Self { start: Start::Checkpoint(checkpoint), ..self }
+        Self { checkpoint: Some(checkpoint), ..self }
     }
 
     /// Passes a checkpoint to `save` about once in `every`, or less often if saving would take over a
@@ -231,22 +228,20 @@ where
     }
 
     fn initialise(&self, job: &Job, block: &mut [f32]) -> Result<Position> {
-        let weights = &mut block[job.weights()];
-        match &self.start {
-            Start::Checkpoint(bytes) => Checkpoint::load(bytes)?.restore(job, block),
-            Start::Seed => {
-                self.parameters.initialise(job.seed(), weights).map(|()| Position::default())
-            }
-            Start::Weights(given) if given.len() == weights.len() => {
-                weights.copy_from_slice(given);
-                Ok(Position::default())
-            }
-            Start::Weights(given) => {
-                let message =
-                    format!("the model has {} weights, not {}", weights.len(), given.len());
-                Err(Error::with_cause(Code::InvalidArgument, message))
+        let checkpoint = self.checkpoint.as_deref().map(Checkpoint::load).transpose()?;
+        if checkpoint.is_none_or(|checkpoint| checkpoint.is_lean()) {
+            let first = &mut block[job.weights()];
+            match &self.weights {
+                Some(given) if given.len() == first.len() => first.copy_from_slice(given),
+                Some(given) => {
+                    let message =
+                        format!("the model has {} weights, not {}", first.len(), given.len());
+                    return Err(Error::with_cause(Code::InvalidArgument, message));
+                }
+                None => self.parameters.initialise(job.seed(), first)?,
             }
         }
+        checkpoint.map_or(Ok(Position::default()), |checkpoint| checkpoint.restore(job, block))
     }
 
     fn spawn(

@@ -1,6 +1,7 @@
 //! Training across machines, on a virtual clock. `cli/tests/mqtt` has the same through a real broker.
 
 mod frames;
+mod frozen;
 mod joining;
 mod members;
 mod rounds;

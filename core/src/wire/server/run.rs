@@ -158,7 +158,8 @@ impl Run {
         Self { weights: Some(weights), ..self }
     }
 
-    /// Goes on from a [`Server::checkpoint`](super::Server::checkpoint).
+    /// Goes on from a [`Server::checkpoint`](super::Server::checkpoint). A lean one takes
+    /// its frozen weights from the run's first weights.
     pub fn resume(self, checkpoint: Vec<u8>) -> Self {
         Self { checkpoint: Some(checkpoint), ..self }
     }
@@ -294,19 +295,21 @@ impl Server {
         }
 
         let (mut block, job) = (zeros(block_len)?, mode.job());
-        let position = match (checkpoint, weights) {
-            (Some(bytes), _) => Checkpoint::load(&bytes)?.restore(job, &mut block)?,
-            (None, Some(weights)) if weights.len() != parameters => {
-                return Err(Error::invalid("the model has {} weights, not {}")
-                    .numbers([parameters, weights.len()]));
-            }
-            (None, weights) => {
-                match weights {
-                    Some(weights) => block[job.weights()].copy_from_slice(&weights),
-                    None => model.parameters().initialise(job.seed(), &mut block[job.weights()])?,
+        let checkpoint = checkpoint.as_deref().map(Checkpoint::load).transpose()?;
+        if checkpoint.is_none_or(|checkpoint| checkpoint.is_lean()) {
+            let first = &mut block[job.weights()];
+            match weights {
+                Some(weights) if weights.len() == parameters => first.copy_from_slice(&weights),
+                Some(weights) => {
+                    return Err(Error::invalid("the model has {} weights, not {}")
+                        .numbers([parameters, weights.len()]));
                 }
-                Position::default()
+                None => model.parameters().initialise(job.seed(), first)?,
             }
+        }
+        let position = match checkpoint {
+            Some(checkpoint) => checkpoint.restore(job, &mut block)?,
+            None => Position::default(),
         };
         match &mut mode {
             Mode::Synchronous(dispatcher) => dispatcher.resume(position, u32::MAX)?,
