@@ -155,6 +155,14 @@ impl Error {
     pub(crate) fn out_of_turn(message: &'static str) -> Self {
         Self::new(Code::FailedPrecondition, message)
     }
+
+    /// This error with a fuller message, where there is an allocator to keep that in.
+    pub(crate) fn reworded(&self, _message: fmt::Arguments<'_>) -> Self {
+        cfg_select! {
+            all(feature = "alloc", target_has_atomic = "ptr") => Self::formatted(self.code(), _message),
+            _ => self.clone(),
+        }
+    }
 }
 
 /// A message for a constant table, which takes no room if errors are terse.

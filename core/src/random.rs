@@ -12,6 +12,7 @@ pub(crate) enum Stream {
     Split = 4,
     Dropout = 5,
     Round = 6,
+    Redial = 7,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -103,7 +103,7 @@ fn it_logs_in_and_says_why_it_gives_up() {
     site.tool("mosquitto_passwd -c -b passwords board secret");
     site.start_broker();
     for (password, flags, cause) in [
-        ("wrong", "", "the broker refused the login"),
+        ("wrong", "", "the broker: it refused the login"),
         ("secret", "--patience 2", "the coordinator has not answered for 2 seconds"),
     ] {
         let mut command = command(&site, &format!("--username board {flags}"));

@@ -3,9 +3,11 @@
 //!
 //! A `Server` (with the feature `alloc`) coordinates a run, and each [`Client`] is one worker. A host
 //! gives each the frames that arrive and the time, and sends what `poll_transmit` writes. The
-//! transport must say which worker a frame is from. [`Topics`] does that for MQTT.
+//! transport must say which worker a frame is from. [`Topics`] does that for MQTT, and a
+//! [`Dialer`] says when to connect to the broker.
 
 mod client;
+mod dialer;
 mod frame;
 mod message;
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
@@ -19,6 +21,7 @@ pub use self::server::{
 };
 pub use self::{
     client::{Client, ClientState, Departure, Membership, Plan},
+    dialer::{Dialer, Fault},
     topics::{MAX_NAME, Topic, Topics},
 };
 

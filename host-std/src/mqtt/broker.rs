@@ -87,7 +87,6 @@ impl Broker {
         options
             .set_network_options(network)
             .set_keep_alive(Duration::from_secs(10))
-            .set_connection_timeout(10)
             .set_max_packet_size(Some(self.max_packet))
             // The default reserves a table of 65,535 packets.
             .set_outgoing_inflight_upper_limit(8);

@@ -16,13 +16,13 @@ use rumqttc::{
         mqttbytes::{
             QoS,
             v5::{
-                ConnAckProperties, ConnectReturnCode, Packet, PubAckReason, Publish,
+                ConnAck, ConnAckProperties, ConnectReturnCode, Packet, PubAckReason, Publish,
                 PublishProperties, SubscribeReasonCode,
             },
         },
     },
 };
-use tallygrad_core::{Code, Error, Result};
+use tallygrad_core::{Code, Error, wire};
 use tokio::sync::oneshot;
 
 /// The most packets that wait to be sent, and to be handled. They bound the memory of a link.
@@ -31,14 +31,15 @@ const INCOMING: usize = 64;
 /// How long the broker keeps the word that a run is over, in seconds.
 const RETENTION: u32 = 3600;
 
+pub(super) type Fault = wire::Fault<String>;
+
 pub(super) enum Input {
     /// It has subscribed, to a broker that has these properties.
     Open(Option<Box<ConnAckProperties>>),
     Message(Box<Publish>),
     /// There is room to publish again.
     Room,
-    /// It is over. The code is `Closed` if another attempt could go better.
-    Ended(Error),
+    Ended(Fault),
 }
 
 pub(super) struct Connection {
@@ -51,7 +52,7 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Starts to connect, and then to subscribe to `filter`. It will publish under `own`.
-    pub(super) fn start(options: MqttOptions, filter: &str, own: &str) -> Result<Self> {
+    pub(super) fn start(options: MqttOptions, filter: &str, own: &str) -> Result<Self, Fault> {
         let (client, events) = AsyncClient::new(options, OUTGOING + 2);
         let ((outputs, inputs), (alive, dropped)) = (sync_channel(INCOMING), oneshot::channel());
         let queued = Arc::new(AtomicUsize::new(0));
@@ -59,20 +60,20 @@ impl Connection {
             client: client.clone(),
             outputs: outputs.clone(),
             queued: queued.clone(),
-            topics: [filter.into(), own.into()],
+            filter: filter.into(),
+            own: own.into(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let body = move || {
             let ended = match runtime {
                 Ok(runtime) => runtime.block_on(async {
-                    tokio::select! { ended = pump.run(events) => ended, _ = dropped => closed("dropped") }
+                    tokio::select! { ended = pump.run(events) => ended, _ = dropped => broken("dropped") }
                 }),
-                Err(error) => Error::with_cause(Code::ResourceExhausted, error),
+                Err(error) => exhausted(error),
             };
             drop(outputs.send(Input::Ended(ended)));
         };
-        let spawned = std::thread::Builder::new().name("mqtt".into()).spawn(body);
-        spawned.map_err(|error| Error::with_cause(Code::ResourceExhausted, error))?;
+        std::thread::Builder::new().name("mqtt".into()).spawn(body).map_err(exhausted)?;
         Ok(Self { client, inputs, queued, _alive: alive })
     }
 
@@ -81,7 +82,7 @@ impl Connection {
             Ok(input) => Some(input),
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => {
-                Some(Input::Ended(closed("its thread has ended")))
+                Some(Input::Ended(broken("its thread has ended")))
             }
         }
     }
@@ -118,29 +119,29 @@ struct Pump {
     client: AsyncClient,
     outputs: SyncSender<Input>,
     queued: Arc<AtomicUsize>,
-    /// What it subscribes to, and what it publishes under.
-    topics: [String; 2],
+    filter: String,
+    own: String,
 }
 
 impl Pump {
-    async fn run(self, mut events: EventLoop) -> Error {
-        let ([filter, own], mut properties) = (&self.topics, None);
+    async fn run(self, mut events: EventLoop) -> Fault {
+        let mut properties = None;
         loop {
             let input = match events.poll().await {
                 Err(error) => return explain(error),
                 Ok(Event::Incoming(Packet::ConnAck(ack))) => {
                     properties = ack.properties.map(Box::new);
-                    drop(self.client.try_subscribe(filter, QoS::AtMostOnce));
+                    drop(self.client.try_subscribe(&self.filter, QoS::AtMostOnce));
                     continue;
                 }
                 Ok(Event::Incoming(Packet::SubAck(ack))) => match ack.return_codes[..] {
                     [SubscribeReasonCode::Success(_)] => Input::Open(properties.take()),
-                    _ => return refused(format!("this login may not subscribe to {filter}")),
+                    _ => return Fault::MayNotSubscribe(self.filter),
                 },
                 Ok(Event::Incoming(Packet::PubAck(ack)))
                     if ack.reason == PubAckReason::NotAuthorized =>
                 {
-                    return refused(format!("this login may not publish to {own}"));
+                    return Fault::MayNotPublish(self.own);
                 }
                 Ok(Event::Incoming(Packet::Publish(message))) => Input::Message(Box::new(message)),
                 Ok(Event::Outgoing(Outgoing::Publish(_)))
@@ -153,49 +154,53 @@ impl Pump {
                 Ok(_) => continue,
             };
             if self.outputs.send(input).is_err() {
-                return closed("dropped");
+                return broken("dropped");
             }
         }
     }
 }
 
-fn closed(cause: impl ToString) -> Error {
-    Error::with_cause(Code::Closed, cause.to_string())
+fn broken(cause: impl ToString) -> Fault {
+    Fault::Broken(cause.to_string())
 }
 
-fn refused(cause: String) -> Error {
-    Error::with_cause(Code::FailedPrecondition, cause)
+fn exhausted(error: std::io::Error) -> Fault {
+    Fault::Host(Error::with_cause(Code::ResourceExhausted, error))
 }
 
-fn explain(error: ConnectionError) -> Error {
-    use ConnectReturnCode::*;
+fn explain(error: ConnectionError) -> Fault {
     match error {
-        ConnectionError::ConnectionRefused(BadUserNamePassword | NotAuthorized) => refused(
-            "it refused the login: the user name or the password is wrong, or is not authorised"
-                .into(),
-        ),
-        ConnectionError::ConnectionRefused(
-            code @ (ServerUnavailable
-            | ServiceUnavailable
-            | ServerBusy
-            | QuotaExceeded
-            | ConnectionRateExceeded),
-        ) => closed(format!("{code:?}")),
         ConnectionError::ConnectionRefused(code) => {
-            refused(format!("it refused the connection: {code:?}"))
+            Fault::Refused(number(code), format!("{code:?}"))
         }
-        ConnectionError::Io(error) => closed(error),
+        ConnectionError::Io(error) => broken(error),
         ConnectionError::Tls(TlsError::Io(error)) => {
             match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(fault)) => {
-                    refused(format!("its certificate is not trusted: {fault}"))
-                }
-                Some(other) => refused(format!("TLS failed: {other}")),
-                None => closed(error),
+                Some(rustls::Error::InvalidCertificate(why)) => Fault::Untrusted(why.to_string()),
+                Some(other) => Fault::Tls(other.to_string()),
+                None => broken(error),
             }
         }
-        ConnectionError::Tls(error) => refused(format!("TLS failed: {error}")),
-        ConnectionError::MqttState(error) => closed(error),
-        other => closed(other),
+        ConnectionError::Tls(error) => Fault::Tls(error.to_string()),
+        ConnectionError::MqttState(error) => broken(error),
+        other => broken(other),
+    }
+}
+
+/// rumqttc gives a reason code's number only as the fourth byte of a packet.
+fn number(code: ConnectReturnCode) -> u8 {
+    let mut packet = Default::default();
+    let written = ConnAck { session_present: false, code, properties: None }.write(&mut packet);
+    written.map_or(0, |_| packet[3])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_has_its_mqtt_number() {
+        let codes = [ConnectReturnCode::BadUserNamePassword, ConnectReturnCode::ServerBusy];
+        assert_eq!(codes.map(number), [0x86, 0x89]);
     }
 }

@@ -1,6 +1,6 @@
-//! Drives a server or a client: it connects, again if need be, and moves frames and the time.
+//! Drives a server or a client: it connects when the dialer says, and moves frames and the time.
 
-use std::{task::Poll, time::Duration};
+use std::{mem, task::Poll, time::Duration};
 
 use rumqttc::v5::{
     MqttOptions,
@@ -10,20 +10,15 @@ use rumqttc::v5::{
     },
 };
 use tallygrad_core::{
-    Code, Error, Instant, Result,
-    wire::{MAX_FRAME, Topic, Topics},
+    Instant, Result,
+    wire::{Dialer, MAX_FRAME, Topic, Topics},
 };
 
 use super::{
     Broker, Notice,
-    connection::{Connection, Input},
+    connection::{Connection, Fault, Input},
 };
 use crate::clock::Clock;
-
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// How long what is left to send may take, once the machine has its outcome.
-const FLUSH: Duration = Duration::from_secs(5);
 
 /// A `wire` machine, as a link sees it.
 pub(super) trait Machine {
@@ -49,14 +44,9 @@ pub(super) trait Machine {
 }
 
 enum State {
-    /// It tries again at this time.
-    Down(Instant),
+    Down,
     Connecting(Connection),
-    Up {
-        connection: Connection,
-        can_retain: bool,
-        qos: QoS,
-    },
+    Up { connection: Connection, can_retain: bool, qos: QoS },
 }
 
 pub(super) struct Link<M> {
@@ -65,35 +55,33 @@ pub(super) struct Link<M> {
     broker: Broker,
     options: MqttOptions,
     topics: Topics,
-    /// What it subscribes to, and what it publishes to first.
-    own: [Topic; 2],
+    /// What it subscribes to.
+    filter: Topic,
+    /// What it publishes to, unless a frame names a worker.
+    own: Topic,
+    dialer: Dialer,
     state: State,
-    pause: Duration,
-    /// Why it is not connected.
-    outage: Option<Error>,
-    flush_until: Option<Instant>,
     buffer: Vec<u8>,
 }
 
 impl<M: Machine> Link<M> {
     pub(super) fn new(broker: &Broker, topics: Topics, machine: M) -> Result<Self> {
         topics.frame_limit(machine.name(), broker.max_packet as usize)?;
-        let own = match machine.name() {
-            Some(name) => [topics.to(name)?, topics.from(name)?],
-            None => [topics.from_anyone(), topics.to("coordinator")?],
+        let (filter, own) = match machine.name() {
+            Some(name) => (topics.to(name)?, topics.from(name)?),
+            None => (topics.from_anyone(), topics.to("coordinator")?),
         };
         Ok(Self {
             // An id of its own keeps one process from pushing another of the same name off the broker.
             options: broker.options(format!("tg{:016x}", super::nonce()))?,
             clock: Clock::start(),
             broker: broker.clone(),
-            state: State::Down(Instant::ZERO),
-            pause: FIRST_PAUSE,
-            outage: None,
-            flush_until: None,
+            dialer: Dialer::new(super::nonce()),
+            state: State::Down,
             buffer: vec![0; MAX_FRAME],
             machine,
             topics,
+            filter,
             own,
         })
     }
@@ -105,17 +93,25 @@ impl<M: Machine> Link<M> {
             if self.machine.poll_at().is_some_and(|at| at <= now) {
                 self.machine.handle_timeout(now);
             }
-            let (has_work, has_sent_all) = (self.machine.poll_work(), self.transmit(now)?);
+            let has_work = self.machine.poll_work();
+            let has_sent_all = self.transmit(now)?;
             if let Some(notice) = self.machine.poll_notice() {
                 return Ok(Some(notice));
             }
-            if let Poll::Ready(outcome) = self.machine.poll_outcome()
-                && (has_sent_all || now >= *self.flush_until.get_or_insert(now + FLUSH))
-            {
-                return self.finish(outcome).map(|outcome| Some(Notice::Finished(outcome)));
+            let outcome = self.machine.poll_outcome();
+            if let Poll::Ready(outcome) = self.dialer.poll_outcome(outcome, has_sent_all, now) {
+                if let State::Up { connection, .. } = mem::replace(&mut self.state, State::Down) {
+                    connection.close(Dialer::FLUSH);
+                }
+                return Ok(Some(Notice::Finished(outcome?)));
             }
-            let wake =
-                self.machine.poll_at().or(self.flush_until).map_or(until, |at| at.min(until));
+            if let Some(limit) = self.dialer.poll_dial(now)
+                && let Err(fault) = self.dial(limit)
+            {
+                return self.end(fault, now);
+            }
+            let deadlines = [self.machine.poll_at(), self.dialer.poll_at()];
+            let wake = deadlines.into_iter().flatten().fold(until, Instant::min);
             if let Some(notice) = self.wait(if has_work { now } else { wake })? {
                 return Ok(Some(notice));
             }
@@ -132,8 +128,8 @@ impl<M: Machine> Link<M> {
             let Some((to, len, retain)) = self.machine.poll_transmit(now, &mut self.buffer) else {
                 return Ok(true);
             };
-            let topic = to.map_or_else(|| Ok(self.own[1].clone()), |to| self.topics.to(to))?;
-            let qos = std::mem::replace(qos, QoS::AtMostOnce);
+            let topic = to.map_or_else(|| Ok(self.own.clone()), |to| self.topics.to(to))?;
+            let qos = mem::replace(qos, QoS::AtMostOnce);
             connection.publish(&topic, &self.buffer[..len], qos, retain && *can_retain);
         }
         Ok(false)
@@ -143,9 +139,8 @@ impl<M: Machine> Link<M> {
     fn wait(&mut self, until: Instant) -> Result<Option<Notice<M::Outcome>>> {
         let asleep = self.clock.now();
         let input = match &self.state {
-            State::Down(retry) if *retry <= asleep => return self.connect().map(|()| None),
-            State::Down(retry) => {
-                std::thread::sleep(until.min(*retry).since(asleep));
+            State::Down => {
+                std::thread::sleep(until.since(asleep));
                 None
             }
             State::Connecting(connection) | State::Up { connection, .. } => {
@@ -160,76 +155,47 @@ impl<M: Machine> Link<M> {
                 self.machine.handle_frame(from, &message.payload, now);
                 Ok(None)
             }
-            Some(Input::Open(properties)) => {
-                self.open(properties, now).map(|()| Some(Notice::Connected))
-            }
-            Some(Input::Ended(cause)) => {
-                let error = Error::with_cause(
-                    cause.code(),
-                    format!("the broker at {}: {cause}", self.broker),
-                );
-                // From half to all of the pause, so that a broker's clients do not all return at once.
-                let share = 128 + u32::from(super::nonce() as u8 / 2);
-                self.state = State::Down(now + self.pause * share / 256);
-                self.pause = LONGEST_PAUSE.min(2 * self.pause);
-                if error.code() != Code::Closed {
-                    return Err(error);
-                }
-                Ok(self
-                    .outage
-                    .replace(error.clone())
-                    .is_none()
-                    .then_some(Notice::Disconnected(error)))
-            }
+            Some(Input::Open(properties)) => match self.open(properties.as_deref(), now) {
+                Ok(()) => Ok(Some(Notice::Connected)),
+                Err(error) => self.end(Fault::Host(error), now),
+            },
+            Some(Input::Ended(fault)) => self.end(fault, now),
             Some(Input::Room) | None => Ok(None),
         }
     }
 
-    fn connect(&mut self) -> Result<()> {
-        let ([filter, own], mut options) = (&self.own, self.options.clone());
+    fn dial(&mut self, limit: Duration) -> Result<(), Fault> {
+        let mut options = self.options.clone();
+        options.set_connection_timeout(limit.as_secs());
         if let Some(will) = self.machine.last_will() {
-            options.set_last_will(LastWill::new(own.as_str(), will, QoS::AtMostOnce, false, None));
+            options.set_last_will(LastWill::new(&*self.own, will, QoS::AtMostOnce, false, None));
         }
-        self.state = State::Connecting(Connection::start(options, filter, own)?);
+        self.state = State::Connecting(Connection::start(options, &self.filter, &self.own)?);
         Ok(())
     }
 
-    fn open(&mut self, properties: Option<Box<ConnAckProperties>>, now: Instant) -> Result<()> {
-        let State::Connecting(connection) = std::mem::replace(&mut self.state, State::Down(now))
-        else {
+    fn open(&mut self, properties: Option<&ConnAckProperties>, now: Instant) -> Result<()> {
+        let State::Connecting(connection) = mem::replace(&mut self.state, State::Down) else {
             return Ok(());
         };
-        let (most, retains, best_qos) = properties
-            .map_or((None, None, None), |it| (it.max_packet_size, it.retain_available, it.max_qos));
-        let packet = most.unwrap_or(u32::MAX).min(self.broker.max_packet);
-        self.machine
-            .handle_connected(self.topics.frame_limit(self.machine.name(), packet as usize)?, now);
+        let packet = properties.and_then(|it| it.max_packet_size).unwrap_or(u32::MAX);
+        let packet = packet.min(self.broker.max_packet) as usize;
+        self.machine.handle_connected(self.topics.frame_limit(self.machine.name(), packet)?, now);
+        self.dialer.handle_connected();
+
         // Only an acknowledged message shows whether this login may publish, so the first is one.
-        let mut qos = if best_qos == Some(0) { QoS::AtMostOnce } else { QoS::AtLeastOnce };
+        let can_acknowledge = properties.is_none_or(|it| it.max_qos != Some(0));
+        let mut qos = if can_acknowledge { QoS::AtLeastOnce } else { QoS::AtMostOnce };
         if self.machine.name().is_none() {
-            connection.publish(
-                &self.own[1],
-                &[],
-                std::mem::replace(&mut qos, QoS::AtMostOnce),
-                false,
-            );
+            connection.publish(&self.own, &[], mem::replace(&mut qos, QoS::AtMostOnce), false);
         }
-        self.state = State::Up { connection, can_retain: retains != Some(0), qos };
-        (self.pause, self.outage) = (FIRST_PAUSE, None);
+        let can_retain = properties.is_none_or(|it| it.retain_available != Some(0));
+        self.state = State::Up { connection, can_retain, qos };
         Ok(())
     }
 
-    fn finish(&mut self, outcome: Result<M::Outcome>) -> Result<M::Outcome> {
-        if let State::Up { connection, .. } =
-            std::mem::replace(&mut self.state, State::Down(Instant::ZERO))
-        {
-            connection.close(FLUSH);
-        }
-        outcome.map_err(|error| match &self.outage {
-            Some(outage) if error.code() == Code::DeadlineExceeded => {
-                Error::with_cause(error.code(), format!("{error}; {outage}"))
-            }
-            _ => error,
-        })
+    fn end(&mut self, fault: Fault, now: Instant) -> Result<Option<Notice<M::Outcome>>> {
+        self.state = State::Down;
+        Ok(self.dialer.handle_fault(&self.broker, fault, now)?.map(Notice::Disconnected))
     }
 }

@@ -1,11 +1,15 @@
-//! Connects to the broker, again if need be, and moves frames between it and the client.
+//! Connects to the broker when the dialer says, and moves frames between it and the client.
 //!
 //! A serial port cannot tell that its other end has gone. So a frame now and then asks for an
 //! acknowledgement, and the link starts again if none comes.
 
 use core::{convert::Infallible, task::Poll};
 
-use board::{Uart, clock, console::CONSOLE, uart};
+use board::{
+    Uart, clock,
+    console::{self, CONSOLE},
+    uart,
+};
 use embassy_futures::{
     select::{Either, select},
     yield_now,
@@ -18,7 +22,7 @@ use minimq::{
 };
 use tallygrad_core::{
     Code, Error, Result,
-    wire::{Departure, MIN_FRAME, Topics},
+    wire::{self, Departure, Dialer, MIN_FRAME, Topics},
 };
 
 use crate::{settings::Settings, worker::Worker};
@@ -35,9 +39,12 @@ const SILENCE: Duration = Duration::from_secs(4);
 const TICK: Duration = Duration::from_millis(20);
 
 type Connection<'a, 'b> = minimq::Connection<'a, 'b, &'a mut Uart>;
-type Fault = minimq::Error<Infallible>;
+type MqttError = minimq::Error<Infallible>;
+type Fault = wire::Fault<&'static str>;
 
-/// Runs the worker to its outcome. Fails as that does, or if the broker refuses it for good.
+const SILENT: Fault = Fault::Broken("");
+
+/// Runs the worker to its outcome. If the broker refuses it for good, it says so and exits.
 pub async fn run(
     worker: &mut Worker<'_>,
     uart: &mut Uart,
@@ -45,30 +52,55 @@ pub async fn run(
 ) -> Result<Departure> {
     let (topics, name) = (Topics::new(settings.run)?, settings.name);
     let (from, to) = (topics.from(name)?, topics.to(name)?);
-    let (mut limit, mut has_complained) = (topics.frame_limit(Some(name), PACKET)?, false);
+    let mut limit = topics.frame_limit(Some(name), PACKET)?;
     let (mut incoming, mut outgoing) = ([0; PACKET], [0; OUTGOING]);
+    let mut dialer = Dialer::new(console::nonce());
     loop {
+        let (outcome, now) = (worker.client.poll_outcome(), clock::now());
+        if let Poll::Ready(outcome) = dialer.poll_outcome(outcome, true, now) {
+            return outcome;
+        }
+        if dialer.poll_dial(now).is_none() {
+            pause(worker.poll()).await;
+            continue;
+        }
         let will = worker.client.last_will();
         let buffers = Buffers::new(&mut incoming, &mut outgoing);
         let mut session = session(buffers, settings, &from, &will)?;
+        // A serial port loses what it sends to nobody, so the dialer's whole limit is no use.
         let opening = with_timeout(SILENCE, open(&mut session, uart, &to));
         let ended = match select(opening, keep_time(worker)).await {
             Either::First(Ok(Ok(connection))) => {
                 CONSOLE.text("connected as ").text(name).text("\n");
-                has_complained = false;
-                carry(connection, worker, &from, &mut limit).await
+                dialer.handle_connected();
+                let carried = carry(connection, worker, &from, &mut limit).await;
+                carried.map_err(|error| {
+                    explain(error, |reason| match reason {
+                        ReasonCode::NotAuthorized => Fault::MayNotPublish(""),
+                        _ => SILENT,
+                    })
+                })
             }
             Either::First(Ok(Err(fault))) => Err(fault),
-            Either::First(Err(_)) | Either::Second(()) => Err(Fault::Disconnected),
+            Either::First(Err(_)) | Either::Second(()) => Err(SILENT),
         };
-        if let Poll::Ready(outcome) = worker.client.poll_outcome() {
-            return outcome;
+        if let Err(fault) = ended
+            && worker.client.poll_outcome().is_pending()
+        {
+            report(dialer.handle_fault("the serial port", fault, clock::now()));
         }
-        if let Some(cause) = ended.err().and_then(refusal) {
-            return Err(Error::new(Code::FailedPrecondition, cause));
+    }
+}
+
+fn report(verdict: Result<Option<Error>>) {
+    match verdict {
+        Ok(None) => {}
+        Ok(Some(outage)) => {
+            _ = CONSOLE.text("the broker: ").display(&outage).text("; trying again\n")
         }
-        if !core::mem::replace(&mut has_complained, true) {
-            CONSOLE.text("the broker does not answer; trying again\n");
+        Err(error) => {
+            CONSOLE.text("error: the broker: ").display(&error).text("\n");
+            console::exit(1)
         }
     }
 }
@@ -98,10 +130,13 @@ async fn open<'a, 'b>(
 ) -> Result<Connection<'a, 'b>, Fault> {
     // What is left of an earlier connection would be taken for the broker's answer.
     while with_timeout(10 * TICK, uart.read(&mut [0; 32])).await.is_ok() {}
-    let mut connection = session.connect(uart).await?;
-    let subscription = connection.subscribe(&[TopicFilter::new(to)], &[]).await?;
+    let refused = |error| explain(error, |reason| Fault::Refused(reason.into(), ""));
+    let forbidden = |error| explain(error, |_| Fault::MayNotSubscribe(""));
+    let mut connection = session.connect(uart).await.map_err(refused)?;
+    let subscription =
+        connection.subscribe(&[TopicFilter::new(to)], &[]).await.map_err(forbidden)?;
     while connection.is_pending(&subscription) {
-        connection.poll().await?;
+        connection.poll().await.map_err(forbidden)?;
     }
     Ok(connection)
 }
@@ -129,7 +164,7 @@ async fn carry(
     worker: &mut Worker<'_>,
     from: &str,
     limit: &mut usize,
-) -> Result<(), Fault> {
+) -> Result<(), MqttError> {
     let (mut frame, mut probe) = ([0; PACKET], None);
     let (mut next_probe, mut give_up) = (Instant::now(), Instant::MAX);
     worker.client.handle_connected(*limit);
@@ -140,17 +175,17 @@ async fn carry(
             let asks = probe.is_none() && Instant::now() >= next_probe;
             let qos = if asks { QoS::AtLeastOnce } else { QoS::AtMostOnce };
             let sending = connection.publish(Publication::bytes(from, &frame[..len]).qos(qos));
-            match with_timeout(SILENCE, sending).await.map_err(|_| Fault::Disconnected)? {
+            match with_timeout(SILENCE, sending).await.map_err(|_| MqttError::Disconnected)? {
                 Ok(sent) if asks => (probe, next_probe) = (sent, Instant::now() + PROBE),
                 Ok(_) => {}
                 // The broker's limit is lower, and minimq does not say what it is.
-                Err(PubError::Session(Fault::Resource(ResourceError::PacketTooLarge)))
+                Err(PubError::Session(MqttError::Resource(ResourceError::PacketTooLarge)))
                     if len > MIN_FRAME =>
                 {
                     *limit = (len * 3 / 4).max(MIN_FRAME);
                     worker.client.handle_connected(*limit);
                 }
-                Err(PubError::Session(fault)) => return Err(fault),
+                Err(PubError::Session(error)) => return Err(error),
                 Err(PubError::Payload(_)) => return Err(ResourceError::BufferTooSmall.into()),
             }
             if asks {
@@ -169,27 +204,22 @@ async fn carry(
         }
         probe = probe.filter(|probe| connection.is_pending(probe));
         if probe.is_some() && Instant::now() >= give_up {
-            return Err(Fault::Disconnected);
+            return Err(MqttError::Disconnected);
         }
     }
 }
 
-/// The cause, if another attempt would go no better.
-fn refusal(fault: Fault) -> Option<&'static str> {
-    match fault {
-        Fault::Peer(PeerError::Rejected(reason)) => match reason {
-            ReasonCode::BadUsernameOrPassword | ReasonCode::NotAuthorized => {
-                Some("the broker refused the login, or does not let it use this name's topics")
-            }
-            ReasonCode::UnsupportedProtocol => Some("the broker does not speak MQTT 5"),
-            _ => None,
-        },
-        Fault::Resource(ResourceError::PacketTooLarge) => {
-            Some("the broker's limit on packets is too low")
+/// minimq does not say what the broker has `rejected`, so the caller does.
+fn explain(error: MqttError, rejected: fn(ReasonCode) -> Fault) -> Fault {
+    match error {
+        MqttError::Peer(PeerError::Rejected(reason)) => rejected(reason),
+        MqttError::Resource(ResourceError::PacketTooLarge) => {
+            Fault::Refused(ReasonCode::PacketTooLarge.into(), "")
         }
-        Fault::Resource(ResourceError::BufferTooSmall) => {
-            Some("the login is too long for this worker's buffer")
+        MqttError::Resource(ResourceError::BufferTooSmall) => {
+            let cause = "the login is too long for this worker's buffer";
+            Fault::Host(Error::new(Code::FailedPrecondition, cause))
         }
-        _ => None,
+        _ => SILENT,
     }
 }

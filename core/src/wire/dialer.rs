@@ -1,0 +1,277 @@
+//! When to connect to the broker, how long to keep at it, and which failures are final.
+
+use core::{fmt, task::Poll, time::Duration};
+
+use crate::{
+    error::{Code, Error, Result},
+    random::{Key, Stream},
+    time::Instant,
+};
+
+/// The pause between attempts starts at the first, and doubles up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How long one attempt may take.
+const ATTEMPT: Duration = Duration::from_secs(10);
+
+/// MQTT 5's reason codes.
+mod reason {
+    pub const UNSUPPORTED_VERSION: u8 = 0x84;
+    pub const BAD_LOGIN: u8 = 0x86;
+    pub const NOT_AUTHORISED: u8 = 0x87;
+    pub const UNAVAILABLE: u8 = 0x88;
+    pub const BUSY: u8 = 0x89;
+    pub const PACKET_TOO_LARGE: u8 = 0x95;
+    pub const QUOTA_EXCEEDED: u8 = 0x97;
+    pub const RATE_EXCEEDED: u8 = 0x9f;
+}
+
+/// Why a connection has ended, or could not be made. `T` is text, which becomes part of the error
+/// where there is an allocator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Fault<T> {
+    /// The broker could not be reached, did not answer, or went away. It has the cause.
+    Broken(T),
+    /// The broker refused the connection, with an MQTT 5 reason code and that code's name.
+    Refused(u8, T),
+    /// The broker does not let this login subscribe to this topic.
+    MayNotSubscribe(T),
+    /// The broker does not let this login publish to this topic.
+    MayNotPublish(T),
+    /// The broker's certificate is not trusted, for this reason.
+    Untrusted(T),
+    /// TLS failed for another reason, which is not that the connection broke.
+    Tls(T),
+    /// The host itself cannot make such a connection.
+    Host(Error),
+}
+
+impl<T: fmt::Display> Fault<T> {
+    /// The error, as far as it can be told with no allocator. Its code is `Closed` if another
+    /// attempt could go better.
+    fn brief(&self) -> Error {
+        use reason::*;
+        Error::out_of_turn(match self {
+            Self::Broken(_) => return Error::new(Code::Closed, "it does not answer"),
+            Self::Refused(UNAVAILABLE | BUSY | QUOTA_EXCEEDED | RATE_EXCEEDED, _) => {
+                return Error::new(Code::Closed, "it cannot take the connection now");
+            }
+            Self::Host(error) => return error.clone(),
+            Self::Refused(BAD_LOGIN | NOT_AUTHORISED, _) => {
+                "it refused the login: the user name or the password is wrong, or is not authorised"
+            }
+            Self::Refused(UNSUPPORTED_VERSION, _) => "it does not speak MQTT 5",
+            Self::Refused(PACKET_TOO_LARGE, _) => "its limit on packets is too low",
+            Self::Refused(..) => "it refused the connection",
+            Self::MayNotSubscribe(_) => "this login may not subscribe to its topic",
+            Self::MayNotPublish(_) => "this login may not publish to its topic",
+            Self::Untrusted(_) => "its certificate is not trusted",
+            Self::Tls(_) => "TLS failed",
+        })
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Fault<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Broken(cause) => cause.fmt(f),
+            Self::MayNotSubscribe(topic) => write!(f, "this login may not subscribe to {topic}"),
+            Self::MayNotPublish(topic) => write!(f, "this login may not publish to {topic}"),
+            Self::Refused(reason::BAD_LOGIN | reason::NOT_AUTHORISED, _) | Self::Host(_) => {
+                self.brief().fmt(f)
+            }
+            Self::Refused(_, cause) | Self::Untrusted(cause) | Self::Tls(cause) => {
+                write!(f, "{}: {cause}", self.brief())
+            }
+        }
+    }
+}
+
+/// Keeps a `Server` or a [`Client`](super::Client) connected. It decides, and the host does the I/O:
+///
+/// 1. When [`Dialer::poll_dial`] says so, the host connects and subscribes.
+/// 2. It reports success to [`Dialer::handle_connected`], and a failure, then or at any later time,
+///    to [`Dialer::handle_fault`].
+/// 3. It goes on until [`Dialer::poll_outcome`] is ready, and sleeps no later than [`Dialer::poll_at`].
+///
+/// It never gives up on a broker that is merely away. The patience of the server or the client
+/// bounds that wait, as it does a wait for the other side.
+#[derive(Clone, Debug)]
+pub struct Dialer {
+    /// `None` during an attempt, and while it is connected.
+    dial_at: Option<Instant>,
+    pause: Duration,
+    jitter: Key,
+    /// Why it is not connected.
+    outage: Option<Error>,
+    /// When it stops waiting for the last frames to be sent.
+    flush_until: Option<Instant>,
+}
+
+impl Dialer {
+    /// How long the last frames may wait for room, and then how long the goodbye may take.
+    pub const FLUSH: Duration = Duration::from_secs(5);
+
+    /// A dialer that dials at once. `nonce` should differ between a broker's clients, so that they
+    /// do not all come back at the same moment.
+    pub fn new(nonce: u64) -> Self {
+        Self {
+            dial_at: Some(Instant::ZERO),
+            pause: FIRST_PAUSE,
+            jitter: Key::new(nonce, Stream::Redial),
+            outage: None,
+            flush_until: None,
+        }
+    }
+
+    /// When [`Dialer::poll_dial`] or [`Dialer::poll_outcome`] will next have something new to say.
+    pub fn poll_at(&self) -> Option<Instant> {
+        self.dial_at.into_iter().chain(self.flush_until).min()
+    }
+
+    /// If it is time for an attempt to connect, gives the longest that this may take.
+    pub fn poll_dial(&mut self, now: Instant) -> Option<Duration> {
+        self.dial_at.take_if(|at| *at <= now).map(|_| ATTEMPT)
+    }
+
+    /// The attempt has succeeded.
+    pub fn handle_connected(&mut self) {
+        self.pause = FIRST_PAUSE;
+        self.outage = None;
+    }
+
+    /// The attempt has failed, or the connection has ended. If that begins an outage, gives its
+    /// cause, for the user to be told once. `broker` is how errors name the broker.
+    ///
+    /// Fails if another attempt would go no better: with `FailedPrecondition`, or the host's own code.
+    pub fn handle_fault(
+        &mut self,
+        broker: impl fmt::Display,
+        fault: Fault<impl fmt::Display>,
+        now: Instant,
+    ) -> Result<Option<Error>> {
+        // From half to all of the pause.
+        let share = 128 + self.jitter.bits(now.to_micros()) as u32 % 128;
+        self.dial_at = Some(now + self.pause * share / 256);
+        self.pause = LONGEST_PAUSE.min(2 * self.pause);
+
+        let error = fault.brief().reworded(format_args!("the broker at {broker}: {fault}"));
+        if error.code() != Code::Closed {
+            return Err(error);
+        }
+        let is_news = self.outage.replace(error.clone()).is_none();
+        Ok(is_news.then_some(error))
+    }
+
+    /// Passes on the `outcome` of the server or the client, once the host `has_sent_all` that it can
+    /// or has had long enough to. If patience ran out during an outage, the error has that cause too.
+    pub fn poll_outcome<T>(
+        &mut self,
+        outcome: Poll<Result<T>>,
+        has_sent_all: bool,
+        now: Instant,
+    ) -> Poll<Result<T>> {
+        let outcome = core::task::ready!(outcome);
+        if !has_sent_all && now < *self.flush_until.get_or_insert(now + Self::FLUSH) {
+            return Poll::Pending;
+        }
+        Poll::Ready(outcome.map_err(|error| match &self.outage {
+            Some(outage) if error.code() == Code::DeadlineExceeded => {
+                error.reworded(format_args!("{error}; {outage}"))
+            }
+            _ => error,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::vec::Vec;
+
+    const DOWN: Fault<&str> = Fault::Broken("no route");
+
+    /// Jumps to the next attempt, and fails it. Gives the pause that follows, and whether it is news.
+    fn fail(dialer: &mut Dialer) -> (Duration, bool) {
+        let now = dialer.poll_at().unwrap();
+        if let Some(before) = now.to_micros().checked_sub(1) {
+            assert_eq!(dialer.poll_dial(Instant::from_micros(before)), None);
+        }
+        assert_eq!(dialer.poll_dial(now), Some(ATTEMPT));
+        assert_eq!((dialer.poll_dial(now + ATTEMPT), dialer.poll_at()), (None, None));
+        let news = dialer.handle_fault("b", DOWN, now).unwrap();
+        (dialer.poll_at().unwrap().since(now), news.is_some())
+    }
+
+    #[test]
+    fn pauses_double_and_an_outage_is_told_once_until_it_connects() {
+        let mut dialer = Dialer::new(1);
+        for _outage in 0..2 {
+            for most in [50, 100, 200, 400, 800, 1600, 2000, 2000].map(Duration::from_millis) {
+                let (pause, is_news) = fail(&mut dialer);
+                assert!((most / 2..most).contains(&pause), "{pause:?} of {most:?}");
+                assert_eq!(is_news, most == FIRST_PAUSE);
+            }
+            dialer.handle_connected();
+        }
+    }
+
+    #[test]
+    fn clients_come_back_at_different_times() {
+        let mut pauses: Vec<_> = (0..100).map(|nonce| fail(&mut Dialer::new(nonce)).0).collect();
+        pauses.sort();
+        pauses.dedup();
+        assert!(pauses.len() > 50, "{}", pauses.len());
+    }
+
+    #[test]
+    fn only_a_broker_that_is_away_or_busy_is_tried_again() {
+        let code = |fault: Fault<&str>| {
+            Dialer::new(0).handle_fault("b", fault, Instant::ZERO).err().map(|error| error.code())
+        };
+        let passing = (0x80..=0xff).filter(|&reason| code(Fault::Refused(reason, "")).is_none());
+        assert!(passing.eq([0x88, 0x89, 0x97, 0x9f]));
+        for fault in [Fault::MayNotSubscribe, Fault::MayNotPublish, Fault::Untrusted, Fault::Tls] {
+            assert_eq!(code(fault("")), Some(Code::FailedPrecondition));
+        }
+        assert_eq!(code(Fault::Host(Error::exhausted(""))), Some(Code::ResourceExhausted));
+        assert_eq!(code(DOWN), None);
+    }
+
+    #[test]
+    fn the_outcome_waits_for_the_last_frames_but_not_for_ever() {
+        let (mut dialer, start) = (Dialer::new(0), Instant::from_micros(7));
+        dialer.poll_dial(start);
+        assert!(dialer.poll_outcome::<()>(Poll::Pending, false, Instant::ZERO).is_pending());
+        assert_eq!(dialer.poll_at(), None);
+
+        let done = || Poll::Ready(Ok(()));
+        assert!(dialer.poll_outcome(done(), false, start).is_pending());
+        assert_eq!(dialer.poll_at(), Some(start + Dialer::FLUSH));
+        assert!(dialer.poll_outcome(done(), true, start).is_ready());
+        assert!(dialer.poll_outcome(done(), false, start + Dialer::FLUSH).is_ready());
+    }
+
+    #[cfg(feature = "alloc")]
+    #[test]
+    fn patience_that_runs_out_in_an_outage_names_the_latest_cause() {
+        let message = |dialer: &mut Dialer, code| {
+            let outcome = Poll::Ready(Err::<(), _>(Error::new(code, "it ended")));
+            let Poll::Ready(Err(error)) = dialer.poll_outcome(outcome, true, Instant::ZERO) else {
+                panic!("it has not failed")
+            };
+            std::format!("{error:?}")
+        };
+        let mut dialer = Dialer::new(0);
+        dialer.handle_fault("b", Fault::Broken("reset"), Instant::ZERO).unwrap();
+        fail(&mut dialer);
+        assert_eq!(
+            message(&mut dialer, Code::DeadlineExceeded),
+            "DeadlineExceeded: it ended; the broker at b: no route"
+        );
+        assert_eq!(message(&mut dialer, Code::Failed), "Failed: it ended");
+        dialer.handle_connected();
+        assert_eq!(message(&mut dialer, Code::DeadlineExceeded), "DeadlineExceeded: it ended");
+    }
+}
