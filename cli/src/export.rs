@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
-use tallygrad::train::{Dataset, Export, ExportWriter, Job, Needs, Scaling, StoredExamples};
+use tallygrad::train::{Dataset, Export, ExportWriter, Job, Needs, StoredExamples};
+use tallygrad_data::{Schema, Target};
 
 use crate::{
-    data::{self, DataFlags, Schema, Target},
+    data::DataFlags,
     files::Destination,
     job::{JobFlags, Prepared},
     output::{count, counted, print},
@@ -97,7 +98,7 @@ fn examples(Prepared { data, .. }: &Prepared) -> Result<Vec<u8>> {
 
 /// The schema on a line of whole words, and then the rows in the file's order, with none held out.
 fn write_shard(flags: &DataFlags, schema: &Schema, out: &Destination) -> Result<()> {
-    let rows = data::load_as(flags.data.as_deref(), &flags.read, schema, &Scaling::Divide(1.0))?;
+    let rows = flags.read.labelled(flags.data.as_deref(), schema)?;
     let mut bytes = schema.to_json().into_bytes();
     bytes.resize((bytes.len() + 1).next_multiple_of(4) - 1, b' ');
     bytes.push(b'\n');

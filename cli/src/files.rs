@@ -50,7 +50,8 @@ impl Destination {
             let path = resolve(out)?;
             let is_folder = out.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
             ensure!(!is_folder && (!path.exists() || path.is_file()), "it is not a regular file");
-            let is_input = inputs.into_iter().any(|data| crate::data::reads(data, &path));
+            let mut inputs = inputs.into_iter().flat_map(tallygrad_data::files);
+            let is_input = inputs.any(|input| fs::canonicalize(input).is_ok_and(|it| it == path));
             ensure!(!is_input, "it is the training data or the test data");
             let folder = path
                 .parent()

@@ -10,11 +10,10 @@ use tallygrad::{
     program::Program,
     train::{ModelFile, Scaling},
 };
+use tallygrad_data::{Kind, Schema};
 
 use crate::{
-    args,
-    data::{Kind, Schema},
-    files,
+    args, files,
     output::{count, escape, print},
 };
 
@@ -86,7 +85,7 @@ fn columns(text: &mut String, schema: &Schema) -> Result<()> {
             Kind::Number { .. } => "a number".into(),
             Kind::Category { categories, .. } => format!("one of {}", categories.join(", ")),
             Kind::Label => "the label".into(),
-            Kind::Ignored => "ignored".into(),
+            _ => "ignored".into(),
         };
         let name = column.name.clone().unwrap_or_else(|| format!("{number}"));
         writeln!(text, "  {}", escape(&format!("{name}: {kind}")))?;

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use flate2::Crc;
 use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Settings};
+use tallygrad_data::{Kind, Split, Target};
 
 use crate::{
-    data::{Data, DataFlags, Kind, Target},
+    data::DataFlags,
     model::{Choice, Fitted},
     output::{count, counted, note},
     start,
@@ -87,7 +88,7 @@ pub struct Prepared {
     pub settings: Settings,
     /// The first weights, unless they come from the seed.
     pub weights: Option<Vec<f32>>,
-    pub data: Data,
+    pub data: Split,
     pub epochs: u32,
     pub rate: f32,
     /// The model as it is saved: `--freeze` is for one run.
@@ -166,7 +167,7 @@ impl TrainingFlags {
 
 /// It covers what was understood of the data, and not how the file was saved or what it is called.
 /// A built-in model counts by its name, since a later release may compile it in another way.
-fn fingerprint(data: &Data, choice: &Choice, model: &Model, weights: Option<&[f32]>) -> u64 {
+fn fingerprint(data: &Split, choice: &Choice, model: &Model, weights: Option<&[f32]>) -> u64 {
     let crc = |parts: &[&[u8]]| {
         let mut crc = Crc::new();
         parts.iter().for_each(|part| crc.update(part));
@@ -183,7 +184,7 @@ fn fingerprint(data: &Data, choice: &Choice, model: &Model, weights: Option<&[f3
 impl Prepared {
     /// Says on stderr what was understood of the data.
     pub fn describe(&self) {
-        let Data { name, train, test, schema, .. } = &self.data;
+        let Split { name, train, test, schema, .. } = &self.data;
         let is_categorical = |kind: &Kind| matches!(kind, Kind::Category { .. });
         let from = match schema.features().filter(|column| is_categorical(&column.kind)).count() {
             0 => String::new(),
@@ -216,7 +217,7 @@ impl Prepared {
 
     /// How well these weights do on the test rows.
     pub fn score(&self, weights: &[f32]) -> Result<Score> {
-        Score::of(&self.model, weights, &self.data.test, &self.data.schema.target)
+        Score::of(&self.model, weights, &self.data.test, &self.data.schema)
             .context("in the test rows")
     }
 }

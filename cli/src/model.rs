@@ -6,16 +6,11 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use tallygrad::{
-    Shape, TensorType,
-    train::{Model, ModelFile},
-};
+use anyhow::{Context, Result, ensure};
+use tallygrad::train::{Model, ModelFile};
+use tallygrad_data::{Signature, Split};
 
-use crate::{
-    data::{self, Data, DataFlags, Known, Schema, Target, Task},
-    files,
-};
+use crate::{data::DataFlags, files};
 
 /// A model as `--model` names it.
 #[derive(Clone)]
@@ -72,7 +67,7 @@ pub struct Fitted {
     pub model: Model,
     /// The weights to start from, if it has any yet.
     pub weights: Option<Vec<f32>>,
-    pub data: Data,
+    pub data: Split,
     pub split_seed: u64,
 }
 
@@ -80,47 +75,39 @@ impl Choice {
     /// A model that has been trained keeps its schema, its scaling and its held-out rows.
     pub fn fit(&self, flags: &DataFlags, seed: u64) -> Result<Fitted> {
         let flag = || format!("--model {self}");
-        let built = |build: &dyn Fn(&Data) -> Result<Model>| {
-            let data = data::load(flags, Known { split_seed: seed, ..Known::default() })?;
-            Ok(Fitted {
-                model: build(&data).with_context(flag)?,
-                weights: None,
-                data,
-                split_seed: seed,
-            })
+        let built = |build: &dyn Fn(&Split) -> Result<Model>| {
+            let data = flags.split(None, seed)?;
+            let model = build(&data).with_context(flag)?;
+            Ok(Fitted { model, weights: None, data, split_seed: seed })
         };
         match self {
-            Self::Mlp(hidden) => built(&|data| {
-                Ok(match data.schema.classes().len() {
-                    0 => Model::mlp_regressor(data.train.width(), hidden)?,
-                    classes => Model::mlp(data.train.width(), hidden, classes)?,
-                })
-            }),
+            Self::Mlp(hidden) => built(&|data| mlp(data, hidden)),
             Self::Cnn => built(&cnn),
             Self::File(path) => {
-                let stored = Stored::read(path)?;
-                ensure!(
-                    flags.task.is_none_or(|task| task == stored.task),
-                    "{}: it is for another --task",
-                    flag()
-                );
-                let split_seed = stored.file.split_seed.unwrap_or(seed);
-                let known =
-                    Known { split_seed, task: Some(stored.task), schema: stored.schema.clone() };
-                let mut data = data::load(flags, known)?;
-                stored.check_fit(&data.schema).with_context(flag)?;
-                let ModelFile { model, weights, scaling, .. } = stored.file;
-                if let Some(scaling) = scaling {
+                let (file, signature) = read(path)?;
+                let is_same = |task| task == signature.schema.target.task();
+                ensure!(flags.task.is_none_or(is_same), "{}: it is for another --task", flag());
+                let split_seed = file.split_seed.unwrap_or(seed);
+                let mut data = flags.split(Some(&signature), split_seed)?;
+                signature.check(&data.schema).with_context(flag)?;
+                if let Some(scaling) = file.scaling {
                     data.train = data.train.scaled(scaling.clone()).with_context(flag)?;
                     data.test = data.test.scaled(scaling)?;
                 }
-                Ok(Fitted { model, weights: Some(weights), data, split_seed })
+                Ok(Fitted { model: file.model, weights: Some(file.weights), data, split_seed })
             }
         }
     }
 }
 
-fn cnn(data: &Data) -> Result<Model> {
+fn mlp(data: &Split, hidden: &[usize]) -> Result<Model> {
+    Ok(match data.schema.classes().len() {
+        0 => Model::mlp_regressor(data.train.width(), hidden)?,
+        classes => Model::mlp(data.train.width(), hidden, classes)?,
+    })
+}
+
+fn cnn(data: &Split) -> Result<Model> {
     let classes = data.schema.classes().len();
     ensure!(classes > 0, "it is a classifier, but the label is read as a quantity (see --task)");
     let (features, side) = (data.train.width(), data.train.width().isqrt());
@@ -134,85 +121,12 @@ fn cnn(data: &Data) -> Result<Model> {
     Ok(Model::cnn(image, classes)?)
 }
 
-/// A model file that takes rows of numbers, and gives a class or a number for each.
-pub struct Stored {
-    pub file: ModelFile,
-    /// None if it has not met any data yet.
-    pub schema: Option<Schema>,
-    task: Task,
-    features: usize,
-    /// The numbers that it gives for each row.
-    pub outputs: usize,
-}
-
-impl Stored {
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || Self::new(ModelFile::load(&files::read(path)?)?);
-        read().with_context(|| format!("--model {}", path.display()))
-    }
-
-    pub fn new(file: ModelFile) -> Result<Self> {
-        let takes = Vec::from_iter(file.model.training().arguments().skip(1));
-        let gives = Vec::from_iter(file.model.prediction().outputs());
-        let width = |ty: &TensorType| {
-            ty.shape
-                .dim(1)
-                .filter(|&width| width < Shape::ANY && *ty == TensorType::f32([Shape::ANY, width]))
-        };
-        let parts = match (&takes[..], &gives[..], file.model.prediction().arguments().count()) {
-            ([features, labels], [output], 2) => {
-                width(features).zip(width(output)).map(|widths| (widths, *labels))
-            }
-            _ => None,
-        };
-        let (task, (features, outputs)) = match parts {
-            Some((widths @ (1..=0x10_0000, 1..=0x10_0000), labels))
-                if labels == TensorType::i32([Shape::ANY]) =>
-            {
-                (Task::Classification, widths)
-            }
-            Some((widths @ (1..=0x10_0000, 1), labels)) if labels == gives[0] => {
-                (Task::Regression, widths)
-            }
-            _ => bail!(
-                "the model takes {takes:?} and gives {gives:?}, but needs to take rows of features and a label, and give a score for each class or one number"
-            ),
-        };
-        let mut stored = Self { file, schema: None, task, features, outputs };
-        let has_met_data = !stored.file.classes.is_empty()
-            || task == Task::Regression && stored.file.scaling.is_some();
-        stored.schema = match &stored.file.schema {
-            Some(json) => Some(Schema::from_json(json)?),
-            None => has_met_data.then(|| stored.schema_or_plain()),
-        };
-        stored.schema.iter().try_for_each(|schema| stored.check_fit(schema))?;
-        Ok(stored)
-    }
-
-    /// A model with no schema takes numbers by position, and its classes may have only numbers.
-    pub fn schema_or_plain(&self) -> Schema {
-        let numbered = || (0..self.outputs).map(|class| class.to_string()).collect();
-        let target = || match (self.task, &self.file.classes[..]) {
-            (Task::Regression, _) => Target::Regression { shift: 0.0, divisor: 1.0 },
-            (_, []) => Target::Classification { classes: numbered() },
-            (_, classes) => Target::Classification { classes: classes.to_vec() },
-        };
-        self.schema.clone().unwrap_or_else(|| Schema::plain(self.features, target()))
-    }
-
-    fn check_fit(&self, schema: &Schema) -> Result<()> {
-        let (features, classes) = (schema.width(), schema.classes().len());
-        ensure!(schema.task() == self.task, "the model is for another task than the data");
-        ensure!(
-            features == self.features,
-            "the model takes {} features, but the data has {features}",
-            self.features
-        );
-        ensure!(
-            classes <= self.outputs,
-            "the model gives {} scores, not a score for each of {classes} classes",
-            self.outputs
-        );
-        Ok(())
-    }
+/// The file that `--model` names, and what it asks of data.
+pub fn read(path: &Path) -> Result<(ModelFile, Signature)> {
+    let read = || {
+        let file = ModelFile::load(&files::read(path)?)?;
+        let signature = Signature::of(&file)?;
+        anyhow::Ok((file, signature))
+    };
+    read().with_context(|| format!("--model {}", path.display()))
 }

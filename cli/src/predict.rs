@@ -1,20 +1,22 @@
 //! `tallygrad predict`.
 
 use std::{
-    borrow::Cow,
     io::{self, ErrorKind},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use tallygrad::train::Scaling;
+use tallygrad::{
+    Code, Error,
+    train::{Scaling, best_class},
+};
+use tallygrad_data::{Encoded, Purpose, Schema, Signature, Target};
 
 use crate::{
-    data::{self, ReadFlags, Target, Unlabelled, is_plain_number},
-    model::Stored,
-    output::escape,
-    summary::best,
+    data::ReadFlags,
+    model,
+    output::{escape, note},
 };
 
 #[derive(Args)]
@@ -36,65 +38,58 @@ pub struct Predict {
 }
 
 pub fn run(args: &Predict) -> Result<()> {
-    let stored = Stored::read(&args.model)?;
-    let (schema, file) = (stored.schema_or_plain(), &stored.file);
+    let (file, Signature { schema, outputs, .. }) = model::read(&args.model)?;
     let classes = schema.classes();
     ensure!(!args.probabilities || !classes.is_empty(), "--probabilities needs a classifier");
-    let scaling = file.scaling.clone().unwrap_or(Scaling::Divide(1.0));
-    let Unlabelled { examples, kept } =
-        data::load_unlabelled(&args.data, &args.read, &args.keep, (&schema, &scaling))?;
+    let mut options = args.read.options();
+    options.keep = args.keep.clone();
+    let Encoded { examples, kept, notices, .. } =
+        tallygrad_data::open(&args.data)?.read(&schema, Purpose::Prediction, &options)?;
+    let examples = examples.scaled(file.scaling.unwrap_or(Scaling::Divide(1.0)))?;
+    notices.iter().for_each(note);
 
-    let mut header = Vec::from_iter(kept.iter().map(|(name, _)| name.clone()));
+    let mut header = Vec::from_iter(kept.iter().map(|column| column.name.clone()));
     header.push("prediction".into());
     header.extend((!classes.is_empty()).then(|| "confidence".into()));
     header.extend(classes.iter().filter(|_| args.probabilities).map(|class| format!("p({class})")));
 
     let (mut out, mut row) = (csv::Writer::from_writer(io::stdout().lock()), 0);
-    let mut write = |cells: &[String]| {
-        cells.iter().try_for_each(|cell| out.write_field(&*as_text(cell)))?;
-        out.write_record(None::<&[u8]>)
-    };
     let mut write_row = |scores: &[f32]| {
         if row == 0 {
-            write(&header)?;
+            out.write_record(header.iter().map(|cell| as_text(cell)))?;
         }
-        let mut cells = Vec::from_iter(kept.iter().map(|(_, cells)| cells[row].clone()));
+        let mut cells = Vec::from_iter(kept.iter().map(|column| as_text(&column.cells[row])));
         row += 1;
         ensure!(
             scores.iter().all(|score| score.is_finite()),
             "the prediction for row {row} of the data is not finite; is one of its numbers far too large?"
         );
-        match schema.target {
-            Target::Regression { shift, divisor } => {
-                cells.push(shortest(f64::from(scores[0]) * divisor + shift, divisor))
-            }
-            Target::Classification { .. } => {
-                let scores = &scores[..classes.len()];
-                let (class, shares) = (best(scores).unwrap_or(0), softmax(scores));
-                cells.extend([classes[class].clone(), format!("{:.4}", shares[class])]);
-                cells.extend(
-                    shares.iter().filter(|_| args.probabilities).map(|share| format!("{share:.4}")),
-                );
-            }
-        }
-        anyhow::Ok(write(&cells)?)
+        cells.extend(answer(&schema, scores, args.probabilities));
+        Ok(out.write_record(cells)?)
     };
     // The model's own error type cannot carry this one through.
     let mut written = Ok(());
     let predicted = file.model.predict(&file.weights, &examples, |scores, _| {
-        written = scores.chunks(stored.outputs).try_for_each(&mut write_row);
-        written
-            .as_ref()
-            .map(drop)
-            .map_err(|_| tallygrad::Error::new(tallygrad::Code::Cancelled, "stopped"))
+        written = scores.chunks(outputs).try_for_each(&mut write_row);
+        if written.is_ok() { Ok(()) } else { Err(Error::new(Code::Cancelled, "stopped")) }
     });
-    match written
-        .and_then(|()| Ok(predicted?))
-        .and_then(|()| out.flush().context("cannot write to stdout"))
-    {
+    let flush = |()| out.flush().context("cannot write to stdout");
+    match written.and_then(|()| Ok(predicted?)).and_then(flush) {
         Err(error) if is_broken_pipe(&error) => Ok(()),
         result => result,
     }
+}
+
+/// The cells that one row's scores come to.
+fn answer(schema: &Schema, scores: &[f32], probabilities: bool) -> Vec<String> {
+    if let Target::Regression { shift, divisor, .. } = schema.target {
+        return vec![shortest(f64::from(scores[0]) * divisor + shift, divisor)];
+    }
+    let scores = &scores[..schema.classes().len()];
+    let (class, shares) = (best_class(scores).unwrap_or(0), softmax(scores));
+    let mut cells = vec![as_text(&schema.classes()[class]), format!("{:.4}", shares[class])];
+    cells.extend(shares.iter().filter(|_| probabilities).map(|share| format!("{share:.4}")));
+    cells
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
@@ -120,8 +115,8 @@ fn shortest(number: f64, spread: f64) -> String {
 
 /// Puts an apostrophe before whatever a spreadsheet would run as a formula: at the start of the cell,
 /// or after a semicolon, where many countries' spreadsheets start another.
-fn as_text(cell: &str) -> Cow<'_, str> {
-    if is_plain_number(cell) {
+fn as_text(cell: &str) -> String {
+    if cell.parse().is_ok_and(f64::is_finite) {
         return cell.into();
     }
     let guard = |part: &str| {
@@ -129,5 +124,5 @@ fn as_text(cell: &str) -> Cow<'_, str> {
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
-    Vec::from_iter(escape(cell).split(';').map(guard)).join(";").into()
+    Vec::from_iter(escape(cell).split(';').map(guard)).join(";")
 }

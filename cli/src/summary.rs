@@ -4,12 +4,10 @@ use std::{fmt::Write, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
-use tallygrad::train::{Examples, Model, WeightsHash};
+use tallygrad::train::{Evaluation, Examples, Model, Residuals, WeightsHash};
+use tallygrad_data::{Schema, Target};
 
-use crate::{
-    data::Target,
-    output::{bar, count, escape, significant},
-};
+use crate::output::{bar, count, escape, significant};
 
 pub enum Score {
     Classes(Vec<Class>),
@@ -21,16 +19,8 @@ pub enum Score {
 }
 
 pub struct Class {
-    pub name: String,
-    pub correct: usize,
-    pub rows: usize,
-}
-
-/// The position of the first highest score.
-pub fn best(scores: &[f32]) -> Option<usize> {
-    let best =
-        (0..scores.len()).reduce(|best, at| if scores[at] > scores[best] { at } else { best });
-    best.filter(|_| !scores.iter().any(|score| score.is_nan()))
+    name: String,
+    result: Evaluation,
 }
 
 impl Score {
@@ -38,53 +28,36 @@ impl Score {
         model: &Model,
         weights: &[f32],
         test: &Examples<'_>,
-        target: &Target,
+        schema: &Schema,
     ) -> Result<Self> {
-        match target {
-            Target::Classification { classes } => {
-                let new = |name: &String| Class { name: name.clone(), correct: 0, rows: 0 };
-                let mut classes = Vec::from_iter(classes.iter().map(new));
-                let known = classes.len();
-                model.predict(weights, test, |scores, labels| {
-                    let labels = labels.as_i32()?;
-                    for (scores, &label) in scores.chunks(scores.len() / labels.len()).zip(labels) {
-                        let class = &mut classes[label as usize];
-                        class.rows += 1;
-                        class.correct +=
-                            usize::from(best(&scores[..known]) == Some(label as usize));
-                    }
-                    Ok(())
-                })?;
-                Ok(Self::Classes(classes))
-            }
-            Target::Regression { divisor, .. } => {
-                let (mut errors, mut spread, mut rows) = (0.0, 0.0, 0.0);
-                model.predict(weights, test, |predictions, labels| {
-                    for (&predicted, &label) in predictions.iter().zip(labels.as_f32()?) {
-                        let (label, error) =
-                            (f64::from(label), f64::from(predicted) - f64::from(label));
-                        (errors, spread, rows) =
-                            (errors + error * error, spread + label * label, rows + 1.0);
-                    }
-                    Ok(())
-                })?;
-                let [rmse, baseline] =
-                    [errors, spread].map(|sum: f64| (sum / rows).sqrt() * divisor);
-                ensure!(
-                    rmse.is_finite(),
-                    "a prediction is not finite; if training diverged, try a lower --lr"
-                );
-                Ok(Self::Error { rmse, baseline })
-            }
+        if let Target::Regression { divisor, .. } = schema.target {
+            let mut residuals = Residuals::default();
+            model.predict(weights, test, |predicted, labels| residuals.add(predicted, labels))?;
+            let rmse = residuals.rmse() * divisor;
+            ensure!(
+                rmse.is_finite(),
+                "a prediction is not finite; if training diverged, try a lower --lr"
+            );
+            return Ok(Self::Error { rmse, baseline: residuals.baseline_rmse() * divisor });
         }
+        let new = |name: &String| Class { name: name.clone(), result: Evaluation::default() };
+        let mut classes = Vec::from_iter(schema.classes().iter().map(new));
+        model.predict(weights, test, |scores, labels| {
+            let labels = labels.as_i32()?;
+            for (scores, &label) in scores.chunks(scores.len() / labels.len()).zip(labels) {
+                classes[label as usize].result.add(&scores[..schema.classes().len()], label);
+            }
+            Ok(())
+        })?;
+        Ok(Self::Classes(classes))
     }
 
     /// The summary line's field for it, and its value.
     pub fn headline(&self) -> (&'static str, f64) {
         match self {
             Self::Classes(classes) => {
-                let total = |of: fn(&Class) -> usize| classes.iter().map(of).sum::<usize>() as f64;
-                ("test_accuracy", total(|class| class.correct) / total(|class| class.rows))
+                let all: Evaluation = classes.iter().map(|class| class.result).sum();
+                ("test_accuracy", all.accuracy())
             }
             Self::Error { rmse, .. } => ("test_rmse", *rmse),
         }
@@ -93,7 +66,7 @@ impl Score {
 
 impl Class {
     fn accuracy(&self) -> Option<f64> {
-        (self.rows > 0).then(|| self.correct as f64 / self.rows as f64)
+        (self.result.rows > 0).then(|| self.result.accuracy())
     }
 }
 
@@ -143,14 +116,10 @@ impl Summary {
             Score::Classes(classes) => {
                 (per_class(classes), format!("accuracy {:.4}", self.score.headline().1))
             }
-            Score::Error { rmse, baseline } => (
-                String::new(),
-                format!(
-                    "RMSE {} (predicting the mean gives {})",
-                    significant(*rmse),
-                    significant(*baseline)
-                ),
-            ),
+            Score::Error { rmse, baseline } => {
+                let (rmse, baseline) = (significant(*rmse), significant(*baseline));
+                (String::new(), format!("RMSE {rmse} (predicting the mean gives {baseline})"))
+            }
         };
         format!(
             "{table}test {score}, loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {}",
@@ -178,12 +147,8 @@ fn per_class(classes: &[Class]) -> String {
     let width = shown.iter().map(|class| name(class).chars().count()).max().unwrap_or(0);
     for class in shown {
         let result = class.accuracy().map_or("no test rows".into(), |accuracy| {
-            format!(
-                "{} {accuracy:.3}  {} of {}",
-                bar(accuracy, 20),
-                count(class.correct),
-                count(class.rows)
-            )
+            let (correct, rows) = (count(class.result.correct), count(class.result.rows));
+            format!("{} {accuracy:.3}  {correct} of {rows}", bar(accuracy, 20))
         });
         // Writing to a string cannot fail.
         let _ = writeln!(text, "  {:width$}  {result}", name(class));

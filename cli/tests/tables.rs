@@ -68,7 +68,6 @@ fn a_table_gives_the_same_model_however_it_was_saved() {
         gzip(clean.as_bytes()),
         utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes),
-        utf16(&clean, u16::to_le_bytes),
         clean.chars().map(|c| c as u8).collect(),
     ] {
         assert_eq!(hash(&variant), expected);
@@ -137,6 +136,7 @@ fn a_bad_table_gives_one_line() {
         ("1,1\n".repeat(9).into(), "the same label"),
         (zipped[..zipped.len() - 12].to_vec(), "truncated"),
         (vec![0, 0, 8, 1, 0, 0, 0, 1, 7], "it is not text"),
+        (utf16(&rows(), u16::to_le_bytes), "UTF-16 with no byte-order mark"),
         (b"PK\x03\x04\x14\0".to_vec(), "a workbook"),
     ] {
         folder.write("bad.csv", contents);

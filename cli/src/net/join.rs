@@ -11,13 +11,14 @@ use serde_json::json;
 use tallygrad::{
     Code, Error,
     mqtt::{Client, Notice},
-    train::{Dataset, Examples, Scaling},
+    train::{Dataset, Examples},
     wire::{Departure, Membership, Plan},
 };
+use tallygrad_data::{HELD_OUT, Schema};
 
 use super::{TICK, broker::BrokerFlags};
 use crate::{
-    data::{self, ReadFlags, Schema},
+    data::ReadFlags,
     interrupt::{Interrupt, Interrupted},
     output::{count, counted, note, print},
 };
@@ -113,10 +114,10 @@ fn own_rows(args: &Join, plan: &Plan<'_>) -> Result<Option<Examples<'static>>> {
     }
     let schema = Schema::from_json(plan.schema())
         .context("the coordinator does not describe its columns as `tallygrad serve` does")?;
-    let mut rows = data::load_as(args.data.as_deref(), &args.read, &schema, &Scaling::Divide(1.0))?;
+    let mut rows = args.read.labelled(args.data.as_deref(), &schema)?;
     if args.data.is_none() {
         // The coordinator tests on the others.
-        rows = rows.split(rows.rows() / data::HELD_OUT, export.seed())?.0;
+        rows = rows.split(rows.rows() / HELD_OUT, export.seed())?.0;
     }
     note(format!(
         "joined a federated run of {parameters} parameters, with {}",

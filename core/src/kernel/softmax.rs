@@ -28,18 +28,6 @@ pub(crate) fn cross_entropy(simd: Simd, logits: &[f32], label: usize) -> f32 {
     libm::logf(sum_of_exps(simd, logits, largest, &mut [])) - (logits[label] - largest)
 }
 
-/// The position of the first largest element, or `None` if the row is empty or holds a NaN.
-pub(crate) fn argmax(row: &[f32]) -> Option<usize> {
-    let mut best = 0;
-    for (at, &x) in row.iter().enumerate() {
-        if x.is_nan() {
-            return None;
-        }
-        best = if x > row[best] { at } else { best };
-    }
-    (!row.is_empty()).then_some(best)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,11 +39,5 @@ mod tests {
         assert_eq!(out, [0.5, 0.5, 0.0]);
         assert_eq!(cross_entropy(Simd::best(), &[1000.0, 0.0], 1), 1000.0);
         assert_eq!(cross_entropy(Simd::best(), &[7.0, 7.0], 0), core::f32::consts::LN_2);
-    }
-
-    #[test]
-    fn argmax_takes_the_first_of_equals_and_nothing_from_a_nan() {
-        assert_eq!(argmax(&[1.0, 3.0, 3.0]), Some(1));
-        assert_eq!(argmax(&[1.0, f32::NAN]), None);
     }
 }

@@ -1,4 +1,6 @@
-//! Runs a model over a data set, for its predictions or to score it.
+//! Runs a model over a data set, for its predictions or to score it. Every host's metrics are here.
+
+use core::iter::Sum;
 
 use crate::{
     data::{
@@ -6,7 +8,6 @@ use crate::{
         dataset::{Arguments, Columns},
     },
     error::{Error, Result},
-    kernel::softmax::argmax,
     launch::{Executable, Frame},
     program::{Interpreter, Program},
     shape::Shape,
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// How many rows a classifier got right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Evaluation {
@@ -25,9 +26,71 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// Counts one row, which has a score for each class.
+    pub fn add(&mut self, scores: &[f32], label: i32) {
+        self.correct += usize::from(best_class(scores) == Some(label as usize));
+        self.rows += 1;
+    }
+
     /// The fraction that was right, or NaN if there were no rows.
     pub fn accuracy(&self) -> f64 {
         self.correct as f64 / self.rows as f64
+    }
+}
+
+impl Sum for Evaluation {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |all, part| Self {
+            correct: all.correct + part.correct,
+            rows: all.rows + part.rows,
+        })
+    }
+}
+
+/// The class that a row's scores choose: the first of the highest, or none if a score is NaN.
+pub fn best_class(scores: &[f32]) -> Option<usize> {
+    let mut best = 0;
+    for (class, &score) in scores.iter().enumerate() {
+        if score.is_nan() {
+            return None;
+        }
+        if score > scores[best] {
+            best = class;
+        }
+    }
+    (!scores.is_empty()).then_some(best)
+}
+
+/// How far a regression's predictions are from the labels, in the units that it was trained in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Residuals {
+    squared_errors: f64,
+    squared_labels: f64,
+    count: usize,
+}
+
+impl Residuals {
+    /// Counts some rows, as [`predict`] passes them. Fails unless the labels are `f32`.
+    pub fn add(&mut self, predictions: &[f32], labels: &View<'_>) -> Result<()> {
+        for (&prediction, &label) in predictions.iter().zip(labels.as_f32()?) {
+            let label = f64::from(label);
+            let error = f64::from(prediction) - label;
+            self.squared_errors += error * error;
+            self.squared_labels += label * label;
+            self.count += 1;
+        }
+        Ok(())
+    }
+
+    /// The root of the mean squared error, or NaN if there were no rows.
+    pub fn rmse(&self) -> f64 {
+        libm::sqrt(self.squared_errors / self.count as f64)
+    }
+
+    /// The same for always predicting 0, which for standardised labels is the training rows' mean.
+    pub fn baseline_rmse(&self) -> f64 {
+        libm::sqrt(self.squared_labels / self.count as f64)
     }
 }
 
@@ -46,15 +109,14 @@ pub fn evaluate(
     dataset: &impl Dataset,
     scratch: &mut [f32],
 ) -> Result<Evaluation> {
-    let (classes, mut correct) = (classes(program)?, 0);
+    let (classes, mut evaluation) = (classes(program)?, Evaluation::default());
     predict(program, weights, dataset, scratch, |scores, labels| {
-        for (row, &label) in labels.as_i32()?.iter().enumerate().take(scores.len() / classes) {
-            correct +=
-                usize::from(argmax(&scores[row * classes..][..classes]) == Some(label as usize));
+        for (scores, &label) in scores.chunks(classes).zip(labels.as_i32()?) {
+            evaluation.add(scores, label);
         }
         Ok(())
     })?;
-    Ok(Evaluation { correct, rows: dataset.rows() })
+    Ok(evaluation)
 }
 
 /// Runs `program` as [`evaluate`] does, and passes its output for some rows at a time to `each`, in
@@ -122,4 +184,29 @@ fn classes(program: &Program<'_>) -> Result<usize> {
         scores.and_then(|ty| ty.shape.dim(1)).filter(|classes| (1..Shape::ANY).contains(classes));
     classes
         .ok_or_else(|| Error::invalid("the program must give a row of scores for each row of data"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_of_equal_scores_is_chosen_and_a_nan_is_never_right() {
+        let mut some = Evaluation::default();
+        some.add(&[1.0, 3.0, 3.0], 1);
+        some.add(&[1.0, 3.0, 3.0], 2);
+        some.add(&[1.0, f32::NAN], 0);
+        assert_eq!(some, Evaluation { correct: 1, rows: 3 });
+        let all: Evaluation = [some, Evaluation { correct: 1, rows: 1 }].into_iter().sum();
+        assert_eq!(all.accuracy(), 0.5);
+    }
+
+    #[test]
+    fn residuals_add_up_over_batches() -> Result<()> {
+        let mut residuals = Residuals::default();
+        residuals.add(&[8.0], &View::f32([1, 1], &[7.0])?)?;
+        residuals.add(&[-10.0], &View::f32([1, 1], &[-17.0])?)?;
+        assert_eq!([residuals.rmse(), residuals.baseline_rmse()], [5.0, 13.0]);
+        Ok(())
+    }
 }

@@ -58,7 +58,7 @@ pub use self::model::Model;
 pub(crate) use self::task::{Claim, Slices};
 pub use self::{
     coordinator::{Coordinator, Outcome, Position, State},
-    evaluate::{Evaluation, evaluate, predict},
+    evaluate::{Evaluation, Residuals, best_class, evaluate, predict},
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,

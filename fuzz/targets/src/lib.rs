@@ -10,22 +10,6 @@ mod tables;
 mod training;
 mod wire;
 
-// The command line has no library, so its readers are compiled again here.
-#[allow(dead_code, unused_imports)]
-#[path = "../../../cli/src"]
-mod cli {
-    pub mod data;
-    pub mod files;
-    pub mod model;
-    pub mod output;
-}
-use self::cli::{data, files};
-mod output {
-    pub use crate::cli::output::*;
-
-    pub fn note(_: impl AsRef<str>) {}
-}
-
 use tallygrad_tests::formats::read;
 
 pub use self::mutate::mutate;

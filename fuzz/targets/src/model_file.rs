@@ -7,14 +7,11 @@ use tallygrad::{
     train::{Job, Model, ModelFile, Scaling},
     wire::{Federation, Run},
 };
+use tallygrad_data::{Csv, Options, Purpose, Signature, Source, Target};
 use tallygrad_tests::formats::{self, Exchange, RUN, SETTINGS};
 
 use crate::{
-    accepted,
-    cli::model::Stored,
-    data::{self, ReadFlags, Target},
-    seal,
-    tables::{scratch, table},
+    accepted, seal,
     training::{Fitting, MOST_BLOCK},
 };
 
@@ -26,8 +23,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = vec![formats::read("v1/model.safetensors")];
     let mut files = vec![formats::model()];
     for label in ["kind", "size"] {
-        let flags = ReadFlags { label: Some(label.into()), ..ReadFlags::default() };
-        let (data, _) = table(TABLE.as_bytes(), flags).expect("it is valid");
+        let mut options = Options::default();
+        options.label = Some(label.into());
+        let data = table().split(None, &options).expect("it is valid");
         let model = match data.schema.target {
             Target::Regression { .. } => Model::mlp_regressor(data.train.width(), &[]),
             _ => Model::mlp(data.train.width(), &[], data.schema.classes().len()),
@@ -41,8 +39,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
     seeds
 }
 
-const TABLE: &str =
-    "size,town,kind\n1.5,Bern,a\n2.5,Oslo,b\n,Bern,a\n4.25,,b\n0.5,Oslo,a\n7.5,Bern,b\n";
+fn table() -> Csv {
+    let text = "size,town,kind\n1.5,Bern,a\n2.5,Oslo,b\n,Bern,a\n4.25,,b\n0.5,Oslo,a\n7.5,Bern,b\n";
+    Csv::new("table", text.into()).expect("it is text")
+}
 
 fn unpack(file: &ModelFile) -> Option<Vec<u8>> {
     let (_, header) = SafeTensors::read_metadata(&file.encode().ok()?).ok()?;
@@ -88,7 +88,7 @@ pub fn run(bytes: &[u8]) -> bool {
     assert_eq!(ModelFile::load(&written).and_then(|file| file.encode()).ok(), Some(written));
     accepted(file.model.freeze(|parameter| parameter.range.start == 0));
     serve(&file);
-    Stored::new(file).ok().as_ref().and_then(predict);
+    predict(&file);
     true
 }
 
@@ -105,16 +105,14 @@ fn serve(ModelFile { model, weights, .. }: &ModelFile) -> Option<()> {
     Some(())
 }
 
-fn predict(stored: &Stored) -> Option<()> {
-    let ModelFile { model, weights, scaling, .. } = &stored.file;
+fn predict(file: &ModelFile) -> Option<()> {
+    let ModelFile { model, weights, scaling, .. } = file;
+    let Signature { schema, outputs, .. } = accepted(Signature::of(file))?;
     accepted(model.prediction().arena_len(1024)).filter(|&len| len <= MOST_BLOCK)?;
-    let (schema, scaling) =
-        (stored.schema_or_plain(), scaling.clone().unwrap_or(Scaling::Divide(1.0)));
-    let path = scratch("table", TABLE.as_bytes());
-    let rows =
-        data::load_unlabelled(&path, &ReadFlags::default(), &[], (&schema, &scaling)).ok()?;
-    accepted(model.predict(weights, &rows.examples, |scores, labels| {
-        assert_eq!(Some(scores.len() / stored.outputs), labels.ty().shape.dim(0));
+    let rows = accepted(table().read(&schema, Purpose::Prediction, &Options::default()))?;
+    let rows = accepted(rows.examples.scaled(scaling.clone().unwrap_or(Scaling::Divide(1.0))))?;
+    accepted(model.predict(weights, &rows, |scores, labels| {
+        assert_eq!(Some(scores.len() / outputs), labels.ty().shape.dim(0));
         Ok(())
     }))
 }

@@ -1,19 +1,24 @@
-//! The command line's readers of data. What can be trained on can be predicted for, by the schema
-//! that the model file would hold.
+//! The readers of data. What can be trained on can be predicted for, by the schema that the model
+//! file would hold.
 
-use std::{fs, io::Write, path::PathBuf};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use flate2::{Compression, write::GzEncoder};
 use tallygrad::train::{Dataset, Scaling};
+use tallygrad_data::{Options, Purpose, Schema, Split, Task};
 use tempfile::TempDir;
 
-use crate::data::{self, Data, DataFlags, Known, ReadFlags, Schema, Task};
+use crate::accepted;
 
 thread_local! {
     static FOLDER: TempDir = TempDir::new().expect("there is a folder for temporary files");
 }
 
-pub fn scratch(name: &str, bytes: &[u8]) -> PathBuf {
+fn scratch(name: &str, bytes: &[u8]) -> PathBuf {
     let path = FOLDER.with(|folder| folder.path().join(name));
     fs::write(&path, bytes).expect("the folder can be written");
     path
@@ -24,33 +29,24 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a vector can be written")
 }
 
-fn flags(path: PathBuf, read: ReadFlags) -> DataFlags {
-    DataFlags { data: Some(path), test: None, task: None, categorical: Vec::new(), read }
-}
-
-pub fn table(bytes: &[u8], read: ReadFlags) -> Option<(Data, DataFlags)> {
-    load(flags(scratch("table", bytes), read))
-}
-
-fn load(flags: DataFlags) -> Option<(Data, DataFlags)> {
-    let data = data::load(&flags, Known::default()).ok()?;
+fn split(path: &Path, options: &Options) -> Option<Split> {
+    let data = accepted(tallygrad_data::open(path).and_then(|it| it.split(None, options)))?;
     assert!(data.train.rows() > 0 && data.train.width() == data.schema.width());
     if let Scaling::PerFeature { shifts, divisors } = data.train.scaling() {
         assert!(shifts.iter().all(|x| x.is_finite()) && divisors.iter().all(|x| x.is_normal()));
     }
-    Some((data, flags))
+    Some(data)
 }
 
 /// Reads a file again, as `predict` and `--test` would, and gives the rows that each finds.
-fn read_again(Data { schema, train, .. }: &Data, flags: &DataFlags) -> [anyhow::Result<usize>; 2] {
-    let schema = Schema::from_json(&schema.to_json()).expect("a schema can be read back");
-    let (path, scaling) = (flags.data.as_deref().expect("it has a path"), train.scaling());
-    let unlabelled = data::load_unlabelled(path, &flags.read, &[], (&schema, scaling));
-    let labelled = data::load_as(Some(path), &flags.read, &schema, scaling);
-    [unlabelled.map(|rows| rows.examples.rows()), labelled.map(|rows| rows.rows())]
+fn read_again(path: &Path, data: &Split, options: &Options) -> [tallygrad::Result<usize>; 2] {
+    let schema = Schema::from_json(&data.schema.to_json()).expect("a schema can be read back");
+    [Purpose::Prediction, Purpose::Training].map(|purpose| {
+        Ok(tallygrad_data::open(path)?.read(&schema, purpose, options)?.examples.rows())
+    })
 }
 
-/// An input is a letter that chooses the flags, and then the file.
+/// An input is a letter that chooses the options, and then the file.
 pub fn csv_seeds() -> Vec<Vec<u8>> {
     let table = "id,größe,town,label\n1,1.5,Bern,a\n2,-2e1,\"Os,lo\",b\n3,NA,Bern,a\n4,$4,bern,b\n5,5%,Bern,a\n6,(6),Bern,b\n";
     let european =
@@ -62,28 +58,28 @@ pub fn csv_seeds() -> Vec<Vec<u8>> {
         "a\tb\nr\t1\t0\ns\t2\t1\nt\t3\t0\nu\t4\t1\nv\t5\t0",
     ];
     let mut files = Vec::from(texts.map(|text| text.as_bytes().to_vec()));
-    files.push(table.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    files.push(format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect());
     files.extend([table.chars().map(|c| c as u8).collect(), gzip(table.as_bytes())]);
     files.into_iter().map(|file| [b"@", &file[..]].concat()).collect()
 }
 
 pub fn csv(bytes: &[u8]) -> bool {
     let Some((choice, bytes)) = bytes.split_first() else { return false };
-    let mut flags = flags(scratch("table", bytes), ReadFlags::default());
+    let (path, mut options) = (scratch("table", bytes), Options::default());
     match choice % 16 {
-        1 | 2 => flags.read.header = Some(choice % 2 == 1),
-        3 => flags.read.skip = Some(1),
-        4 => flags.read.delimiter = Some(b' '),
-        5 => flags.read.label = Some("1".into()),
-        6 => flags.read.ignore.push("2".into()),
-        7 => flags.categorical.push("1".into()),
-        8 => flags.task = Some(Task::Classification),
-        9 => flags.task = Some(Task::Regression),
+        1 | 2 => options.header = Some(choice % 2 == 1),
+        3 => options.skip = Some(1),
+        4 => options.delimiter = Some(b' '),
+        5 => options.label = Some("1".into()),
+        6 => options.ignore.push("2".into()),
+        7 => options.categorical.push("1".into()),
+        8 => options.task = Some(Task::Classification),
+        9 => options.task = Some(Task::Regression),
         _ => {}
     }
-    let Some((data, flags)) = load(flags) else { return false };
-    let (rows, [unlabelled, labelled]) =
-        (data.train.rows() + data.test.rows(), read_again(&data, &flags));
+    let Some(data) = split(&path, &options) else { return false };
+    let rows = data.train.rows() + data.test.rows();
+    let [unlabelled, labelled] = read_again(&path, &data, &options);
     assert_eq!(labelled.expect("it can be tested on"), rows);
     // Rows with no label were left out, and may have anything in them.
     assert!(unlabelled.is_err() || unlabelled.is_ok_and(|all| all >= rows));
@@ -106,8 +102,9 @@ pub fn idx(bytes: &[u8]) -> bool {
         folder = scratch(&format!("{name}-ubyte"), files.next().unwrap_or_default());
     }
     folder.pop();
-    let Some((data, flags)) = load(flags(folder, ReadFlags::default())) else { return false };
-    let again = read_again(&data, &flags).map(|rows| rows.expect("it can be read again"));
+    let options = Options::default();
+    let Some(data) = split(&folder, &options) else { return false };
+    let again = read_again(&folder, &data, &options).map(|rows| rows.expect("it is read again"));
     assert_eq!(again, [data.test.rows(), data.train.rows()]);
     true
 }

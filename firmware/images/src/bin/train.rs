@@ -18,8 +18,8 @@ use tallygrad_core::{
     program::{Interpreter, Program},
     sync::{self, CriticalSectionRawMutex, NoopRawMutex},
     train::{
-        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Position, Progress, Scaling,
-        Settings, StoredExamples, WeightsHash, Worker, evaluate, predict,
+        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Position, Progress, Residuals,
+        Scaling, Settings, StoredExamples, WeightsHash, Worker, evaluate, predict,
     },
 };
 
@@ -251,16 +251,14 @@ impl Test {
     fn score(&self, block: &mut [f32], parameters: usize) -> Result<(&'static str, f32)> {
         let (weights, scratch) = block.split_at_mut(parameters);
         if const { !StoredExamples::is_regression(&EXAMPLES.0) } {
-            let correct = evaluate(&self.program, weights, &self.rows, scratch)?.correct;
-            return Ok(("test_accuracy", correct as f32 / self.rows.rows() as f32));
+            let evaluation = evaluate(&self.program, weights, &self.rows, scratch)?;
+            return Ok(("test_accuracy", evaluation.accuracy() as f32));
         }
-        let mut squares = 0.0;
+        let mut residuals = Residuals::default();
         predict(&self.program, weights, &self.rows, scratch, |predicted, labels| {
-            let errors = predicted.iter().zip(labels.as_f32()?).map(|(x, y)| f64::from(x - y));
-            squares += errors.map(|error| error * error).sum::<f64>();
-            Ok(())
+            residuals.add(predicted, labels)
         })?;
-        Ok(("test_rmse", libm::sqrt(squares / self.rows.rows() as f64) as f32 * self.label_divisor))
+        Ok(("test_rmse", residuals.rmse() as f32 * self.label_divisor))
     }
 }
 

@@ -1,18 +1,10 @@
-//! What one cell holds: a number as a spreadsheet shows it, nothing, or text.
+//! What one cell holds: a number as a spreadsheet shows it, nothing, or a name.
 
-use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
 use unicode_normalization::UnicodeNormalization;
 
-/// A decimal mark.
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mark {
-    #[value(alias = ".", alias = "dot")]
-    Point,
-    #[value(alias = ",")]
-    Comma,
-}
+use crate::schema::Mark;
 
 /// Whether a cell of any column stands for no value.
 pub fn is_missing(cell: &str) -> bool {
@@ -29,11 +21,6 @@ pub fn is_missing_number(cell: &str) -> bool {
 /// Whether a cell is a number with either mark.
 pub fn is_number(cell: &str) -> bool {
     parse(cell, Mark::Point).or_else(|| parse(cell, Mark::Comma)).is_some()
-}
-
-/// Whether text is a finite number as a program writes one.
-pub fn is_plain_number(text: &str) -> bool {
-    text.parse().is_ok_and(f64::is_finite)
 }
 
 /// The number in a cell, which may be infinite. It may have thousands separators, a currency sign, a
@@ -74,18 +61,18 @@ fn are_digits(text: &str) -> bool {
 
 /// Digits in threes or, as in India, in twos before the last three.
 fn is_grouped(whole: &str, separates: impl Fn(char) -> bool) -> bool {
-    let mut groups = whole.split(separates);
+    let mut groups = whole.split(&separates);
     let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
-    let is = |group: &str, lens| are_digits(group) && <[_]>::contains(lens, &group.len());
-    is(first, &[1, 2, 3])
+    (1..=3).contains(&first.len())
         && !first.starts_with('0')
-        && is(last, &[3])
-        && groups.all(|group| is(group, &[2, 3]))
+        && last.len() == 3
+        && groups.all(|group| (2..=3).contains(&group.len()))
+        && whole.split(&separates).all(are_digits)
 }
 
 /// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`, and an accent is the
 /// same however it is encoded.
-pub fn category(cell: &str, mark: Mark) -> std::borrow::Cow<'_, str> {
+pub fn category(cell: &str, mark: Mark) -> Cow<'_, str> {
     let starts = |c: char| c.is_ascii_digit() || "+-.,".contains(c);
     let is_bare = cell.starts_with(starts) && cell.chars().all(|c| starts(c) || "eE".contains(c));
     match is_bare.then(|| parse(cell, mark)).flatten().filter(|number| number.abs() < 1e15) {
@@ -93,6 +80,17 @@ pub fn category(cell: &str, mark: Mark) -> std::borrow::Cow<'_, str> {
         None if cell.is_ascii() => cell.into(),
         None => String::from_iter(cell.nfc()).into(),
     }
+}
+
+/// A name without its case, its runs of spaces and the differences between forms of one letter.
+pub fn folded(name: &str) -> String {
+    // By way of capitals, so that `ß` matches `SS`, and `ς` matches `Σ`.
+    let name = Vec::from_iter(name.split_whitespace()).join(" ").to_lowercase();
+    name.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfkc().collect()
+}
+
+pub fn same_name(a: &str, b: &str) -> bool {
+    a == b || folded(a) == folded(b)
 }
 
 #[cfg(test)]

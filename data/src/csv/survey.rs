@@ -1,11 +1,14 @@
 //! One pass over a table, which counts the kinds of cell in each column.
 
-use anyhow::{Result, bail, ensure};
+use tallygrad_core::Result;
 
 use super::{
-    number::{Mark, is_missing_number, parse},
-    quote,
+    cell::{is_missing_number, parse},
     table::Table,
+};
+use crate::{
+    message::{bail, ensure, quote},
+    schema::Mark,
 };
 
 /// Cells of one kind.
@@ -33,17 +36,12 @@ pub struct Tally {
     commas: usize,
     doubtful: Seen,
     /// The number in the last row, while each has been one more than the one before.
-    counter: Option<f64>,
+    pub counter: Option<f64>,
 }
 
 impl Tally {
-    pub fn is_empty(&self) -> bool {
-        self.numbers + self.words.count == 0
-    }
-
-    /// Whether it numbers the rows.
-    pub fn counts_up(&self) -> bool {
-        self.counter.is_some()
+    pub fn is_numeric(&self) -> bool {
+        self.numbers >= self.words.count
     }
 
     fn add(&mut self, is_first: bool, start: usize, cell: &str) {
@@ -84,29 +82,29 @@ impl Survey {
             Ok(())
         })?;
         ensure!(rows > 0, "the file has a header but no rows of data");
-        let numeric = || columns.iter().filter(|tally| tally.numbers >= tally.words.count);
-        let [points, commas] = numeric()
-            .fold([0; 2], |[points, commas], tally| [points + tally.points, commas + tally.commas]);
+        let numeric = || columns.iter().filter(|tally| tally.is_numeric());
+        let points = numeric().map(|tally| tally.points).sum();
+        let commas = numeric().map(|tally| tally.commas).sum();
         Ok(Self { rows, given, mark: given.or(majority(points, commas)).or(earlier), columns })
     }
 
     /// The decimal mark of a column. Fails if its numbers depend on a mark that nothing shows.
     pub fn mark_of(&self, table: &Table, column: usize) -> Result<Mark> {
-        let Tally { points, commas, doubtful, numbers, words, .. } = &self.columns[column];
-        match (self.given.or(majority(*points, *commas)).or(self.mark), &doubtful.first) {
-            (Some(mark), _) => Ok(mark),
+        let tally = &self.columns[column];
+        let mark = self.given.or(majority(tally.points, tally.commas)).or(self.mark);
+        if let Some((start, cell)) = &tally.doubtful.first
+            && mark.is_none()
+            && tally.is_numeric()
             // Semicolons come from the countries where a point groups thousands.
-            (None, Some((start, cell)))
-                if *numbers >= words.count && (table.delimiter == b';' || cell.contains(',')) =>
-            {
-                bail!(
-                    "{}: {} could have decimals or thousands; pass --decimal point or --decimal comma",
-                    table.place(*start, column),
-                    quote(cell)
-                )
-            }
-            _ => Ok(Mark::Point),
+            && (table.delimiter == b';' || cell.contains(','))
+        {
+            bail!(
+                "{}: {} could have decimals or thousands; pass --decimal point or --decimal comma",
+                table.place(*start, column),
+                quote(cell)
+            );
         }
+        Ok(mark.unwrap_or(Mark::Point))
     }
 }
 

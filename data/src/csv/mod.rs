@@ -1,0 +1,175 @@
+//! CSV and TSV. The text is laid out as a table, whose cells are surveyed. A schema is inferred from
+//! the survey, or a known one is matched to the columns. It then encodes each row.
+
+mod cell;
+mod encode;
+mod infer;
+mod layout;
+mod matching;
+mod rows;
+mod survey;
+mod table;
+
+use std::{borrow::Cow, io::Read};
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use tallygrad_core::{
+    Result, ViewMut,
+    train::{Dataset, Examples, Rows},
+};
+
+use self::{encode::Matrix, rows::line_at, survey::Survey, table::Table};
+use crate::{
+    file,
+    message::{about, bail, ensure, invalid},
+    schema::Schema,
+    source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
+};
+
+/// The text of a table, with any delimiter.
+#[derive(Debug)]
+pub struct Csv {
+    name: String,
+    text: String,
+    /// What the text was decoded from.
+    encoding: &'static Encoding,
+}
+
+impl Csv {
+    /// Messages call it `name`.
+    pub fn new(name: &str, mut text: String) -> Result<Self> {
+        // DOS programs end a file with Ctrl-Z.
+        text.truncate(text.trim_end_matches('\x1a').len());
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        if let Some(at) = text.find('\0') {
+            bail!(
+                "{name}: line {} has a zero byte, so the file is damaged",
+                line_at(text.as_bytes(), at)
+            );
+        }
+        Ok(Self { name: name.into(), text, encoding: UTF_8 })
+    }
+
+    /// The same from a file's bytes, which may be gzipped, in any encoding that spreadsheets save.
+    pub fn from_reader(name: &str, file: impl Read) -> Result<Self> {
+        let (text, encoding) = about(name, || decode(file::read_table(file)?))?;
+        Ok(Self { encoding, ..Self::new(name, text)? })
+    }
+
+    fn table(&self, schema: Option<&Schema>, options: &Options) -> Result<Table<'_>> {
+        let table = layout::find(&self.text, schema, options)?;
+        if !self.encoding.name().starts_with("UTF") {
+            let encoding = self.encoding.name().replace("windows", "Windows");
+            table.notice(format!("it is not UTF-8, so it is read as {encoding}"));
+        }
+        Ok(table)
+    }
+}
+
+impl Source for Csv {
+    fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
+        about(&self.name, || {
+            let table = self.table(known, options)?;
+            let (mut schema, mut matrix) = match known {
+                Some(schema) => {
+                    (schema.clone(), apply(&table, schema, Purpose::Training, options)?)
+                }
+                None => {
+                    let survey = Survey::of(&table, options.decimal, None)?;
+                    let schema = infer::schema(&table, &survey, options)?;
+                    let places = Vec::from_iter((0..table.width).map(Some));
+                    let matrix = Matrix::encode(&table, &survey, &schema, &places)?;
+                    (schema, matrix)
+                }
+            };
+            let (rows, seed) = (matrix.rows(), options.split_seed);
+            ensure!(
+                rows >= HELD_OUT || options.train_on_all,
+                "the file has {rows} rows of data, but at least {HELD_OUT} are needed"
+            );
+            let held_out = if options.train_on_all { 0 } else { rows / HELD_OUT };
+            if known.is_none() {
+                matrix.fit(&mut schema, &training_rows(rows, held_out, seed)?);
+            }
+            matrix.impute(&table, &schema)?;
+            let checksum = matrix.checksum();
+            let (train, test) = matrix.into_examples(&schema)?.split(held_out, seed)?;
+            let scaling = schema.scaling(train.standard_scaling());
+            let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
+            let (name, notices) = (self.name.clone(), table.into_notices(&self.name));
+            Ok(Split { name, train, test, schema, image: None, checksum, notices })
+        })
+    }
+
+    fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
+        about(&self.name, || {
+            let table = self.table(Some(schema), options)?;
+            let kept =
+                keep(&table, if purpose == Purpose::Prediction { &options.keep } else { &[] })?;
+            let mut matrix = apply(&table, schema, purpose, options)?;
+            matrix.impute(&table, schema)?;
+            let examples = matrix.into_examples(schema)?;
+            Ok(Encoded { examples, kept, notices: table.into_notices(&self.name) })
+        })
+    }
+}
+
+/// The text, by its byte-order mark or else by the detector's guess.
+fn decode(bytes: Vec<u8>) -> Result<(String, &'static Encoding)> {
+    // The detector is slow past the first byte that is not ASCII, so it gets only that line.
+    let ascii = Encoding::ascii_valid_up_to(&bytes);
+    let line = bytes[ascii..].iter().take(1024).take_while(|byte| !b"\r\n".contains(byte));
+    let end = bytes.len().min(ascii + line.count() + 1);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes[..end], end == bytes.len());
+    // A Western domain makes Windows-1252 the answer where a few letters leave doubt.
+    let guess = detector.guess(Some(b"uk"), Utf8Detection::Allow);
+
+    let (text, encoding, is_damaged) = guess.decode(&bytes);
+    ensure!(
+        !is_damaged,
+        "line {} is not {}, though other lines are; save the file again in one encoding",
+        line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0)),
+        encoding.name()
+    );
+    let text = match text {
+        Cow::Owned(text) => text,
+        // The bytes are the text already, and may be too many to copy.
+        Cow::Borrowed(_) => String::from_utf8(bytes).map_err(invalid)?,
+    };
+    Ok((text, encoding))
+}
+
+fn apply(table: &Table, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Matrix> {
+    let places = matching::places(table, schema, purpose, options)?;
+    let survey = Survey::of(table, options.decimal, schema.decimal)?;
+    Matrix::encode(table, &survey, schema, &places)
+}
+
+fn keep(table: &Table, names: &[String]) -> Result<Vec<Kept>> {
+    let columns = table.find_all("--keep", names)?;
+    let empty = |&at: &usize| Kept { name: table.name_or_number(at), cells: Vec::new() };
+    let mut kept = Vec::from_iter(columns.iter().map(empty));
+    if !kept.is_empty() {
+        table.for_each(|row| {
+            for (kept, &at) in kept.iter_mut().zip(&columns) {
+                kept.cells.push(row.cell(at).to_owned());
+            }
+            Ok(())
+        })?;
+    }
+    Ok(kept)
+}
+
+/// The rows that `Examples::split` leaves for training, in the file's order.
+fn training_rows(count: usize, held_out: usize, seed: u64) -> Result<Vec<usize>> {
+    let numbered = Examples::bytes(1, vec![0; count], Vec::from_iter(0..count as i32))?;
+    let (train, _) = numbered.split(held_out, seed)?;
+    let len = train.rows();
+    let (mut unused, mut rows) = (vec![0.0; len], vec![0; len]);
+    let mut columns = [ViewMut::f32([len, 1], &mut unused)?, ViewMut::i32([len], &mut rows)?];
+    train.gather(Rows::in_order(0..len as u32), &mut columns)?;
+    rows.sort_unstable();
+    Ok(rows.into_iter().map(|row| row as usize).collect())
+}

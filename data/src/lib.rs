@@ -1,0 +1,49 @@
+//! Reads users' data into examples. A [`Source`] is a table or a folder of images, and a [`Schema`]
+//! says how its rows become a model's features and labels. Nothing here trains or prints: what the
+//! user should be told comes back as notices.
+//!
+//! ```
+//! use tallygrad_data::{Csv, Options, Purpose, Source};
+//!
+//! let pets = Csv::new("pets", "kg,kind\n4,cat\n30,dog\n3,cat\n25,dog\n5,cat".into())?;
+//! let schema = pets.split(None, &Options::default())?.schema;
+//! assert_eq!(schema.classes(), ["cat", "dog"]);
+//!
+//! let new = Csv::new("new", "name;KG\nRex;27,5\nTom;#N/A".into())?;
+//! let rows = new.read(&schema, Purpose::Prediction, &Options::default())?;
+//! assert!(rows.notices[0].starts_with("new: imputed 1 missing cell"));
+//! # Ok::<(), tallygrad_core::Error>(())
+//! ```
+
+mod csv;
+mod file;
+mod idx;
+mod message;
+mod schema;
+mod signature;
+mod source;
+
+use std::path::{Path, PathBuf};
+
+use tallygrad_core::Result;
+
+pub use self::{
+    csv::Csv,
+    schema::{Column, Kind, Mark, Schema, Target, Task},
+    signature::Signature,
+    source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
+};
+
+/// Opens a CSV or TSV file, or a folder of IDX files. Any file may be gzipped.
+pub fn open(path: &Path) -> Result<Box<dyn Source>> {
+    if path.is_dir() {
+        return Ok(Box::new(idx::Folder(path.into())));
+    }
+    let name = path.display().to_string();
+    Ok(Box::new(Csv::from_reader(&name, message::about(&name, || file::open(path))?)?))
+}
+
+/// The files that [`open`] would read, so that a program can keep from writing over them.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() { idx::Folder(path.into()).files() } else { vec![path.into()] }
+}
