@@ -10,6 +10,8 @@
 //! that it does not know, unless they are marked as required. A new version changes the body itself.
 //! A writer uses the lowest version that holds its content, so older releases read all that they can.
 
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use sha2::{Digest, Sha256};
@@ -37,45 +39,60 @@ pub(crate) struct Envelope {
     pub(crate) unreadable: Message,
 }
 
-/// A section to write.
+/// The sizes of a file, which its head needs before any of its content is written.
 #[derive(Clone, Copy)]
-pub(crate) struct Section<'a> {
-    pub(crate) tag: u32,
-    /// Its words, in as many pieces as suit the writer.
-    pub(crate) pieces: &'a [&'a [u32]],
-}
-
-/// What to seal, but for the words of the body.
-#[derive(Clone, Copy)]
-pub(crate) struct Outline<'a> {
-    /// The lowest version that can hold the body. Sections raise it if they must.
+pub(crate) struct Outline {
+    /// The lowest version that can hold it.
     pub(crate) version: u32,
     pub(crate) body_len: usize,
-    pub(crate) sections: &'a [Section<'a>],
+    pub(crate) sections_len: usize,
 }
 
-impl<'a> Outline<'a> {
+impl Outline {
     /// So many words of a version 1 body, and no sections.
     pub(crate) const fn plain(body_len: usize) -> Self {
-        Self { version: 1, body_len, sections: &[] }
+        Self { version: 1, body_len, sections_len: 0 }
+    }
+
+    /// Makes room after the body for a tag, the length `len`, and so many words.
+    pub(crate) fn with_section(self, len: usize) -> Self {
+        let sections_len = self.sections_len + 2 + len;
+        Self { version: self.version.max(SECTIONED), sections_len, ..self }
     }
 
     /// The bytes that it takes when sealed.
     pub(crate) fn sealed_len(self) -> usize {
-        HEAD + 4 * (self.body_len + self.after_body().count()) + CHECKSUM
+        let words = self.body_len + self.sections_len + usize::from(self.version >= SECTIONED);
+        HEAD + 4 * words + CHECKSUM
+    }
+}
+
+/// Passes a file on in small pieces, as it is given the words of the body and of the sections.
+pub(crate) struct Sealer<W> {
+    outline: Outline,
+    hash: Sha256,
+    write: W,
+}
+
+impl<E, W: FnMut(&[u8]) -> Result<(), E>> Sealer<W> {
+    pub(crate) fn words(&mut self, words: &[u32]) -> Result<(), E> {
+        let mut buffer = [[0; 4]; 64];
+        for words in words.chunks(buffer.len()) {
+            for (bytes, word) in buffer.iter_mut().zip(words) {
+                *bytes = word.to_le_bytes();
+            }
+            let piece = buffer[..words.len()].as_flattened();
+            self.hash.update(piece);
+            (self.write)(piece)?;
+        }
+        Ok(())
     }
 
-    fn written_version(self) -> u32 {
-        if self.sections.is_empty() { self.version } else { self.version.max(SECTIONED) }
-    }
-
-    fn after_body(self) -> impl Iterator<Item = u32> + 'a {
-        let words = self.sections.iter().flat_map(|&Section { tag, pieces }| {
-            let words = pieces.iter().copied().flatten().copied();
-            [tag, words.clone().count() as u32].into_iter().chain(words)
-        });
-        let len = (self.written_version() >= SECTIONED).then(|| words.clone().count() as u32);
-        words.chain(len)
+    fn finish(&mut self) -> Result<(), E> {
+        if self.outline.version >= SECTIONED {
+            self.words(&[self.outline.sections_len as u32])?;
+        }
+        (self.write)(&self.hash.finalize_reset())
     }
 }
 
@@ -92,20 +109,19 @@ pub(crate) struct Opened<'a> {
 
 /// The words of a file after its head, in memory or on a device that can fail.
 pub(crate) trait Source {
-    fn word(&mut self, index: usize) -> Result<u32>;
+    /// Fills `words` with those from `start` on.
+    fn read(&mut self, start: usize, words: &mut [u32]) -> Result<()>;
 
     fn words<const N: usize>(&mut self, start: usize) -> Result<[u32; N]> {
         let mut words = [0; N];
-        for (index, word) in words.iter_mut().enumerate() {
-            *word = self.word(start + index)?;
-        }
-        Ok(words)
+        self.read(start, &mut words).map(|()| words)
     }
 }
 
 impl Source for Words<'_> {
-    fn word(&mut self, index: usize) -> Result<u32> {
-        Ok(self.get(index))
+    fn read(&mut self, start: usize, words: &mut [u32]) -> Result<()> {
+        words.iter_mut().zip(self.iter(start)).for_each(|(to, word)| *to = word);
+        Ok(())
     }
 }
 
@@ -150,41 +166,29 @@ fn uneven() -> Error {
 }
 
 impl Envelope {
-    /// Passes the sealed file to `write` in small pieces.
-    pub(crate) fn seal<E>(
+    /// Passes a file to `write`. `content` gives its words: the body's, and then the sections'.
+    pub(crate) fn seal<E, W: FnMut(&[u8]) -> Result<(), E>>(
         &self,
-        outline: Outline<'_>,
-        body: impl Iterator<Item = u32>,
-        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+        outline: Outline,
+        write: W,
+        content: impl FnOnce(&mut Sealer<W>) -> Result<(), E>,
     ) -> Result<(), E> {
         let [low, high] = halves(outline.sealed_len() as u64);
-        let head = [u32::from_le_bytes(self.magic), outline.written_version(), low, high];
-        let mut words = head.into_iter().chain(body).chain(outline.after_body());
-        let (mut hash, mut buffer) = (Sha256::new(), [[0; 4]; 64]);
-        loop {
-            let filled = buffer.iter_mut().zip(&mut words);
-            let len = filled.map(|(bytes, word)| *bytes = word.to_le_bytes()).count();
-            if len == 0 {
-                return write(&hash.finalize());
-            }
-            let piece = buffer[..len].as_flattened();
-            hash.update(piece);
-            write(piece)?;
-        }
+        let mut sealer = Sealer { outline, hash: Sha256::new(), write };
+        sealer.words(&[u32::from_le_bytes(self.magic), outline.version, low, high])?;
+        content(&mut sealer)?;
+        sealer.finish()
     }
 
-    /// The sealed file.
+    /// The file whose body and sections are `content`.
     #[cfg(feature = "alloc")]
-    pub(crate) fn sealed(
-        &self,
-        outline: Outline<'_>,
-        body: impl Iterator<Item = u32>,
-    ) -> alloc::vec::Vec<u8> {
-        let mut bytes = alloc::vec::Vec::with_capacity(outline.sealed_len());
-        let Ok(()) = self.seal::<core::convert::Infallible>(outline, body, |piece| {
+    pub(crate) fn sealed(&self, outline: Outline, content: impl Iterator<Item = u32>) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(outline.sealed_len());
+        let append = |piece: &[u8]| {
             bytes.extend_from_slice(piece);
-            Ok(())
-        });
+            Ok::<_, core::convert::Infallible>(())
+        };
+        let Ok(()) = self.seal(outline, append, |sealer| sealer.words(&Vec::from_iter(content)));
         bytes
     }
 
@@ -241,7 +245,8 @@ impl Envelope {
             return Ok(Sections(len..len));
         }
         let end = len.checked_sub(1).ok_or_else(uneven)?;
-        let start = end.checked_sub(source.word(end)? as usize).ok_or_else(uneven)?;
+        let [sections_len] = source.words(end)?;
+        let start = end.checked_sub(sections_len as usize).ok_or_else(uneven)?;
         let mut unread = Sections(start..end);
         while let Some((tag, _)) = unread.next(source)? {
             if tag & REQUIRED != 0 && !self.tags.contains(&tag) {
@@ -319,7 +324,7 @@ pub(crate) fn whole([low, high]: [u32; 2]) -> u64 {
 
 #[cfg(all(test, feature = "alloc"))]
 mod tests {
-    use std::{string::ToString, vec::Vec};
+    use std::string::ToString;
 
     use super::*;
 
@@ -331,13 +336,16 @@ mod tests {
         unreadable: Message::new("version {} of {}"),
     };
 
-    fn file(version: u32, sections: &[Section<'_>]) -> Vec<u8> {
-        FORMAT.sealed(Outline { version, body_len: 2, sections }, [7, 8].into_iter())
+    /// Each section has its tag and its length.
+    fn file(version: u32, sections: &[&[u32]]) -> Vec<u8> {
+        let plain = Outline { version, ..Outline::plain(2) };
+        let outline = sections.iter().fold(plain, |it, words| it.with_section(words.len() - 2));
+        FORMAT.sealed(outline, [7, 8].into_iter().chain(sections.concat()))
     }
 
     #[test]
     fn a_file_has_the_lowest_version_that_holds_it() {
-        let section = [Section { tag: 1, pieces: &[] }];
+        let section: [&[u32]; _] = [&[1, 0]];
         for (asked, sections, written) in
             [(1, &[][..], 1), (1, &section, 2), (2, &[], 2), (3, &section, 3)]
         {
@@ -354,14 +362,14 @@ mod tests {
 
     #[test]
     fn an_unknown_section_is_skipped_unless_it_is_required() {
-        let known = Section { tag: REQUIRED | 2, pieces: &[&[4], &[5]] };
-        let bytes = file(1, &[Section { tag: 9, pieces: &[&[REQUIRED | 2, 1, 6]] }, known]);
+        let known = &[REQUIRED | 2, 2, 4, 5];
+        let bytes = file(1, &[&[9, 3, REQUIRED | 2, 1, 6], known]);
         let Opened { mut content, sections, .. } = FORMAT.open(&bytes).unwrap();
-        assert_eq!(sections.clone().find(known.tag, &mut content).unwrap(), Some(9..11));
+        assert_eq!(sections.clone().find(REQUIRED | 2, &mut content).unwrap(), Some(9..11));
         assert_eq!(content.record(9), [4, 5]);
         assert_eq!(sections.find(1, &mut content).unwrap(), None);
 
-        let bytes = file(1, &[known, Section { tag: REQUIRED | 9, pieces: &[] }]);
+        let bytes = file(1, &[known, &[REQUIRED | 9, 0]]);
         let error = FORMAT.open(&bytes).unwrap_err().to_string();
         assert_eq!(error, "the file needs a later release, which reads its section 9");
     }

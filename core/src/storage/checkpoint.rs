@@ -5,9 +5,7 @@ use core::ops::Range;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    envelope::{
-        Envelope, Opened, Outline, REQUIRED, Section, Sections, Source, Words, halves, whole,
-    },
+    envelope::{Envelope, Opened, Outline, REQUIRED, Sections, Source, Words, halves, whole},
     error::{Error, Message, Result},
     train::{Job, Optimizer, Position, Settings, layout::Region},
 };
@@ -61,8 +59,7 @@ pub struct Checkpoint<'a> {
 impl<'a> Checkpoint<'a> {
     /// The bytes in each checkpoint of `job`.
     pub fn encoded_len(job: &Job) -> usize {
-        outline(job, &[Section { tag: FROZEN, pieces: &[&[0; HASH_WORDS], job.omitted()] }])
-            .sealed_len()
+        outline(job).sealed_len()
     }
 
     /// Passes the checkpoint of a job's `block` at `position` to `write`, at most 256 bytes at a time.
@@ -75,14 +72,28 @@ impl<'a> Checkpoint<'a> {
         write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         job.check_block(block)?;
-        let mut hash = FrozenHash::default();
-        for &[start, end] in job.omitted().as_chunks().0 {
-            hash.add(&block[job.weights()][start as usize..end as usize]);
-        }
-        let frozen = Section { tag: FROZEN, pieces: &[&hash.finish(), job.omitted()] };
-        let header = Header::of(job, position).to_words();
-        let state = stored(job).flat_map(|range| &block[range]).map(|value| value.to_bits());
-        ENVELOPE.seal(outline(job, &[frozen]), header.into_iter().chain(state), write)
+        ENVELOPE.seal(outline(job), write, |sealer| {
+            let header = Header::of(job, position);
+            sealer.words(&header.to_words())?;
+            for part in parts(job) {
+                let (part, mut next): (&[u32], _) = (bytemuck::cast_slice(&block[part]), 0);
+                if header.omits_from(part.len()) {
+                    for run in omitted(job) {
+                        sealer.words(&part[next..run.start])?;
+                        next = run.end;
+                    }
+                }
+                sealer.words(&part[next..])?;
+            }
+            if job.omitted().is_empty() {
+                return Ok(());
+            }
+            let mut hash = FrozenHash::default();
+            omitted(job).for_each(|run| hash.add(&block[job.weights()][run]));
+            sealer.words(&[FROZEN, (HASH_WORDS + job.omitted().len()) as u32])?;
+            sealer.words(&hash.finish())?;
+            sealer.words(job.omitted())
+        })
     }
 
     /// Checks that `bytes` start with a whole, unaltered checkpoint of a version that this release
@@ -155,23 +166,16 @@ fn parts(job: &Job) -> [Range<usize>; 4] {
         .map(|(region, index)| job.layout.piece(region, index))
 }
 
-/// What a checkpoint holds of a job's block. The frozen runs are left out of each part that is as long
-/// as the weights, as a federated coordinator's moments are.
-fn stored(job: &Job) -> impl Iterator<Item = Range<usize>> {
-    parts(job).into_iter().flat_map(|part| {
-        let omitted = if part.len() == job.weights().len() { job.omitted() } else { &[] };
-        (0..=omitted.len()).step_by(2).map(move |run| {
-            let start = if run == 0 { 0 } else { omitted[run - 1] as usize };
-            let end = omitted.get(run).map_or(part.len(), |&end| end as usize);
-            part.start + start..part.start + end
-        })
-    })
+/// The runs of frozen weights that a job's checkpoints leave out.
+fn omitted(job: &Job) -> impl Iterator<Item = Range<usize>> {
+    job.omitted().as_chunks().0.iter().map(|&[start, end]| start as usize..end as usize)
 }
 
 /// With nothing left out, a checkpoint needs no section, and every release reads it.
-fn outline<'a>(job: &Job, frozen: &'a [Section<'a>]) -> Outline<'a> {
-    let plain = Outline::plain(Header::WORDS + stored(job).map(|range| range.len()).sum::<usize>());
-    if job.omitted().is_empty() { plain } else { Outline { sections: frozen, ..plain } }
+fn outline(job: &Job) -> Outline {
+    let frozen = omitted(job).map(|run| run.len()).sum();
+    let plain = Outline::plain(Header::of(job, Position::default()).body_len(frozen) as usize);
+    if frozen == 0 { plain } else { plain.with_section(HASH_WORDS + job.omitted().len()) }
 }
 
 /// The start of the body.
@@ -250,6 +254,19 @@ impl Header {
         self.lengths[0] as usize
     }
 
+    /// Whether a part of `len` words lacks the frozen runs. A federated coordinator's moments do, since
+    /// it has them for every weight.
+    fn omits_from(&self, len: usize) -> bool {
+        len == self.parameters()
+    }
+
+    /// The words in a body that leaves out so many `frozen` weights.
+    fn body_len(&self, frozen: usize) -> u64 {
+        let stored =
+            |&len: &u32| len - if self.omits_from(len as usize) { frozen as u32 } else { 0 };
+        Self::WORDS as u64 + self.lengths.iter().map(stored).map(u64::from).sum::<u64>()
+    }
+
     fn check(&self, job: &Job) -> Result<()> {
         let (stored, wanted) = (self.to_words(), Self::of(job, self.position).to_words());
         let mut pairs = stored.iter().zip(&wanted).skip(FREE);
@@ -321,8 +338,8 @@ impl FrozenHash {
         self.0.update(bytemuck::cast_slice::<f32, u8>(weights));
     }
 
-    fn finish(self) -> [u32; HASH_WORDS] {
-        Words::of(&self.0.finalize()).record(0)
+    fn finish(&mut self) -> [u32; HASH_WORDS] {
+        Words::of(&self.0.finalize_reset()).record(0)
     }
 }
 
@@ -343,13 +360,7 @@ impl Contents {
             Some(words) => FrozenSection::read(words, header.parameters(), source)?,
             None => FrozenSection::default(),
         };
-        let stored = |len: u32| {
-            let omitted = if len as usize == header.parameters() { frozen.len } else { 0 };
-            u64::from(len) - omitted as u64
-        };
-        if Self::MIN_WORDS as u64 + header.lengths.map(stored).iter().sum::<u64>()
-            != body_len as u64
-        {
+        if header.body_len(frozen.len) != body_len as u64 {
             return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
         }
         Ok(Self { header, frozen })
@@ -374,14 +385,13 @@ impl Contents {
 
     /// Reads a part from the word `next` on, and gives the word after it.
     fn fill(&self, part: &mut [f32], mut next: usize, source: &mut impl Source) -> Result<usize> {
-        let runs = if part.len() == self.header.parameters() { self.frozen.runs } else { 0 };
+        let runs = if self.header.omits_from(part.len()) { self.frozen.runs } else { 0 };
         let (mut start, len) = (0, part.len());
         for index in 0..=runs {
             let omitted = if index < runs { self.frozen.run(index, source)? } else { len..len };
-            for value in part.get_mut(start..omitted.start).unwrap_or_default() {
-                *value = f32::from_bits(source.word(next)?);
-                next += 1;
-            }
+            let stored = part.get_mut(start..omitted.start).unwrap_or_default();
+            source.read(next, bytemuck::cast_slice_mut(stored))?;
+            next += stored.len();
             start = omitted.end;
         }
         Ok(next)

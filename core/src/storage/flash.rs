@@ -118,7 +118,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     pub fn restore(&mut self, job: &Job, block: &mut [f32]) -> Result<Option<Position>> {
         let Some(Record { start, len, .. }) = self.latest()? else { return Ok(None) };
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
-        reader.read(0, &mut head)?;
+        reader.bytes(0, &mut head)?;
         let words = (len as usize - HEAD - CHECKSUM) / 4;
         let sections = ENVELOPE.sections(ENVELOPE.version(&head)?, words, &mut reader)?;
         Contents::read(sections, &mut reader)?.restore(job, block, &mut reader).map(Some)
@@ -148,7 +148,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
     /// number beside its complement.
     fn number(&mut self, start: u32) -> Result<Option<u32>> {
         let mut bytes = [0; 8];
-        self.reader(start).read(0, &mut bytes)?;
+        self.reader(start).bytes(0, &mut bytes)?;
         let [number, complement] = Words::of(&bytes).record(0);
         Ok((number == !complement).then_some(number))
     }
@@ -158,7 +158,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
         let lengths = (HEAD + 4 * Contents::MIN_WORDS + CHECKSUM) as u64
             ..=u64::from(self.slot_len) - PAGE as u64;
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
-        reader.read(0, &mut head)?;
+        reader.bytes(0, &mut head)?;
         let len = whole(Words::of(&head).record(2));
         if !lengths.contains(&len) {
             return Ok(None);
@@ -166,8 +166,8 @@ impl<F: NorFlash> FlashCheckpoints<F> {
         let (mut hash, mut checksum) = (Sha256::new(), [0; CHECKSUM]);
         let sealed = len as usize - CHECKSUM;
         reader.pieces(0..sealed, &mut |piece| hash.update(piece))?;
-        reader.read(sealed, &mut checksum)?;
-        Ok((hash.finalize()[..] == checksum).then_some(len as u32))
+        reader.bytes(sealed, &mut checksum)?;
+        Ok((hash.finalize_reset()[..] == checksum).then_some(len as u32))
     }
 
     fn reader(&mut self, start: u32) -> Reader<'_, F> {
@@ -210,7 +210,7 @@ impl<F: NorFlash> Reader<'_, F> {
         read.map_err(|error| failed(error.kind(), at))
     }
 
-    fn read(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
+    fn bytes(&mut self, offset: usize, out: &mut [u8]) -> Result<()> {
         let mut done = 0;
         self.pieces(offset..offset + out.len(), &mut |piece| {
             out[done..][..piece.len()].copy_from_slice(piece);
@@ -221,9 +221,10 @@ impl<F: NorFlash> Reader<'_, F> {
 
 /// For a reader that starts at a checkpoint's head.
 impl<F: NorFlash> Source for Reader<'_, F> {
-    fn word(&mut self, index: usize) -> Result<u32> {
-        let mut word = [0; 4];
-        self.read(HEAD + 4 * index, &mut word).map(|()| u32::from_le_bytes(word))
+    fn read(&mut self, start: usize, words: &mut [u32]) -> Result<()> {
+        self.bytes(HEAD + 4 * start, bytemuck::cast_slice_mut(words))?;
+        words.iter_mut().for_each(|word| *word = u32::from_le(*word));
+        Ok(())
     }
 }
 
