@@ -282,7 +282,7 @@ impl<'a> Words<'a> {
     }
 
     /// The word at `index`, or 0 past the end.
-    fn get(self, index: usize) -> u32 {
+    pub(crate) fn get(self, index: usize) -> u32 {
         self.iter(index).next().unwrap_or(0)
     }
 

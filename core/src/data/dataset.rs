@@ -95,7 +95,7 @@ impl ExactSizeIterator for Rows {}
 pub(crate) type Arguments<T> = heapless::Vec<T, { MAX_COLUMNS + 1 }>;
 
 /// The types of a data set's columns, and their places in a device's working memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Columns(heapless::Vec<TensorType, MAX_COLUMNS>);
 
 /// Regions start on cache lines, so that two devices never write to one.
@@ -144,6 +144,11 @@ impl Columns {
     /// The `f32`s that a batch takes.
     pub(crate) fn len(&self, rows: usize) -> Result<u64> {
         self.types(rows).map(|ty| Ok(ty.shape.len()?.next_multiple_of(LINE) as u64)).sum()
+    }
+
+    /// [`Columns::len`], or `usize::MAX` if this target cannot count so far.
+    pub(crate) fn words(&self, rows: usize) -> Result<usize> {
+        Ok(self.len(rows)?.try_into().unwrap_or(usize::MAX))
     }
 
     pub(crate) fn gather(

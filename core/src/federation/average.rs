@@ -1,79 +1,61 @@
-//! The coordinator's round: each worker's change to the weights, averaged and given to an optimizer.
+//! The coordinator's round: each worker's change to the weights, combined and given to an optimizer.
+//!
+//! A worker's *update* has the form of a replica's flat gradient, so that any job's
+//! [`Update`] can apply it: `old - new` for each trained weight, and then its new state.
 
 use alloc::vec::Vec;
-use core::{ops::Range, task::Poll};
+use core::ops::Range;
 
+use super::combine::{Combine, Mean};
 use crate::{
-    accumulator::{Accumulator, Applied, Contribution, Dense, Take},
     buffer::zeros,
+    data::Scaling,
     envelope::halves,
     error::{Code, Error, Result},
-    kernel::update::{Update, sum_of_squares, update},
-    launch::{Executable, Frame, Status},
-    shape::Shape,
-    table::Heap,
-    tensor::{TensorType, ViewMut},
+    kernel::{sum::Arithmetic, update::sum_of_squares},
+    launch::{Executable, Form, Trainable},
+    storage::Checkpoint,
     train::{
-        Dataset, Job, Outcome, Position, Rows, Scaling, Settings,
-        layout::{Region, tensors},
+        Job, Outcome, Position, Settings, layout::Region, tensors::trainables, update::Update,
     },
 };
 
-/// The executable and the data of a job that has only an optimizer, and one step in each epoch. That
-/// gives a federated run the layout and the checkpoints of any other.
-struct Nothing;
-
-impl Executable for Nothing {
-    fn poll(&mut self, _: &mut Frame<'_, '_>, _: usize) -> Result<Status> {
-        Ok(Status::Done)
-    }
-}
-
-impl Dataset for Nothing {
-    fn rows(&self) -> usize {
-        1
-    }
-
-    fn column(&self, _: usize) -> Option<TensorType> {
-        None
-    }
-
-    fn gather(&self, _: Rows, _: &mut [ViewMut<'_>]) -> Result<()> {
-        Ok(())
-    }
-}
-
-pub(crate) struct Average {
+pub(crate) struct Average<C = Mean> {
     job: Job,
-    accumulator: Accumulator<Dense<Vec<f32>>, Heap>,
-    /// The weights that are not frozen.
-    trained: Vec<Range<usize>>,
-    buffers: usize,
+    /// The runs of trained weights, which are all dense here, and the state tensors.
+    tensors: Vec<Trainable>,
+    combine: C,
+    /// The norm that each worker's change is clipped to.
     clip: f32,
+    /// Holds a worker's state while its change is being packed.
+    state: Vec<f32>,
     position: Position,
-    /// The round's losses so far, each times its rows.
+    /// The round's rows so far, and their losses.
+    rows: f64,
     loss: f64,
 }
 
 impl Average {
-    /// The settings are the coordinator's: its optimizer, and the rounds as epochs.
+    /// The settings are the coordinator's: its optimizer, and the rounds as epochs. So many
+    /// `buffers` can be filled at once, and so many `senders` can count in a round.
     pub(crate) fn new(
         settings: Settings,
         executable: &impl Executable,
         parameters: usize,
-        [buffers, senders]: [usize; 2],
+        buffers: usize,
+        senders: usize,
         clip: f32,
     ) -> Result<Self> {
-        let sum = Dense::new(Shape::new([parameters]), zeros(parameters)?);
-        let mut job = Job::new(settings.batch(1).replicas(1), parameters, &Nothing, &Nothing, 1)?;
-        job.omit_frozen(executable);
+        let tensors = dense_runs(trainables(executable, parameters));
+        let job = Job::of_rounds(settings, parameters, tensors.iter().cloned(), buffers)?;
         Ok(Self {
-            job,
-            accumulator: Accumulator::with_capacity(sum, 1, senders),
-            trained: tensors(executable, parameters).map(|(tensor, _)| tensor.weights).collect(),
+            combine: Mean::new(job.totals.gradient(), senders)?,
+            state: zeros(job.totals.state)?,
             position: Position::default(),
+            rows: 0.0,
             loss: 0.0,
-            buffers,
+            job,
+            tensors,
             clip,
         })
     }
@@ -89,26 +71,27 @@ impl Average {
         let Settings { epochs, batch, fingerprint, optimizer, .. } = settings;
         let mut words = Vec::from([epochs, u32::try_from(batch).unwrap_or(u32::MAX)]);
         words.extend(halves(fingerprint).into_iter().chain(optimizer.encode()));
-        for (tensor, _) in tensors(executable, parameters) {
-            words.extend([tensor.weights.start as u32, tensor.weights.end as u32]);
+        for Trainable { weights, .. } in trainables(executable, parameters) {
+            words.extend([weights.start as u32, weights.end as u32]);
         }
         words.extend(scaling.into_iter().flat_map(Scaling::numbers).map(f32::to_bits));
         words
     }
+}
 
+impl<C: Combine> Average<C> {
     pub(crate) fn job(&self) -> &Job {
         &self.job
     }
 
     pub(crate) fn block_len(&self) -> usize {
-        self.staging(self.buffers).start.max(self.job.block_len())
+        self.job.block_len()
     }
 
-    /// Where a staging buffer is in the block. They follow the optimizer's state.
+    /// Where a staging buffer is in the block. It is laid out as the weights are, and its frozen
+    /// ones are never read.
     pub(crate) fn staging(&self, index: usize) -> Range<usize> {
-        let (len, first) = (self.job.weights().len(), self.job.layout.all(Region::Sum).start);
-        let start = first.saturating_add(index.saturating_mul(len));
-        start..start.saturating_add(len)
+        self.job.layout.piece(Region::Staging, index as u32)
     }
 
     pub(crate) fn position(&self) -> Position {
@@ -117,16 +100,34 @@ impl Average {
 
     pub(crate) fn resume(&mut self, position: Position) {
         self.position = position;
-        self.accumulator.set_step(position.step.into());
+    }
+
+    /// [`Checkpoint::restore`], which also reads one that has moments for frozen weights, as those
+    /// of release 0.1 do.
+    pub(crate) fn restore(&self, checkpoint: &Checkpoint, block: &mut [f32]) -> Result<Position> {
+        let parameters = self.job.weights().len();
+        let all = Trainable { weights: 0..parameters, form: Form::Dense };
+        let unfrozen = Job::of_rounds(self.job.settings, parameters, [all].into_iter(), 0)?;
+        if unfrozen.totals.hash == self.job.totals.hash || checkpoint.check(&unfrozen).is_err() {
+            return checkpoint.restore(&self.job, block);
+        }
+        let mut stored = zeros(unfrozen.block_len())?;
+        let position = checkpoint.restore(&unfrozen, &mut stored)?;
+        block[self.job.weights()].copy_from_slice(&stored[unfrozen.weights()]);
+        for moment in 0..self.job.settings.optimizer.moments() as u32 {
+            let from = &stored[unfrozen.layout.piece(Region::Moments, moment)];
+            let to = &mut block[self.job.layout.piece(Region::Moments, moment)];
+            for (to, at) in to.iter_mut().zip(runs(&self.tensors, Form::Dense).flatten()) {
+                *to = from[at];
+            }
+        }
+        Ok(position)
     }
 
     pub(crate) fn outcome(&self) -> Option<Outcome> {
         let (position, steps) = (self.position, self.position.step);
-        (steps >= self.job.steps()).then_some(Outcome {
-            steps,
-            loss: position.loss as f32,
-            position,
-        })
+        let outcome = Outcome { steps, loss: position.loss as f32, position };
+        (steps >= self.job.steps()).then_some(outcome)
     }
 
     /// Adds the weights in a staging buffer to the round, or refuses them whole.
@@ -135,60 +136,177 @@ impl Average {
         block: &mut [f32],
         buffer: usize,
         sender: u32,
-        (loss, rows): (f32, u32),
+        loss: f32,
+        rows: u32,
     ) -> Result<()> {
-        let staging = self.staging(buffer);
-        let (weights, rest) = block.split_at_mut(staging.start);
-        let change = &mut rest[..staging.len()];
-        // It points uphill, like a gradient.
-        change.iter_mut().zip(weights).for_each(|(new, old)| *new = *old - *new);
-        let norm = libm::sqrt(sum_of_squares(self.job.simd, change));
-        if !(norm.is_finite() && loss.is_finite()) {
+        let (weights, staged) = block.split_at_mut(self.staging(buffer).start);
+        let update = self.pack_update(weights, staged);
+        if !(loss.is_finite() && f32::all_finite(self.job.simd, update)) {
             return Err(Error::new(Code::NotFinite, "its update is not finite"));
         }
-        if norm > self.clip.into() {
-            let scale = (f64::from(self.clip) / norm) as f32;
-            change.iter_mut().for_each(|change| *change *= scale);
+        if self.clip.is_finite() {
+            let norm = libm::sqrt(squares(&self.job, &self.tensors, update));
+            if norm > self.clip.into() {
+                let scale = (f64::from(self.clip) / norm) as f32;
+                update[..self.job.totals.dense].iter_mut().for_each(|change| *change *= scale);
+            }
         }
-        let contribution = Contribution::at(self.position.step.into()).weight(rows.into());
-        if self.accumulator.apply(&*change, contribution.sender(sender))? != Applied::Accepted {
-            return Err(Error::out_of_turn("it has already contributed to this round"));
-        }
+        self.combine.add(update, sender, rows)?;
+        self.rows += f64::from(rows);
         self.loss += f64::from(loss) * f64::from(rows);
         Ok(())
     }
 
+    /// Turns a worker's `new` weights into its update, where they are.
+    fn pack_update<'n>(&mut self, old: &[f32], new: &'n mut [f32]) -> &'n mut [f32] {
+        self.state.clear();
+        for run in runs(&self.tensors, Form::State) {
+            self.state.extend_from_slice(&new[run]);
+        }
+        let mut len = 0;
+        for run in runs(&self.tensors, Form::Dense) {
+            if run.start != len {
+                new.copy_within(run.clone(), len);
+            }
+            // It points uphill, like a gradient.
+            let change = &mut new[len..][..run.len()];
+            len += change.len();
+            change.iter_mut().zip(&old[run]).for_each(|(new, old)| *new = old - *new);
+        }
+        let update = &mut new[..len + self.state.len()];
+        update[len..].copy_from_slice(&self.state);
+        update
+    }
+
     /// Ends a round that has at least one update.
     pub(crate) fn close(&mut self, block: &mut [f32]) -> Result<()> {
-        let ticket = self.accumulator.take(Take::in_place(1))?;
-        let Poll::Ready(round) = self.accumulator.poll_take(ticket) else {
-            return Err(Error::new(Code::Internal, "the round has no updates"));
-        };
-        let (round, Job { settings, layout, simd, .. }) = (round?, &self.job);
-        let (weights, rest) = block.split_at_mut(layout.all(Region::Moments).start);
-        let moments = &mut rest[..layout.all(Region::Moments).len()];
-        let (first, second) = moments.split_at_mut(layout.stride(Region::Moments));
-        let norm = || libm::sqrt(sum_of_squares(*simd, round.values()));
-        let divisor = settings
-            .optimizer
-            .clip()
-            .map_or(1.0, |most| (norm() / f64::from(most)).max(1.0) as f32);
-        for range in &self.trained {
-            let tensors = Update {
-                weights: &mut weights[range.clone()],
-                moments: [&mut *first, second]
-                    .map(|all| all.get_mut(range.clone()).unwrap_or_default()),
-                sum: &round.values()[range.clone()],
-                divisor,
-            };
-            if !update(*simd, settings.optimizer.rule(self.position.step), tensors) {
-                let error = Error::new(Code::NotFinite, "the update of round {} is not finite");
-                return Err(error.numbers([self.position.step + 1]));
-            }
-        }
-        let loss = core::mem::take(&mut self.loss) / round.weight();
-        self.position = Position { step: self.position.step + 1, loss };
-        self.accumulator.give_back(round);
+        let (job, tensors, round) = (&self.job, &self.tensors, self.position.step);
+        self.combine.close(|mean| {
+            let optimizer = &job.settings.optimizer;
+            let squares = if optimizer.clips() { squares(job, tensors, mean) } else { 0.0 };
+            let update = Update::<_> { job, tensors: tensors.iter().cloned(), step: round };
+            // People count rounds from 1.
+            update.apply_mean(mean, optimizer.divisor(1.0, squares), block).map_err(|_| {
+                Error::new(Code::NotFinite, "the update of round {} is not finite")
+                    .numbers([round + 1])
+            })
+        })?;
+        self.position = Position { step: round + 1, loss: self.loss / self.rows };
+        (self.rows, self.loss) = (0.0, 0.0);
         Ok(())
+    }
+}
+
+fn runs(tensors: &[Trainable], form: Form) -> impl Iterator<Item = Range<usize>> {
+    tensors.iter().filter(move |tensor| tensor.form == form).map(|tensor| tensor.weights.clone())
+}
+
+/// Joins neighbouring trained tensors. A worker's change to any of them is dense.
+fn dense_runs(tensors: impl Iterator<Item = Trainable>) -> Vec<Trainable> {
+    let mut runs: Vec<Trainable> = Vec::new();
+    for Trainable { weights, form } in tensors {
+        let form = if form == Form::State { form } else { Form::Dense };
+        match runs.last_mut() {
+            Some(last) if last.form == form && last.weights.end == weights.start => {
+                last.weights.end = weights.end;
+            }
+            _ => runs.push(Trainable { weights, form }),
+        }
+    }
+    runs
+}
+
+/// The square of the norm of an update's change. It has the bits that [`sum_of_squares`] gives for
+/// a vector of all the weights, with zeros for those that are not trained.
+fn squares(job: &Job, tensors: &[Trainable], update: &[f32]) -> f64 {
+    const LANES: usize = 8;
+    let (change, parameters) = (&update[..job.totals.dense], job.weights().len());
+    if change.len() == parameters {
+        return sum_of_squares(job.simd, change);
+    }
+    let (mut lanes, mut tail) = ([0.0; LANES], [0.0; LANES]);
+    for (at, &x) in runs(tensors, Form::Dense).flatten().zip(change) {
+        let sums = if at / LANES < parameters / LANES { &mut lanes } else { &mut tail };
+        sums[at % LANES] += f64::from(x) * f64::from(x);
+    }
+    lanes.iter().chain(&tail).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{vec, vec::Vec};
+
+    use super::*;
+    use crate::{
+        launch::{Frame, Status},
+        train::Optimizer,
+    };
+
+    /// It only says which tensors are trained.
+    struct Tensors(Vec<(Range<usize>, Form)>);
+
+    impl Executable for Tensors {
+        fn trainable(&self, index: usize) -> Option<Trainable> {
+            self.0.get(index).cloned().map(|(weights, form)| Trainable { weights, form })
+        }
+
+        fn poll(&mut self, _: &mut Frame<'_, '_>, _: usize) -> Result<Status> {
+            unreachable!("a coordinator runs nothing")
+        }
+    }
+
+    fn start(tensors: &Tensors, len: usize, optimizer: Optimizer) -> (Average, Vec<f32>) {
+        let settings = Settings::new(optimizer).epochs(9);
+        let average = Average::new(settings, tensors, len, 1, 2, 5.0).unwrap();
+        let block = vec![0.0; average.block_len()];
+        (average, block)
+    }
+
+    fn round(average: &mut Average, block: &mut [f32], workers: &[(&[f32], u32)]) {
+        for (sender, &(weights, rows)) in (0..).zip(workers) {
+            block[average.staging(0)].copy_from_slice(weights);
+            average.add(block, 0, sender, 0.0, rows).unwrap();
+        }
+        average.close(block).unwrap();
+    }
+
+    #[test]
+    fn state_is_averaged_plainly_and_frozen_weights_are_never_read() {
+        let tensors =
+            Tensors(vec![(0..1, Form::State), (2..4, Form::Optional), (4..5, Form::State)]);
+        let (mut average, mut block) = start(&tensors, 5, Optimizer::sgd_with_momentum(0.5, 0.9));
+        block[1] = 7.0;
+        // The first change is clipped to (3, 4), and the second is within the norm.
+        let first = [100.0, f32::NAN, 6.0, 8.0, -8.0];
+        round(&mut average, &mut block, &[(&first, 1), (&[20.0, 0.0, 3.0, 0.0, 0.0], 3)]);
+        assert_eq!(block[..5], [40.0, 7.0, 1.5, 0.5, -2.0]);
+        assert_eq!(average.job.layout.piece(Region::Moments, 0).len(), 2);
+    }
+
+    #[test]
+    fn frozen_weights_change_no_bit_and_a_checkpoint_may_have_moments_for_them() {
+        let optimizer = Optimizer::adam(0.1).clipped(0.3);
+        let frozen = Tensors(vec![(3..20, Form::Dense), (25..43, Form::Dense)]);
+        let is_trained = |at| frozen.0.iter().any(|(run, _)| run.contains(&at));
+        let new = |at| if is_trained(at) { libm::sinf(at as f32) * 3.0 } else { 0.0 };
+        let new = Vec::from_iter((0..45).map(new));
+        let (mut whole, mut expected) = start(&Tensors(vec![]), 45, optimizer);
+        let (mut packed, mut block) = start(&frozen, 45, optimizer);
+        let change = Vec::from_iter(runs(&packed.tensors, Form::Dense).flatten().map(|at| new[at]));
+        let norm = squares(&packed.job, &packed.tensors, &change);
+        assert_eq!(norm, sum_of_squares(packed.job.simd, &new));
+
+        round(&mut whole, &mut expected, &[(&new, 2)]);
+        let mut bytes = Vec::new();
+        Checkpoint::encode(&whole.job, whole.position, &expected, |piece| {
+            bytes.extend_from_slice(piece);
+            Ok::<_, Error>(())
+        })
+        .unwrap();
+        let position = packed.restore(&Checkpoint::load(&bytes).unwrap(), &mut block).unwrap();
+        packed.resume(position);
+        round(&mut whole, &mut expected, &[(&new, 2)]);
+        round(&mut packed, &mut block, &[(&new, 2)]);
+        assert_eq!(block[..45], expected[..45]);
     }
 }

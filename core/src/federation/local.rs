@@ -1,61 +1,62 @@
 //! A worker's round: some steps of ordinary training, on its own data, from the run's weights.
 
-use core::task::Poll;
+use core::{num::NonZeroU32, task::Poll};
 
 use crate::{
+    data::{Dataset, MAX_COLUMNS},
     error::Result,
     launch::{Executable, Status},
     outfeed::Discard,
     table::Fixed,
     time::Instant,
-    train::{Coordinator, Dataset, Job, MAX_COLUMNS, Position, Settings, Worker},
+    train::{Coordinator, Job, Position, Settings, Worker},
 };
 
 #[derive(Debug)]
 pub(crate) struct Local<E, D> {
-    job: Job,
     steps: u32,
     coordinator: Coordinator<Fixed<{ MAX_COLUMNS + 3 }>>,
     worker: Worker<E, D>,
 }
 
 impl<E: Executable, D: Dataset> Local<E, D> {
-    /// A round is so many `steps` or, if that is 0, the epochs of the settings.
+    /// A round is so many `steps` or else the epochs of the settings.
     pub(crate) fn new(
         settings: Settings,
-        steps: u32,
+        steps: Option<NonZeroU32>,
         parameters: usize,
         executable: E,
         dataset: D,
     ) -> Result<Self> {
         let per_epoch = dataset.rows().div_ceil(settings.batch.max(1)).max(1);
-        let epochs = (steps as usize).div_ceil(per_epoch) as u32;
-        let settings = if steps == 0 { settings } else { settings.epochs(epochs) };
+        let settings = match steps {
+            Some(steps) => settings.epochs((steps.get() as usize).div_ceil(per_epoch) as u32),
+            None => settings,
+        };
         let job = Job::new(settings.replicas(1), parameters, &executable, &dataset, 1)?;
         Ok(Self {
-            steps: if steps == 0 { job.steps() } else { steps },
+            steps: steps.map_or(job.steps(), NonZeroU32::get),
             coordinator: Coordinator::new(job.clone())?,
-            worker: Worker::new(job.clone(), executable, dataset),
-            job,
+            worker: Worker::new(job, executable, dataset),
         })
     }
 
     pub(crate) fn job(&self) -> &Job {
-        &self.job
+        self.worker.job()
     }
 
     /// The rows of its data set, which are the weight of its update.
     pub(crate) fn rows(&self) -> u32 {
-        self.job.batches.rows
+        self.job().batches.rows
     }
 
     /// Begins a round from the weights in `block`, with a fresh optimizer and its own shuffles.
     pub(crate) fn start(&mut self, seed: u64, block: &mut [f32]) -> Result<()> {
-        self.job.check_block(block)?;
-        block[self.job.weights().end..self.job.block_len()].fill(0.0);
-        self.job.settings.seed = seed;
-        self.worker.restart(self.job.clone());
-        self.coordinator = Coordinator::new(self.job.clone())?;
+        self.worker.reseed(seed);
+        let job = self.worker.job();
+        job.check_block(block)?;
+        block[job.weights().end..job.block_len()].fill(0.0);
+        self.coordinator = Coordinator::new(job.clone())?;
         self.coordinator.resume(Position::default(), self.steps)
     }
 

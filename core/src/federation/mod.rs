@@ -1,7 +1,11 @@
-//! The arithmetic of federated training: a worker's local steps, and the average of their results.
+//! The arithmetic of federated training. In a *round*, each worker takes some steps of ordinary
+//! training on its own data ([`Local`]). The coordinator combines their changes to the weights, and
+//! gives the result to its own optimizer as if it were a gradient ([`Average`]).
 
 #[cfg(feature = "alloc")]
 mod average;
+#[cfg(feature = "alloc")]
+mod combine;
 mod local;
 
 #[cfg(feature = "alloc")]

@@ -1,10 +1,10 @@
 //! Training and test rows in one flat file, for firmware to read in place.
 
-use super::export::in_place;
+use super::export::read_in_place;
 use crate::{
+    data::Examples,
     envelope::Envelope,
     error::{Error, Message, Result},
-    train::Examples,
 };
 
 const ENVELOPE: Envelope = Envelope {
@@ -15,9 +15,10 @@ const ENVELOPE: Envelope = Envelope {
     unreadable: Message::new("the examples have format version {}, but this release reads 1 to {}"),
 };
 
-/// The features in a row, the bytes in a feature, the training and the test rows, and the labels'
-/// divisor, which is zero for classes.
+/// The features in a row, the bytes in a feature, the training and the test rows, and the divisor.
 const HEADER: usize = 5;
+/// Where the labels' divisor is, which is zero for classes.
+const DIVISOR: usize = 4;
 
 /// Examples that are read in place from a file. They are unscaled, as a sensor would give them: the
 /// scaling is in the [`Export`](super::Export).
@@ -40,7 +41,7 @@ impl<'a> StoredExamples<'a> {
 
     /// Reads at compile time whether a file's labels are numbers to predict. It verifies nothing.
     pub const fn is_regression(bytes: &[u8]) -> bool {
-        ENVELOPE.peek(bytes, HEADER - 1) != 0
+        ENVELOPE.peek(bytes, DIVISOR) != 0
     }
 
     /// Verifies the file. Fails with `InvalidArgument` if it is truncated, altered or of another
@@ -59,11 +60,19 @@ impl<'a> StoredExamples<'a> {
             let labels = rest.split_off(rows).ok_or_else(uneven)?.as_bytes();
             let features = &rest.split_off(len.div_ceil(4)).ok_or_else(uneven)?.as_bytes()[..len];
             if divisor != 0 {
-                Examples::regression(width, in_place::<f32>(features)?, in_place::<f32>(labels)?)
+                Examples::regression(
+                    width,
+                    read_in_place::<f32>(features)?,
+                    read_in_place::<f32>(labels)?,
+                )
             } else if size == 1 {
-                Examples::bytes(width, features, in_place::<i32>(labels)?)
+                Examples::bytes(width, features, read_in_place::<i32>(labels)?)
             } else {
-                Examples::floats(width, in_place::<f32>(features)?, in_place::<i32>(labels)?)
+                Examples::floats(
+                    width,
+                    read_in_place::<f32>(features)?,
+                    read_in_place::<i32>(labels)?,
+                )
             }
         };
         let label_divisor = if divisor == 0 { 1.0 } else { f32::from_bits(divisor) };
@@ -80,7 +89,7 @@ impl<'a> StoredExamples<'a> {
     pub fn encode(&self) -> Result<alloc::vec::Vec<u8>> {
         use alloc::vec::Vec;
 
-        use crate::{tensor::DType, train::Dataset};
+        use crate::{data::Dataset, tensor::DType};
 
         let Self { train, test, label_divisor } = self;
         if [0, 1].map(|at| train.column(at)) != [0, 1].map(|at| test.column(at)) {

@@ -3,19 +3,21 @@
 use core::{ops::Range, time::Duration};
 
 use super::{
-    Dataset, Progress, Rows, Settings,
     batches::Batches,
-    layout::{FrozenRuns, Layout, Outputs, Region, Totals, frozen_runs, outputs, sparse_outputs},
+    layout::{Layout, Pieces, Region},
+    progress::Progress,
+    replica::arena_len,
+    settings::Settings,
+    tensors::{FrozenRuns, Totals, frozen_runs, trainables},
 };
 use crate::{
-    data::dataset::Columns,
+    data::{Dataset, Rows, dataset::Columns},
     error::{Error, Result},
     kernel::Simd,
-    launch::{Executable, Signature},
+    launch::{Context, Executable, Trainable},
     outfeed::HEADER_BYTES,
     random::{Key, Stream},
     shape::Shape,
-    tensor::TensorType,
 };
 
 /// The bytes that a run needs, by use. The data set and the executables' own state are not in it.
@@ -67,10 +69,39 @@ pub struct Job {
     /// The `f32`s of one device's batch, which its arena follows.
     pub(crate) batch_len: usize,
     devices: u32,
-    /// The executable's outfeed consumers, and the `f32`s in the largest item.
-    consumers: usize,
-    item_len: usize,
+    items: Items,
     omitted: FrozenRuns,
+}
+
+/// What a job sends to the outfeed.
+#[derive(Clone, Copy, Debug)]
+struct Items {
+    /// The executable's consumers.
+    consumers: usize,
+    /// The `f32`s in the largest item.
+    len: usize,
+}
+
+impl Items {
+    const PROGRESS: Self = Self { consumers: 0, len: Progress::ITEM_LEN };
+
+    fn of(executable: &impl Executable, outfeed_bytes: usize) -> Result<Self> {
+        let mut items = Self::PROGRESS;
+        while let Some((consumer, ty)) = executable.consumer(items.consumers) {
+            if consumer == Progress::CONSUMER {
+                let error = Error::invalid("outfeed consumer {} is reserved for progress");
+                return Err(error.numbers([consumer]));
+            }
+            items.consumers += 1;
+            items.len = items.len.max(ty.shape.elements().unwrap_or(0));
+        }
+        let bytes = items.len.saturating_mul(4).saturating_add(HEADER_BYTES);
+        if bytes > outfeed_bytes {
+            let message = "an outfeed item takes {} bytes, but `Settings::outfeed_bytes` is {}";
+            return Err(Error::exhausted(message).numbers([bytes, outfeed_bytes]));
+        }
+        Ok(items)
+    }
 }
 
 impl Job {
@@ -100,65 +131,72 @@ impl Job {
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
 
         let (columns, most_rows) = (Columns::of(dataset)?, batches.cut(0).rows(0) as usize);
-        let totals = Totals::of(executable, parameters)?;
+        let tensors = trainables(executable, parameters);
+        let totals = Totals::of(tensors.clone(), parameters)?;
         let arena_len = arena_len(executable, &columns, parameters, &totals, most_rows)?;
-        let (batch_len, devices) = (columns.len(most_rows)?, devices.min(batches.replicas));
-        let times = |words: usize, rows: usize| (words as u64).saturating_mul(rows as u64);
-        let pieces = [
-            (parameters as u64, 1),
-            ((totals.dense + totals.sparse) as u64, settings.optimizer.moments() as u32),
-            (totals.flags as u64, 1),
-            (totals.gradient() as u64, 1),
-            (totals.gradient() as u64, devices),
-            (times(totals.staged, most_rows), batches.replicas),
+        let (batch_len, devices) = (columns.words(most_rows)?, devices.min(batches.replicas));
+        let items = Items::of(executable, settings.outfeed_bytes)?;
+        let each_device = |len| Pieces::many(devices as usize, len);
+        let layout = Layout::new(settings.outfeed_bytes, |region| match region {
+            Region::Weights => Pieces::one(parameters),
+            Region::Moments => moments(&settings, &totals),
+            Region::Counts => Pieces::one(totals.flags),
+            Region::Sum => Pieces::one(totals.gradient()),
+            Region::Gradients => each_device(totals.gradient()),
+            Region::Staging => {
+                Pieces::many(batches.replicas as usize, totals.staged.saturating_mul(most_rows))
+            }
+            Region::Scratch if totals.sparse == 0 => Pieces::NONE,
             // One word more lets the accumulator's table of rows be aligned.
-            (times(totals.scratch, batch as usize).saturating_add(1), u32::from(totals.sparse > 0)),
-            (batch_len.saturating_add(arena_len as u64), devices),
-        ];
-        let (mut consumers, mut item_len, mut is_reserved) = (0, Progress::ITEM_LEN, false);
-        while let Some((consumer, ty)) = executable.consumer(consumers) {
-            item_len = item_len.max(ty.shape.elements().unwrap_or(0));
-            (consumers, is_reserved) =
-                (consumers + 1, is_reserved || consumer == Progress::CONSUMER);
-        }
-        let item_bytes = item_len.saturating_mul(4).saturating_add(HEADER_BYTES);
-        if item_bytes > settings.outfeed_bytes {
-            return Err(Error::exhausted(
-                "an outfeed item takes {} bytes, but `Settings::outfeed_bytes` is {}",
-            )
-            .numbers([item_bytes, settings.outfeed_bytes]));
-        }
-        if is_reserved {
-            return Err(Error::invalid("outfeed consumer {} is reserved for progress")
-                .numbers([Progress::CONSUMER]));
-        }
-        let mut job = Self {
-            omitted: FrozenRuns::new(),
-            layout: Layout::new(&pieces, settings.outfeed_bytes)?,
-            simd: settings.simd.unwrap_or_else(Simd::best),
-            batch_len: batch_len as usize,
-            consumers,
-            item_len,
+            Region::Scratch => {
+                Pieces::one(totals.scratch.saturating_mul(batch as usize).saturating_add(1))
+            }
+            Region::Workspaces => each_device(batch_len.saturating_add(arena_len)),
+        })?;
+        Ok(Self {
             settings,
             batches,
             columns,
+            simd: settings.simd.unwrap_or_else(Simd::best),
             totals,
+            layout,
+            batch_len,
             devices,
-        };
-        job.omit_frozen(executable);
-        Ok(job)
+            items,
+            omitted: omitted(&settings, tensors, parameters),
+        })
     }
 
-    /// Has its checkpoints leave out what `executable` freezes, if the settings ask for that.
-    pub(crate) fn omit_frozen(&mut self, executable: &impl Executable) {
-        if self.settings.lean_checkpoints {
-            self.omitted = frozen_runs(executable, self.weights().len());
-        }
-    }
-
-    /// The weights that its checkpoints leave out: each run's start, and then its end.
-    pub(crate) fn omitted(&self) -> &[u32] {
-        &self.omitted
+    /// Plans a run whose gradients come from elsewhere: each epoch is one step, a federated round.
+    /// Its block has the weights, the optimizer's state and so many `buffers` for workers' weights.
+    pub(crate) fn of_rounds(
+        settings: Settings,
+        parameters: usize,
+        tensors: impl Iterator<Item = Trainable> + Clone,
+        buffers: usize,
+    ) -> Result<Self> {
+        settings.check()?;
+        check_count("the model has {} parameters, but needs 1 to {}", parameters)?;
+        check_count("the run has {} steps, but needs 1 to {}", settings.epochs as usize)?;
+        let totals = Totals::of(tensors.clone(), parameters)?;
+        let layout = Layout::new(0, |region| match region {
+            Region::Weights => Pieces::one(parameters),
+            Region::Moments => moments(&settings, &totals),
+            Region::Staging => Pieces::many(buffers, parameters),
+            _ => Pieces::NONE,
+        })?;
+        Ok(Self {
+            settings,
+            batches: Batches { rows: 1, batch: 1, replicas: 1 },
+            columns: Columns::default(),
+            simd: settings.simd.unwrap_or_else(Simd::best),
+            totals,
+            layout,
+            batch_len: 0,
+            devices: 1,
+            items: Items::PROGRESS,
+            omitted: omitted(&settings, tensors, parameters),
+        })
     }
 
     /// The devices that will have work: no more than there are replicas with rows.
@@ -184,7 +222,7 @@ impl Job {
 
     /// The `f32`s that a reader of the outfeed needs for the largest item.
     pub fn item_len(&self) -> usize {
-        self.item_len
+        self.items.len
     }
 
     /// The most rows that one replica has in a step.
@@ -232,8 +270,18 @@ impl Job {
         self
     }
 
+    /// The weights that its checkpoints leave out: each run's start, and then its end.
+    pub(crate) fn omitted(&self) -> &[u32] {
+        &self.omitted
+    }
+
+    /// The handles that a step's launch names: each replica's weights, columns, gradient and loss.
+    pub(crate) fn operands(&self) -> usize {
+        self.batches.replicas as usize * (self.columns.count() + 3)
+    }
+
     pub(crate) fn consumers(&self) -> usize {
-        self.consumers
+        self.items.consumers
     }
 
     pub(crate) fn check_block(&self, block: &[f32]) -> Result<()> {
@@ -254,45 +302,36 @@ impl Job {
 
     /// Whether each update needs a task that sees the whole gradient.
     pub(crate) fn needs_preparing(&self) -> bool {
-        self.totals.flags + self.totals.state + self.totals.sparse > 0
-            || self.settings.optimizer.clip().is_some()
+        let Totals { flags, state, sparse, .. } = self.totals;
+        flags + state + sparse > 0 || self.settings.optimizer.clips()
     }
 
-    pub(crate) fn rows(&self, step: u32, replica: u32) -> Rows {
-        let key =
-            Key::new(self.settings.seed, Stream::Shuffle).fold(self.batches.epoch(step).into());
-        let positions = self.batches.cut(step).part(replica);
-        Rows { positions, shuffle: Some((key, self.batches.rows)), step, simd: self.simd }
+    /// Writes a replica's rows to the start of its device's `workspace`.
+    pub(crate) fn gather(
+        &self,
+        dataset: &impl Dataset,
+        context: &Context,
+        workspace: &mut [f32],
+    ) -> Result<()> {
+        let (step, batches) = (context.step as u32, self.batches);
+        let key = Key::new(self.settings.seed, Stream::Shuffle).fold(batches.epoch(step).into());
+        let positions = batches.cut(step).part(context.replica);
+        let rows = Rows { positions, shuffle: Some((key, batches.rows)), step, simd: self.simd };
+        self.columns.gather(dataset, rows, workspace)
     }
 }
 
-/// The working memory of a replica that has so many `rows`.
-pub(crate) fn arena_len(
-    executable: &impl Executable,
-    columns: &Columns,
+/// The optimizer keeps nothing for frozen weights or for state.
+fn moments(settings: &Settings, totals: &Totals) -> Pieces {
+    Pieces::many(settings.optimizer.moments(), totals.dense + totals.sparse)
+}
+
+fn omitted(
+    settings: &Settings,
+    tensors: impl Iterator<Item = Trainable>,
     parameters: usize,
-    totals: &Totals,
-    rows: usize,
-) -> Result<usize> {
-    let arguments = &columns.arguments(parameters, rows);
-    let ask = |outputs: &[TensorType]| executable.arena_len(&Signature { arguments, outputs });
-    // Most jobs have no use for this function's large frame.
-    #[inline(never)]
-    fn with_sparse(
-        dense: &[TensorType],
-        sparse: impl Iterator<Item = TensorType>,
-        ask: impl Fn(&[TensorType]) -> Result<usize>,
-    ) -> Result<usize> {
-        // There is room for every table.
-        let mut all = Outputs::new();
-        dense.iter().for_each(|&ty| _ = all.push(ty));
-        sparse.for_each(|ty| _ = all.push(ty));
-        ask(&all)
-    }
-    match &outputs(totals) {
-        dense if totals.sparse == 0 => ask(dense),
-        dense => with_sparse(dense, sparse_outputs(executable, rows), ask),
-    }
+) -> FrozenRuns {
+    if settings.lean_checkpoints { frozen_runs(tensors, parameters) } else { FrozenRuns::new() }
 }
 
 fn check_count(message: &'static str, count: usize) -> Result<u32> {

@@ -1,191 +1,24 @@
-//! Where each trained tensor's gradient and state are, and where those are in the block.
+//! Where everything is in a job's one block of `f32`s.
 
 use core::ops::Range;
 
 use crate::{
-    accumulator::Row,
     data::dataset::LINE,
     error::{Error, Result},
-    launch::{Executable, Form, Trainable},
-    shape::Shape,
-    tensor::{TensorType, ViewMut},
 };
 
-/// Running totals over a model's trained tensors.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Totals {
-    /// The elements whose gradients are dense.
-    pub(crate) dense: usize,
-    /// The tensors that have a flag.
-    pub(crate) flags: usize,
-    /// The elements of state.
-    pub(crate) state: usize,
-    /// The elements whose gradients are sparse.
-    pub(crate) sparse: usize,
-    /// The words of sparse gradients for each row of a batch.
-    pub(crate) staged: usize,
-    /// The most words for each row of a batch that summing one table's gradients takes.
-    pub(crate) scratch: usize,
-    /// A hash of where they are, by which a checkpoint tells models of one size apart.
-    pub(crate) hash: u32,
-}
-
-impl Totals {
-    fn add(&mut self, Trainable { weights, form }: &Trainable) {
-        for word in [weights.start, weights.end, matches!(form, Form::Rows { .. }).into()] {
-            self.hash = (self.hash ^ word as u32).wrapping_mul(0x0100_0193);
-        }
-        if *form == Form::State {
-            self.state = self.state.saturating_add(weights.len());
-            return;
-        }
-        let Form::Rows { width, lookups } = *form else {
-            self.dense = self.dense.saturating_add(weights.len());
-            self.flags += usize::from(*form == Form::Optional);
-            return;
-        };
-        self.sparse = self.sparse.saturating_add(weights.len());
-        self.staged = self.staged.saturating_add(lookups.saturating_mul(width.saturating_add(1)));
-        let each = width.saturating_mul(2).saturating_add(size_of::<Row>() / 4);
-        self.scratch = self.scratch.max(lookups.saturating_mul(each));
-    }
-
-    /// The totals over all of an executable's tensors, which must be in order within the weights.
-    pub(crate) fn of(executable: &impl Executable, parameters: usize) -> Result<Self> {
-        let (mut totals, mut end, mut tables) = (Self::default(), 0, 0);
-        for (index, (tensor, _)) in tensors(executable, parameters).enumerate() {
-            let Range { start, end: next } = tensor.weights;
-            let is_table = matches!(tensor.form, Form::Rows { width, .. } if width > 0 && tensor.weights.len().is_multiple_of(width));
-            tables += usize::from(is_table);
-            if start < end
-                || next <= start
-                || next > parameters
-                || tables > Form::MAX_TABLES
-                || is_table != matches!(tensor.form, Form::Rows { .. })
-            {
-                return Err(Error::invalid(
-                    "the executable's trainable tensor {} does not fit its {} weights",
-                )
-                .numbers([index, parameters]));
-            }
-            totals.add(&tensor);
-            end = next;
-        }
-        Ok(totals)
-    }
-
-    /// The length of the flat gradient.
-    pub(crate) fn gradient(&self) -> usize {
-        self.dense + self.flags + self.state
-    }
-}
-
-/// Each trained tensor, with the totals of those before it.
-pub(crate) fn tensors(
-    executable: &impl Executable,
-    parameters: usize,
-) -> impl Iterator<Item = (Trainable, Totals)> {
-    let (mut index, mut totals) = (0, Totals::default());
-    core::iter::from_fn(move || {
-        let tensor = match executable.trainable(index) {
-            None if index == 0 => Trainable { weights: 0..parameters, form: Form::Dense },
-            tensor => tensor?,
-        };
-        let before = totals;
-        totals.add(&tensor);
-        index += 1;
-        Some((tensor, before))
-    })
-}
-
-/// Runs of frozen weights: each one's start, and then its end.
-#[cfg(feature = "alloc")]
-pub(crate) type FrozenRuns = alloc::vec::Vec<u32>;
-#[cfg(not(feature = "alloc"))]
-pub(crate) type FrozenRuns = heapless::Vec<u32, 8>;
-
-/// The gaps between the trained tensors, or as many as there is room for.
-pub(crate) fn frozen_runs(executable: &impl Executable, parameters: usize) -> FrozenRuns {
-    let room = if cfg!(feature = "alloc") { usize::MAX } else { FrozenRuns::new().capacity() };
-    let (mut runs, mut end) = (FrozenRuns::new(), 0);
-    let trained = tensors(executable, parameters).map(|(tensor, _)| tensor.weights);
-    for tensor in trained.chain(core::iter::once(parameters..parameters)) {
-        if end < tensor.start && tensor.start <= parameters && runs.len() < room {
-            runs.extend([end as u32, tensor.start as u32]);
-        }
-        end = end.max(tensor.end);
-    }
-    runs
-}
-
-/// The flat gradient and the loss, and then each table's indices and rows.
-pub(crate) type Outputs<T> = heapless::Vec<T, { 2 + 2 * Form::MAX_TABLES }>;
-
-/// The types of the outputs that hold sparse gradients.
-pub(crate) fn sparse_outputs(
-    executable: &impl Executable,
-    rows: usize,
-) -> impl Iterator<Item = TensorType> {
-    let (mut index, mut values) = (0, None);
-    core::iter::from_fn(move || {
-        while values.is_none() {
-            index += 1;
-            if let Form::Rows { width, lookups } = executable.trainable(index - 1)?.form {
-                values = Some([rows, lookups, width]);
-                return Some(TensorType::i32([rows, lookups]));
-            }
-        }
-        values.take().map(TensorType::f32)
-    })
-}
-
-/// The types of the two outputs that every executable that trains has.
-pub(crate) fn outputs(totals: &Totals) -> [TensorType; 2] {
-    [TensorType::f32([totals.gradient()]), TensorType::f32(Shape::SCALAR)]
-}
-
-/// The outputs of a replica that has no sparse gradients.
-pub(crate) fn dense_views<'a>(
-    gradient: &'a mut [f32],
-    loss: &'a mut f32,
-) -> Result<[ViewMut<'a>; 2]> {
-    let loss = ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?;
-    Ok([ViewMut::f32([gradient.len()], gradient)?, loss])
-}
-
-/// All the outputs of a replica that has so many `rows`.
-pub(crate) fn output_views<'a>(
-    executable: &impl Executable,
-    rows: usize,
-    gradient: &'a mut [f32],
-    loss: &'a mut f32,
-    mut staging: &'a mut [f32],
-) -> Result<Outputs<ViewMut<'a>>> {
-    let (mut outputs, mut sparse) = (Outputs::new(), sparse_outputs(executable, rows));
-    // There is room for every table.
-    _ = outputs.push(ViewMut::f32([gradient.len()], gradient)?);
-    _ = outputs.push(ViewMut::f32(Shape::SCALAR, core::slice::from_mut(loss))?);
-    while let Some(ty) = sparse.next().filter(|_| !outputs.is_full()) {
-        let words = staging
-            .split_off_mut(..ty.shape.len()?)
-            .ok_or_else(|| Error::invalid("the executable is not the job's"))?;
-        _ = outputs.push(ViewMut::from_words(ty, words)?);
-    }
-    Ok(outputs)
-}
-
-/// The parts of the block, in order. Each is a number of equal pieces.
+/// The parts of the block, in order. Each is a number of equal pieces, which start on cache lines.
 #[derive(Clone, Copy)]
 pub(crate) enum Region {
     Weights,
-    /// The dense tensors' and then the tables'.
+    /// The optimizer's: in each piece the dense tensors', and then the tables'.
     Moments,
     /// How many updates each optional tensor has had.
     Counts,
     Sum,
     /// One for each device.
     Gradients,
-    /// Each replica's sparse gradients.
+    /// What waits to be summed: each replica's sparse gradients, or federated workers' weights.
     Staging,
     /// For the sum of a table's gradients.
     Scratch,
@@ -193,48 +26,113 @@ pub(crate) enum Region {
     Workspaces,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Layout {
-    /// Each region's pieces: their length, and how many there are.
-    pieces: [(usize, usize); 8],
+impl Region {
+    const ALL: [Self; 8] = [
+        Self::Weights,
+        Self::Moments,
+        Self::Counts,
+        Self::Sum,
+        Self::Gradients,
+        Self::Staging,
+        Self::Scratch,
+        Self::Workspaces,
+    ];
 }
 
+/// What a region holds: `count` pieces of `len` elements.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pieces {
+    len: usize,
+    count: usize,
+}
+
+impl Pieces {
+    pub(crate) const NONE: Self = Self { len: 0, count: 0 };
+
+    pub(crate) fn one(len: usize) -> Self {
+        Self { len, count: 1 }
+    }
+
+    pub(crate) fn many(count: usize, len: usize) -> Self {
+        if count == 0 { Self::NONE } else { Self { len, count } }
+    }
+
+    fn stride(self) -> usize {
+        self.len.next_multiple_of(LINE)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout([Pieces; Region::ALL.len()]);
+
 impl Layout {
-    pub(crate) fn new(given: &[(u64, u32); 8], other_bytes: usize) -> Result<Self> {
-        let (mut pieces, mut words) = ([(0, 0); 8], other_bytes.div_ceil(4) as u64);
-        for (region, &(len, count)) in given.iter().enumerate().filter(|(_, (_, count))| *count > 0)
-        {
-            let padded = len.saturating_add(LINE as u64 - 1) / LINE as u64 * LINE as u64;
-            words = words.saturating_add(padded.saturating_mul(count.into()));
-            pieces[region] = (len as usize, count as usize);
-        }
-        if words > isize::MAX as u64 / 8 {
+    /// Fails if the regions and so many `other_bytes` could not be addressed. A length that was too
+    /// large to compute must be given as `usize::MAX`.
+    pub(crate) fn new(other_bytes: usize, pieces: impl Fn(Region) -> Pieces) -> Result<Self> {
+        let layout = Self(Region::ALL.map(pieces));
+        let words = layout.0.iter().try_fold(other_bytes.div_ceil(4), |words, pieces| {
+            let stride = pieces.len.checked_next_multiple_of(LINE)?;
+            words.checked_add(stride.checked_mul(pieces.count)?)
+        });
+        if words.is_none_or(|words| words > isize::MAX as usize / 8) {
             return Err(Error::exhausted("the job needs more memory than this target can address"));
         }
-        Ok(Self { pieces })
+        Ok(layout)
     }
 
     /// Makes each of a region's pieces no longer than `len`.
     pub(crate) fn shrink(&mut self, region: Region, len: usize) {
-        let (old, _) = &mut self.pieces[region as usize];
-        *old = len.min(*old);
+        let pieces = &mut self.0[region as usize];
+        pieces.len = pieces.len.min(len);
     }
 
     /// The distance from one of a region's pieces to the next.
     pub(crate) fn stride(&self, region: Region) -> usize {
-        self.pieces[region as usize].0.next_multiple_of(LINE)
+        self.0[region as usize].stride()
     }
 
+    /// A whole region, with its padding.
     pub(crate) fn all(&self, region: Region) -> Range<usize> {
-        let words = |&(len, count): &(usize, usize)| len.next_multiple_of(LINE) * count;
-        let start = self.pieces[..region as usize].iter().map(words).sum();
-        start..start + words(&self.pieces[region as usize])
+        let words = |pieces: &Pieces| pieces.stride() * pieces.count;
+        let start = self.0[..region as usize].iter().map(words).sum();
+        start..start + words(&self.0[region as usize])
     }
 
     /// One piece, without its padding. It is empty past the last.
     pub(crate) fn piece(&self, region: Region, index: u32) -> Range<usize> {
-        let (len, count) = self.pieces[region as usize];
-        let start = self.all(region).start + count.min(index as usize) * self.stride(region);
-        start..start + if (index as usize) < count { len } else { 0 }
+        let (Pieces { len, count }, index) = (self.0[region as usize], index as usize);
+        let start = self.all(region).start + count.min(index) * self.stride(region);
+        start..start + if index < count { len } else { 0 }
+    }
+
+    /// The elements `within` one piece, if there is such a piece.
+    pub(crate) fn share(&self, region: Region, index: u32, within: &Range<usize>) -> Range<usize> {
+        match self.piece(region, index) {
+            piece if piece.is_empty() => 0..0,
+            piece => piece.start + within.start..piece.start + within.end,
+        }
+    }
+}
+
+/// The parts of the block that a task uses. No two tasks at one time conflict.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub(crate) read: Range<usize>,
+    pub(crate) writes: [Range<usize>; 3],
+}
+
+/// The memory of a [`Claim`].
+pub(crate) struct Slices<'a> {
+    pub(crate) read: &'a [f32],
+    pub(crate) writes: [&'a mut [f32]; 3],
+}
+
+impl Claim {
+    pub(crate) fn split(self, block: &mut [f32]) -> Result<Slices<'_>> {
+        let (Self { read, writes: [a, b, c] }, len) = (self, block.len());
+        let [read, a, b, c] = block.get_disjoint_mut([read, a, b, c]).map_err(|_| {
+            Error::exhausted("a block of {} elements is too small for the job").numbers([len])
+        })?;
+        Ok(Slices { read, writes: [a, b, c] })
     }
 }

@@ -6,7 +6,7 @@
 //! An executable that trains takes the flat vector of parameters and then one argument for each
 //! column of the [`Dataset`]. Its outputs are the flat gradient and the loss, both means over the
 //! rows that it was given. [`Executable::trainable`](crate::launch::Executable::trainable) can make
-//! tensors frozen, optional or sparse.
+//! tensors frozen, optional, sparse or state.
 //!
 //! ```
 //! use core::task::Poll;
@@ -45,27 +45,36 @@ pub(crate) mod layout;
 #[cfg(feature = "alloc")]
 mod model;
 mod optimizer;
+mod peer;
 mod progress;
+mod replica;
 mod settings;
 mod task;
+pub(crate) mod tensors;
+pub(crate) mod update;
 mod worker;
 
-// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
-#[doc(hidden)]
-pub use self::dispatch::{Dispatcher, Order, Peer};
+#[doc(hidden)] // For the candle adapter, and not stable.
+pub use self::batches::Cut;
+pub(crate) use self::layout::{Claim, Slices};
 #[cfg(feature = "alloc")]
 pub use self::model::Model;
-pub(crate) use self::task::{Claim, Slices};
 pub use self::{
-    coordinator::{Coordinator, Outcome, Position, State},
+    coordinator::{Coordinator, State},
     evaluate::{Evaluation, Residuals, best_class, evaluate, predict},
     hash::WeightsHash,
     job::{Job, Memory},
     optimizer::Optimizer,
-    progress::Progress,
+    progress::{Outcome, Position, Progress},
     settings::Settings,
     task::{Report, Task},
     worker::Worker,
+};
+// For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
+#[doc(hidden)]
+pub use self::{
+    dispatch::Dispatcher,
+    peer::{Order, Peer},
 };
 // Users find data and storage here too.
 pub use crate::{data::*, storage::*};

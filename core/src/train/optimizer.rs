@@ -61,30 +61,34 @@ impl Optimizer {
         Self { clip: norm, ..self }
     }
 
-    pub(crate) fn clip(&self) -> Option<f32> {
-        self.clip.is_finite().then_some(self.clip)
+    pub(crate) fn clips(&self) -> bool {
+        self.clip.is_finite()
+    }
+
+    /// What a sum of gradients is divided by: their `weight`, or more if the mean is then too long.
+    /// `squares` is the square of the sum's norm.
+    pub(crate) fn divisor(&self, weight: f32, squares: f64) -> f32 {
+        weight.max((libm::sqrt(squares) / f64::from(self.clip)) as f32)
     }
 
     pub(crate) const WORDS: usize = 7;
 
     pub(crate) fn encode(&self) -> [u32; Self::WORDS] {
-        let (kind, [a, b, c, d]) = match self.kind {
-            Kind::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0].map(f32::to_bits)),
-            Kind::Adam { beta1, beta2, epsilon, decay } => {
-                (1, [beta1, beta2, epsilon, decay].map(f32::to_bits))
-            }
+        let (kind, numbers) = match self.kind {
+            Kind::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0]),
+            Kind::Adam { beta1, beta2, epsilon, decay } => (1, [beta1, beta2, epsilon, decay]),
         };
-        [kind, self.rate.to_bits(), self.clip.to_bits(), a, b, c, d]
+        let [momentum, beta2, epsilon, decay] = numbers.map(f32::to_bits);
+        [kind, self.rate.to_bits(), self.clip.to_bits(), momentum, beta2, epsilon, decay]
     }
 
     pub(crate) fn decode([kind, numbers @ ..]: [u32; Self::WORDS]) -> Self {
-        let [rate, clip, a, b, c, d] = numbers.map(f32::from_bits);
-        if kind == 0 {
-            Self::sgd_with_momentum(rate, a)
-        } else {
-            Self::adamw_with(rate, a, b, c, d)
-        }
-        .clipped(clip)
+        let [rate, clip, momentum, beta2, epsilon, decay] = numbers.map(f32::from_bits);
+        let kind = match kind {
+            0 => Kind::Sgd { momentum },
+            _ => Kind::Adam { beta1: momentum, beta2, epsilon, decay },
+        };
+        Self { rate, kind, clip }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -116,19 +120,14 @@ impl Optimizer {
         }
     }
 
-    /// The constants of the update that follows `steps` earlier ones.
-    pub(crate) fn rule(&self, steps: u32) -> Rule {
-        self.rule_of::<{ parts::ALL }>(steps)
-    }
-
     /// The parts of the core that it needs.
     pub(crate) fn parts(&self) -> u32 {
-        let clipping = if self.clip().is_some() { parts::CLIPPING } else { 0 };
+        let clipping = if self.clips() { parts::CLIPPING } else { 0 };
         clipping | if matches!(self.kind, Kind::Adam { .. }) { parts::ADAM } else { 0 }
     }
 
-    /// [`Optimizer::rule`], for an optimizer that needs no more than `PARTS`.
-    pub(crate) fn rule_of<const PARTS: u32>(&self, steps: u32) -> Rule {
+    /// The constants of the update that follows `steps` earlier ones. It must need only `PARTS`.
+    pub(crate) fn rule<const PARTS: u32>(&self, steps: u32) -> Rule {
         let rate = self.rate;
         match self.kind {
             Kind::Adam { .. } if !parts::has(PARTS, parts::ADAM) => Rule::Plain { rate },

@@ -1,4 +1,4 @@
-//! The item that a worker sends to the outfeed after each replica.
+//! What a run tells its host: each replica's progress, its position between steps, and its outcome.
 
 use crate::{
     buffer::Buffer,
@@ -9,7 +9,42 @@ use crate::{
     tensor::{TensorType, View},
 };
 
-/// What one replica did in one step.
+/// Where a run is, between two steps. With the settings, the step fixes the place in the data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Position {
+    pub(crate) step: u32,
+    /// The losses of the last step's epoch so far, each times its rows.
+    pub(crate) loss: f64,
+}
+
+impl Position {
+    /// The steps that have been taken.
+    pub fn step(&self) -> u32 {
+        self.step
+    }
+
+    /// The losses of the last step's epoch so far, each times its rows.
+    #[doc(hidden)] // For the command line, and not stable.
+    pub fn loss_sum(&self) -> f64 {
+        self.loss
+    }
+}
+
+/// What a finished run did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The steps taken.
+    pub steps: u32,
+    /// The mean loss over the rows of the last epoch.
+    pub loss: f32,
+    /// Where it stopped, for a [`Checkpoint`](super::Checkpoint).
+    pub position: Position,
+}
+
+/// What one replica did in one step. A worker sends it to the outfeed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -61,7 +96,7 @@ impl Progress {
         }
     }
 
-    pub(super) fn send(&self, outfeed: &mut dyn Sink) -> Result<Sent> {
+    pub(crate) fn send(&self, outfeed: &mut dyn Sink) -> Result<Sent> {
         let counts = [self.step, self.epoch, self.replica, self.rows].map(u32::cast_signed);
         outfeed.send(
             Self::CONSUMER,

@@ -8,7 +8,7 @@ use super::{
     frame::{self, Header},
     message::{Extent, Fetch, Message, Op},
 };
-use crate::{program::Interpreter, time::Instant, train::layout::tensors};
+use crate::{program::Interpreter, time::Instant, train::tensors::trainables};
 
 /// The bytes of a data frame that are not data.
 const OVERHEAD: u32 = frame::OVERHEAD as u32 + 12;
@@ -48,8 +48,8 @@ impl<'a> Spans<'a> {
     fn iter(&self) -> impl Iterator<Item = Range<usize>> {
         let [first, second] = self.ranges.clone();
         let (start, parameters) = (first.start, first.len() / 4);
-        let trained = self.lean.iter().flat_map(move |training| tensors(training, parameters));
-        let trained = trained.map(move |(tensor, _)| {
+        let trained = self.lean.iter().flat_map(move |training| trainables(training, parameters));
+        let trained = trained.map(move |tensor| {
             let byte = |weight: usize| start + 4 * weight.min(parameters);
             byte(tensor.weights.start)..byte(tensor.weights.end)
         });

@@ -13,7 +13,7 @@ use candle_nn::{Optimizer, VarMap};
 use tallygrad_core::{
     Code, Error, Result, Shape, TensorType,
     launch::{Assignment, Launch, Signature},
-    train::Settings,
+    train::{Cut, Settings},
 };
 
 use super::{Accumulator, failed, invalid};
@@ -99,10 +99,11 @@ impl DataParallel {
                 Settings::MAX_REPLICAS
             )));
         }
-        let (threads, parts) = (self.threads.min(self.replicas), self.replicas.min(rows));
+        let all = u32::try_from(rows).map_err(|_| invalid(format!("{rows} rows are too many")))?;
+        let runs = Cut::new(0..all, self.replicas as u32).runs();
+        let runs = Vec::from_iter(runs.map(|run| run.start as usize..run.end as usize));
+        let threads = self.threads.min(self.replicas);
         let devices = self.devices.take().map_or_else(|| Devices::new(threads as u32), Ok)?;
-        let start = |part: usize| part * (rows / parts) + part.min(rows % parts);
-        let runs = Vec::from_iter((0..parts).map(|part| start(part)..start(part + 1)));
 
         let total = self.run(&devices, threads as u32, batch, &runs);
         // After a failure, the other threads may still be in the user's code.

@@ -24,11 +24,29 @@ const ENVELOPE: Envelope = Envelope {
     unreadable: Message::new("the export has format version {}, but this release reads 1 to {}"),
 };
 
-/// Five of the [`Needs`], the epochs, batch and replicas, the seed and the fingerprint.
-const PLAIN: usize = 12;
-/// The training program, the prediction program, the scaling and the weights.
-const SECTIONS: usize = 4;
-const HEADER: usize = PLAIN + Optimizer::WORDS + SECTIONS;
+/// Where each field of the header is, in words.
+mod field {
+    use crate::train::Optimizer;
+
+    pub const BLOCK_LEN: usize = 0;
+    pub const TABLE_LEN: usize = 1;
+    pub const SHORT_TABLE_LEN: usize = 2;
+    pub const ITEM_LEN: usize = 3;
+    pub const PARTS: usize = 4;
+    pub const EPOCHS: usize = 5;
+    pub const BATCH: usize = 6;
+    pub const REPLICAS: usize = 7;
+    pub const SEED: usize = 8;
+    pub const FINGERPRINT: usize = 10;
+    pub const OPTIMIZER: usize = 12;
+    // The lengths of the four parts that follow the header, in order.
+    pub const TRAINING_LEN: usize = OPTIMIZER + Optimizer::WORDS;
+    pub const PREDICTION_LEN: usize = TRAINING_LEN + 1;
+    pub const SCALING_LEN: usize = PREDICTION_LEN + 1;
+    pub const WEIGHTS_LEN: usize = SCALING_LEN + 1;
+}
+
+const HEADER: usize = field::WEIGHTS_LEN + 1;
 
 /// What an export's job needs, for the lengths of firmware's statics and the code to link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,13 +117,13 @@ impl<'a> Export<'a> {
         let mut rest = ENVELOPE.open(bytes)?.body;
         let mut take = |words: u32| rest.split_off(words as usize).ok_or_else(uneven);
         let header = take(HEADER as u32)?;
-        let [training, prediction, scaling, weights] = header.record(HEADER - SECTIONS);
-        let training = Program::load_only::<PARTS>(take(training)?.as_bytes().into())?;
-        let prediction = match take(prediction)?.as_bytes() {
+        let mut part = |len: usize| take(header.get(len));
+        let training = Program::load_only::<PARTS>(part(field::TRAINING_LEN)?.as_bytes().into())?;
+        let prediction = match part(field::PREDICTION_LEN)?.as_bytes() {
             [] => None,
             bytes => Some(Program::load_only::<PARTS>(bytes.into())?),
         };
-        let (scaling, weights) = (take(scaling)?, take(weights)?);
+        let (scaling, weights) = (part(field::SCALING_LEN)?, part(field::WEIGHTS_LEN)?);
         if rest.len() != 0 {
             return Err(uneven());
         }
@@ -115,12 +133,12 @@ impl<'a> Export<'a> {
     }
 
     fn check(&self) -> Result<()> {
-        let (settings, [scaling, weights]) =
-            (self.settings(), [self.scaling, self.weights].map(Words::len));
+        let (settings, scaling, weights) =
+            (self.settings(), self.scaling.len(), self.weights.len());
         settings.check()?;
         let predicts = self.prediction.as_ref().map_or(Ok(self.parameters), flat_argument)?;
         let finite = |words: Words| words.iter(0).all(|word| f32::from_bits(word).is_finite());
-        Err(if settings.optimizer.encode() != self.header.record(PLAIN) {
+        Err(if settings.optimizer.encode() != self.header.record(field::OPTIMIZER) {
             Error::invalid("the export has an optimizer that this release does not know")
         } else if predicts != self.parameters {
             Error::invalid("the export trains {} weights, but predicts with {}")
@@ -142,12 +160,12 @@ impl<'a> Export<'a> {
     /// It verifies nothing, since a session refuses memory that is too small.
     pub const fn needs(bytes: &[u8]) -> Needs {
         Needs {
-            block_len: ENVELOPE.peek(bytes, 0) as usize,
-            table_len: ENVELOPE.peek(bytes, 1) as usize,
-            short_table_len: ENVELOPE.peek(bytes, 2) as usize,
-            item_len: ENVELOPE.peek(bytes, 3) as usize,
-            parts: ENVELOPE.peek(bytes, 4),
-            scaling_len: ENVELOPE.peek(bytes, HEADER - 2) as usize & !1,
+            block_len: ENVELOPE.peek(bytes, field::BLOCK_LEN) as usize,
+            table_len: ENVELOPE.peek(bytes, field::TABLE_LEN) as usize,
+            short_table_len: ENVELOPE.peek(bytes, field::SHORT_TABLE_LEN) as usize,
+            item_len: ENVELOPE.peek(bytes, field::ITEM_LEN) as usize,
+            parts: ENVELOPE.peek(bytes, field::PARTS),
+            scaling_len: ENVELOPE.peek(bytes, field::SCALING_LEN) as usize & !1,
         }
     }
 
@@ -155,7 +173,7 @@ impl<'a> Export<'a> {
     pub const fn needs_in_place(bytes: &[u8]) -> Needs {
         let mut needs = Self::needs(bytes);
         let Some((_, training)) = bytes.split_at_checked(HEAD + 4 * HEADER) else { return needs };
-        let all = ENVELOPE.peek(bytes, HEADER - 1) as usize;
+        let all = ENVELOPE.peek(bytes, field::WEIGHTS_LEN) as usize;
         let packed = Frozen::peek_packed_len(training);
         if 0 < packed && packed < all {
             let frozen_lines = all.div_ceil(LINE) - packed.div_ceil(LINE);
@@ -180,7 +198,7 @@ impl<'a> Export<'a> {
         if !self.has_weights() {
             return Err(Error::invalid("the export has no first weights to read in place"));
         }
-        let frozen = Frozen::new(&self.training, in_place(self.weights.as_bytes())?)?;
+        let frozen = Frozen::new(&self.training, read_in_place(self.weights.as_bytes())?)?;
         if let Some(prediction) = &mut self.prediction {
             prediction.read_in_place(frozen.clone());
         }
@@ -209,13 +227,12 @@ impl<'a> Export<'a> {
 
     /// The settings that fix the trained weights. The others have their defaults.
     pub fn settings(&self) -> Settings {
-        let [epochs, batch, replicas] = self.header.record(5);
-        Settings::new(Optimizer::decode(self.header.record(PLAIN)))
-            .epochs(epochs)
-            .batch(batch as usize)
-            .replicas(replicas)
-            .seed(whole(self.header.record(8)))
-            .fingerprint(whole(self.header.record(10)))
+        Settings::new(Optimizer::decode(self.header.record(field::OPTIMIZER)))
+            .epochs(self.header.get(field::EPOCHS))
+            .batch(self.header.get(field::BATCH) as usize)
+            .replicas(self.header.get(field::REPLICAS))
+            .seed(whole(self.header.record(field::SEED)))
+            .fingerprint(whole(self.header.record(field::FINGERPRINT)))
     }
 
     /// The seed of the settings.
@@ -261,7 +278,7 @@ impl<'a> Export<'a> {
     /// Like [`Export::scaling`], with no copy. Fails with `InvalidArgument` unless the export's bytes
     /// start at a multiple of 4, on a little-endian target.
     pub fn scaling_in_place(&self) -> Result<Option<Scaling<'a>>> {
-        in_place(self.scaling.as_bytes()).map(scaling)
+        read_in_place(self.scaling.as_bytes()).map(scaling)
     }
 
     /// Whether it has the first weights.
@@ -303,7 +320,7 @@ fn scaling(numbers: &[f32]) -> Option<Scaling<'_>> {
     }
 }
 
-pub(super) fn in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
+pub(super) fn read_in_place<T: bytemuck::Pod>(bytes: &[u8]) -> Result<&[T]> {
     let words = bytemuck::try_cast_slice(bytes).ok().filter(|_| cfg!(target_endian = "little"));
     words.ok_or_else(|| {
         Error::invalid(

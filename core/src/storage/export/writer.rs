@@ -2,12 +2,13 @@
 
 use alloc::vec::Vec;
 
-use super::{ENVELOPE, Export, HEADER};
+use super::{ENVELOPE, Export, HEADER, Needs, field};
 use crate::{
+    data::Scaling,
     envelope::{Outline, Words, halves},
     error::{Error, Result},
     program::Program,
-    train::{Job, Scaling, Settings},
+    train::{Job, Optimizer, Settings},
 };
 
 /// Collects the parts of an [`Export`].
@@ -19,14 +20,15 @@ pub struct ExportWriter<'a> {
     prediction: Option<&'a Program<'a>>,
     scaling: Option<&'a Scaling<'a>>,
     weights: &'a [f32],
-    /// The lengths of the block, of the tables and of the largest outfeed item.
-    sizes: [usize; 4],
+    /// Zeros, unless it was planned.
+    needs: Needs,
 }
 
 impl<'a> ExportWriter<'a> {
     /// An export of only the training program and the settings that fix the weights.
     pub fn new(training: &'a Program<'a>, settings: Settings) -> Self {
-        Self { training, settings, prediction: None, scaling: None, weights: &[], sizes: [0; 4] }
+        let needs = Needs::default();
+        Self { training, settings, prediction: None, scaling: None, weights: &[], needs }
     }
 
     /// Adds the program that predicts.
@@ -47,10 +49,15 @@ impl<'a> ExportWriter<'a> {
     /// Records the memory of `job`, for [`Export::needs`].
     pub fn planned(self, job: &Job) -> Self {
         let replicas = job.batches.replicas as usize;
-        let operands = replicas * (job.columns.types(0).len() + 3);
-        // A progress item has two arrays. Each machine has at most two waiters: the device and one more.
-        let short = replicas.max(2 + job.consumers());
-        Self { sizes: [job.block_len(), operands, short, job.item_len()], ..self }
+        let needs = Needs {
+            block_len: job.block_len(),
+            table_len: job.operands(),
+            // A progress item has two arrays, and a machine two waiters: the device and one more.
+            short_table_len: replicas.max(2 + job.consumers()),
+            item_len: job.item_len(),
+            ..self.needs
+        };
+        Self { needs, ..self }
     }
 
     /// The export's bytes. Fails with `InvalidArgument` where [`Export::load`] would.
@@ -61,25 +68,37 @@ impl<'a> ExportWriter<'a> {
             return Err(Error::invalid("the scaling needs a divisor for each shift"));
         }
         let scaling = self.scaling.map(Scaling::numbers).unwrap_or_default();
-        let programs = [Some(self.training), self.prediction]
-            .map(|program| Words::of(program.map_or(&[], Program::as_bytes)));
-        let lengths = [programs[0].len(), programs[1].len(), scaling.len(), self.weights.len()];
-        // A batch of more rows than there can be is the whole data set either way.
-        let word = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
+        let training = Words::of(self.training.as_bytes());
+        let prediction = Words::of(self.prediction.map_or(&[], Program::as_bytes));
         let Settings { epochs, batch, replicas, seed, fingerprint, optimizer, .. } = self.settings;
-        let parts =
+
+        let mut header = [0; HEADER];
+        for (at, number) in [
+            (field::BLOCK_LEN, self.needs.block_len),
+            (field::TABLE_LEN, self.needs.table_len),
+            (field::SHORT_TABLE_LEN, self.needs.short_table_len),
+            (field::ITEM_LEN, self.needs.item_len),
+            // A batch of more rows than there can be is the whole data set either way.
+            (field::BATCH, batch),
+            (field::TRAINING_LEN, training.len()),
+            (field::PREDICTION_LEN, prediction.len()),
+            (field::SCALING_LEN, scaling.len()),
+            (field::WEIGHTS_LEN, self.weights.len()),
+        ] {
+            header[at] = u32::try_from(number).unwrap_or(u32::MAX);
+        }
+        header[field::PARTS] =
             self.training.parts() | self.prediction.map_or(0, Program::parts) | optimizer.parts();
-        let body = self
-            .sizes
-            .map(word)
-            .into_iter()
-            .chain([parts, epochs, word(batch), replicas])
-            .chain([seed, fingerprint].into_iter().flat_map(halves))
-            .chain(optimizer.encode())
-            .chain(lengths.map(word))
-            .chain(programs.into_iter().flat_map(|program| program.iter(0)))
-            .chain(scaling.iter().chain(self.weights).map(|number| number.to_bits()));
-        let bytes = ENVELOPE.sealed(Outline::plain(HEADER + lengths.iter().sum::<usize>()), body);
+        header[field::EPOCHS] = epochs;
+        header[field::REPLICAS] = replicas;
+        header[field::SEED..][..2].copy_from_slice(&halves(seed));
+        header[field::FINGERPRINT..][..2].copy_from_slice(&halves(fingerprint));
+        header[field::OPTIMIZER..][..Optimizer::WORDS].copy_from_slice(&optimizer.encode());
+
+        let len = HEADER + training.len() + prediction.len() + scaling.len() + self.weights.len();
+        let numbers = scaling.iter().chain(self.weights).map(|number| number.to_bits());
+        let body = header.into_iter().chain(training.iter(0)).chain(prediction.iter(0));
+        let bytes = ENVELOPE.sealed(Outline::plain(len), body.chain(numbers));
         Export::load(&bytes)?;
         Ok(bytes)
     }

@@ -108,10 +108,9 @@ impl<'a, D: Dataset> Engine<'a, D> {
             )?),
             Work::Round { local_steps } => {
                 let dataset = own_data(dataset, &program)?;
-                let (settings, steps) = (export.settings(), local_steps.map_or(0, u32::from));
                 Runner::Rounds(Local::new(
-                    settings,
-                    steps,
+                    export.settings(),
+                    local_steps,
                     export.parameters(),
                     training.clone(),
                     dataset,

@@ -130,12 +130,7 @@ impl Server {
     }
 
     /// Readies a buffer for the result of the order `id`, and gives what to fetch and where it goes.
-    fn destination(
-        &mut self,
-        id: u64,
-        offered: Extent,
-        buffer: usize,
-    ) -> Option<(Op, Spans<'static>)> {
+    fn destination(&self, id: u64, offered: Extent, buffer: usize) -> Option<(Op, Spans<'static>)> {
         let average = match &self.mode {
             Mode::Synchronous(dispatcher) => {
                 return Some((
@@ -145,12 +140,7 @@ impl Server {
             }
             Mode::Federated(rounds) => &rounds.average,
         };
-        let (weights, staging) = (average.job().weights(), average.staging(buffer));
-        let spans = Spans::weights(&self.training, offered, [staging.clone(), 0..0]);
-        if spans.len() as usize != 4 * staging.len() {
-            // The buffer then ends up as it would if the frozen weights had been sent.
-            self.block.copy_within(weights, staging.start);
-        }
+        let spans = Spans::weights(&self.training, offered, [average.staging(buffer), 0..0]);
         Some((Op::Order(id, offered), spans))
     }
 
@@ -200,12 +190,8 @@ impl Server {
             Mode::Federated(rounds) => {
                 entry.spent = Some(step);
                 let added = result.and_then(|(buffer, delivery)| {
-                    rounds.average.add(
-                        &mut self.block,
-                        buffer,
-                        index,
-                        (delivery.loss, delivery.rows),
-                    )?;
+                    let Delivery { loss, rows } = delivery;
+                    rounds.average.add(&mut self.block, buffer, index, loss, rows)?;
                     Ok(Some(delivery))
                 });
                 added.inspect_err(|error| rounds.failure = Some(error.clone().named(&entry.name)))

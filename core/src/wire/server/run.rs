@@ -276,7 +276,8 @@ impl Server {
                     settings.fingerprint(whole(fingerprint)),
                     &executable,
                     parameters,
-                    [staging, members],
+                    staging,
+                    members,
                     federation.clip,
                 )?;
                 let block_len = average.block_len();
@@ -307,9 +308,12 @@ impl Server {
                 None => model.parameters().initialise(job.seed(), first)?,
             }
         }
-        let position = match checkpoint {
-            Some(checkpoint) => checkpoint.restore(job, &mut block)?,
-            None => Position::default(),
+        let position = match (checkpoint, &mode) {
+            (Some(stored), Mode::Federated(rounds)) => {
+                rounds.average.restore(&stored, &mut block)?
+            }
+            (Some(stored), Mode::Synchronous(_)) => stored.restore(job, &mut block)?,
+            (None, _) => Position::default(),
         };
         match &mut mode {
             Mode::Synchronous(dispatcher) => dispatcher.resume(position, u32::MAX)?,

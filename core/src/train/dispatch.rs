@@ -1,17 +1,20 @@
 //! Synchronous training on peers that share no memory with the coordinator, and may be lost.
 
-mod order;
-mod peer;
-
 use core::{fmt, ops::Range, task::Poll, time::Duration};
 
-pub use self::{order::Order, peer::Peer};
 use super::{
-    Coordinator, Dataset, Job, Outcome, Position, Progress, Report, Worker, layout::Region,
-    task::Work,
+    coordinator::Coordinator,
+    job::Job,
+    layout::Region,
+    peer::Order,
+    progress::{Outcome, Position, Progress},
+    replica::check_loss,
+    task::{Answer, Report, Task, Work},
+    tensors::trainables,
+    update::Update,
 };
 use crate::{
-    data::dataset::Arguments,
+    data::{Dataset, dataset::Arguments},
     error::{Code, Error, Result},
     launch::{Context, Executable},
     table::{Fixed, Table, Tables},
@@ -25,7 +28,13 @@ struct Staged {
     context: Context,
     /// How many peers have been lost with it.
     losses: u32,
-    lease: Option<(Order, Instant)>,
+    lease: Option<Lease>,
+}
+
+#[derive(Clone, Copy)]
+struct Lease {
+    order: Order,
+    expiry: Instant,
 }
 
 /// Leases a job's replicas to peers, such as Web Workers or other machines, and takes their
@@ -65,7 +74,9 @@ struct Staged {
 pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
     /// It is given one step at a time, so that the position between two steps can be kept.
     coordinator: Coordinator<S>,
-    worker: Worker<E, D>,
+    job: Job,
+    executable: E,
+    dataset: D,
     staged: S::Of<Option<Staged>>,
     position: Position,
     stop: u32,
@@ -82,7 +93,9 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         let devices = job.devices() as usize;
         let mut this = Self {
             coordinator: Coordinator::empty(job.clone()),
-            worker: Worker::new(job, executable, dataset),
+            job,
+            executable,
+            dataset,
             staged: Table::sized_for(devices),
             lease: Duration::from_secs(30),
             position: Position::default(),
@@ -113,7 +126,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
 
     /// The job, whose block is smaller than it was: peers have the arenas.
     pub fn job(&self) -> &Job {
-        self.worker.job()
+        &self.job
     }
 
     /// Where the weights and the optimizer's state in the block are, unless the run has failed.
@@ -124,7 +137,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     /// As [`Coordinator::resume`], before the first order or after the run has finished.
     pub fn resume(&mut self, position: Position, stop: u32) -> Result<()> {
         self.coordinator.resume(position, stop.min(position.step.saturating_add(1)))?;
-        (self.position, self.stop) = (position, stop.min(self.job().steps()));
+        (self.position, self.stop) = (position, stop.min(self.job.steps()));
         Ok(())
     }
 
@@ -132,24 +145,25 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     /// free peer after [`Dispatcher::finish`], [`Dispatcher::lose`] and [`Dispatcher::handle_timeout`].
     pub fn poll_order(&mut self, peer: u32, block: &mut [f32], now: Instant) -> Option<Order> {
         self.advance(block, now);
-        if self.find(|(order, _)| order.peer == peer).is_some() {
+        if self.find(|lease| lease.order.peer == peer).is_some() {
             return None;
         }
         let staged = self.staged.iter_mut().flatten().find(|staged| staged.lease.is_none())?;
         let Context { step, replica, seed, .. } = staged.context;
         let (step, id) = (step as u32, self.last_id + 1);
-        let rows = self.worker.job().batches.cut(step).rows(replica);
+        let rows = self.job.batches.cut(step).rows(replica);
         let order = Order { id, step, replica, rows, peer, seed };
-        (staged.lease, self.last_id) = (Some((order, now + self.lease)), id);
+        staged.lease = Some(Lease { order, expiry: now + self.lease });
+        self.last_id = id;
         Some(order)
     }
 
     /// Where the weights and the batch of an order are in the block, or `None` if its lease is over.
     pub fn arguments(&self, id: u64) -> Option<[Range<usize>; 2]> {
         let (device, order) = self.leased(id)?;
-        let start = self.job().layout.piece(Region::Workspaces, device).start;
-        let len = self.job().columns.len(order.rows as usize).ok()? as usize;
-        Some([self.job().weights(), start..start + len])
+        let start = self.job.layout.piece(Region::Workspaces, device).start;
+        let len = self.job.columns.words(order.rows as usize).ok()?;
+        Some([self.job.weights(), start..start + len])
     }
 
     /// Visits the batch of an order, column by column, for a peer that is not a [`Peer`].
@@ -161,18 +175,15 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     ) -> Option<()> {
         let ([_, batch], (_, order)) = (self.arguments(id)?, self.leased(id)?);
         let mut views = Arguments::new();
-        self.job()
-            .columns
-            .view_into(&mut views, &[], order.rows as usize, block.get(batch)?)
-            .ok()?;
+        self.job.columns.view_into(&mut views, &[], order.rows as usize, block.get(batch)?).ok()?;
         views.get(1..).map(|columns| columns.iter().for_each(visit))
     }
 
     /// Where an order's dense gradient and sparse ones go in the block, or `None` if its lease is over.
     pub fn results(&self, id: u64) -> Option<[Range<usize>; 2]> {
-        let ((device, order), layout) = (self.leased(id)?, &self.job().layout);
+        let ((device, order), layout) = (self.leased(id)?, &self.job.layout);
         let start = layout.piece(Region::Staging, order.replica).start;
-        let len = order.rows as usize * self.job().totals.staged;
+        let len = order.rows as usize * self.job.totals.staged;
         Some([layout.piece(Region::Gradients, device), start..start + len])
     }
 
@@ -186,9 +197,9 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         now: Instant,
     ) -> Option<Progress> {
         let (device, &Order { step, replica, rows, peer, .. }) = self.leased(id)?;
-        let loss = loss.and_then(|loss| super::worker::check_loss(loss, step));
+        let loss = loss.and_then(|loss| check_loss(loss, step));
         let progress = loss.as_ref().ok().map(|&loss| {
-            let epoch = self.job().batches.epoch(step);
+            let epoch = self.job.batches.epoch(step);
             Progress { step, epoch, replica, device: peer, rows, loss }
         });
         self.report(device, loss.map_err(|error| error.at(peer, Some(replica))));
@@ -198,11 +209,10 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
 
     /// Ends a lost peer's lease, if it has one, so that another can run its replica.
     pub fn lose(&mut self, peer: u32) {
-        let Some((device, &(order, _))) = self.find(|(order, _)| order.peer == peer) else {
-            return;
-        };
+        let Some((device, &order)) = self.find(|lease| lease.order.peer == peer) else { return };
         let Some(staged) = &mut self.staged[device as usize] else { return };
-        (staged.lease, staged.losses) = (None, staged.losses + 1);
+        staged.lease = None;
+        staged.losses += 1;
         if staged.losses >= self.attempts {
             let error = Error::new(Code::Closed, "{} workers were lost or late with it in step {}");
             let error = error.numbers([staged.losses, order.step]);
@@ -213,7 +223,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     /// When to call [`Dispatcher::handle_timeout`] next, if a step is under way.
     pub fn poll_at(&self) -> Option<Instant> {
         let step = self.coordinator.poll_at()?;
-        Some(self.orders().map(|&(_, expiry)| expiry).fold(step, Ord::min))
+        Some(self.leases().map(|(_, lease)| lease.expiry).fold(step, Ord::min))
     }
 
     /// Ends one lease that has expired, and gives its peer, which may still be busy with it. Call it
@@ -224,10 +234,10 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
                 Code::DeadlineExceeded,
                 "step {} missed its deadline: {} replicas were running, and {} had no worker",
             );
-            let (all, running) = (self.staged.iter().flatten().count(), self.orders().count());
+            let (all, running) = (self.staged.iter().flatten().count(), self.leases().count());
             self.abort(error.numbers([self.position.step as usize, running, all - running]));
         }
-        let (_, &(Order { peer, .. }, _)) = self.find(|&(_, expiry)| expiry <= now)?;
+        let (_, &Order { peer, .. }) = self.find(|lease| lease.expiry <= now)?;
         self.lose(peer);
         Some(peer)
     }
@@ -246,20 +256,14 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     /// Does whatever needs no peer, such as launching the first step, which starts its deadline.
     /// [`Dispatcher::poll_order`] does this too, so only a host that has no peer yet needs it.
     pub fn advance(&mut self, block: &mut [f32], now: Instant) {
-        if let Err(error) = self.job().check_block(block) {
+        if let Err(error) = self.job.check_block(block) {
             return self.abort(error);
         }
         loop {
-            let task = (0..self.job().devices())
-                .find_map(|device| self.coordinator.poll_task(device, now));
+            let task =
+                (0..self.job.devices()).find_map(|device| self.coordinator.poll_task(device, now));
             match (task, self.coordinator.poll_outcome()) {
-                (Some(task), _) => {
-                    if let Work::Run(context) = task.work {
-                        self.stage(context, block);
-                        continue;
-                    }
-                    self.coordinator.handle_report(self.worker.do_share(&task, block));
-                }
+                (Some(task), _) => self.take(task, block),
                 (None, Poll::Ready(Ok(outcome))) if outcome.steps > self.position.step => {
                     // It has just finished a step of this job, so it can go on from there.
                     drop(self.resume(outcome.position, self.stop));
@@ -270,35 +274,45 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         }
     }
 
-    fn stage(&mut self, context: Context, block: &mut [f32]) {
-        let batch = &mut block[self.job().layout.piece(Region::Workspaces, context.device)];
-        self.staged[context.device as usize] = Some(Staged { context, losses: 0, lease: None });
-        if let Err(error) = self.worker.gather(&context, batch) {
-            self.report(context.device, Err(error));
+    /// Stages a replica for a peer, or does any other task here.
+    fn take(&mut self, Task { device, step, work }: Task, block: &mut [f32]) {
+        match work {
+            Work::Replica(context) => {
+                self.staged[device as usize] = Some(Staged { context, losses: 0, lease: None });
+                let batch = &mut block[self.job.layout.piece(Region::Workspaces, device)];
+                if let Err(error) = self.job.gather(&self.dataset, &context, batch) {
+                    self.report(device, Err(error));
+                }
+            }
+            Work::Update(chore) => {
+                let tensors = trainables(&self.executable, self.job.weights().len());
+                let outcome = Update::<_> { job: &self.job, tensors, step }.finish(&chore, block);
+                self.coordinator.handle_report(Report { device, outcome });
+            }
         }
     }
 
     fn report(&mut self, device: u32, loss: Result<f32>) {
         self.staged[device as usize] = None;
-        self.coordinator.handle_report(Report { device, outcome: loss.map(Some) });
+        self.coordinator.handle_report(Report { device, outcome: loss.map(Answer::Loss) });
         if self.coordinator.poll_outcome().is_ready() {
             self.staged.fill(None);
         }
     }
 
-    fn orders(&self) -> impl Iterator<Item = &(Order, Instant)> {
-        self.staged.iter().filter_map(|staged| staged.as_ref()?.lease.as_ref())
+    /// Each lease, with its device.
+    fn leases(&self) -> impl Iterator<Item = (u32, &Lease)> {
+        let devices = (0..).zip(self.staged.iter());
+        devices.filter_map(|(device, staged)| Some((device, staged.as_ref()?.lease.as_ref()?)))
     }
 
-    /// The first such lease, with its device.
-    fn find(&self, is_it: impl Fn(&(Order, Instant)) -> bool) -> Option<(u32, &(Order, Instant))> {
-        self.staged.iter().enumerate().find_map(|(device, staged)| {
-            Some((device as u32, staged.as_ref()?.lease.as_ref().filter(|lease| is_it(lease))?))
-        })
+    /// The device and the order of the first such lease.
+    fn find(&self, is_it: impl Fn(&Lease) -> bool) -> Option<(u32, &Order)> {
+        self.leases().find(|(_, lease)| is_it(lease)).map(|(device, lease)| (device, &lease.order))
     }
 
     fn leased(&self, id: u64) -> Option<(u32, &Order)> {
-        self.find(|(order, _)| order.id == id).map(|(device, (order, _))| (device, order))
+        self.find(|lease| lease.order.id == id)
     }
 }
 

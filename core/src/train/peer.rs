@@ -2,23 +2,65 @@
 
 use core::ops::Range;
 
-use super::Order;
+use super::{
+    layout::{Layout, Pieces, Region},
+    replica::{Replica, arena_len},
+    tensors::{Totals, trainables},
+};
 use crate::{
-    data::dataset::{Arguments, Columns},
+    data::dataset::Columns,
+    envelope::{halves, whole},
     error::{Error, Result},
     kernel::Simd,
-    launch::{Executable, Frame, Status},
+    launch::{Context, Executable, RunId, Status},
     outfeed::Sink,
+    program::parts,
     shape::Shape,
     tensor::TensorType,
-    train::{
-        job::arena_len,
-        layout::{Layout, Region, Totals, output_views},
-    },
 };
 
-/// A peer has no optimizer, and keeps its batch in that region.
-const BATCH: Region = Region::Moments;
+/// One replica of one step, leased to one peer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Order {
+    /// Names the lease. It is above that of every earlier order of the same dispatcher.
+    pub id: u64,
+    /// The step.
+    pub step: u32,
+    /// The replica.
+    pub replica: u32,
+    /// The rows in its batch.
+    pub rows: u32,
+    /// The peer that has the lease.
+    pub peer: u32,
+    /// The replica's [`Context::seed`].
+    pub seed: u64,
+}
+
+impl Order {
+    /// The order as numbers, for a host to carry to the peer.
+    pub fn to_words(self) -> [u32; 8] {
+        let ([id_low, id_high], [seed_low, seed_high]) = (halves(self.id), halves(self.seed));
+        [id_low, id_high, self.step, self.replica, self.rows, self.peer, seed_low, seed_high]
+    }
+
+    /// Undoes [`Order::to_words`].
+    pub fn from_words(words: [u32; 8]) -> Self {
+        let [id_low, id_high, step, replica, rows, peer, seed @ ..] = words;
+        Self { id: whole([id_low, id_high]), step, replica, rows, peer, seed: whole(seed) }
+    }
+
+    fn context(&self) -> Context {
+        Context {
+            run: RunId(u64::from(self.step) + 1),
+            step: self.step.into(),
+            replica: self.replica,
+            partition: 0,
+            device: self.peer,
+            seed: self.seed,
+        }
+    }
+}
 
 /// Runs the replicas that a [`Dispatcher`](super::Dispatcher) orders. It needs no data set.
 ///
@@ -30,6 +72,7 @@ pub struct Peer<E> {
     columns: Columns,
     totals: Totals,
     most_rows: usize,
+    batch_len: usize,
     layout: Layout,
     order: Order,
     loss: f32,
@@ -50,20 +93,20 @@ impl<E: Executable> Peer<E> {
         let weights =
             arguments.next().ok_or_else(|| Error::invalid("the executable takes no weights"))?;
         let (parameters, columns) = (weights.shape.len()?, Columns::new(&mut arguments)?);
-        let (totals, most_rows) = (Totals::of(&executable, parameters)?, most_rows.max(1));
-        let batch = columns.len(most_rows.min(Shape::MAX_ELEMENTS))?;
-        let arena = arena_len(&executable, &columns, parameters, &totals, most_rows)?;
-        let staged = (totals.staged as u64).saturating_mul(most_rows as u64);
+        let totals = Totals::of(trainables(&executable, parameters), parameters)?;
+        let most_rows = most_rows.max(1);
+        let batch_len = columns.words(most_rows.min(Shape::MAX_ELEMENTS))?;
+        let arena_len = arena_len(&executable, &columns, parameters, &totals, most_rows)?;
         // It is a job's block with only what one replica uses.
-        let mut pieces = [(0, 1); 8];
-        pieces[Region::Weights as usize].0 = parameters as u64;
-        pieces[BATCH as usize].0 = batch;
-        pieces[Region::Gradients as usize].0 = totals.gradient() as u64;
-        pieces[Region::Staging as usize].0 = staged;
-        pieces[Region::Workspaces as usize].0 = arena as u64;
-        let layout = Layout::new(&pieces, 0)?;
+        let layout = Layout::new(0, |region| match region {
+            Region::Weights => Pieces::one(parameters),
+            Region::Gradients => Pieces::one(totals.gradient()),
+            Region::Staging => Pieces::one(totals.staged.saturating_mul(most_rows)),
+            Region::Workspaces => Pieces::one(batch_len.saturating_add(arena_len)),
+            Region::Moments | Region::Counts | Region::Sum | Region::Scratch => Pieces::NONE,
+        })?;
         let order = Order::default();
-        Ok(Self { executable, columns, totals, most_rows, layout, order, loss: 0.0 })
+        Ok(Self { executable, columns, totals, most_rows, batch_len, layout, order, loss: 0.0 })
     }
 
     /// The `f32`s in its block.
@@ -84,9 +127,9 @@ impl<E: Executable> Peer<E> {
 
     /// Where the weights and the order's batch go in the block. The weights can stay for a whole step.
     pub fn arguments(&self) -> [Range<usize>; 2] {
-        let (weights, batch) = (self.part(Region::Weights), self.part(BATCH));
-        let len = self.columns.len(self.order.rows as usize).unwrap_or(0);
-        [weights, batch.start..batch.start + len as usize]
+        let (weights, batch) = (self.part(Region::Weights), self.part(Region::Workspaces));
+        let len = self.columns.words(self.order.rows as usize).unwrap_or(0);
+        [weights, batch.start..batch.start + len]
     }
 
     /// Where the dense gradient and the sparse ones are in the block, once the order is done.
@@ -112,29 +155,16 @@ impl<E: Executable> Peer<E> {
             return Err(Error::exhausted("the peer needs a block of {} bytes, but has {}")
                 .numbers([4 * self.block_len(), 4 * block.len()]));
         }
-        let mut rest = block;
-        let mut next = |region| {
-            // The block need not have the padding after its last part.
-            let (all, padded) = (core::mem::take(&mut rest), self.layout.all(region).len());
-            let (all, after) = all.split_at_mut(padded.min(all.len()));
-            rest = after;
-            &mut all[..self.part(region).len()]
-        };
-        let (weights, batch, dense) = (next(Region::Weights), next(BATCH), next(Region::Gradients));
-        let (sparse, arena) = (next(Region::Staging), next(Region::Workspaces));
-        let rows = self.order.rows as usize;
-        let mut arguments = Arguments::new();
-        self.columns.view_into(&mut arguments, weights, rows, batch)?;
-        let mut outputs = output_views(&self.executable, rows, dense, &mut self.loss, sparse)?;
-        let mut frame = Frame {
+        let slices = Replica::claim(&self.layout, 0, 0).split(block)?;
+        let replica = Replica {
             context: self.order.context(),
-            arguments: &arguments,
-            outputs: &mut outputs,
-            arena,
-            outfeed: Some(outfeed),
+            rows: self.order.rows as usize,
+            columns: &self.columns,
+            batch_len: self.batch_len,
             simd: Simd::best(),
+            loss: &mut self.loss,
         };
-        self.executable.poll(&mut frame, budget)
+        replica.poll::<{ parts::ALL }>(&mut self.executable, slices, outfeed, budget)
     }
 
     fn part(&self, region: Region) -> Range<usize> {

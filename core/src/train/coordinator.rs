@@ -1,17 +1,27 @@
 //! The coordinator: it decides what each device does next, and touches no tensor itself.
-
-mod shares;
-mod step;
+//!
+//! A step's replicas run in *waves*, one replica on each device. A wave's gradients are added to the
+//! sum before the next wave reuses their buffers.
+//!
+//! ```text
+//! Launching -> Computing -> Adding -> [Preparing] -> Updating -> Launching, or Finished
+//!                  ^-- next wave --'
+//! ```
 
 use core::{fmt, ops::Range, task::Poll};
 
-use self::shares::Shares;
-use super::{Job, Report, Task, task::Work};
+use super::{
+    batches::{Cut, Shares},
+    job::Job,
+    progress::{Outcome, Position},
+    task::{Answer, Chore, Report, Task, Work},
+};
 use crate::{
-    accumulator::{Accumulator, Held, Pass, Round},
+    accumulator::{Accumulator, Begun, Contribution, Contributions, Held, Pass, Round, Take},
     error::{Code, Error, Result},
-    handle::Handle,
-    launch::{Capacity, Context, Launcher},
+    handle::{Declaration, Handle},
+    launch::{Assignment, Capacity, Context, Launch, Launcher, Signature},
+    shape::Shape,
     table::{Fixed, Table, Tables},
     time::Instant,
 };
@@ -27,7 +37,7 @@ pub enum State {
     Computing,
     /// Devices are adding that wave's gradients to the sum, a share each.
     Adding,
-    /// One device is doing what needs the whole gradient: clipping, optional tensors and tables.
+    /// One device is doing what needs the whole gradient, such as clipping.
     Preparing,
     /// Devices are updating the weights, a share each.
     Updating,
@@ -35,41 +45,6 @@ pub enum State {
     Finished,
     /// Something failed, and the run is over.
     Failed,
-}
-
-/// Where a run is, between two steps. With the settings, the step fixes the place in the data.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Position {
-    pub(crate) step: u32,
-    /// The losses of the last step's epoch so far, each times its rows.
-    pub(crate) loss: f64,
-}
-
-impl Position {
-    /// The steps that have been taken.
-    pub fn step(&self) -> u32 {
-        self.step
-    }
-
-    /// The losses of the last step's epoch so far, each times its rows.
-    #[doc(hidden)] // For the command line, and not stable.
-    pub fn loss_sum(&self) -> f64 {
-        self.loss
-    }
-}
-
-/// What a finished run did.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The steps taken.
-    pub steps: u32,
-    /// The mean loss over the rows of the last epoch.
-    pub loss: f32,
-    /// Where it stopped, for a [`Checkpoint`](super::Checkpoint).
-    pub position: Position,
 }
 
 /// [`State`], with what each state holds.
@@ -102,7 +77,9 @@ impl Held for InBlock {
 #[derive(Clone, Copy)]
 enum Duty {
     /// With the loss of the replica that it has just run, if that is what it did.
-    Idle(f32),
+    Idle {
+        loss: f32,
+    },
     Replica(Context),
     Share,
 }
@@ -144,7 +121,7 @@ impl<S: Tables> Coordinator<S> {
                 .numbers([capacity.operands, self.handles.capacity()]));
         }
         if !(self.duties.capacity() >= capacity.tasks
-            && self.duties.extend_to(devices, || Duty::Idle(0.0)))
+            && self.duties.extend_to(devices, || Duty::Idle { loss: 0.0 }))
         {
             return Err(Error::exhausted("the job needs short tables of {} entries, not {}")
                 .numbers([capacity.tasks, self.duties.capacity()]));
@@ -181,8 +158,9 @@ impl<S: Tables> Coordinator<S> {
     }
 
     fn capacity(job: &Job) -> Capacity {
-        let (tasks, columns) = (job.batches.replicas as usize, job.columns.count());
-        Capacity { handles: 1 + tasks * (columns + 2), tasks, operands: tasks * (columns + 3) }
+        let (tasks, operands) = (job.batches.replicas as usize, job.operands());
+        // The replicas share one handle for the weights.
+        Capacity { handles: operands - tasks + 1, tasks, operands }
     }
 
     /// What the coordinator is doing.
@@ -205,10 +183,12 @@ impl<S: Tables> Coordinator<S> {
             return Err(Error::out_of_turn("a run can be resumed only between steps"));
         }
         self.job.check_step(position.step)?;
-        (self.step, self.loss, self.last_step) =
-            (position.step, position.loss, stop.min(self.job.steps()));
+        self.step = position.step;
+        self.loss = position.loss;
+        self.last_step = stop.min(self.job.steps());
         self.accumulator.set_step(self.step.into());
-        (self.phase, self.paused) = (self.between_steps(), false);
+        self.phase = self.between_steps();
+        self.paused = false;
         Ok(())
     }
 
@@ -229,48 +209,43 @@ impl<S: Tables> Coordinator<S> {
         if !self.has_task(device) {
             return None;
         }
+        let divisor = self.divisor;
         let work = match &mut self.phase {
-            Phase::Computing(_) => Work::Run(self.launcher.poll_task(device)?.0),
-            Phase::Adding(wave, pass, shares) => Work::Add {
-                share: shares.claim(device)?,
-                replicas: wave.clone(),
-                fresh: pass.fresh,
-            },
+            Phase::Computing(_) => Work::Replica(self.launcher.poll_task(device)?.0),
+            Phase::Adding(wave, pass, shares) => {
+                let (share, replicas) = (shares.claim(device)?, wave.clone());
+                Work::Update(Chore::Add { share, replicas, fresh: pass.fresh })
+            }
             Phase::Preparing(_, shares) => {
-                shares.claim(device).map(|_| Work::Prepare { weight: self.divisor })?
+                shares.claim(device)?;
+                Work::Update(Chore::Prepare { weight: divisor })
             }
             Phase::Updating(_, shares) => {
-                Work::Update { share: shares.claim(device)?, divisor: self.divisor }
+                Work::Update(Chore::Apply { share: shares.claim(device)?, divisor })
             }
-            _ => return None,
+            Phase::Launching | Phase::Finished | Phase::Failed(_) => return None,
         };
-        self.duties[device as usize] =
-            if let Work::Run(context) = work { Duty::Replica(context) } else { Duty::Share };
+        self.duties[device as usize] = match work {
+            Work::Replica(context) => Duty::Replica(context),
+            Work::Update(_) => Duty::Share,
+        };
         Some(Task { device, step: self.step, work })
     }
 
     /// Takes a device's report on its task. The first failure ends the run.
     #[inline(never)]
     pub fn handle_report(&mut self, Report { device, outcome }: Report) {
-        let duty = self.duties.get_mut(device as usize);
-        let duty = duty.filter(|duty| !matches!(duty, Duty::Idle(_)));
-        let number = *outcome.as_ref().unwrap_or(&None);
-        let duty = duty.map(|duty| core::mem::replace(duty, Duty::Idle(number.unwrap_or(0.0))));
-        match (duty, outcome, &mut self.phase) {
-            (Some(Duty::Replica(context)), outcome, _) => {
+        let loss = if let Ok(Answer::Loss(loss)) = outcome { loss } else { 0.0 };
+        let duty = match self.duties.get_mut(device as usize) {
+            None | Some(Duty::Idle { .. }) => None,
+            Some(duty) => Some(core::mem::replace(duty, Duty::Idle { loss })),
+        };
+        match (duty, outcome) {
+            (Some(Duty::Replica(context)), outcome) => {
                 self.finish_replica(&context, outcome.map(drop));
             }
-            (_, Err(error), _) => self.abort(error.at(device, None)),
-            (
-                Some(Duty::Share),
-                Ok(divisor),
-                Phase::Adding(.., shares)
-                | Phase::Preparing(_, shares)
-                | Phase::Updating(_, shares),
-            ) => {
-                shares.finish_one();
-                self.divisor = divisor.unwrap_or(self.divisor);
-            }
+            (_, Err(error)) => self.abort(error.at(device, None)),
+            (Some(Duty::Share), Ok(answer)) => self.finish_share(answer),
             _ => {}
         }
         self.enter(Self::next_phase);
@@ -312,11 +287,8 @@ impl<S: Tables> Coordinator<S> {
                 let (step, each) = (self.step, self.job.steps_per_epoch());
                 let in_epoch = self.job.samples(step.saturating_sub(1) % each + 1) as u32;
                 let position = Position { step, loss: self.loss };
-                Poll::Ready(Ok(Outcome {
-                    steps: step,
-                    loss: (self.loss / f64::from(in_epoch)) as f32,
-                    position,
-                }))
+                let loss = (self.loss / f64::from(in_epoch)) as f32;
+                Poll::Ready(Ok(Outcome { steps: step, loss, position }))
             }
             Phase::Failed(error) => Poll::Ready(Err(error.clone())),
             _ => Poll::Pending,
@@ -325,7 +297,7 @@ impl<S: Tables> Coordinator<S> {
 
     /// Whether `poll_task` would give `device` something, or launch a step.
     pub(crate) fn has_task(&mut self, device: u32) -> bool {
-        matches!(self.duties.get(device as usize), Some(Duty::Idle(_)))
+        matches!(self.duties.get(device as usize), Some(Duty::Idle { .. }))
             && match &self.phase {
                 Phase::Launching => !self.paused,
                 // A device's next replica waits until its gradient buffer has been added to the sum.
@@ -350,6 +322,168 @@ impl<S: Tables> Coordinator<S> {
             self.phase = next(self, phase).unwrap_or_else(Phase::Failed);
         }
     }
+}
+
+/// One step's way through the launcher, the handles and the accumulator.
+impl<S: Tables> Coordinator<S> {
+    #[inline(never)]
+    fn launch(&mut self, now: Instant) -> Result<Phase> {
+        let (cut, parameters, devices) = (self.cut(), self.job.weights().len(), self.job.devices());
+        let types = self.job.columns.arguments(parameters, Shape::ANY);
+        let (arguments, results) = self.handles.split_at_mut(cut.parts as usize * types.len());
+        let handles = self.launcher.handles_mut();
+        // All the replicas share the weights, and each owns them once.
+        let weights = handles.create(Declaration::new())?;
+        handles.set(weights, types[0], ())?;
+        for (replica, own) in (0..).zip(arguments.chunks_mut(types.len())) {
+            if replica > 0 {
+                handles.retain(weights)?;
+            }
+            own[0] = weights;
+            for (handle, ty) in own.iter_mut().zip(&types).skip(1) {
+                *handle = handles.create(Declaration::new().on(replica % devices))?;
+                handles.set(*handle, ty.with_rows(cut.rows(replica) as usize), ())?;
+            }
+        }
+
+        self.deadline = now + self.job.deadline();
+        let signature = Signature { arguments: &types, outputs: &self.job.totals.outputs() };
+        let assignment = Assignment::new(cut.parts, 1).over(devices);
+        let launch = Launch::new((), signature, assignment)
+            .seeded(self.job.seed(), self.step.into())
+            .until(self.deadline);
+        self.launcher.launch(
+            &launch,
+            arguments.chunks(types.len()),
+            &mut results[..2 * cut.parts as usize],
+        )?;
+        // The launch keeps its arguments until it has used them.
+        arguments.iter().try_for_each(|&handle| self.launcher.handles_mut().release(handle))?;
+
+        if self.step.is_multiple_of(self.job.batches.steps_per_epoch()) {
+            self.loss = 0.0;
+        }
+        Ok(self.wave_from(0))
+    }
+
+    fn finish_replica(&mut self, context: &Context, outcome: Result<()>) {
+        let types = self.job.totals.outputs();
+        let outputs = types.iter().map(|&ty| (ty, ()));
+        self.launcher.complete(context, outcome.map(|()| outputs));
+    }
+
+    fn finish_share(&mut self, answer: Answer) {
+        if let Answer::Divisor(divisor) = answer {
+            self.divisor = divisor;
+        }
+        if let Phase::Adding(.., shares)
+        | Phase::Preparing(_, shares)
+        | Phase::Updating(_, shares) = &mut self.phase
+        {
+            shares.finish_one();
+        }
+    }
+
+    /// Moves on from `phase` if all its work is done.
+    fn next_phase(&mut self, phase: Phase) -> Result<Phase> {
+        match phase {
+            Phase::Computing(wave) if self.all_ready(&wave)? => self.begin_adding(wave),
+            Phase::Adding(wave, pass, shares) if shares.all_finished() => {
+                self.finish_adding(wave, pass)
+            }
+            Phase::Preparing(round, shares) if shares.all_finished() => Ok(self.updating(round)),
+            Phase::Updating(round, shares) if shares.all_finished() => Ok(self.finish_step(round)),
+            phase => Ok(phase),
+        }
+    }
+
+    /// Fails as soon as one output is poisoned, without waiting for the replicas before it.
+    fn all_ready(&self, wave: &Range<u32>) -> Result<bool> {
+        let mut all = true;
+        for &handle in &self.handles[self.results(wave)] {
+            all &= self.launcher.handles().poll(handle)?.is_ready();
+        }
+        Ok(all)
+    }
+
+    fn begin_adding(&mut self, wave: Range<u32>) -> Result<Phase> {
+        let cut = self.cut();
+        for replica in wave.clone() {
+            if let Duty::Idle { loss } = self.duties[(replica - wave.start) as usize] {
+                self.loss += f64::from(loss) * f64::from(cut.rows(replica));
+            }
+        }
+        match self.accumulator.begin(self.contributions(&wave))? {
+            Begun::Pass(pass) if pass.admitted == wave.len() => {
+                let shares = Shares::new(self.job.totals.gradient(), self.job.devices());
+                Ok(Phase::Adding(wave, pass, shares))
+            }
+            _ => Err(out_of_step()),
+        }
+    }
+
+    fn finish_adding(&mut self, wave: Range<u32>, pass: Pass<InBlock>) -> Result<Phase> {
+        self.accumulator.commit(pass, self.contributions(&wave), Ok(wave.len()))?;
+        let cut = self.cut();
+        for at in self.results(&wave) {
+            self.launcher.handles_mut().release(self.handles[at])?;
+        }
+        if wave.end < cut.parts {
+            return Ok(self.wave_from(wave.end));
+        }
+        let ticket = self.accumulator.take(Take::in_place(cut.parts))?;
+        let Poll::Ready(round) = self.accumulator.poll_undivided(ticket)? else {
+            return Err(out_of_step());
+        };
+        self.divisor = round.weight() as f32;
+        if self.job.needs_preparing() {
+            return Ok(Phase::Preparing(round, Shares::new(0, 1)));
+        }
+        Ok(self.updating(round))
+    }
+
+    fn finish_step(&mut self, round: Round<InBlock>) -> Phase {
+        self.accumulator.give_back(round);
+        self.step += 1;
+        self.between_steps()
+    }
+
+    fn between_steps(&self) -> Phase {
+        if self.step >= self.last_step { Phase::Finished } else { Phase::Launching }
+    }
+
+    fn updating(&self, round: Round<InBlock>) -> Phase {
+        Phase::Updating(round, Shares::new(self.job.totals.dense, self.job.devices()))
+    }
+
+    fn wave_from(&self, first: u32) -> Phase {
+        Phase::Computing(first..self.cut().parts.min(first + self.job.devices()))
+    }
+
+    fn contributions(
+        &self,
+        wave: &Range<u32>,
+    ) -> Contributions<impl Fn(usize) -> Contribution + use<S>> {
+        let (cut, step, first) = (self.cut(), self.step, wave.start);
+        Contributions(wave.len(), move |position| {
+            let replica = first + position as u32;
+            Contribution::at(step.into()).weight(cut.rows(replica).into()).sender(replica)
+        })
+    }
+
+    /// Where a wave's outputs are in `handles`.
+    fn results(&self, wave: &Range<u32>) -> Range<usize> {
+        let start = self.cut().parts as usize * (1 + self.job.columns.count());
+        start + 2 * wave.start as usize..start + 2 * wave.end as usize
+    }
+
+    fn cut(&self) -> Cut {
+        self.job.batches.cut(self.step)
+    }
+}
+
+fn out_of_step() -> Error {
+    Error::new(Code::Internal, "the accumulator is out of step")
 }
 
 impl<S: Tables> fmt::Debug for Coordinator<S> {
