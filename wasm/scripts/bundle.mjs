@@ -2,26 +2,15 @@
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { basename, resolve } from "node:path";
 import { build } from "esbuild";
-import { bindings, shorten } from "./bindings.mjs";
 
 /** Each is exported in package.json, but for the script that a pool starts by default. */
 const ENTRIES = ["index", "worker", "default-worker", "tfjs", "mqtt"];
-/** Every entry is made to import these, so that they are one chunk and not one for each set of users. */
-const COMMON = ["compile", "host", "settings", "wait"];
 /** The name that wasm-bindgen gave each module in generated/, and its name in dist/. */
 const MODULES = { core: "tallygrad", wire: "mqtt" };
 
 /** @type {(path: string, from: string, to: string) => void} */
 const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
-
-/** @type {(path: string) => string} */
-function source(path) {
-  const isEntry = ENTRIES.some((name) => path === resolve(`src/${name}.ts`));
-  const text = readFileSync(path, "utf8") + (isEntry ? COMMON.map((name) => `import "./${name}.js";`).join("") : "");
-  return Object.keys(MODULES).reduce((text, name) => shorten(text, name, name), text);
-}
 
 rmSync("dist", { recursive: true, force: true });
 rmSync("generated/types", { recursive: true, force: true });
@@ -35,18 +24,6 @@ await build({
   splitting: true,
   minify: true,
   external: ["@tensorflow/*", "mqtt"],
-  plugins: [
-    {
-      name: "bindings",
-      setup(bundler) {
-        bundler.onLoad({ filter: /generated.\w+\.js$/ }, ({ path }) => ({ contents: bindings(basename(path, ".js")) }));
-        bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => ({
-          contents: source(path),
-          loader: "ts",
-        }));
-      },
-    },
-  ],
 });
 
 // Minifying drops the comment that tells bundlers to leave the import of a user's module alone.

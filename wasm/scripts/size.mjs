@@ -3,11 +3,11 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-/** The first is the whole package but `tallygrad/mqtt`. The second's limit only guards against growth. */
+/** The first is the whole package but `tallygrad/mqtt`, held to TF.js's size. The second's limit only guards against growth. */
 const USES = [
   {
     use: "train, on workers and with TF.js too",
-    limit: 110_000,
+    limit: 226_000,
     entries: ["tallygrad.wasm", "index.js", "default-worker.js", "worker.js", "tfjs.js"],
   },
   { use: "join or serve a run, besides MQTT.js", limit: 142_000, entries: ["mqtt.wasm", "mqtt.js"] },

@@ -1,10 +1,8 @@
-import type * as wasm from "../generated/core.js";
+import * as core from "../generated/core.js";
 import { MOST, choice, kindOf, long, object, real, typed, whole } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { Resource, behind, freed, own } from "./resource.js";
-import { type Pointer, encode } from "./host.js";
-import { core } from "./runtime.js";
-import { type Shape, type TensorType, dims } from "./tensor.js";
+import { type Shape, checkShape } from "./tensor.js";
 import { Alarm, type WaitOptions, Waits, checkSignal, micros, now } from "./wait.js";
 
 export type SumType = "f32" | "f64";
@@ -78,23 +76,25 @@ export interface SparseSum<D extends SumType = "f32"> extends DenseSum<D> {
 }
 
 type Declared = SparseOptions & { sparse?: boolean };
-type RawSum = [ArrayBuffer, TensorType, number[]?, TensorType?];
-type RawRound = [number, number, number, [string, RawSum][]];
 
-const machineOf = behind<Pointer<wasm.Accumulator>>(() => BaseAccumulator, "an accumulator");
+/** The dtypes that each kind of sum takes, and the arrays that can hold each of those. */
+const TAKES = { f32: ["f32", "f16", "bf16"], f64: ["f64"] } as const;
+const HALVES = ["Uint16Array", "Float16Array"];
+const ARRAYS = { f16: HALVES, bf16: HALVES, f32: ["Float32Array"], f64: ["Float64Array"] };
+
+const machineOf = behind<core.Accumulator>(() => BaseAccumulator, "an accumulator");
 
 /** What dense, sparse and named accumulators share. */
 export abstract class BaseAccumulator<In, Out> extends Resource {
   readonly #waits = new Waits();
   readonly #alarm = new Alarm(() => {
-    core.accumulator_handle_timeout(machineOf(this), now());
+    machineOf(this).handle_timeout(now());
     this.#settle(true);
   });
-  readonly #wide: boolean;
+  readonly #dtype: SumType;
   readonly #named: boolean;
-  readonly #declared: wasm.Declared[];
-  /** Each tensor's name as bytes, since encoding it takes longer than adding a small one, and whether it is sparse. */
-  readonly #tensors = new Map<string, [Uint8Array, boolean]>();
+  /** By name, each tensor's position among the declarations, and whether it is sparse. */
+  readonly #tensors = new Map<string, { position: number; isSparse: boolean }>();
 
   protected constructor(options: AccumulatorOptions, tensors: [string, Declared][], named: boolean) {
     super();
@@ -106,27 +106,27 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
       senders = 1 << 16,
       expecting = 0,
     } = object(options, "the options");
-    this.#wide = choice(dtype, "dtype", ["f32", "f64"]) === 1;
+    this.#dtype = choice(dtype, "dtype", ["f32", "f64"]);
     this.#named = named;
-    const mean = choice(reduction, "reduction", ["mean", "sum"]) === 0;
+    const mean = choice(reduction, "reduction", ["mean", "sum"]) === "mean";
     const room = [
       whole(takes, "takes", 1 << 20, 1),
       whole(senders, "senders", 1 << 24),
       whole(expecting, "expecting", senders),
     ] as const;
-    this.#declared = tensors.map(([name, tensor]) => {
+    const declared = tensors.map(([name, tensor], position): core.Declaration => {
       const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
-      this.#tensors.set(name, [encode(name), !!sparse]);
-      return [
+      this.#tensors.set(name, { position, isSparse: !!sparse });
+      return {
         name,
-        this.#wide,
-        shape ? dims(shape) : undefined,
-        !!sparse,
-        !!wholeRoundMean,
-        whole(capacity, "capacity"),
-      ];
+        dtype: this.#dtype,
+        shape: shape ? checkShape(shape) : undefined,
+        sparse: !!sparse,
+        wholeRoundMean: !!wholeRoundMean,
+        capacity: whole(capacity, "capacity"),
+      };
     });
-    own(this, () => core.accumulator_new(mean, !!guards, ...room, this.#declared));
+    own(this, () => new core.Accumulator(declared, mean, !!guards, ...room));
   }
 
   /**
@@ -134,7 +134,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
    * A gradient that is refused throws, and changes nothing.
    */
   apply(gradient: In, contribution: Contribution): Applied {
-    const machine = machineOf(this);
+    machineOf(this);
     const { step, weight = 1, sender } = object(contribution, "the contribution");
     const about = [
       long(step, "step", true),
@@ -149,14 +149,14 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
       .map(([name, part]) => this.#part(name, part));
     let status;
     try {
-      status = core.accumulator_apply(machine, ...about, given);
+      status = machineOf(this).apply(given, ...about);
     } catch (error) {
       // A lone tensor has the empty name.
       if (error instanceof TallygradError) error.message = error.message.replace(/^: /, "");
       throw error;
     }
     this.#settle();
-    return status === 1 ? { status: "stale", current: this.step } : { status: status ? "duplicate" : "accepted" };
+    return status === "stale" ? { status, current: this.step } : { status };
   }
 
   /**
@@ -164,51 +164,46 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
    * aborted or times out consumes nothing, and a timeout's `shortfall` names the missing senders.
    */
   async take(count: number, options: WaitOptions = {}): Promise<Round & Out> {
-    const [machine, { signal, timeout }] = [machineOf(this), object(options, "the options")];
+    const { signal, timeout } = object(options, "the options");
+    const machine = machineOf(this);
     checkSignal(signal);
-    const ticket = core.accumulator_take(machine, whole(count, "count"), micros(timeout) + now(), this.#declared);
+    const ticket = machine.take(whole(count, "count"), micros(timeout) + now());
     const abandon = (): void => {
-      core.accumulator_abandon(machine, ticket);
+      machine.abandon(ticket);
       this.#settle(true);
     };
-    const round = this.#waits.until(
-      ticket,
-      () => this.#round(core.accumulator_poll_take(machine, ticket)),
-      { signal },
-      abandon,
-    );
+    const round = this.#waits.until(ticket, () => this.#round(machine.poll_take(ticket)), { signal }, abandon);
     this.#settle(timeout !== undefined);
     return round;
   }
 
   /** The step that contributions must have. Each round that is taken adds one. */
   get step(): number {
-    return core.accumulator_counts(machineOf(this))[0];
+    return machineOf(this).step();
   }
 
   set step(step: number | bigint) {
-    core.accumulator_set_step(machineOf(this), long(step, "step", true));
+    machineOf(this).set_step(long(step, "step", true));
   }
 
   /** The contributions in the open round. */
   get count(): number {
-    return core.accumulator_counts(machineOf(this))[1];
+    return machineOf(this).count();
   }
 
   /** What has become of all contributions so far. */
   get counters(): Record<"accepted" | "stale" | "duplicate" | "refused", number> {
-    const [, , accepted, stale, duplicate, refused] = core.accumulator_counts(machineOf(this));
-    return { accepted, stale, duplicate, refused };
+    return machineOf(this).counters();
   }
 
   /** The senders that are expected or were in an earlier round, and are not in this one. */
   get missing(): number[] {
-    return core.accumulator_missing(machineOf(this));
+    return machineOf(this).missing();
   }
 
   /** Fails every waiting take and every later call, with `reason` as the cause. */
   close(reason: unknown = new TallygradError("closed", "the accumulator has been closed")): void {
-    core.accumulator_close(machineOf(this), reason);
+    machineOf(this).close(reason);
     this.#settle();
   }
 
@@ -218,49 +213,38 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     super.free();
   }
 
-  #part(name: string, part: unknown): wasm.Part {
+  #part(name: string, part: unknown): core.Gradient {
     const label = name || "the gradient";
     const { data, dtype, shape, indices, denseShape } = (
       kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)
     ) as SparseGradient & { dtype?: string };
-    const [encoded, isSparse] = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
-    const half = kindOf(data) === "Float16Array" ? "f16" : dtype;
-    const encoding =
-      half === undefined ? 0 : choice(half, `the dtype of ${label}`, this.#wide ? ["f64"] : ["f32", "f16", "bf16"]);
-    typed(
-      data,
-      label,
-      ...(encoding ? ["Uint16Array", "Float16Array"] : [this.#wide ? "Float64Array" : "Float32Array"]),
-    );
+    const { position, isSparse } = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
+    const given = kindOf(data) === "Float16Array" ? "f16" : dtype;
+    const type = choice(given === undefined ? this.#dtype : given, `the dtype of ${label}`, TAKES[this.#dtype]);
+    typed(data, label, ...ARRAYS[type]);
     if (isSparse === !indices) refuse(`${label} must have ${indices ? "no " : ""}indices`);
     if (indices && !Array.isArray(indices)) typed(indices, "indices", "Int32Array", "Uint32Array", "BigInt64Array");
-    const rows = indices && BigInt64Array.from(indices as number[], (index) => long(index, "an index", true));
-    return [
-      encoded,
+    return {
+      tensor: position,
+      dtype: type,
       data,
-      encoding,
-      shape ? dims(shape) : undefined,
-      rows || undefined,
-      denseShape ? dims(denseShape) : undefined,
-    ];
+      shape: shape ? checkShape(shape) : undefined,
+      indices: indices ? BigInt64Array.from(indices as number[], (at) => long(at, "an index", true)) : undefined,
+      denseShape: denseShape ? checkShape(denseShape) : undefined,
+    };
   }
 
-  #round(raw: RawRound | undefined): (Round & Out) | undefined {
-    if (!raw) return undefined;
-    const [step, count, weight, rawSums] = raw;
-    const sums = rawSums.map(([name, [bytes, { shape }, indices, dense]]) => {
-      const data = new (this.#wide ? Float64Array : Float32Array)(bytes);
-      return [name, dense ? { data, shape, indices, denseShape: dense.shape } : { data, shape }] as const;
-    });
-    return { step, count, weight, ...((this.#named ? { tensors: Object.fromEntries(sums) } : sums[0]![1]) as Out) };
+  #round(taken: core.Round | undefined): (Round & Out) | undefined {
+    if (!taken) return undefined;
+    const { sums, ...round } = taken;
+    return { ...round, ...((this.#named ? { tensors: Object.fromEntries(sums) } : sums[0]![1]) as Out) };
   }
 
   /** Finding the next deadline walks the queue, so it is done only if that may have changed. */
   #settle(changed = false): void {
     const machine = machineOf(this);
-    for (let ticket; (ticket = core.accumulator_poll_settled(machine)) !== undefined; changed = true)
-      this.#waits.wake(ticket);
-    if (changed) this.#alarm.set(core.accumulator_poll_at(machine));
+    for (let ticket; (ticket = machine.poll_settled()) !== undefined; changed = true) this.#waits.wake(ticket);
+    if (changed) this.#alarm.set(machine.poll_at());
   }
 }
 

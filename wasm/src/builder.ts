@@ -1,9 +1,10 @@
+import * as core from "../generated/core.js";
 import { list, object, text } from "./check.js";
 import { type Model, wrapModel } from "./model.js";
 import { Operations, type Value, graphOf, placeOf, placesOf, valueAt } from "./operations.js";
 import { type Program, wrapProgram } from "./program.js";
 import { isLive, own } from "./resource.js";
-import { core, runtime } from "./runtime.js";
+import { runtime } from "./runtime.js";
 
 export interface ValueGradient {
   /** Zeros in a run whose chosen branches do not use the value. */
@@ -15,13 +16,13 @@ export interface ValueGradient {
 /** Whether new builders let a conditional's branches share slots: as last set, or else unless `TALLYGRAD_OPTIONALS` is `0`. */
 export function optionals(): boolean {
   runtime();
-  return core.optionals_get(globalThis.process?.env?.TALLYGRAD_OPTIONALS);
+  return core.optionals(globalThis.process?.env?.TALLYGRAD_OPTIONALS);
 }
 
 /** Sets that for this thread. Builders that exist keep their own. Both layouts give the same bits. */
 export function setOptionals(on: boolean): void {
   runtime();
-  core.optionals_set(!!on);
+  core.set_optionals(!!on);
 }
 
 /** Makes a graph, differentiates it and compiles it. */
@@ -31,7 +32,7 @@ export class Builder extends Operations {
   constructor(options: { optionals?: boolean } = {}) {
     super();
     this.#optionals = !!(object(options, "the options").optionals ?? optionals());
-    own(this, () => core.builder_new(this.#optionals));
+    own(this, () => new core.Builder(this.#optionals));
   }
 
   /** The layout for the gradients that it makes from now on. */
@@ -40,7 +41,8 @@ export class Builder extends Operations {
   }
 
   set optionals(on: boolean) {
-    core.builder_set_optionals(graphOf(this), (this.#optionals = !!on));
+    graphOf(this).set_optionals(!!on);
+    this.#optionals = !!on;
   }
 
   /**
@@ -48,40 +50,41 @@ export class Builder extends Operations {
    * now, to build its branch, and they must return the same types.
    */
   cond<T extends Value | readonly Value[]>(predicate: Value, then: () => T, otherwise: () => T): T {
-    return this.#branch(predicate, [then, otherwise], undefined);
+    return this.#branch(graphOf(this).begin_cond(placeOf(this, predicate)), [then, otherwise]);
   }
 
   /** Runs the branch that the scalar `i32` `index` names, or the last if it names none. */
   case<T extends Value | readonly Value[]>(index: Value, branches: readonly (() => T)[]): T {
-    return this.#branch(index, branches, list(branches, "the branches").length);
+    const count = list(branches, "the branches").length;
+    return this.#branch(graphOf(this).begin_case(placeOf(this, index), count), branches);
   }
 
   /** The gradient of `loss` for each value, or nothing for one that it does not depend on. */
   gradients(loss: Value, values: readonly Value[]): (ValueGradient | undefined)[] {
-    const all: ([number, number?] | undefined)[] = core.builder_gradients(
-      graphOf(this),
-      placeOf(this, loss),
-      placesOf(this, values),
+    const gradients = graphOf(this).gradients(placeOf(this, loss), placesOf(this, values));
+    return gradients.map(
+      (gradient) =>
+        gradient && {
+          value: valueAt(this, gradient.value),
+          present: gradient.present === undefined ? undefined : valueAt(this, gradient.present),
+        },
     );
-    const at = (place: number | undefined): Value | undefined => (place === undefined ? place : valueAt(this, place));
-    return all.map((places) => places && { value: at(places[0])!, present: at(places[1]) });
   }
 
   /** Leaves a parameter, or all of a layer's, out of training. */
   freeze(name: string): void {
-    core.builder_freeze(graphOf(this), text(name, "a name"));
+    graphOf(this).freeze(text(name, "a name"));
   }
 
   compile(inputs: readonly Value[], outputs: readonly Value[]): Program {
-    return wrapProgram(core.builder_compile(graphOf(this), placesOf(this, inputs), placesOf(this, outputs)));
+    return wrapProgram(graphOf(this).compile(placesOf(this, inputs), placesOf(this, outputs)));
   }
 
   /** The model that minimises `loss`, a mean over the rows. The data's columns are `features` and then `targets`. */
   model(parts: { features: readonly Value[]; targets: readonly Value[]; prediction: Value; loss: Value }): Model {
     const { features, targets, prediction, loss } = object(parts, "the parts");
     return wrapModel(() =>
-      core.builder_model(
-        graphOf(this),
+      graphOf(this).model(
         placesOf(this, features),
         placesOf(this, targets),
         placeOf(this, prediction),
@@ -101,22 +104,17 @@ export class Builder extends Operations {
     });
   }
 
-  #branch<T extends Value | readonly Value[]>(
-    selector: Value,
-    branches: readonly (() => T)[],
-    count: number | undefined,
-  ): T {
-    const conditional = core.builder_begin(graphOf(this), placeOf(this, selector), count);
+  #branch<T extends Value | readonly Value[]>(conditional: core.Conditional, branches: readonly (() => T)[]): T {
     try {
       for (let index = 0; ; index++) {
         const built = branches[index]!();
         const places = placesOf(this, [built].flat() as Value[]);
-        const results: number[] | undefined = core.builder_end_branch(graphOf(this), conditional, places);
+        const results = graphOf(this).end_branch(conditional, places);
         const values = results?.map((place) => valueAt(this, place));
         if (values) return (Array.isArray(built) ? values : values[0]) as T;
       }
     } catch (error) {
-      if (isLive(this)) core.builder_abandon(graphOf(this), conditional);
+      if (isLive(this)) graphOf(this).abandon(conditional);
       throw error;
     } finally {
       conditional.free();

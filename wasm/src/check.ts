@@ -9,8 +9,8 @@ export function whole(value: unknown, name: string, most = MOST, least = 0): num
   return refuse(`${name} must be a whole number from ${least} to ${most}`);
 }
 
-export function wholes(values: unknown, name: string): number[] {
-  return each(values as number[], name, (value) => whole(value, `each of ${name}`));
+export function wholes(values: unknown, name: string): Uint32Array {
+  return new Uint32Array(each(values as number[], name, (value) => whole(value, `each of ${name}`)));
 }
 
 /** A 64-bit integer. */
@@ -40,18 +40,16 @@ export function object<T>(value: T, name: string): T {
   return value && typeof value === "object" ? value : refuse(`${name} must be an object`);
 }
 
-/** Refuses any option but those in `keys`, which has spaces between them. A misspelt one would do nothing. */
-export function known<T extends object>(options: T, owner: string, keys: string): T {
+/** Refuses any option but those in `keys`. A misspelt one would do nothing. */
+export function known<T extends object>(options: T, owner: string, keys: readonly string[]): T {
   for (const [key, value] of Object.entries(object(options, "the options"))) {
-    if (value !== undefined && !keys.split(" ").includes(key)) refuse(`${owner} has no option ${key}`);
+    if (value !== undefined && !keys.includes(key)) refuse(`${owner} has no option ${key}`);
   }
   return options;
 }
 
-/** The position of `value` among the choices. */
-export function choice(value: unknown, name: string, choices: readonly string[]): number {
-  const index = choices.indexOf(value as string);
-  return index < 0 ? refuse(`${name} must be one of ${choices.join(", ")}`) : index;
+export function choice<const T extends string>(value: unknown, name: string, choices: readonly T[]): T {
+  return choices.includes(value as T) ? (value as T) : refuse(`${name} must be one of ${choices.join(", ")}`);
 }
 
 /** A typed array's kind, even if it is from another realm. */

@@ -1,15 +1,14 @@
+import * as core from "../generated/core.js";
 import { each, long, object, whole, wholes } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, type Place, execute } from "./executable.js";
 import { type Handle, Handles, type HandlesOptions, handleFor, locate, tableOf } from "./handles.js";
-import type { Link } from "./link.js";
 import { Outfeed, type OutfeedOptions } from "./outfeed.js";
-import { type WorkerPool, crewOf, exportOf } from "./pool.js";
+import { type WorkerLink, type WorkerPool, crewOf, exportOf } from "./pool.js";
 import { Program, programOf } from "./program.js";
 import { type WorkerExport, buffersOf } from "./protocol.js";
 import { isLive } from "./resource.js";
-import { core } from "./runtime.js";
-import { type Tensor, type TensorType, cloneTensor, held, typesWords } from "./tensor.js";
+import { type Tensor, type TensorType, cloneTensor, checkTypes } from "./tensor.js";
 import { Alarm, type WaitOptions, micros, now } from "./wait.js";
 
 export interface DevicesOptions extends HandlesOptions {
@@ -45,13 +44,12 @@ export interface Launched {
   outputs: Handle[][];
 }
 
-interface Work {
+interface Work extends core.Launch {
   code: LaunchFunction | Uint8Array | WorkerExport;
-  donated: number[];
-  deadline: number;
 }
 
-const PROGRESS = 0;
+/** What a launch or a barrier waits for. The other waits are under their handles. */
+const PROGRESS = "progress";
 
 /** Runs a program or a function on several devices at once, with handles for its arguments and outputs. */
 export class Devices extends Handles {
@@ -59,7 +57,7 @@ export class Devices extends Handles {
   readonly #count: number;
   readonly #pool: WorkerPool | undefined;
   /** The deadline of each device that is busy on a worker. */
-  readonly #remote = new Map<number, [Link, number]>();
+  readonly #remote = new Map<number, [WorkerLink, number]>();
   readonly #alarm = new Alarm(() => this.#timeOut());
   #lastRun = 0n;
 
@@ -92,9 +90,6 @@ export class Devices extends Handles {
     const table = tableOf(this);
     const { partitions = 1, devices, donate = [], seed = 0, step = 0 } = object(options, "the options");
     const isProgram = executable instanceof Program;
-    const [takes = options.arguments ?? [], gives = options.outputs ?? [], consumers = []] = isProgram
-      ? core.program_signature(programOf(executable))
-      : [];
     const code = isProgram ? executable.bytes() : typeof executable === "function" ? executable : exportOf(executable);
     if (!isProgram && (typeof code === "function") === !!this.#pool) {
       refuse(
@@ -103,42 +98,47 @@ export class Devices extends Handles {
           : "an export needs a pool to run on",
       );
     }
+    const parts = each(args, "the arguments", (part) =>
+      BigUint64Array.from(each(part, "a part's arguments", (handle) => locate(handle, this)[1])),
+    );
     const work: Work = {
       code,
+      takes: checkTypes(isProgram ? executable.arguments : (options.arguments ?? [])),
+      gives: checkTypes(isProgram ? executable.outputs : (options.outputs ?? [])),
+      replicas: Math.ceil(parts.length / whole(partitions, "partitions", 1 << 16, 1)),
+      partitions,
+      devices: devices ? wholes(devices, "devices").map((at) => whole(at, "a device", this.#count - 1)) : undefined,
       donated: wholes(donate, "donate"),
+      seed: long(seed, "seed"),
+      step: long(step, "step", true),
       deadline: micros(options.deadline, "deadline") + now(),
     };
-    const ids = each(args, "the arguments", (part) =>
-      each(part, "a part's arguments", (handle) => locate(handle, this)[1]),
-    );
-    const replicas = Math.ceil(ids.length / whole(partitions, "partitions", 1 << 16, 1));
-    const listed = devices && wholes(devices, "devices").map((device) => whole(device, "a device", this.#count - 1));
-    const parts = [typesWords(takes), typesWords(gives), replicas, partitions, listed || undefined, ids] as const;
-    const rest = [work.donated, long(seed, "seed"), long(step, "step", true), work.deadline] as const;
-    for (const [consumer, type] of consumers) if (!this.#hasConsumer(consumer)) this.outfeed.register(consumer, [type]);
+    for (const [consumer, type] of isProgram ? programOf(executable).consumers() : []) {
+      if (!this.#hasConsumer(consumer)) this.outfeed.register(consumer, [type]);
+    }
 
-    const attempt = (): [bigint, bigint[]] | undefined => {
+    const attempt = (): { run: bigint; outputs: bigint[] } | undefined => {
       try {
-        const launched = core.launcher_launch(table.machine, work, ...parts, ...rest);
-        this.#lastRun = launched[0];
+        const launched = tableOf(this).machine.launch(work, parts);
+        this.#lastRun = launched.run;
         return launched;
       } catch (error) {
         if ((error as TallygradError).code === "busy") return undefined;
         throw error;
       }
     };
-    const [run, outputs] = await table.waits.until(PROGRESS, attempt, options);
+    const { run, outputs } = await table.waits.until(PROGRESS, attempt, options);
     tableOf(this).settle();
     return {
       run: Number(run),
-      outputs: ids.map(() => outputs.splice(0, gives.length).map((id) => handleFor(this, id))),
+      outputs: parts.map(() => outputs.splice(0, work.gives.length).map((id) => handleFor(this, id))),
     };
   }
 
   /** Waits for all launches so far to leave their devices, and then for their items to be delivered. */
   async barrier(options?: WaitOptions): Promise<void> {
     const [table, run] = [tableOf(this), this.#lastRun];
-    await table.waits.until(PROGRESS, () => core.launcher_has_finished(table.machine, run) || undefined, options);
+    await table.waits.until(PROGRESS, () => table.machine.has_finished(run) || undefined, options);
     await this.outfeed.barrier(options);
   }
 
@@ -160,28 +160,21 @@ export class Devices extends Handles {
   #advance(): void {
     const { machine, waits } = tableOf(this);
     for (let device = 0; device < this.#count; device++) {
-      const task = core.launcher_poll_task(machine, device);
+      const task = machine.poll_task(device);
       if (!task) continue;
-      const [work, run, step, replica, partition, seed, values] = task as [
-        Work,
-        number,
-        number,
-        number,
-        number,
-        bigint,
-        Tensor[],
-      ];
+      const { launch, args: values, ...place } = task;
+      const work = launch as Work;
       const args = values.map((value, at) => (work.donated.includes(at) ? value : cloneTensor(value)));
       // The user's code starts outside this call, since it may call back in.
       Promise.resolve()
-        .then(() => this.#run(work, args, { run, step, replica, partition, device, seed }))
+        .then(() => this.#run(work, args, { ...place, device }))
         .then(
           (outputs) => this.#complete(device, outputs),
           (error: unknown) => this.#complete(device, undefined, error),
         );
     }
     waits.wake(PROGRESS);
-    this.#alarm.set(core.launcher_poll_at(machine));
+    this.#alarm.set(machine.poll_at());
   }
 
   async #run({ code, deadline }: Work, args: Tensor[], place: Place): Promise<Tensor[]> {
@@ -197,13 +190,13 @@ export class Devices extends Handles {
   #complete(device: number, outputs?: Tensor[], reason?: unknown): void {
     if (!isLive(this)) return;
     this.#remote.delete(device);
-    core.launcher_complete(tableOf(this).machine, device, reason, outputs?.map(held));
+    tableOf(this).machine.complete(device, outputs, reason);
     tableOf(this).settle();
   }
 
   #timeOut(): void {
     const time = now();
-    core.launcher_handle_timeout(tableOf(this).machine, time);
+    tableOf(this).machine.handle_timeout(time);
     for (const [link, deadline] of this.#remote.values()) {
       if (deadline <= time) link.lose(new TallygradError("deadline_exceeded", `worker ${link.id} passed a deadline`));
     }

@@ -1,19 +1,15 @@
-/** In the order of crate/src/call/failure.rs. */
-const CODES = [
-  "invalid_argument",
-  "failed_precondition",
-  "resource_exhausted",
-  "busy",
-  "not_finite",
-  "cancelled",
-  "deadline_exceeded",
-  "closed",
-  "failed",
-  "internal",
-] as const;
-
 /** What kind of failure a {@link TallygradError} is. They are the Rust crate's codes. */
-export type Code = (typeof CODES)[number];
+export type Code =
+  | "invalid_argument"
+  | "failed_precondition"
+  | "resource_exhausted"
+  | "busy"
+  | "not_finite"
+  | "cancelled"
+  | "deadline_exceeded"
+  | "closed"
+  | "failed"
+  | "internal";
 
 /** How far a round had come when a take timed out. */
 export interface Shortfall {
@@ -53,23 +49,15 @@ export function describe(thrown: unknown): string {
   }
 }
 
-/** An error as a wasm module gives it. Its message stops short of the text of the cause. */
-export type RawError = [
-  code: number,
-  message: string,
-  causes: [unknown?],
-  origin?: [device: number, replica?: number],
-  shortfall?: [had: number, needed: number, missingCount: number, missing: number[]],
-];
+/** An error of the core, from crate/src/error.rs. Its message stops short of the text of its cause. */
+type ErrorParts = Pick<TallygradError, "code" | "message" | "cause" | "origin" | "shortfall">;
 
-export function errorOf([code, message, causes, origin, short]: RawError): TallygradError {
-  const [cause] = causes;
+export function errorOf(parts: ErrorParts): TallygradError {
+  const { code, message, cause, ...details } = parts;
   const error = new TallygradError(
-    cause instanceof TallygradError ? cause.code : CODES[code]!,
-    message + causes.map(describe),
+    cause instanceof TallygradError ? cause.code : code,
+    "cause" in parts ? message + describe(cause) : message,
     cause === undefined ? {} : { cause },
   );
-  if (origin) error.origin = { device: origin[0], replica: origin[1] };
-  if (short) error.shortfall = { had: short[0], needed: short[1], missingCount: short[2], missing: short[3] };
-  return error;
+  return Object.assign(error, details);
 }

@@ -2,8 +2,15 @@
 
 import { object, real, typed } from "./check.js";
 import { refuse } from "./errors.js";
-import type { Parameter } from "./model.js";
 import type { Tensor } from "./tensor.js";
+
+/** One named tensor, and its place in the flat vector of weights. */
+export interface Parameter {
+  name: string;
+  shape: number[];
+  start: number;
+  end: number;
+}
 
 /** One replica's share of a step. */
 export interface Batch {

@@ -1,10 +1,8 @@
-import type * as wasm from "../generated/core.js";
+import * as core from "../generated/core.js";
 import { each, object, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Resource, behind, freed, isLive, own } from "./resource.js";
-import type { Pointer } from "./host.js";
-import { core } from "./runtime.js";
-import { type Tensor, type TensorLike, type TensorType, cloneTensor, held, toTensor, typeWords } from "./tensor.js";
+import { type Tensor, type TensorLike, type TensorType, cloneTensor, toTensor, checkType } from "./tensor.js";
 import { type WaitOptions, Waits } from "./wait.js";
 
 /** What is known of a tensor before it exists. A value that does not fit is refused. */
@@ -15,19 +13,19 @@ export interface Declaration extends Partial<TensorType> {
 
 /** A launcher, with the promises that wait on it. */
 export class Table {
-  readonly machine: Pointer<wasm.Launcher>;
+  readonly machine: core.Launcher;
   readonly waits = new Waits();
   /** Starts the parts that can now run. */
   advance = (): void => {};
 
-  constructor(machine: Pointer<wasm.Launcher>) {
+  constructor(machine: core.Launcher) {
     this.machine = machine;
   }
 
   /** Follows every change. */
   settle(): void {
     this.advance();
-    for (let id; (id = core.launcher_poll_settled(this.machine)) !== undefined;) this.waits.wake(id);
+    for (let id; (id = this.machine.poll_settled()) !== undefined;) this.waits.wake(id);
   }
 
   free(): void {
@@ -61,47 +59,48 @@ export class Handle extends Resource {
 
   /** Makes it ready, with a copy of `value`. Throws its poison, or if `value` does not fit the declaration. */
   set(value: TensorLike): void {
-    const [[table, id], tensor] = [locate(this), cloneTensor(toTensor(value))];
-    core.handle_set(table.machine, id, held(tensor));
+    const tensor = cloneTensor(toTensor(value));
+    const [table, id] = locate(this);
+    table.machine.set(id, tensor);
     table.settle();
   }
 
   /** Fails its waits and the work that depends on it, with `reason` as the cause. The first poison stays. */
   poison(reason: unknown): void {
     const [table, id] = locate(this);
-    core.handle_poison(table.machine, id, reason);
+    table.machine.poison(id, reason);
     table.settle();
   }
 
   /** Waits for a copy of the tensor. Rejects with its poison, or if it is deleted, donated or freed. */
   async value(options?: WaitOptions): Promise<Tensor> {
     const [table, id] = locate(this);
-    return cloneTensor(await table.waits.until(id, () => core.handle_poll_value(table.machine, id), options));
+    return cloneTensor(await table.waits.until(id, () => table.machine.poll_value(id), options));
   }
 
   /** Waits for the shape, unless the declaration has all of it. */
   async shape(options?: WaitOptions): Promise<number[]> {
     const [table, id] = locate(this);
-    return table.waits.until(id, () => core.handle_poll_shape(table.machine, id)?.shape, options);
+    return table.waits.until(id, () => table.machine.poll_shape(id), options);
   }
 
   /** Whether the tensor is there. Throws what `value` would reject with. */
   isReady(): boolean {
     const [table, id] = locate(this);
-    return core.handle_poll_value(table.machine, id) !== undefined;
+    return table.machine.poll_value(id) !== undefined;
   }
 
   /** Another owner of the same tensor, which must be freed too. */
   retain(): Handle {
     const [table, id] = locate(this);
-    core.handle_retain(table.machine, id);
+    table.machine.retain(id);
     return handleFor(...names.get(this)!);
   }
 
   /** Makes the tensor unreadable for all its owners. They still free their handles. */
   delete(): void {
     const [table, id] = locate(this);
-    core.handle_delete(table.machine, id);
+    table.machine.delete(id);
     table.settle();
   }
 
@@ -111,7 +110,7 @@ export class Handle extends Resource {
     names.delete(this);
     if (!owner || !isLive(owner)) return;
     const table = tableOf(owner);
-    core.handle_release(table.machine, id!);
+    table.machine.release(id!);
     // An entry that is gone is no longer news.
     table.waits.wake(id);
     table.settle();
@@ -132,18 +131,15 @@ export class Handles extends Resource {
     super();
     const handles = whole(object(options, "the options").handles ?? 4096, "handles", 1 << 20, 1);
     const parts = devices && handles;
-    own(this, () => new Table(core.launcher_new(devices, handles, parts, 4 * parts, inFlightLimit)));
+    own(this, () => new Table(new core.Launcher(devices, handles, parts, 4 * parts, inFlightLimit)));
   }
 
   /** A pending handle. */
   create(declaration: Declaration = {}): Handle {
     const { shape, dtype, device } = object(declaration, "the declaration");
     if (dtype && !shape) refuse("a dtype must come with a shape");
-    const type = shape ? typeWords(declaration as TensorType) : undefined;
-    return handleFor(
-      this,
-      core.handle_create(tableOf(this).machine, type, device === undefined ? device : whole(device, "device")),
-    );
+    const type = shape ? checkType(declaration as TensorType) : undefined;
+    return handleFor(this, tableOf(this).machine.create(type, device === undefined ? device : whole(device, "device")));
   }
 
   /** A ready handle, with a copy of `value`. */
@@ -170,6 +166,6 @@ export class Handles extends Resource {
 
   /** The places in use, with those of freed handles that a launch still needs. */
   get live(): number {
-    return core.launcher_live(tableOf(this).machine);
+    return tableOf(this).machine.live();
   }
 }

@@ -21,19 +21,26 @@ export type {
   SumType,
 } from "./accumulator.js";
 export { Builder, type ValueGradient, optionals, setOptionals } from "./builder.js";
-export type { WasmSource } from "./compile.js";
 export { Devices, type DevicesOptions, type LaunchOptions, type Launched } from "./devices.js";
 export { type Code, type Shortfall, TallygradError } from "./errors.js";
 export { Examples, type ExamplesOptions } from "./examples.js";
 export type { Context, LaunchFunction } from "./executable.js";
-export type { Batch, GradientFunction, Gradients } from "./gradients.js";
+export type { Batch, GradientFunction, Gradients, Parameter } from "./gradients.js";
 export { type Declaration, Handle, Handles, type HandlesOptions } from "./handles.js";
-export type { AnyWorker, PoolWorker } from "./link.js";
-export { type ModelFile, encodeModelFile, loadModelFile } from "./model-file.js";
-export { type Init, Model, type OwnModel, type Parameter, type Weights, weightsSha256 } from "./model.js";
+export {
+  type Init,
+  Model,
+  type ModelFile,
+  type OwnModel,
+  type Weights,
+  encodeModelFile,
+  loadModelFile,
+  weightsSha256,
+} from "./model.js";
 export type { Value, WindowOptions } from "./operations.js";
 export { type Item, Outfeed, type OutfeedOptions } from "./outfeed.js";
-export { type PoolOptions, WorkerPool } from "./pool.js";
+export type { WasmSource } from "./platform.js";
+export { type AnyWorker, type PoolOptions, type PoolWorker, WorkerPool } from "./pool.js";
 export { Program, type RunOptions } from "./program.js";
 export type { WorkerExport } from "./protocol.js";
 export type { Progress } from "./run.js";

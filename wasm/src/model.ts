@@ -1,25 +1,17 @@
-import type * as wasm from "../generated/core.js";
-import { choice, list, long, object, real, text, typed, whole, wholes } from "./check.js";
+import * as core from "../generated/core.js";
+import { choice, each, list, long, object, real, text, typed, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
-import { type GradientFunction, byName, flatten } from "./gradients.js";
+import { type GradientFunction, type Parameter, byName, flatten } from "./gradients.js";
 import type { WorkerExport } from "./protocol.js";
 import { type Program, wrapProgram } from "./program.js";
 import { Resource, behind, own } from "./resource.js";
-import type { Pointer } from "./host.js";
-import { core, runtime } from "./runtime.js";
-import { type Shape, type Tensor, type TensorLike, type TensorType, dims, hex } from "./tensor.js";
+import { runtime } from "./runtime.js";
+import { type Scaling, checkScaling } from "./settings.js";
+import { type Tensor, type TensorLike, checkShape } from "./tensor.js";
 
 /** How a parameter's first values are chosen. Each one's depend only on the seed, its name and its shape. */
 export type Init = "glorot" | { constant: number } | { uniform: number };
-
-/** One named tensor, and its place in the flat vector of weights. */
-export interface Parameter {
-  name: string;
-  shape: number[];
-  start: number;
-  end: number;
-}
 
 /** The flat vector, in name order, or every parameter by name. */
 export type Weights = Float32Array | Record<string, Float32Array>;
@@ -31,33 +23,42 @@ export interface OwnModel {
   gradients: WorkerExport | GradientFunction;
 }
 
-/** A model's parameters and, unless it is the user's own code, its programs for training and for prediction. */
-type Parts = [Pointer<wasm.Parameters>, ...Pointer<wasm.Program>[]];
+/** A model with its weights, and what is needed to feed it. */
+export interface ModelFile<W extends Weights = Float32Array> {
+  model: Model;
+  weights: W;
+  scaling?: Scaling | undefined;
+  /** The name of each class. */
+  classes?: readonly string[] | undefined;
+  /** The seed that chose the rows held out of its training. */
+  splitSeed?: number | bigint | undefined;
+  /** How the command line turned a table's columns into features. It is kept, but not read. */
+  schema?: string | undefined;
+}
 
-export const modelOf = behind<Parts>(() => Model, "a model");
+export const modelOf = behind<core.Model>(() => Model, "a model");
 /** The code of each model that is the user's own. */
 export const ownCode = new WeakMap<Model, OwnModel["gradients"]>();
 
-export const wrapModel = (make: () => Parts, model: Model = Object.create(Model.prototype)): Model =>
-  own(model, () => {
-    const parts = make();
-    return Object.assign(parts, { free: () => parts.forEach((part) => part.free()) });
-  });
+export const wrapModel = (make: () => core.Model): Model => own(Object.create(Model.prototype) as Model, make);
 
-export const addParameter = (model: Model, name: string, shape: Shape, init?: Init): void =>
-  core.parameters_add(modelOf(model)[0], text(name, "a name"), dims(shape), initWords(init));
-
-function programAt(model: Model, index: number): Pointer<wasm.Program> {
-  return (
-    (modelOf(model)[1 + index] as Pointer<wasm.Program>) ?? refuse("the model is your own code, and has no program")
-  );
+export function checkInit(init: Init): core.Init {
+  if (init === "glorot") return {};
+  const given: core.Init = object(init, "init");
+  return "constant" in given ? { constant: real(given.constant, "init") } : { uniform: real(given.uniform, "init") };
 }
 
-export function initWords(init: Init | undefined): wasm.Init {
-  if (init === undefined || init === "glorot") return [init ? 2 : 3, 0];
-  return "constant" in object(init, "init")
-    ? [0, real((init as { constant: number }).constant, "init")]
-    : [1, real((init as { uniform: number }).uniform, "init")];
+function declareParameters(parameters: OwnModel["parameters"]): core.Model {
+  const declared = new core.OwnParameters();
+  try {
+    for (const [name, parameter] of Object.entries(object(parameters, "parameters"))) {
+      const { shape, init } = object(parameter, name);
+      declared.add(name, checkShape(shape), init === undefined ? init : checkInit(init));
+    }
+    return declared.model();
+  } finally {
+    declared.free();
+  }
 }
 
 export function flatWeights(model: Model, weights: Weights): Float32Array {
@@ -75,7 +76,7 @@ export function flatWeights(model: Model, weights: Weights): Float32Array {
 /** SHA-256 of a flat vector's little-endian bytes, in hex. Runs on different hosts are compared by it. */
 export function weightsSha256(weights: Float32Array): string {
   runtime();
-  return hex(core.weights_hash(typed(weights, "the weights", "Float32Array")));
+  return core.weights_sha256(typed(weights, "the weights", "Float32Array"));
 }
 
 /** What is trained, without its weights: built in, from a `Builder` or a file, or your own code. */
@@ -83,10 +84,7 @@ export class Model extends Resource {
   /** A model whose gradients your own code computes. */
   constructor(options: OwnModel) {
     super();
-    wrapModel(() => [core.parameters_new()], this);
-    for (const [name, parameter] of Object.entries(object(options?.parameters, "parameters"))) {
-      addParameter(this, name, object(parameter, name).shape, parameter.init);
-    }
+    own(this, () => declareParameters(options?.parameters));
     ownCode.set(
       this,
       typeof options.gradients === "function" ? options.gradients : object(options.gradients, "gradients"),
@@ -97,7 +95,7 @@ export class Model extends Resource {
   static mlp(options: { features: number; hidden: readonly number[]; classes: number }): Model {
     const { features, hidden, classes } = object(options, "the options");
     return wrapModel(() =>
-      core.model_mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")),
+      core.Model.mlp(whole(features, "features"), wholes(hidden, "hidden"), whole(classes, "classes")),
     );
   }
 
@@ -105,7 +103,7 @@ export class Model extends Resource {
   static cnn(options: { height: number; width: number; channels?: number; classes: number }): Model {
     const { height, width, channels = 1, classes } = object(options, "the options");
     return wrapModel(() =>
-      core.model_cnn(
+      core.Model.cnn(
         whole(height, "height"),
         whole(width, "width"),
         whole(channels, "channels"),
@@ -116,19 +114,18 @@ export class Model extends Resource {
 
   /** In name order. */
   get parameters(): Parameter[] {
-    const all: [string, TensorType, number, number][] = core.parameters_list(modelOf(this)[0]);
-    return all.map(([name, { shape }, start, end]) => ({ name, shape: shape as number[], start, end }));
+    return modelOf(this).parameters();
   }
 
   /** One of its two programs, whose first argument is the weights. The caller frees it. */
   program(kind: "training" | "prediction"): Program {
-    const index = choice(kind, "the kind of program", ["training", "prediction"]);
-    return wrapProgram(core.program_clone(programAt(this, index)));
+    const which = choice(kind, "the kind of program", ["training", "prediction"]);
+    return wrapProgram(modelOf(this)[which]());
   }
 
   /** The first weights. */
   initialise(seed: number | bigint = 0): Float32Array<ArrayBuffer> {
-    return new Float32Array(core.parameters_initialise(modelOf(this)[0], long(seed, "seed")));
+    return modelOf(this).initialise(long(seed, "seed"));
   }
 
   /** Views of the flat vector, by name. */
@@ -151,13 +148,31 @@ export class Model extends Resource {
 
   /** How many rows a classifier gets right. */
   evaluate(weights: Weights, examples: Examples): { correct: number; rows: number; accuracy: number } {
-    const [program, flat] = [programAt(this, 1), flatWeights(this, weights)];
-    const [data, { rows }] = [core.data_of_examples(dataOf(examples)), examples];
-    try {
-      const correct = core.program_evaluate(program, flat, data);
-      return { correct, rows, accuracy: correct / rows };
-    } finally {
-      data.free();
-    }
+    const flat = flatWeights(this, weights);
+    const correct = modelOf(this).evaluate(flat, dataOf(examples));
+    return { correct, rows: examples.rows, accuracy: correct / examples.rows };
   }
+}
+
+/** A safetensors file, which the command line and any safetensors reader can load. */
+export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffer> {
+  const { model, weights, scaling, classes = [], splitSeed, schema } = object(file, "the file");
+  modelOf(model);
+  if (ownCode.has(model))
+    refuse("a model of your own code has no program for a model file: save the bytes of its weights");
+  const contents = [
+    flatWeights(model, weights),
+    scaling ? checkScaling(scaling) : undefined,
+    each(classes, "classes", (name) => text(name, "a class")),
+    splitSeed === undefined ? splitSeed : long(splitSeed, "splitSeed"),
+    schema === undefined ? schema : text(schema, "the schema"),
+  ] as const;
+  return modelOf(model).encode(...contents);
+}
+
+/** Reads a model file, and verifies its programs and weights. The caller frees the model. */
+export function loadModelFile(bytes: Uint8Array): ModelFile {
+  runtime();
+  const file = core.load_model_file(typed(bytes, "a model file", "Uint8Array"));
+  return { ...file, model: wrapModel(() => file.model) };
 }

@@ -1,9 +1,7 @@
-import type * as wasm from "../generated/core.js";
+import * as core from "../generated/core.js";
 import { choice, object, whole } from "./check.js";
 import { Resource, behind, freed, isLive, own } from "./resource.js";
-import type { Pointer } from "./host.js";
-import { core } from "./runtime.js";
-import { type Tensor, type TensorLike, type TensorType, cloneTensor, copied, toTensors, typesWords } from "./tensor.js";
+import { type Tensor, type TensorLike, type TensorType, cloneTensor, toTensors, checkTypes } from "./tensor.js";
 import { type WaitOptions, Waits } from "./wait.js";
 
 export interface OutfeedOptions {
@@ -20,8 +18,10 @@ export interface Item {
   arrays: Tensor[];
 }
 
-const machineOf = behind<Pointer<wasm.Outfeed>>(() => Outfeed, "an outfeed");
-const [ITEM, PROGRESS] = [0, 1];
+const machineOf = behind<core.Outfeed>(() => Outfeed, "an outfeed");
+/** What a wait is for: an item to receive, or room and deliveries. */
+const ITEM = "item";
+const PROGRESS = "progress";
 const checkConsumer = (consumer: number): number => whole(consumer, "consumer", 2 ** 32 - 1);
 
 /** Carries values out of running programs, in a fixed number of bytes. Read it with `for await`. */
@@ -34,8 +34,10 @@ export class Outfeed extends Resource {
   constructor(options: OutfeedOptions = {}) {
     super();
     const { bytes = 1 << 16, devices = 64, arrays = 64 } = object(options, "the options");
-    own(this, () =>
-      core.outfeed_new(whole(bytes, "bytes"), whole(devices, "devices", 1 << 16), whole(arrays, "arrays", 1 << 16)),
+    own(
+      this,
+      () =>
+        new core.Outfeed(whole(bytes, "bytes"), whole(devices, "devices", 1 << 16), whole(arrays, "arrays", 1 << 16)),
     );
   }
 
@@ -44,8 +46,8 @@ export class Outfeed extends Resource {
    * its producers wait or, with `"drop"`, the item is dropped and counted.
    */
   register(consumer: number, arrays: readonly TensorType[], options: { whenFull?: "stall" | "drop" } = {}): void {
-    const drops = choice(object(options, "the options").whenFull ?? "stall", "whenFull", ["stall", "drop"]) === 1;
-    core.outfeed_register(machineOf(this), checkConsumer(consumer), typesWords(arrays), drops);
+    const drops = choice(object(options, "the options").whenFull ?? "stall", "whenFull", ["stall", "drop"]) === "drop";
+    machineOf(this).register(checkConsumer(consumer), checkTypes(arrays), drops);
   }
 
   /** Queues a copy of an item, and waits for room if its consumer stalls. An aborted send sends nothing. */
@@ -54,13 +56,13 @@ export class Outfeed extends Resource {
     arrays: readonly TensorLike[],
     options: WaitOptions & { device?: number } = {},
   ): Promise<"queued" | "dropped"> {
-    const [machine, device] = [machineOf(this), whole(object(options, "the options").device ?? 0, "device")];
-    const item = toTensors(arrays, "array").map(cloneTensor).map(copied);
-    let [ahead, isSent] = [this.#stalled.get(device), false];
+    const device = whole(object(options, "the options").device ?? 0, "device");
+    const item = toTensors(arrays, "array").map(cloneTensor);
+    const machine = machineOf(this);
+    let ahead = this.#stalled.get(device);
+    let isSent = false;
     const attempt = (): "queued" | "dropped" | undefined => {
-      const sent = ahead
-        ? undefined
-        : (["queued", "dropped"] as const)[core.outfeed_send(machine, device, checkConsumer(consumer), item)];
+      const sent = ahead ? undefined : machine.send(device, checkConsumer(consumer), item);
       isSent = sent !== undefined;
       if (isSent) queueMicrotask(() => this.#waits.wake(ITEM));
       return sent;
@@ -113,15 +115,15 @@ export class Outfeed extends Resource {
   /** Waits until everything sent so far has been delivered. */
   async barrier(options?: WaitOptions): Promise<void> {
     const machine = machineOf(this);
-    const barrier = core.outfeed_barrier(machine);
+    const barrier = machine.barrier();
     await this.#waits
-      .until(PROGRESS, () => core.outfeed_poll_barrier(machine, barrier) || undefined, options)
+      .until(PROGRESS, () => machine.poll_barrier(barrier) || undefined, options)
       .finally(() => barrier.free());
   }
 
   /** Refuses further items, and waits as `barrier` does. */
   async shutDown(options?: WaitOptions): Promise<void> {
-    core.outfeed_shut_down(machineOf(this));
+    machineOf(this).shut_down();
     this.#waits.wake(PROGRESS);
     this.#waits.wake(ITEM);
     return this.barrier(options);
@@ -129,12 +131,11 @@ export class Outfeed extends Resource {
 
   /** What has become of a consumer's items. */
   counters(consumer: number): Record<"queued" | "delivered" | "dropped", number> {
-    const [queued, delivered, dropped] = core.outfeed_counters(machineOf(this), checkConsumer(consumer));
-    return { queued, delivered, dropped };
+    return machineOf(this).counters(checkConsumer(consumer));
   }
 
   get queuedBytes(): number {
-    return core.outfeed_queued_bytes(machineOf(this));
+    return machineOf(this).queued_bytes();
   }
 
   override free(): void {
@@ -145,15 +146,15 @@ export class Outfeed extends Resource {
   /** The devices take turns. `null` is the end. */
   #receive(): Item | null | undefined {
     const machine = machineOf(this);
-    const senders: number[] = core.outfeed_senders(machine);
+    const senders = machine.senders();
     const device = senders.find((sender) => sender > this.#last) ?? senders[0];
-    if (device === undefined) return core.outfeed_is_open(machine) ? undefined : null;
-    const [consumer, arrays] = core.outfeed_receive(machine, (this.#last = device));
-    return { device, consumer, arrays };
+    if (device === undefined) return machine.is_open() ? undefined : null;
+    this.#last = device;
+    return machine.receive(device);
   }
 
   #finish(device: number, failed: boolean, reason?: unknown): void {
-    if (isLive(this)) core.outfeed_finish(machineOf(this), device, failed, reason);
+    if (isLive(this)) machineOf(this).finish(device, failed, reason);
     this.#waits.wake(PROGRESS);
   }
 }

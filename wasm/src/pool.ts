@@ -1,10 +1,32 @@
+import type { Worker as NodeWorker } from "node:worker_threads";
 import { known, object, text, whole } from "./check.js";
-import { refuse } from "./errors.js";
-import { type AnyWorker, Link, type PoolWorker } from "./link.js";
+import { TallygradError, describe, refuse } from "./errors.js";
+import type { Context } from "./executable.js";
 import { builtin } from "./platform.js";
-import type { WorkerExport } from "./protocol.js";
+import { type Message, type Port, type Request, type WorkerExport, packError, unpackError } from "./protocol.js";
 import { Resource, behind, freed, own } from "./resource.js";
+import { runtime } from "./runtime.js";
 import { type WaitOptions, Waits } from "./wait.js";
+
+/** A Web Worker, or a `Worker` of `node:worker_threads`. */
+export interface AnyWorker {
+  postMessage(message: never, transfer: never): void;
+  terminate(): unknown;
+}
+
+export interface PoolWorker {
+  /** No other worker of the pool ever has it. */
+  readonly id: number;
+  readonly state: "starting" | "idle" | "busy" | "lost";
+  /** The replicas of training steps that it has finished. */
+  readonly replicas: number;
+  /** Why it was lost. */
+  readonly error: TallygradError | undefined;
+  /** Milliseconds that it waits before each piece of work, to rehearse a straggler. */
+  delay: number;
+  /** Stops it at once. Its handles are poisoned and its replicas run elsewhere. It is not replaced. */
+  kill(): void;
+}
 
 export interface PoolOptions {
   /** 2 by default. */
@@ -35,12 +57,108 @@ export function exportOf(value: WorkerExport): WorkerExport {
   return { module: where === undefined || /^\w\w+:/.test(where) ? where : toUrl(where).href, name: text(name, "name") };
 }
 
+interface Pending {
+  resolve(value: never): void;
+  reject(reason: unknown): void;
+  send: Context["send"] | undefined;
+}
+
+/** The pool's end of one worker. */
+export class WorkerLink implements PoolWorker {
+  readonly id: number;
+  replicas = 0;
+  delay = 0;
+  error: TallygradError | undefined;
+  hasStarted = false;
+  wasKilled = false;
+  readonly #worker: AnyWorker & Partial<Pick<NodeWorker, "on" | "ref" | "unref">>;
+  readonly #changed: (link: WorkerLink) => void;
+  readonly #pending = new Map<number, Pending>();
+  /** What waits for the worker's first message, which says that it listens. */
+  #held: (() => void)[] | undefined = [];
+  #last = 0;
+
+  /** `changed` is called when it has started, and when it is lost. */
+  constructor(id: number, worker: AnyWorker, changed: (link: WorkerLink) => void) {
+    this.id = id;
+    this.#worker = worker;
+    this.#changed = changed;
+    const fail = (cause: unknown): void =>
+      this.lose(new TallygradError("closed", `worker ${id} was lost: ${describe(cause)}`, { cause }));
+    if (this.#worker.on) {
+      this.#worker.on("message", (message: Message) => this.#receive(message)).on("error", fail);
+      this.#worker.on("exit", (code: number) => fail(`it exited with code ${code}`));
+    } else {
+      (worker as Worker).addEventListener("message", ({ data }) => this.#receive(data));
+      (worker as Worker).addEventListener("error", (event) => {
+        event.preventDefault();
+        fail(event.message ?? "its script could not be loaded");
+      });
+    }
+    this.request({ kind: "init", module: runtime().module }).then(() => {
+      this.hasStarted = true;
+      changed(this);
+    }, fail);
+  }
+
+  get state(): PoolWorker["state"] {
+    return this.error ? "lost" : !this.hasStarted ? "starting" : this.#pending.size ? "busy" : "idle";
+  }
+
+  kill(): void {
+    this.wasKilled ||= !this.error;
+    this.lose(new TallygradError("closed", `worker ${this.id} was killed`));
+  }
+
+  lose(error: TallygradError): void {
+    if (this.error) return;
+    this.error = error;
+    void this.#worker.terminate();
+    this.#pending.forEach(({ reject }) => reject(error));
+    this.#pending.clear();
+    this.#changed(this);
+  }
+
+  /** Rejects with what the worker threw, or with `error` if it is lost. `send` takes its outfeed items. */
+  request<T>(request: Request, transfer: ArrayBuffer[] = [], send?: Context["send"]): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.error) throw this.error;
+      const id = ++this.#last;
+      const post = (): void => (this.#worker as Port).postMessage({ id, request, delay: this.delay }, transfer);
+      if (this.#held) this.#held.push(post);
+      else post();
+      // Only a worker that owes a reply keeps Node running.
+      this.#worker.ref?.();
+      this.#pending.set(id, { resolve, reject, send });
+    });
+  }
+
+  #receive({ id, request, value, thrown }: Message): void {
+    if (id === 0) {
+      this.#held?.forEach((post) => post());
+      this.#held = undefined;
+    } else if (request?.kind === "send") {
+      const reply = (message: Message): void => (this.#worker as Port).postMessage(message, []);
+      (this.#pending.get(request.from)?.send?.(request.consumer, request.arrays) ?? Promise.resolve("dropped")).then(
+        (sent) => reply({ id, value: sent }),
+        (error: unknown) => reply({ id, thrown: packError(error) }),
+      );
+    } else {
+      const pending = this.#pending.get(id);
+      this.#pending.delete(id);
+      if (this.#pending.size === 0) this.#worker.unref?.();
+      if (thrown) pending?.reject(unpackError(thrown));
+      else pending?.resolve(value as never);
+    }
+  }
+}
+
 /** What the package's other modules see of a pool. */
 export class Crew {
   /** The live workers. A replacement takes the place of the one it replaces. */
-  readonly links: Link[] = [];
+  readonly links: WorkerLink[] = [];
   /** Called when a worker has started or is lost, and with none when the pool is freed. */
-  readonly watchers = new Set<(link?: Link) => void>();
+  readonly watchers = new Set<(link?: WorkerLink) => void>();
   readonly waits = new Waits();
   /** Why the last worker that never started did not. */
   failure: unknown;
@@ -57,8 +175,8 @@ export class Crew {
     }
   }
 
-  add(at = this.links.length): Link {
-    const link = new Link(this.#next++, this.#options.spawn(), (changed) => this.#changed(changed));
+  add(at = this.links.length): WorkerLink {
+    const link = new WorkerLink(this.#next++, this.#options.spawn(), (changed) => this.#changed(changed));
     this.links.splice(at, 0, link);
     this.failure = undefined;
     return link;
@@ -70,7 +188,7 @@ export class Crew {
     while (this.links[0]) this.links[0].kill();
   }
 
-  #changed(link: Link): void {
+  #changed(link: WorkerLink): void {
     const at = this.links.indexOf(link);
     if (link.error && at >= 0) {
       this.links.splice(at, 1);
@@ -93,7 +211,11 @@ export const crewOf = behind<Crew>(() => WorkerPool, "a worker pool");
 export class WorkerPool extends Resource {
   constructor(options: PoolOptions = {}) {
     super();
-    const { workers = 2, spawn = spawnDefault, replace = true } = known(options, "a pool", "workers spawn replace");
+    const {
+      workers = 2,
+      spawn = spawnDefault,
+      replace = true,
+    } = known(options, "a pool", ["workers", "spawn", "replace"]);
     if (typeof spawn !== "function") refuse("spawn must be a function");
     own(this, () => new Crew({ workers: whole(workers, "workers", 1024), spawn, replace }));
   }

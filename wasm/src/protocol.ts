@@ -1,8 +1,9 @@
 // The messages between a pool and its workers. Every request gets one reply with the same id.
 
+import type { Order } from "../generated/core.js";
 import { type Code, TallygradError, describe } from "./errors.js";
 import type { Place } from "./executable.js";
-import type { Parameter } from "./model.js";
+import type { Parameter } from "./gradients.js";
 import type { Tensor } from "./tensor.js";
 
 /** Something that a worker can call. */
@@ -13,12 +14,12 @@ export interface WorkerExport {
   name?: string | undefined;
 }
 
-/** The two ranges of a replica's arguments, or of its results, one after the other. */
+/** A replica's arguments or its results, as crate/src/train.rs lays them out. */
 export interface Payload {
   /** It goes back and forth, so that no step allocates one. */
   words: Float32Array<ArrayBuffer>;
-  /** The length of the weights at its start: 0 if the worker already has this step's. */
-  weights: number;
+  /** It starts with the weights, unless the worker already has this step's. */
+  hasWeights: boolean;
 }
 
 export type Request =
@@ -31,7 +32,7 @@ export type Request =
       mostRows: number;
       parameters: readonly Parameter[];
     }
-  | ({ kind: "replica"; job: number; order: number[]; columns?: Tensor[] | undefined } & Payload)
+  | ({ kind: "replica"; job: number; order: Order; columns?: Tensor[] | undefined } & Payload)
   | { kind: "forget"; job: number }
   // The only one that a worker makes. `from` is the id of the launch that sends.
   | { kind: "send"; from: number; consumer: number; arrays: Tensor[] };

@@ -1,15 +1,11 @@
 // Carries a dispatcher's orders to workers and their gradients back. The dispatcher decides who runs
 // what, what is run again, and when the run has failed.
 
-import type * as wasm from "../generated/core.js";
+import type * as core from "../generated/core.js";
 import { TallygradError } from "./errors.js";
-import type { GradientFunction } from "./gradients.js";
-import type { Link } from "./link.js";
-import type { Parameter } from "./model.js";
-import type { Crew } from "./pool.js";
+import type { GradientFunction, Parameter } from "./gradients.js";
+import type { Crew, WorkerLink } from "./pool.js";
 import { type WorkerExport, type Payload, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
-import type { Pointer } from "./host.js";
-import { core, viewPlaces } from "./runtime.js";
 import { Service } from "./service.js";
 import type { Tensor } from "./tensor.js";
 import { Alarm, now } from "./wait.js";
@@ -38,7 +34,7 @@ export interface Callbacks {
   onOutfeed?: ((consumer: number, array: Tensor, from: Progress) => void) | undefined;
 }
 
-type Peer = Pick<Link, "id" | "replicas" | "request"> & Partial<Pick<Link, "error" | "wasKilled" | "lose">>;
+type Peer = Pick<WorkerLink, "id" | "replicas" | "request"> & Partial<Pick<WorkerLink, "error" | "wasKilled" | "lose">>;
 
 interface Member {
   isFree: boolean;
@@ -68,7 +64,7 @@ function thisThread(exports: object): Peer {
 let lastJob = 0;
 
 export class Run {
-  readonly #dispatcher: Pointer<wasm.Dispatcher>;
+  readonly #dispatcher: core.Dispatcher;
   readonly #callbacks: Callbacks;
   readonly #lease: number;
   readonly #prepare: Request & { kind: "prepare" };
@@ -80,7 +76,7 @@ export class Run {
   #end: { resolve(outcome: [number, number]): void; reject(reason: unknown): void } | undefined;
 
   constructor(
-    dispatcher: Pointer<wasm.Dispatcher>,
+    dispatcher: core.Dispatcher,
     code: Uint8Array | WorkerExport | GradientFunction,
     parameters: Parameter[],
     callbacks: Callbacks,
@@ -90,12 +86,11 @@ export class Run {
     this.#dispatcher = dispatcher;
     this.#callbacks = callbacks;
     this.#function = typeof code === "function" ? code : undefined;
-    const mostRows = core.dispatcher_counts(dispatcher)[1];
     this.#prepare = {
       kind: "prepare",
       job: ++lastJob,
       code: typeof code === "function" ? { name: "own" } : code,
-      mostRows,
+      mostRows: dispatcher.most_rows(),
       parameters,
     };
   }
@@ -103,7 +98,7 @@ export class Run {
   /** Gives the loss and the seconds. */
   async finish(crew: Crew | undefined, signal: AbortSignal | undefined): Promise<[number, number]> {
     const abort = (): void => this.#fail(signal!.reason);
-    const watch = (link?: Link): void =>
+    const watch = (link?: WorkerLink): void =>
       this.#guard(() => {
         if (!link) throw new TallygradError("closed", "the worker pool has been freed");
         if (link.error) this.#lose(link);
@@ -115,7 +110,7 @@ export class Run {
         signal?.addEventListener("abort", abort);
         crew?.watchers.add(watch);
         this.#guard(() => {
-          core.dispatcher_advance(this.#dispatcher, now());
+          this.#dispatcher.advance(now());
           if (crew) this.#enlist(crew);
           else this.#join(thisThread({ own: this.#function }));
         });
@@ -172,11 +167,11 @@ export class Run {
 
   #lose(peer: Peer): void {
     this.#members.delete(peer);
-    core.dispatcher_lose(this.#dispatcher, peer.id);
+    this.#dispatcher.lose(peer.id);
   }
 
   #timeOut(): void {
-    for (let id; this.#end && (id = core.dispatcher_handle_timeout(this.#dispatcher, now())) !== undefined;) {
+    for (let id; this.#end && (id = this.#dispatcher.handle_timeout(now())) !== undefined;) {
       for (const peer of this.#members.keys()) {
         if (peer.id === id) peer.lose?.(new TallygradError("deadline_exceeded", `worker ${id} passed its lease`));
       }
@@ -185,38 +180,34 @@ export class Run {
 
   #dispatch(): void {
     for (const [peer, member] of this.#members) {
-      const order = member.isFree && core.dispatcher_poll_order(this.#dispatcher, peer.id, now());
+      const order = member.isFree && this.#dispatcher.poll_order(peer.id, now());
       if (order) this.#send(peer, member, order);
     }
-    const loss = core.dispatcher_poll_outcome(this.#dispatcher);
-    if (loss === undefined) return this.#alarm.set(core.dispatcher_poll_at(this.#dispatcher));
+    const loss = this.#dispatcher.poll_outcome();
+    if (loss === undefined) return this.#alarm.set(this.#dispatcher.poll_at());
     this.#end!.resolve([loss, (now() - this.#began!) / 1e6]);
     this.#end = undefined;
   }
 
-  #send(peer: Peer, member: Member, order: number[]): void {
-    const [low, high, step, replica, rows] = order as [number, number, number, number, number];
-    const [dispatcher, id] = [this.#dispatcher, BigInt(high * 2 ** 32 + low)];
-    const columns: Tensor[] | undefined =
-      this.#prepare.code instanceof Uint8Array ? undefined : core.dispatcher_columns(dispatcher, id);
-    const [[, dense, , sparse], [all, batch]] = [
-      core.dispatcher_places(dispatcher, id, true),
-      viewPlaces(core.dispatcher_places(dispatcher, id, false)),
-    ];
-    const length = Math.max(all.length + (columns ? 0 : batch.length), dense + sparse);
+  #send(peer: Peer, member: Member, order: core.Order): void {
+    const { id, step, replica, rows } = order;
+    const dispatcher = this.#dispatcher;
+    const length = dispatcher.words_len(id);
     const words = member.words && member.words.length >= length ? member.words : new Float32Array(length);
-    const weights = member.step === step ? 0 : all.length;
-    if (weights) words.set(all);
-    if (!columns) words.set(batch, weights);
-    Object.assign(member, { isFree: false, step });
+    const hasWeights = member.step !== step;
+    dispatcher.write_arguments(id, hasWeights, words);
+    const columns = this.#prepare.code instanceof Uint8Array ? undefined : dispatcher.columns(id);
+    member.isFree = false;
+    member.step = step;
     this.#began ??= now();
 
-    const request = { kind: "replica", job: this.#prepare.job, order, words, weights, columns } as const;
+    const request = { kind: "replica", job: this.#prepare.job, order, words, hasWeights, columns } as const;
     member.reply = peer.request<ReplicaReply>(request, [words.buffer, ...buffersOf(columns ?? [])]).then(
       (reply) =>
         this.#guard(() => {
-          Object.assign(member, { isFree: true, words: reply.words });
-          const epoch = this.#receive(id, reply);
+          member.isFree = true;
+          member.words = reply.words;
+          const epoch = dispatcher.finish(id, reply.loss, reply.words, now());
           if (epoch === undefined) return;
           peer.replicas++;
           this.#report({ step, epoch, replica, worker: peer.id, rows, loss: reply.loss }, reply.items);
@@ -226,24 +217,14 @@ export class Run {
     );
   }
 
-  #receive(id: bigint, { words, loss }: ReplicaReply): number | undefined {
-    const places = core.dispatcher_places(this.#dispatcher, id, true);
-    if (!places) return undefined;
-    const [dense, sparse] = viewPlaces(places);
-    dense.set(words.subarray(0, dense.length));
-    sparse.set(words.subarray(dense.length, dense.length + sparse.length));
-    return core.dispatcher_finish(this.#dispatcher, id, loss, now());
-  }
-
   #report(replica: Omit<Progress, "steps" | "stepsDone" | "weights">, items: ReplicaReply["items"]): void {
     const { onProgress, onOutfeed } = this.#callbacks;
     if (!onProgress && !onOutfeed) return;
-    const [steps, , , stepsDone] = core.dispatcher_counts(this.#dispatcher);
     const weights = (): Float32Array<ArrayBuffer> => {
       if (!this.#end) throw new TallygradError("closed", "the run is over");
-      return new Float32Array(core.dispatcher_weights(this.#dispatcher));
+      return this.#dispatcher.weights();
     };
-    const progress = { ...replica, steps, stepsDone, weights };
+    const progress = { ...replica, steps: this.#dispatcher.steps(), stepsDone: this.#dispatcher.steps_done(), weights };
     for (const [consumer, array] of items) onOutfeed?.(consumer, array, progress);
     onProgress?.(progress);
   }

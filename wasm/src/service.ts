@@ -1,10 +1,11 @@
 // What a worker does with each request. A run with no workers calls it directly.
 
+import * as core from "../generated/core.js";
 import { TallygradError, describe, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, execute } from "./executable.js";
 import { type GradientFunction, byName, writeGradients } from "./gradients.js";
 import { type WorkerExport, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
-import { core, init, viewPlaces } from "./runtime.js";
+import { init } from "./runtime.js";
 
 type Of<Kind> = Extract<Request, { kind: Kind }>;
 
@@ -14,19 +15,11 @@ interface Runner {
 }
 
 function programRunner(bytes: Uint8Array, mostRows: number): Runner {
-  const program = core.program_load(bytes);
-  const peer = core.peer_new(program, mostRows);
-  program.free();
+  const peer = new core.Peer(bytes, mostRows);
   return {
     free: () => peer.free(),
-    run({ order, words, weights }) {
-      const [toWeights, toBatch] = viewPlaces(core.peer_start(peer, order));
-      toWeights.set(words.subarray(0, weights));
-      toBatch.set(words.subarray(weights, weights + toBatch.length));
-      const items = core.peer_run(peer);
-      const [[dense, sparse], loss] = [viewPlaces(items.pop()), items.pop()];
-      words.set(dense);
-      words.set(sparse, dense.length);
+    run({ order, words, hasWeights }) {
+      const { loss, items } = peer.run(order, hasWeights, words);
       return { loss, words, items };
     },
   };
@@ -35,17 +28,9 @@ function programRunner(bytes: Uint8Array, mostRows: number): Runner {
 function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">): Runner {
   const flat = new Float32Array(parameters.at(-1)!.end);
   return {
-    async run({ order, words, weights, columns = [] }) {
-      const [, , step, replica, rows, , low, high] = order as [0, 0, number, number, number, 0, number, number];
-      flat.set(words.subarray(0, weights));
-      const result = await compute({
-        weights: byName(parameters, flat),
-        columns,
-        rows,
-        step,
-        replica,
-        seed: (BigInt(high) << 32n) | BigInt(low),
-      });
+    async run({ order: { step, replica, rows, seed }, words, hasWeights, columns = [] }) {
+      if (hasWeights) flat.set(words.subarray(0, flat.length));
+      const result = await compute({ weights: byName(parameters, flat), columns, rows, step, replica, seed });
       return { loss: writeGradients(parameters, result, words), words, items: [] };
     },
   };

@@ -1,12 +1,12 @@
-// What fixes a run's weights, checked and laid out for crate/src/settings.rs.
+// What fixes a run's weights, and its checks for crate/src/settings.rs.
 
-import type * as wasm from "../generated/core.js";
-import { choice, list, long, object, real, whole } from "./check.js";
+import { choice, each, kindOf, long, object, real, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
 export type Optimizer = {
   rate: number;
-  /** The largest norm of a step's whole gradient. */ clip?: number | undefined;
+  /** The largest norm of a step's whole gradient. */
+  clip?: number | undefined;
 } & (
   | { name: "sgd"; momentum?: number | undefined }
   | {
@@ -14,7 +14,8 @@ export type Optimizer = {
       beta1?: number;
       beta2?: number;
       epsilon?: number;
-      /** 0.01 for AdamW. */ weightDecay?: number | undefined;
+      /** 0.01 for AdamW. */
+      weightDecay?: number | undefined;
     }
 );
 
@@ -29,45 +30,74 @@ export interface Settings {
   seed?: number | bigint;
 }
 
-export const SETTINGS = "optimizer batch epochs replicas seed";
+export const SETTINGS = ["optimizer", "batch", "epochs", "replicas", "seed"];
 
 /** What is done to each feature as it is read: `x / divisor`, or `(x - shift) / divisor` by feature. */
 export type Scaling = { divisor: number } | { shifts: readonly number[]; divisors: readonly number[] };
 
-export function optimizerWords(optimizer: Optimizer): wasm.Optimizer {
-  const all = object(optimizer, "the optimizer") as Record<string, unknown>;
-  const kind = choice(all.name, "the optimizer's name", ["sgd", "adam", "adamw"]);
-  const own = kind ? { beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weightDecay: kind === 2 ? 0.01 : 0 } : { momentum: 0 };
-  const defaults = { clip: Infinity, rate: null, ...own };
-  for (const [key, value] of Object.entries(all)) {
-    if (value !== undefined && !(key in defaults) && key !== "name") refuse(`${all.name} has no option ${key}`);
+/** Every option of one optimizer, with the defaults filled in. */
+export type CheckedOptimizer = Record<string, number>;
+
+export interface CheckedSettings {
+  optimizer: CheckedOptimizer;
+  batch: number;
+  epochs: number;
+  replicas: number;
+  seed: bigint;
+}
+
+/** Rows of `width` features, with a label each. */
+export type CheckedRows = { width: number } & (
+  | { kind: "bytes"; features: Uint8Array; labels: Int32Array }
+  | { kind: "floats"; features: Float32Array; labels: Int32Array }
+  | { kind: "regression"; features: Float32Array; labels: Float32Array }
+);
+
+const ADAM = { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 };
+const DEFAULTS = { sgd: { momentum: 0 }, adam: { ...ADAM, weightDecay: 0 }, adamw: { ...ADAM, weightDecay: 0.01 } };
+
+export function checkOptimizer(optimizer: Optimizer): CheckedOptimizer {
+  const given = object(optimizer, "the optimizer") as Record<string, unknown>;
+  const name = choice(given.name, "the optimizer's name", ["sgd", "adam", "adamw"]);
+  const defaults = { clip: Infinity, rate: undefined, ...DEFAULTS[name] };
+  for (const [key, value] of Object.entries(given)) {
+    if (value !== undefined && !(key in defaults) && key !== "name") refuse(`${name} has no option ${key}`);
     if (Number.isNaN(value)) refuse(`${key} must be a number`);
   }
-  return Object.entries(defaults).map(([key, value]) => real(all[key] ?? value, key));
+  return Object.fromEntries(Object.entries(defaults).map(([key, value]) => [key, real(given[key] ?? value, key)]));
 }
 
-export function settingsWords({ optimizer, batch = 32, epochs = 1, replicas = 2, seed = 0 }: Settings): wasm.Settings {
-  return [
-    optimizerWords(optimizer),
-    whole(batch, "batch"),
-    whole(epochs, "epochs"),
-    whole(replicas, "replicas"),
-    long(seed, "seed"),
-  ];
+export function checkSettings({
+  optimizer,
+  batch = 32,
+  epochs = 1,
+  replicas = 2,
+  seed = 0,
+}: Settings): CheckedSettings {
+  return {
+    optimizer: checkOptimizer(optimizer),
+    batch: whole(batch, "batch"),
+    epochs: whole(epochs, "epochs"),
+    replicas: whole(replicas, "replicas"),
+    seed: long(seed, "seed"),
+  };
 }
 
-/** Checks a scaling, and lays it out for the wasm module. */
-export function scalingArrays(scaling: Scaling): wasm.Scaling {
-  const {
-    divisor,
-    shifts,
-    divisors = [divisor],
-  } = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
-  const floats = (values: number[]): Float32Array =>
-    Float32Array.from(list(values, "the scaling"), (value) => real(value, "the scaling"));
-  const [from, by] = [shifts && floats(shifts), floats(divisors)];
-  if (![...(from ?? []), ...by].every(Number.isFinite) || by.includes(0) || by.length !== (from?.length ?? 1)) {
+export function checkScaling(scaling: Scaling): Scaling {
+  const given = object(scaling, "the scaling") as { divisor: number; shifts?: number[]; divisors?: number[] };
+  const floats = (values: number[]): number[] =>
+    each(values, "the scaling", (value) => Math.fround(real(value, "the scaling")));
+  const shifts = given.shifts && floats(given.shifts);
+  const divisors = floats(given.divisors ?? [given.divisor]);
+  const areFinite = [...(shifts ?? []), ...divisors].every(Number.isFinite);
+  if (!areFinite || divisors.includes(0) || divisors.length !== (shifts?.length ?? 1)) {
     refuse("the scaling needs finite shifts, and as many finite divisors that are not zero");
   }
-  return from ? [from, by] : [undefined, by[0]!];
+  return shifts ? { shifts, divisors } : { divisor: divisors[0]! };
+}
+
+/** Rows whose labels are classes. The kinds of their arrays have been checked. */
+export function classRows(width: number, features: Float32Array | Uint8Array, classes: ArrayLike<number>): CheckedRows {
+  const kind = kindOf(features) === "Uint8Array" ? "bytes" : "floats";
+  return { kind, width: whole(width, "width"), features, labels: new Int32Array(classes) } as CheckedRows;
 }

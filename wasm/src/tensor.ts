@@ -1,4 +1,3 @@
-import type * as wasm from "../generated/core.js";
 import { choice, each, kindOf, list, object, typed, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
@@ -26,30 +25,28 @@ export interface Tensor {
 /** A tensor, whose dtype follows from its array and whose shape is a vector's unless they are given. */
 export type TensorLike = Tensor["data"] | { data: Tensor["data"]; shape?: readonly number[]; dtype?: DType };
 
-export const bytesOf = (array: ArrayBufferView): Uint8Array =>
-  new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+/** A type as the wasm module takes and gives it. */
+export type CheckedType = Required<TensorType>;
 
-export const hex = (bytes: ArrayBuffer): string =>
-  Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
+/** For crate/src/js.rs: `to` is a view of wasm memory. It throws if `from` has been detached. */
+export function copyBytes(from: ArrayBufferView, to: Uint8Array): void {
+  to.set(new Uint8Array(from.buffer, from.byteOffset, to.length));
+}
 
 export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
 
-export function dims(shape: Shape, name = "shape"): number[] {
+/** Like every check, it gives a copy, which the caller can no longer change. */
+export function checkShape(shape: Shape, name = "shape"): Shape {
   if (list(shape, name).length > 8) refuse(`${name} has more than 8 dimensions`);
-  return Array.from(shape, (dim) => (dim === null ? -1 : whole(dim, `a dimension of ${name}`)));
+  return Array.from(shape, (dim) => (dim === null ? dim : whole(dim, `a dimension of ${name}`)));
 }
 
-/** Checks a type, and lays it out for the wasm module. */
-export function typeWords(type: TensorType): wasm.TensorType {
-  const shape = dims(object(type, "a type").shape);
-  return [choice(type.dtype ?? "f32", "dtype", DTYPES), shape];
+export function checkType(type: TensorType): CheckedType {
+  const shape = checkShape(object(type, "a type").shape);
+  return { dtype: choice(type.dtype ?? "f32", "dtype", DTYPES), shape };
 }
 
-export const typesWords = (types: readonly TensorType[]): wasm.TensorType[] => each(types, "the types", typeWords);
-
-/** A tensor for the wasm module to copy, and one for it to keep a reference to. */
-export const copied = (tensor: Tensor): wasm.View => [...typeWords(tensor), tensor.data];
-export const held = (tensor: Tensor): wasm.Typed<Tensor> => [...typeWords(tensor), tensor];
+export const checkTypes = (types: readonly TensorType[]): CheckedType[] => each(types, "the types", checkType);
 
 /** Checks a tensor. The result shares its elements. */
 export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
@@ -57,9 +54,13 @@ export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
     ? { data: value }
     : object(value, name);
   const isFloat = kindOf(typed(data, name, "Float32Array", "Int32Array")) === "Float32Array";
-  const tensor = { dtype: dtype ?? (isFloat ? "f32" : "i32"), shape: dims(shape ?? [data.length]), data };
+  const tensor = {
+    dtype: dtype ?? (isFloat ? "f32" : "i32"),
+    shape: checkShape(shape ?? [data.length]) as number[],
+    data,
+  };
   choice(tensor.dtype, `the dtype of ${name}`, isFloat ? ["f32"] : ["i32", "bool"]);
-  if (elements(tensor.shape) !== data.length || shape?.includes(null!)) {
+  if (elements(tensor.shape) !== data.length || tensor.shape.includes(null!)) {
     refuse(`${name} has ${data.length} elements, which is not the shape [${shape}]`);
   }
   return tensor;

@@ -1,14 +1,12 @@
-import type * as wasm from "../generated/core.js";
+import * as core from "../generated/core.js";
 import { known, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf } from "./examples.js";
 import { type Model, type Weights, flatWeights, modelOf, ownCode, weightsSha256 } from "./model.js";
 import { WorkerPool, crewOf, exportOf } from "./pool.js";
 import { type Callbacks, Run } from "./run.js";
-import type { Pointer } from "./host.js";
-import { core } from "./runtime.js";
-import { SETTINGS, type Settings, settingsWords } from "./settings.js";
-import { type TensorLike, copied, toTensors } from "./tensor.js";
+import { SETTINGS, type Settings, checkSettings } from "./settings.js";
+import { type TensorLike, toTensors } from "./tensor.js";
 import { checkSignal, micros } from "./wait.js";
 
 /** The optimizer, batch, epochs, replicas and seed fix the trained weights. Nothing else here changes them. */
@@ -40,16 +38,26 @@ export interface Trained {
   samplesPerSecond: number;
 }
 
-function columnsOf(data: readonly TensorLike[]): Pointer<wasm.Data> {
+const OPTIONS = [
+  ...SETTINGS,
+  "model",
+  "data",
+  "weights",
+  "workers",
+  "lease",
+  "deadline",
+  "signal",
+  "onProgress",
+  "onOutfeed",
+];
+
+function columnsOf(data: readonly TensorLike[]): core.Data {
   if (!Array.isArray(data)) refuse("the data must be `new Examples(...)`, or an array of columns");
   const columns = toTensors(data, "column");
   const rows = columns[0]?.shape[0] || refuse("the data needs a column with at least one row");
   for (const { shape } of columns)
     if (shape[0] !== rows) refuse(`one column has ${rows} rows, but another has the shape [${shape}]`);
-  return core.data_of_columns(
-    rows,
-    columns.map((column) => copied({ ...column, shape: [null!, ...column.shape.slice(1)] })),
-  );
+  return core.Data.of_columns(rows, columns);
 }
 
 /**
@@ -57,9 +65,10 @@ function columnsOf(data: readonly TensorLike[]): Pointer<wasm.Data> {
  * are lost on the way. An error that the model throws rejects the run, as itself.
  */
 export async function train(options: TrainOptions): Promise<Trained> {
-  known(options, "train", `${SETTINGS} model data weights workers lease deadline signal onProgress onOutfeed`);
+  known(options, "train", OPTIONS);
   const { model, data, replicas = 2, seed, lease = 3e4, deadline = 3e5, signal } = options;
-  const [[, program], own] = [modelOf(model), ownCode.get(model)];
+  modelOf(model);
+  const own = ownCode.get(model);
   const isHere = typeof own === "function";
   const {
     workers = isHere ? 0 : Math.min(whole(replicas, "replicas"), globalThis.navigator?.hardwareConcurrency ?? 2),
@@ -71,32 +80,29 @@ export async function train(options: TrainOptions): Promise<Trained> {
 
   const weights = options.weights ? flatWeights(model, options.weights) : model.initialise(seed);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const settings = [settingsWords(options), micros(deadline, "deadline"), micros(lease, "lease")] as const;
+  const settings = [checkSettings(options), micros(deadline, "deadline"), micros(lease, "lease")] as const;
   // Each replica that is out at once has a gradient buffer here. A pool of the user's may grow.
   const atOnce = typeof workers === "number" ? 2 * workers || 1 : Math.max(16, 2 * workers.workers.length);
   const cleanUp: { free(): void }[] = [];
   const temporary = <T extends { free(): void }>(made: T): T => (cleanUp.push(made), made);
   try {
-    const source = temporary(data instanceof Examples ? core.data_of_examples(dataOf(data)) : columnsOf(data));
-    const { parameters } = model;
-    const ends = new Uint32Array([0, ...parameters.map(({ end }) => end)]);
-    const dispatcher = temporary(core.dispatcher_new(program, ends, source, weights, ...settings, atOnce));
-    const code = own ? (isHere ? own : exportOf(own)) : new Uint8Array(core.program_bytes(program!));
+    const source = temporary(data instanceof Examples ? core.Data.of_examples(dataOf(data)) : columnsOf(data));
+    const dispatcher = temporary(new core.Dispatcher(modelOf(model), source, weights, ...settings, atOnce));
+    const code = own ? (isHere ? own : exportOf(own)) : temporary(model.program("training")).bytes();
     const pool =
       typeof workers !== "number"
         ? workers
         : workers && temporary(new WorkerPool({ workers: Math.min(workers, replicas) }));
-    const run = new Run(dispatcher, code, parameters, options, micros(lease));
+    const run = new Run(dispatcher, code, model.parameters, options, micros(lease));
     const [loss, seconds] = await run.finish(pool ? crewOf(pool) : undefined, signal);
-    const [steps, , samples] = core.dispatcher_counts(dispatcher);
-    const trained = new Float32Array(core.dispatcher_weights(dispatcher));
+    const trained = dispatcher.weights();
     return {
       weights: trained,
       weightsSha256: weightsSha256(trained),
-      steps,
+      steps: dispatcher.steps(),
       loss,
       seconds,
-      samplesPerSecond: samples / seconds,
+      samplesPerSecond: dispatcher.samples() / seconds,
     };
   } finally {
     for (const made of cleanUp) made.free();

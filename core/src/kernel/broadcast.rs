@@ -156,15 +156,8 @@ impl Binary {
 
 #[inline(always)]
 fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f32, f32) -> f32) {
-    let (len, mut at) = (out.len(), 0);
-    // The npm package is compiled for size, where a zip of zips is neither inlined nor vectorised.
     match advances {
-        [true, true] => {
-            let (a, b) = (&a[..len], &b[..len]);
-            while at < len {
-                (out[at], at) = (f(a[at], b[at]), at + 1);
-            }
-        }
+        [true, true] => out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = f(a, b)),
         [true, false] => out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a, b[0])),
         [false, true] => out.iter_mut().zip(b).for_each(|(out, &b)| *out = f(a[0], b)),
         [false, false] => out.fill(f(a[0], b[0])),

@@ -23,8 +23,6 @@ pub struct Simd(pub(super) Isa);
 /// Each token is proof that the CPU has the instructions.
 #[derive(Clone, Copy)]
 pub(super) enum Isa {
-    /// The npm package has only one level, and so never has to ask which.
-    #[cfg(not(tallygrad_compact))]
     Scalar,
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Sse2(fearless_simd::Sse2),
@@ -35,18 +33,13 @@ pub(super) enum Isa {
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
     #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-    Simd128(fearless_simd::WasmSimd128),
+    Simd128,
 }
 
 impl Simd {
     /// The widest level that this CPU has.
     #[inline]
     pub fn best() -> Self {
-        #[cfg(tallygrad_compact)]
-        return Self(Isa::Simd128(
-            Level::baseline().as_wasm_simd128().expect("it is built for them"),
-        ));
-        #[cfg(not(tallygrad_compact))]
         Self::available().next().expect("the last level needs nothing of the CPU")
     }
 
@@ -65,8 +58,7 @@ impl Simd {
             #[cfg(target_arch = "aarch64")]
             level.as_neon().map(Isa::Neon),
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-            level.as_wasm_simd128().map(Isa::Simd128),
-            #[cfg(not(tallygrad_compact))]
+            level.as_wasm_simd128().map(|_| Isa::Simd128),
             Some(Isa::Scalar),
         ]
         .into_iter()
@@ -76,16 +68,12 @@ impl Simd {
 
     /// Always false on a microcontroller, so that code for vectors alone is left out there.
     pub(super) fn has_vectors(self) -> bool {
-        #[cfg(not(tallygrad_compact))]
-        return !matches!(self.0, Isa::Scalar);
-        #[cfg(tallygrad_compact)]
-        true
+        !matches!(self.0, Isa::Scalar)
     }
 
     /// The level's name.
     pub fn name(self) -> &'static str {
         match self.0 {
-            #[cfg(not(tallygrad_compact))]
             Isa::Scalar => "scalar",
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             Isa::Sse2(_) => "sse2",
@@ -96,7 +84,7 @@ impl Simd {
             #[cfg(target_arch = "aarch64")]
             Isa::Neon(_) => "neon",
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-            Isa::Simd128(_) => "simd128",
+            Isa::Simd128 => "simd128",
         }
     }
 }
@@ -128,10 +116,10 @@ impl fmt::Debug for Simd {
 /// Compiles `$body` once for each level, with `$lanes` bound to that level's
 /// [`Lanes`](super::lanes::Lanes), and runs the one for `$simd`. Whatever `$body` calls must be
 /// `#[inline(always)]` to be compiled for the level too.
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
 macro_rules! dispatch {
     ($simd:expr, $lanes:pat => $body:expr) => {
         match $simd.0 {
-            #[cfg(not(tallygrad_compact))]
             $crate::kernel::simd::Isa::Scalar => {
                 let $lanes = $crate::kernel::lanes::Scalar;
                 $body
@@ -144,16 +132,6 @@ macro_rules! dispatch {
             $crate::kernel::simd::Isa::Avx512(token) => dispatch!(@on token, $lanes => $body),
             #[cfg(target_arch = "aarch64")]
             $crate::kernel::simd::Isa::Neon(token) => dispatch!(@on token, $lanes => $body),
-            #[cfg(all(target_arch = "wasm32", target_feature = "simd128", not(tallygrad_compact)))]
-            $crate::kernel::simd::Isa::Simd128(token) => dispatch!(@on token, $lanes => $body),
-            #[cfg(tallygrad_compact)]
-            $crate::kernel::simd::Isa::Simd128(token) => $crate::kernel::simd::for_speed(
-                #[inline(always)]
-                || {
-                    let $lanes = $crate::kernel::lanes::Vectors(token);
-                    $body
-                },
-            ),
         }
     };
     (@on $token:ident, $lanes:pat => $body:expr) => {
@@ -168,17 +146,28 @@ macro_rules! dispatch {
     };
 }
 
+/// A wasm module that has vector instructions does not load without them, so one copy is enough.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+macro_rules! dispatch {
+    ($simd:expr, $lanes:pat => $body:expr) => {
+        $crate::kernel::simd::with_simd128(
+            $simd,
+            #[inline(always)]
+            |$lanes| $body,
+        )
+    };
+}
+
 pub(super) use dispatch;
 
-/// The npm package is compiled for size, all but what is inlined here. See `scripts/build-wasm`.
-#[cfg(tallygrad_compact)]
-#[inline(always)]
-pub(super) fn for_speed<R, K: FnOnce() -> R>(kernel: K) -> R {
-    #[optimize(speed)]
-    fn run<R, K: FnOnce() -> R>(kernel: K) -> R {
-        kernel()
-    }
-    // wasm-opt inlines a function that is called from one place, and V8's code for the huge result is
-    // much slower. It cannot inline a call through a pointer.
-    core::hint::black_box(run as fn(K) -> R)(kernel)
+/// Each kernel stays a function of its own, since V8 makes slow code of a huge one.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+#[inline(never)]
+pub(super) fn with_simd128<R>(
+    _: Simd,
+    kernel: impl FnOnce(super::lanes::Vectors<fearless_simd::WasmSimd128>) -> R,
+) -> R {
+    kernel(super::lanes::Vectors(
+        Level::baseline().as_wasm_simd128().expect("it is built for them"),
+    ))
 }

@@ -3,150 +3,156 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::task::Poll;
 
+use js_sys::Array;
 use tallygrad_core::{
-    Heap, Instant,
+    Heap,
     accumulator::{self, Applied, Contribution, Named, Reduction, Take, Ticket},
 };
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    call::{
-        Argument, Call, Deadline, JsValue, Later, List, Made, Mut, Ref, Result, Sent, Text,
-        exports, list, thrown, tuple,
-    },
-    host,
-    sum::{AnySum, Gradient},
+    error::{Result, thrown},
+    js::{self, Record, array},
+    sum::{AnySum, Declaration, Gradient, JsDeclaration, JsGradient},
 };
 
-pub type Sums = Named<Vec<(Box<str>, AnySum)>>;
-type Declared = (Box<str>, AnySum);
-type Part<'a> = (Text<'a>, &'a Gradient<'a>);
+type Sums = Named<Vec<(Box<str>, AnySum)>>;
 
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+export interface Round { step: number; count: number; weight: number; sums: [name: string, Sum][] }
+export type Counters = Record<"accepted" | "stale" | "duplicate" | "refused", number>;
+"#;
+
+#[wasm_bindgen]
+pub enum Status {
+    Accepted = "accepted",
+    Stale = "stale",
+    Duplicate = "duplicate",
+}
+
+#[wasm_bindgen]
 pub struct Accumulator {
     machine: accumulator::Accumulator<Sums, Heap>,
+    declared: Vec<Declaration>,
     /// The last round's sum, whose memory the next take reuses.
     spare: Option<Sums>,
 }
 
-impl Argument<'_> for Declared {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        host::spread();
-        Ok((Text::pull(call)?.into(), AnySum::pull(call)?))
-    }
+fn empty_sums(declared: &[Declaration]) -> Sums {
+    Named::new(declared.iter().map(|it| (it.name.clone(), AnySum::new(it))).collect())
 }
 
-impl<'a> Argument<'a> for Part<'a> {
-    const FAILS: bool = true;
-
-    #[inline(always)]
-    fn pull(call: &'a Call) -> Result<Self> {
-        host::spread();
-        Ok((Text::pull(call)?, call.keep(Gradient::pull(call)?)))
-    }
-}
-
-#[inline(never)]
-fn sums(declared: Later<Declared>) -> Result<Sums> {
-    let mut sums = Vec::new();
-    for sum in declared {
-        sums.push(sum?);
-    }
-    Ok(Named::new(sums))
-}
-
-exports!(
-    fn accumulator_new(
+#[wasm_bindgen]
+impl Accumulator {
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        declared: Vec<JsDeclaration>,
         mean: bool,
         guards: bool,
         takes: usize,
         senders: usize,
         expecting: u32,
-        declared: Later<Declared>,
-    ) -> Result<Made<Accumulator>> {
-        let machine = accumulator::Accumulator::with_capacity(sums(declared)?, takes, senders)
-            .reduction(if mean { Reduction::Mean } else { Reduction::Sum })
-            .guards(guards)
-            .expecting(expecting);
-        Ok(Made(Accumulator { machine, spare: None }))
+    ) -> Self {
+        let declared = Vec::from_iter(declared.iter().map(JsDeclaration::read));
+        let machine =
+            accumulator::Accumulator::with_capacity(empty_sums(&declared), takes, senders)
+                .reduction(if mean { Reduction::Mean } else { Reduction::Sum })
+                .guards(guards)
+                .expecting(expecting);
+        Self { machine, declared, spare: None }
     }
 
-    /// Gives 0 for accepted, 1 for stale, 2 for duplicate.
-    fn accumulator_apply(
-        it: Mut<Accumulator>,
+    pub fn apply(
+        &mut self,
+        gradients: Vec<JsGradient>,
         step: i64,
         weight: f64,
         sender: Option<u32>,
-        parts: List<Part>,
-    ) -> Result<u32> {
-        let contribution = Contribution::at(step).weight(weight);
-        let contribution = sender.map_or(contribution, |sender| contribution.sender(sender));
-        Ok(match it.machine.apply(parts, contribution)? {
-            Applied::Accepted => 0,
-            Applied::Stale { .. } => 1,
-            Applied::Duplicate => 2,
+    ) -> Result<Status> {
+        let copies = gradients.iter().map(JsGradient::read).collect::<Result<Vec<Gradient>>>()?;
+        let named = Vec::from_iter(copies.iter().map(|it| (&*self.declared[it.tensor].name, it)));
+        let mut contribution = Contribution::at(step).weight(weight);
+        if let Some(sender) = sender {
+            contribution = contribution.sender(sender);
+        }
+        Ok(match self.machine.apply(&named[..], contribution)? {
+            Applied::Accepted => Status::Accepted,
+            Applied::Stale { .. } => Status::Stale,
+            Applied::Duplicate => Status::Duplicate,
         })
     }
 
-    fn accumulator_take(
-        it: Mut<Accumulator>,
-        count: u32,
-        deadline: Deadline,
-        declared: Later<Declared>,
-    ) -> Result<u64> {
-        let take = Take::swapping(count, it.spare.take().map_or_else(|| sums(declared), Ok)?);
-        Ok(it.machine.take(deadline.0.into_iter().fold(take, Take::until))?.to_bits())
-    }
-
-    fn accumulator_abandon(it: Mut<Accumulator>, ticket: u64) {
-        it.machine.abandon(Ticket::from_bits(ticket));
-    }
-
-    fn accumulator_poll_settled(it: Mut<Accumulator>) -> Option<u64> {
-        it.machine.poll_settled().map(Ticket::to_bits)
-    }
-
-    /// `[step, count, weight, [name, sum][]]`, once the take has been served.
-    fn accumulator_poll_take(it: Mut<Accumulator>, ticket: u64) -> Result<Sent> {
-        if let Poll::Ready(taken) = it.machine.poll_take(Ticket::from_bits(ticket)) {
-            let round = taken?;
-            let sums = round.iter().map(|(name, sum)| tuple![name, sum]);
-            tuple![round.step() as f64, round.count(), round.weight(), list(sums)];
-            it.spare = Some(round.into_sum());
+    /// Gives the take's ticket.
+    pub fn take(&mut self, count: u32, deadline: f64) -> Result<u64> {
+        let spare = self.spare.take().unwrap_or_else(|| empty_sums(&self.declared));
+        let mut take = Take::swapping(count, spare);
+        if let Some(deadline) = js::deadline(deadline) {
+            take = take.until(deadline);
         }
-        Ok(Sent)
+        Ok(self.machine.take(take)?.to_bits())
     }
 
-    fn accumulator_poll_at(it: Ref<Accumulator>) -> Option<Instant> {
-        it.machine.poll_at()
+    pub fn abandon(&mut self, ticket: u64) {
+        self.machine.abandon(Ticket::from_bits(ticket));
     }
 
-    fn accumulator_handle_timeout(it: Mut<Accumulator>, now: Instant) {
-        it.machine.handle_timeout(now);
+    pub fn poll_settled(&mut self) -> Option<u64> {
+        self.machine.poll_settled().map(Ticket::to_bits)
     }
 
-    fn accumulator_close(it: Mut<Accumulator>, reason: JsValue) {
-        it.machine.close(thrown(reason));
+    #[wasm_bindgen(unchecked_return_type = "Round | undefined")]
+    pub fn poll_take(&mut self, ticket: u64) -> Result<Option<Record>> {
+        let Poll::Ready(taken) = self.machine.poll_take(Ticket::from_bits(ticket)) else {
+            return Ok(None);
+        };
+        let round = taken?;
+        let sums = round.iter().map(|(name, sum)| Array::of2(&name.into(), &sum.to_js()));
+        let record = Record::new()
+            .with("step", round.step() as f64)
+            .with("count", round.count())
+            .with("weight", round.weight())
+            .with("sums", array(sums));
+        self.spare = Some(round.into_sum());
+        Ok(Some(record))
     }
 
-    fn accumulator_set_step(it: Mut<Accumulator>, step: i64) {
-        it.machine.set_step(step);
+    pub fn poll_at(&self) -> Option<f64> {
+        self.machine.poll_at().map(js::micros)
     }
 
-    /// The step, the count, and then the counters.
-    fn accumulator_counts(it: Ref<Accumulator>) -> Sent {
-        let (machine, all) = (&it.machine, it.machine.counters());
-        let (step, count) = (machine.step() as f64, machine.count());
-        tuple![
-            step,
-            count,
-            all.accepted as f64,
-            all.stale as f64,
-            all.duplicate as f64,
-            all.refused as f64
-        ]
+    pub fn handle_timeout(&mut self, now: f64) {
+        self.machine.handle_timeout(js::instant(now));
     }
 
-    fn accumulator_missing(it: Ref<Accumulator>) -> Sent {
-        list(it.machine.missing())
+    pub fn close(&mut self, reason: JsValue) {
+        self.machine.close(thrown(reason));
     }
-);
+
+    pub fn step(&self) -> f64 {
+        self.machine.step() as f64
+    }
+
+    pub fn set_step(&mut self, step: i64) {
+        self.machine.set_step(step);
+    }
+
+    pub fn count(&self) -> u32 {
+        self.machine.count()
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Counters")]
+    pub fn counters(&self) -> Record {
+        let counters = self.machine.counters();
+        Record::new()
+            .with("accepted", counters.accepted as f64)
+            .with("stale", counters.stale as f64)
+            .with("duplicate", counters.duplicate as f64)
+            .with("refused", counters.refused as f64)
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "number[]")]
+    pub fn missing(&self) -> Array {
+        array(self.machine.missing())
+    }
+}

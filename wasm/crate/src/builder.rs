@@ -1,190 +1,281 @@
-//! The program builder. JavaScript has checked that each value is the builder's own.
+//! The program builder. A value crosses as its number, and JavaScript has checked that it is the
+//! builder's own.
 
+use alloc::{string::String, vec::Vec};
+
+use js_sys::Array;
 use tallygrad_core::{
-    DType, Shape, TensorType, View,
-    program::{Builder, Conditional, Init, Optionals, Padding, Value},
-    train::Model,
+    View,
+    program::{self, Optionals, Padding, Value},
+    train,
 };
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    call::{
-        Argument, Call, Changed, Done, List, Made, Mut, Ref, Reply, Result, Sent, Text, exports,
-        list, tuple,
-    },
-    host,
+    error::Result,
+    js::{Record, array},
+    model::{JsInit, Model},
     program::Program,
+    tensor::{JsDType, JsShape, JsTensor, JsType, Tensor},
 };
 
-type Pair = [usize; 2];
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+export interface Window { strides: Uint32Array; padding: "valid" | "same" }
+"#;
 
-impl Argument<'_> for Value {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        usize::pull(call).map(Self::from_bits)
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(typescript_type = "Window")]
+    pub type JsWindow;
+
+    #[wasm_bindgen(method, getter)]
+    fn strides(this: &JsWindow) -> Vec<usize>;
+    #[wasm_bindgen(method, getter)]
+    fn padding(this: &JsWindow) -> String;
+}
+
+impl JsWindow {
+    fn read(&self) -> ([usize; 2], Padding) {
+        let padding = if self.padding() == "same" { Padding::Same } else { Padding::Valid };
+        (pair(&self.strides()), padding)
     }
 }
 
-impl Reply for Value {
-    #[inline(always)]
-    fn send(self) {
-        self.to_bits().send();
-    }
+fn pair(sizes: &[usize]) -> [usize; 2] {
+    [sizes[0], sizes[1]]
 }
 
-impl Argument<'_> for Optionals {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        Ok(if bool::pull(call)? { Self::On } else { Self::Off })
-    }
+fn at(number: usize) -> Value {
+    Value::from_bits(number)
 }
 
-impl Argument<'_> for Padding {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        Ok(if bool::pull(call)? { Self::Same } else { Self::Valid })
-    }
+fn all_at(numbers: &[usize]) -> Vec<Value> {
+    numbers.iter().copied().map(at).collect()
 }
 
-impl Argument<'_> for Pair {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        host::spread();
-        Ok([usize::pull(call)?, usize::pull(call)?])
-    }
+fn number(made: tallygrad_core::Result<Value>) -> Result<usize> {
+    Ok(made?.to_bits())
 }
 
-/// Exports methods of the builder that give a value.
+fn layout(optionals: bool) -> Optionals {
+    if optionals { Optionals::On } else { Optionals::Off }
+}
+
+/// The setting of this instance, given the environment's variable.
+#[wasm_bindgen]
+pub fn optionals(variable: Option<String>) -> bool {
+    Optionals::global(|| variable.as_deref()) == Optionals::On
+}
+
+#[wasm_bindgen]
+pub fn set_optionals(optionals: bool) {
+    layout(optionals).set_global();
+}
+
+#[wasm_bindgen]
+pub struct Builder(program::Builder);
+
+/// A `cond` or a `case` whose branches are being built.
+#[wasm_bindgen]
+pub struct Conditional(program::Conditional);
+
+/// Exports the operations that take nothing but values.
 macro_rules! operations {
-    ($($export:ident = $method:ident($($arg:ident: $ty:ty),*);)*) => {
-        exports!($(
-            fn $export(it: Mut<Builder>, $($arg: $ty),*) -> Result<Value> {
-                it.$method($($arg),*)
-            }
-        )*);
+    ($($name:ident($($operand:ident),*);)*) => {
+        #[wasm_bindgen]
+        impl Builder {
+            $(pub fn $name(&mut self, $($operand: usize),*) -> Result<usize> {
+                number(self.0.$name($(at($operand)),*))
+            })*
+        }
     };
 }
 
 operations! {
-    builder_input = input(ty: TensorType);
-    builder_parameter = parameter(name: Text, shape: Shape, init: Init);
-    builder_constant = constant(tensor: View);
-    builder_fill = fill(shape: Shape, value: f32);
-    builder_neg = neg(x: Value);
-    builder_exp = exp(x: Value);
-    builder_log = log(x: Value);
-    builder_sqrt = sqrt(x: Value);
-    builder_tanh = tanh(x: Value);
-    builder_sigmoid = sigmoid(x: Value);
-    builder_relu = relu(x: Value);
-    builder_softmax = softmax(x: Value);
-    builder_flatten = flatten(x: Value);
-    builder_stop_gradient = stop_gradient(x: Value);
-    builder_add = add(a: Value, b: Value);
-    builder_sub = sub(a: Value, b: Value);
-    builder_mul = mul(a: Value, b: Value);
-    builder_div = div(a: Value, b: Value);
-    builder_maximum = maximum(a: Value, b: Value);
-    builder_greater = greater(a: Value, b: Value);
-    builder_gather = gather(table: Value, indices: Value);
-    builder_softmax_cross_entropy = softmax_cross_entropy(logits: Value, classes: Value);
-    builder_cross_entropy_loss = cross_entropy_loss(logits: Value, classes: Value);
-    builder_squared_error_loss = squared_error_loss(predicted: Value, actual: Value);
-    builder_select = select(mask: Value, a: Value, b: Value);
-    builder_cast = cast(x: Value, dtype: DType);
-    builder_reduce_sum = reduce_sum(x: Value, axes: List<usize>, keep_dims: bool);
-    builder_reduce_mean = reduce_mean(x: Value, axes: List<usize>, keep_dims: bool);
-    builder_reduce_max = reduce_max(x: Value, axes: List<usize>, keep_dims: bool);
-    builder_matmul = matmul_transposed(a: Value, transpose_a: bool, b: Value, transpose_b: bool);
-    builder_reshape = reshape(x: Value, shape: Shape);
-    builder_transpose = transpose(x: Value, axes: List<usize>);
-    builder_slice = slice(x: Value, begin: List<usize>, size: Shape);
-    builder_concat = concat(parts: List<Value>, axis: usize);
-    builder_conv2d = conv2d(images: Value, filter: Value, strides: Pair, padding: Padding);
-    builder_max_pool = max_pool(images: Value, window: Pair, strides: Pair, padding: Padding);
-    builder_dense = dense(name: Text, x: Value, units: usize);
-    builder_conv = conv(name: Text, x: Value, size: usize, channels: usize);
-    builder_embedding = embedding(name: Text, ids: Value, rows: usize, width: usize);
-    builder_dropout = dropout(x: Value, rate: f32);
+    neg(x);
+    exp(x);
+    log(x);
+    sqrt(x);
+    tanh(x);
+    sigmoid(x);
+    relu(x);
+    softmax(x);
+    flatten(x);
+    stop_gradient(x);
+    add(a, b);
+    sub(a, b);
+    mul(a, b);
+    div(a, b);
+    maximum(a, b);
+    greater(a, b);
+    gather(table, indices);
+    softmax_cross_entropy(logits, classes);
+    cross_entropy_loss(logits, classes);
+    squared_error_loss(predicted, actual);
+    select(mask, a, b);
 }
 
-exports!(
-    /// The setting of this instance, given the environment's variable.
-    fn optionals_get(variable: Option<Text>) -> bool {
-        Optionals::global(|| variable) == Optionals::On
+/// The operations with attributes, and the layers.
+#[wasm_bindgen]
+impl Builder {
+    pub fn input(&mut self, ty: &JsType) -> Result<usize> {
+        number(self.0.input(ty.read()))
     }
 
-    fn optionals_set(optionals: Optionals) {
-        optionals.set_global();
+    pub fn parameter(&mut self, name: &str, shape: &JsShape, init: &JsInit) -> Result<usize> {
+        number(self.0.parameter(name, shape.read(), init.read()))
     }
 
-    fn builder_new(optionals: Optionals) -> Made<Builder> {
-        Made(Builder::new(optionals))
+    pub fn constant(&mut self, tensor: &JsTensor) -> Result<usize> {
+        let Tensor { ty, words } = Tensor::copy_of(tensor)?;
+        number(self.0.constant(View::from_words(ty, &words)?))
     }
 
-    fn builder_set_optionals(it: Mut<Builder>, optionals: Optionals) {
-        it.set_optionals(optionals);
+    pub fn fill(&mut self, shape: &JsShape, value: f32) -> Result<usize> {
+        number(self.0.fill(shape.read(), value))
     }
 
-    fn builder_type(it: Ref<Builder>, value: Value) -> Result<Sent> {
-        it.ty(value)?.send();
-        Ok(Sent)
+    pub fn cast(&mut self, x: usize, dtype: JsDType) -> Result<usize> {
+        number(self.0.cast(at(x), dtype.into()))
     }
 
-    fn builder_outfeed(it: Mut<Builder>, consumer: u32, value: Value) -> Done {
-        it.outfeed(consumer, value)
+    pub fn reduce_sum(&mut self, x: usize, axes: &[usize], keep_dims: bool) -> Result<usize> {
+        number(self.0.reduce_sum(at(x), axes, keep_dims))
     }
 
-    fn builder_freeze(it: Mut<Builder>, name: Text) -> Done {
-        it.freeze(name)
+    pub fn reduce_mean(&mut self, x: usize, axes: &[usize], keep_dims: bool) -> Result<usize> {
+        number(self.0.reduce_mean(at(x), axes, keep_dims))
     }
 
-    /// Starts a `case` of `count` branches, or a `cond` if there is no count.
-    fn builder_begin(
-        it: Mut<Builder>,
-        selector: Value,
-        count: Option<usize>,
-    ) -> Result<Made<Conditional>> {
-        match count {
-            Some(count) => it.begin_case(selector, count),
-            None => it.begin_cond(selector),
-        }
-        .map(Made)
+    pub fn reduce_max(&mut self, x: usize, axes: &[usize], keep_dims: bool) -> Result<usize> {
+        number(self.0.reduce_max(at(x), axes, keep_dims))
     }
 
-    /// After the last branch, the conditional's results.
-    fn builder_end_branch(
-        it: Mut<Builder>,
-        conditional: Mut<Conditional>,
-        values: Changed<Value>,
-    ) -> Result<Option<Sent>> {
-        Ok(it.end_branch(conditional, values.0)?.then(|| list(values.0.iter().copied())))
+    pub fn matmul(&mut self, a: usize, flip_a: bool, b: usize, flip_b: bool) -> Result<usize> {
+        number(self.0.matmul_transposed(at(a), flip_a, at(b), flip_b))
     }
 
-    fn builder_abandon(it: Mut<Builder>, conditional: Mut<Conditional>) {
-        it.abandon(conditional);
+    pub fn reshape(&mut self, x: usize, shape: &JsShape) -> Result<usize> {
+        number(self.0.reshape(at(x), shape.read()))
     }
 
-    /// For each value: nothing, or `[gradient, present]`.
-    fn builder_gradients(it: Mut<Builder>, loss: Value, values: List<Value>) -> Result<Sent> {
-        let all = it.gradients(loss, values)?;
-        Ok(list(all.iter().map(|gradient| gradient.map(|it| tuple![it.value, it.present]))))
+    pub fn transpose(&mut self, x: usize, axes: &[usize]) -> Result<usize> {
+        number(self.0.transpose(at(x), axes))
     }
 
-    fn builder_compile(
-        it: Ref<Builder>,
-        inputs: List<Value>,
-        outputs: List<Value>,
-    ) -> Result<Made<Program>> {
-        it.compile(inputs, outputs).map(Made)
+    pub fn slice(&mut self, x: usize, begin: &[usize], size: &JsShape) -> Result<usize> {
+        number(self.0.slice(at(x), begin, size.read()))
     }
 
-    fn builder_model(
-        it: Ref<Builder>,
-        features: List<Value>,
-        targets: List<Value>,
-        prediction: Value,
-        loss: Value,
+    pub fn concat(&mut self, parts: &[usize], axis: usize) -> Result<usize> {
+        number(self.0.concat(&all_at(parts), axis))
+    }
+
+    pub fn conv2d(&mut self, images: usize, filter: usize, window: &JsWindow) -> Result<usize> {
+        let (strides, padding) = window.read();
+        number(self.0.conv2d(at(images), at(filter), strides, padding))
+    }
+
+    pub fn max_pool(&mut self, images: usize, size: &[usize], window: &JsWindow) -> Result<usize> {
+        let (strides, padding) = window.read();
+        number(self.0.max_pool(at(images), pair(size), strides, padding))
+    }
+
+    pub fn dense(&mut self, name: &str, x: usize, units: usize) -> Result<usize> {
+        number(self.0.dense(name, at(x), units))
+    }
+
+    pub fn conv(&mut self, name: &str, x: usize, size: usize, channels: usize) -> Result<usize> {
+        number(self.0.conv(name, at(x), size, channels))
+    }
+
+    pub fn embedding(
+        &mut self,
+        name: &str,
+        ids: usize,
+        rows: usize,
+        width: usize,
+    ) -> Result<usize> {
+        number(self.0.embedding(name, at(ids), rows, width))
+    }
+
+    pub fn dropout(&mut self, x: usize, rate: f32) -> Result<usize> {
+        number(self.0.dropout(at(x), rate))
+    }
+
+    pub fn outfeed(&mut self, consumer: u32, value: usize) -> Result<()> {
+        Ok(self.0.outfeed(consumer, at(value))?)
+    }
+}
+
+#[wasm_bindgen]
+impl Builder {
+    #[wasm_bindgen(constructor)]
+    pub fn new(optionals: bool) -> Self {
+        Self(program::Builder::new(layout(optionals)))
+    }
+
+    pub fn set_optionals(&mut self, optionals: bool) {
+        self.0.set_optionals(layout(optionals));
+    }
+
+    pub fn type_of(&self, value: usize) -> Result<JsType> {
+        Ok(JsType::new(self.0.ty(at(value))?))
+    }
+
+    pub fn freeze(&mut self, name: &str) -> Result<()> {
+        Ok(self.0.freeze(name)?)
+    }
+
+    pub fn begin_cond(&mut self, predicate: usize) -> Result<Conditional> {
+        Ok(Conditional(self.0.begin_cond(at(predicate))?))
+    }
+
+    pub fn begin_case(&mut self, index: usize, count: usize) -> Result<Conditional> {
+        Ok(Conditional(self.0.begin_case(at(index), count)?))
+    }
+
+    /// After the last branch, gives the conditional's results.
+    #[wasm_bindgen(unchecked_return_type = "number[] | undefined")]
+    pub fn end_branch(
+        &mut self,
+        open: &mut Conditional,
+        values: &[usize],
+    ) -> Result<Option<Array>> {
+        let mut values = all_at(values);
+        let was_last = self.0.end_branch(&mut open.0, &mut values)?;
+        Ok(was_last.then(|| array(values.into_iter().map(Value::to_bits))))
+    }
+
+    pub fn abandon(&mut self, open: &mut Conditional) {
+        self.0.abandon(&mut open.0);
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "({ value: number; present?: number } | undefined)[]")]
+    pub fn gradients(&mut self, loss: usize, values: &[usize]) -> Result<Array> {
+        let gradients = self.0.gradients(at(loss), &all_at(values))?;
+        Ok(array(gradients.iter().map(|gradient| {
+            gradient.map(|gradient| {
+                Record::new()
+                    .with("value", gradient.value.to_bits())
+                    .with("present", gradient.present.map(Value::to_bits))
+            })
+        })))
+    }
+
+    pub fn compile(&self, inputs: &[usize], outputs: &[usize]) -> Result<Program> {
+        Ok(Program(self.0.compile(&all_at(inputs), &all_at(outputs))?))
+    }
+
+    pub fn model(
+        &self,
+        features: &[usize],
+        targets: &[usize],
+        prediction: usize,
+        loss: usize,
     ) -> Result<Model> {
-        Model::new(it, features, targets, prediction, loss)
+        let (features, targets) = (all_at(features), all_at(targets));
+        Ok(train::Model::new(&self.0, &features, &targets, at(prediction), at(loss))?.into())
     }
-);
+}

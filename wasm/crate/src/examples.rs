@@ -2,109 +2,73 @@
 
 use alloc::{rc::Rc, vec::Vec};
 
+use js_sys::Array;
 use tallygrad_core::{
-    TensorType, ViewMut,
+    Shape, TensorType, ViewMut,
     train::{self, Dataset, Rows},
 };
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    call::{Later, Made, Ref, Result, Scratch, Sent, bytes, exports, list, tuple},
-    tensor::{Typed, blank},
+    error::Result,
+    js::array,
+    settings::{JsRows, JsScaling},
+    tensor::{JsTensor, Tensor},
 };
 
-type Examples = train::Examples<'static>;
-type Scaling = train::Scaling<'static>;
+#[wasm_bindgen]
+pub struct Examples(pub(crate) train::Examples<'static>);
 
-/// Each column's type in a batch, and its rows. JavaScript has checked that they are as many.
-struct Columns {
-    rows: usize,
-    columns: Vec<Typed<Vec<f32>>>,
+#[wasm_bindgen]
+impl Examples {
+    #[wasm_bindgen(constructor)]
+    pub fn new(rows: &JsRows) -> Result<Self> {
+        Ok(Self(rows.read()?))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.0.rows()
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "[rest: Examples, heldOut: Examples]")]
+    pub fn split(&self, held_out: usize, seed: u64) -> Result<Array> {
+        let (rest, held_out) = self.0.split(held_out, seed)?;
+        Ok(array([Self(rest), Self(held_out)]))
+    }
+
+    pub fn scaled(&self, scaling: &JsScaling) -> Result<Self> {
+        Ok(Self(self.0.clone().scaled(scaling.read())?))
+    }
+
+    pub fn standard_scaling(&self) -> JsScaling {
+        JsScaling::new(&self.0.standard_scaling())
+    }
+
+    /// Some rows, as a model is given them.
+    #[wasm_bindgen(unchecked_return_type = "[features: Tensor, labels: Tensor]")]
+    pub fn batch(&self, start: u32, end: u32) -> Result<Array> {
+        let rows = Rows::in_order(start..end);
+        let types = (0..).map_while(|index| self.0.column(index));
+        let mut columns = Tensor::blanks(types, rows.len())?;
+        self.0.gather(rows, &mut Tensor::views_mut(&mut columns)?)?;
+        Ok(Tensor::all_to_js(&columns)?)
+    }
 }
 
-/// Either kind, for what trains or evaluates.
+/// Either kind of data set, to train on.
+#[wasm_bindgen]
 #[derive(Clone)]
 pub struct Data(Rc<dyn Dataset>);
 
-exports!(
-    fn examples_of_bytes(
-        width: usize,
-        features: Vec<u8>,
-        labels: Vec<i32>,
-    ) -> Result<Made<Examples>> {
-        Examples::bytes(width, features, labels).map(Made)
+#[wasm_bindgen]
+impl Data {
+    pub fn of_examples(examples: &Examples) -> Self {
+        Self(Rc::new(examples.0.clone()))
     }
 
-    fn examples_of_floats(
-        width: usize,
-        features: Vec<f32>,
-        labels: Vec<i32>,
-    ) -> Result<Made<Examples>> {
-        Examples::floats(width, features, labels).map(Made)
-    }
-
-    fn examples_rows(it: Ref<Examples>) -> usize {
-        it.rows()
-    }
-
-    /// The rest, and then those that are held out.
-    fn examples_split(it: Ref<Examples>, held_out: usize, seed: u64) -> Result<Sent> {
-        let (rest, held) = it.split(held_out, seed)?;
-        Ok(tuple![Made(rest), Made(held)])
-    }
-
-    fn examples_scaled(it: Ref<Examples>, scaling: Scaling) -> Result<Made<Examples>> {
-        it.clone().scaled(scaling).map(Made)
-    }
-
-    /// `[shifts, divisors]`.
-    fn examples_standard_scaling(it: Ref<Examples>) -> Sent {
-        if let Scaling::PerFeature { shifts, divisors } = &it.standard_scaling() {
-            tuple![bytes(shifts), bytes(divisors)];
-        }
-        Sent
-    }
-
-    /// The features and the labels of some rows, as a model is given them.
-    fn examples_batch(it: Ref<Examples>, start: u32, end: u32, scratch: Scratch) -> Result<Sent> {
-        let rows = Rows::in_order(start..end);
-        let column =
-            |index| blank(scratch.0, &it.column(index).expect("there are two"), rows.len());
-        let columns = &mut [column(0)?, column(1)?];
-        it.gather(rows, columns)?;
-        Ok(list(columns))
-    }
-
-    fn data_of_examples(examples: Ref<Examples>) -> Made<Data> {
-        Made(Data(Rc::new(examples.clone())))
-    }
-
-    fn data_of_columns(rows: usize, given: Later<Typed<Vec<f32>>>) -> Result<Made<Data>> {
-        let mut columns = Vec::new();
-        for column in given {
-            columns.push(column?);
-        }
-        Ok(Made(Data(Rc::new(Columns { rows, columns }))))
-    }
-);
-
-impl Dataset for Columns {
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    fn column(&self, index: usize) -> Option<TensorType> {
-        Some(self.columns.get(index)?.0)
-    }
-
-    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> Result<()> {
-        for (at, row) in rows.enumerate() {
-            for (index, Typed(_, words)) in self.columns.iter().enumerate() {
-                let width = words.len() / self.rows;
-                outs[index].words()[at * width..][..width]
-                    .copy_from_slice(&words[row * width..][..width]);
-            }
-        }
-        Ok(())
+    /// JavaScript has checked that `rows` is the first dimension of each column.
+    pub fn of_columns(rows: usize, columns: Vec<JsTensor>) -> Result<Self> {
+        Ok(Self(Rc::new(Columns { rows, columns: Tensor::copies_of(&columns)? })))
     }
 }
 
@@ -117,7 +81,34 @@ impl Dataset for Data {
         self.0.column(index)
     }
 
-    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> Result<()> {
+    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> tallygrad_core::Result<()> {
         self.0.gather(rows, outs)
+    }
+}
+
+struct Columns {
+    rows: usize,
+    columns: Vec<Tensor>,
+}
+
+impl Dataset for Columns {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column(&self, index: usize) -> Option<TensorType> {
+        let TensorType { dtype, shape } = self.columns.get(index)?.ty;
+        let dims = Vec::from_iter([Shape::ANY].into_iter().chain(shape.dims().skip(1)));
+        Some(TensorType { dtype, shape: Shape::from_slice(&dims)? })
+    }
+
+    fn gather(&self, rows: Rows, outs: &mut [ViewMut<'_>]) -> tallygrad_core::Result<()> {
+        for (at, row) in rows.enumerate() {
+            for (Tensor { words, .. }, out) in self.columns.iter().zip(&mut *outs) {
+                let width = words.len() / self.rows;
+                out.words()[at * width..][..width].copy_from_slice(&words[row * width..][..width]);
+            }
+        }
+        Ok(())
     }
 }

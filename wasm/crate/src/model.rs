@@ -1,85 +1,185 @@
-//! A model's parameters, and the built-in models. JavaScript keeps the programs beside them.
+//! A model, and its file.
 
-use tallygrad_core::{
-    Shape,
-    program::{Init, Parameters},
-    train::{self, Model, WeightsHash},
+use alloc::{
+    boxed::Box,
+    string::{String, ToString},
+    vec::Vec,
 };
+
+use js_sys::{Array, Float32Array, Uint8Array};
+use tallygrad_core::{
+    program::{Init, Parameters},
+    train::{self, ModelFile, WeightsHash},
+};
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    call::{
-        Argument, Call, Done, Elements, List, Made, Mut, Ref, Reply, Result, Scratch, Sent, Text,
-        bytes, exports, list, tuple,
-    },
-    examples::Data,
-    host,
+    error::{Result, invalid},
+    examples::Examples,
+    js::{Elements, Record, array, zeros},
     program::Program,
+    settings::JsScaling,
+    tensor::JsShape,
 };
 
-impl Argument<'_> for Init {
-    /// A kind, which is 0 for a constant, 1 for uniform, 2 for Glorot and 3 for stored, and a number.
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        host::spread();
-        Ok(match (u32::pull(call)?, f32::pull(call)?) {
-            (0, value) => Self::Constant(value),
-            (1, limit) => Self::Uniform(limit),
-            (2, _) => Self::Glorot,
-            _ => Self::Stored,
-        })
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+export interface Init { constant?: number; uniform?: number }
+export interface ModelFile {
+  model: Model; weights: Float32Array; scaling: Scaling | undefined; classes: string[];
+  splitSeed: bigint | undefined; schema: string | undefined;
+}
+"#;
+
+#[wasm_bindgen]
+extern "C" {
+    /// With neither field, it is Glorot's.
+    #[wasm_bindgen(typescript_type = "Init")]
+    pub type JsInit;
+
+    #[wasm_bindgen(method, getter)]
+    fn constant(this: &JsInit) -> Option<f32>;
+    #[wasm_bindgen(method, getter)]
+    fn uniform(this: &JsInit) -> Option<f32>;
+}
+
+impl JsInit {
+    pub fn read(&self) -> Init {
+        match (self.constant(), self.uniform()) {
+            (Some(value), _) => Init::Constant(value),
+            (_, Some(limit)) => Init::Uniform(limit),
+            _ => Init::Glorot,
+        }
     }
 }
 
-/// `[parameters, training, prediction]`.
-impl Reply for Model {
-    #[inline(never)]
-    fn send(self) {
-        let (parameters, training, prediction) = self.into_parts();
-        tuple![Made(parameters), Made(training), Made(prediction)];
+#[wasm_bindgen]
+pub struct Model(pub(crate) Kind);
+
+pub enum Kind {
+    Built(Box<train::Model>),
+    /// The user's own code computes the gradients.
+    Own(Parameters),
+}
+
+impl From<train::Model> for Model {
+    fn from(model: train::Model) -> Self {
+        Self(Kind::Built(Box::new(model)))
     }
 }
 
-exports!(
-    fn weights_hash(weights: Elements<f32>) -> Sent {
-        bytes(&WeightsHash::of(&weights).0)
+impl Model {
+    fn built(&self) -> Result<&train::Model> {
+        match &self.0 {
+            Kind::Built(model) => Ok(model),
+            Kind::Own(_) => Err(invalid("the model is your own code, and has no program").into()),
+        }
     }
 
-    fn model_mlp(features: usize, hidden: List<usize>, classes: usize) -> Result<Model> {
-        Model::mlp(features, hidden, classes)
+    fn declared(&self) -> &Parameters {
+        match &self.0 {
+            Kind::Built(model) => model.parameters(),
+            Kind::Own(parameters) => parameters,
+        }
+    }
+}
+
+/// The parameters of a model that is the user's own code, while they are being declared.
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct OwnParameters(Parameters);
+
+#[wasm_bindgen]
+impl OwnParameters {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    fn model_cnn(height: usize, width: usize, channels: usize, classes: usize) -> Result<Model> {
-        Model::cnn([height, width, channels], classes)
+    /// With no `init`, its first values must be given.
+    pub fn add(&mut self, name: &str, shape: &JsShape, init: Option<JsInit>) -> Result<()> {
+        Ok(self.0.add(name, shape.read(), init.map_or(Init::Stored, |init| init.read()))?)
     }
 
-    fn parameters_new() -> Made<Parameters> {
-        Made(Parameters::new())
+    pub fn model(&self) -> Model {
+        Model(Kind::Own(self.0.clone()))
+    }
+}
+
+#[wasm_bindgen]
+impl Model {
+    pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
+        Ok(train::Model::mlp(features, hidden, classes)?.into())
     }
 
-    fn parameters_add(it: Mut<Parameters>, name: Text, shape: Shape, init: Init) -> Done {
-        it.add(name, shape, init)
+    pub fn cnn(height: usize, width: usize, channels: usize, classes: usize) -> Result<Self> {
+        Ok(train::Model::cnn([height, width, channels], classes)?.into())
     }
 
-    /// `[name, type, start, end][]`, in name order.
-    fn parameters_list(it: Ref<Parameters>) -> Sent {
-        list(it.iter().map(|it| tuple![it.name.as_str(), &it.shape, it.range.start, it.range.end]))
+    /// In name order.
+    #[wasm_bindgen(unchecked_return_type = "import('../src/gradients.js').Parameter[]")]
+    pub fn parameters(&self) -> Array {
+        array(self.declared().iter().map(|parameter| {
+            Record::new()
+                .with("name", &parameter.name)
+                .with("shape", JsShape::new(&parameter.shape))
+                .with("start", parameter.range.start)
+                .with("end", parameter.range.end)
+        }))
     }
 
-    fn parameters_initialise(it: Ref<Parameters>, seed: u64, scratch: Scratch) -> Result<Sent> {
-        let weights = scratch.0.zeros(it.elements())?;
-        it.initialise(seed, weights)?;
-        Ok(bytes(weights))
+    pub fn training(&self) -> Result<Program> {
+        Ok(Program(self.built()?.training().clone()))
+    }
+
+    pub fn prediction(&self) -> Result<Program> {
+        Ok(Program(self.built()?.prediction().clone()))
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Float32Array<ArrayBuffer>")]
+    pub fn initialise(&self, seed: u64) -> Result<Float32Array> {
+        let mut weights = zeros(self.declared().elements())?;
+        self.declared().initialise(seed, &mut weights)?;
+        Ok(weights[..].into())
     }
 
     /// The rows that a classifier gets right.
-    fn program_evaluate(
-        it: Ref<Program>,
-        weights: Elements<f32>,
-        data: Ref<Data>,
-        scratch: Scratch,
-    ) -> Result<usize> {
-        const PLENTY: usize = 1 << 20;
-        let scratch = scratch.0.zeros(PLENTY.max(it.arena_len(1)?.saturating_mul(2)))?;
-        Ok(train::evaluate(it, &weights, data, scratch)?.correct)
+    pub fn evaluate(&self, weights: &Elements, examples: &Examples) -> Result<usize> {
+        Ok(self.built()?.evaluate(&weights.copy()?, &examples.0)?.correct)
     }
-);
+
+    /// The model file.
+    #[wasm_bindgen(unchecked_return_type = "Uint8Array<ArrayBuffer>")]
+    pub fn encode(
+        &self,
+        weights: &Elements,
+        scaling: Option<JsScaling>,
+        classes: Vec<String>,
+        split_seed: Option<u64>,
+        schema: Option<String>,
+    ) -> Result<Uint8Array> {
+        let mut file = ModelFile::new(self.built()?.clone(), weights.copy()?);
+        file.scaling = scaling.map(|scaling| scaling.read());
+        file.classes = classes;
+        file.split_seed = split_seed;
+        file.schema = schema;
+        Ok(file.encode()?[..].into())
+    }
+}
+
+#[wasm_bindgen(unchecked_return_type = "ModelFile")]
+pub fn load_model_file(bytes: &Elements) -> Result<Record> {
+    let file = ModelFile::load(&bytes.copy()?)?;
+    Ok(Record::new()
+        .with("model", Model::from(file.model))
+        .with("weights", Float32Array::from(&file.weights[..]))
+        .with("scaling", file.scaling.as_ref().map(JsScaling::new))
+        .with("classes", array(file.classes))
+        .with("splitSeed", file.split_seed)
+        .with("schema", file.schema))
+}
+
+#[wasm_bindgen]
+pub fn weights_sha256(weights: &Elements) -> Result<String> {
+    Ok(WeightsHash::of(&weights.copy()?).to_string())
+}

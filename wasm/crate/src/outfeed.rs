@@ -2,94 +2,113 @@
 
 use alloc::vec::Vec;
 
+use js_sys::Array;
 use tallygrad_core::{
-    Buffer, Heap, TensorType, View,
-    outfeed::{self, Barrier, State, WhenFull},
+    Buffer, Heap,
+    outfeed::{self, Sent, State, WhenFull},
+};
+use wasm_bindgen::prelude::*;
+
+use crate::{
+    error::{Result, out_of_memory, thrown},
+    js::{Record, array, zeros},
+    tensor::{JsTensor, JsType, Tensor},
 };
 
-use crate::call::{
-    Done, JsValue, List, Made, Mut, Ref, Result, Sent, exports, list, out_of_memory, thrown, tuple,
-    zeros,
-};
-
+#[wasm_bindgen]
 pub struct Outfeed {
     machine: outfeed::Outfeed<Vec<u8>, Heap>,
+    /// Where an item is received.
     item: Vec<f32>,
 }
 
-exports!(
-    fn outfeed_new(bytes: usize, devices: usize, arrays: usize) -> Result<Made<Outfeed>> {
-        Ok(Made(Outfeed {
-            machine: outfeed::Outfeed::with_capacity(zeros(bytes)?, devices, arrays),
-            item: Vec::new(),
-        }))
+#[wasm_bindgen]
+pub struct Barrier(outfeed::Barrier);
+
+#[wasm_bindgen]
+pub enum Fate {
+    Queued = "queued",
+    Dropped = "dropped",
+}
+
+#[wasm_bindgen]
+impl Outfeed {
+    #[wasm_bindgen(constructor)]
+    pub fn new(bytes: usize, devices: usize, arrays: usize) -> Result<Self> {
+        let machine = outfeed::Outfeed::with_capacity(zeros(bytes)?, devices, arrays);
+        Ok(Self { machine, item: Vec::new() })
     }
 
-    fn outfeed_register(
-        it: Mut<Outfeed>,
-        consumer: u32,
-        arrays: List<TensorType>,
-        drops: bool,
-    ) -> Done {
-        it.machine.register(consumer, arrays, if drops { WhenFull::Drop } else { WhenFull::Stall })
+    pub fn register(&mut self, consumer: u32, arrays: Vec<JsType>, drops: bool) -> Result<()> {
+        let when_full = if drops { WhenFull::Drop } else { WhenFull::Stall };
+        Ok(self.machine.register(consumer, &JsType::read_all(&arrays), when_full)?)
     }
 
-    /// Gives 0 for queued, 1 for dropped, 2 for stalled.
-    fn outfeed_send(
-        it: Mut<Outfeed>,
+    /// Gives nothing if the sender must wait.
+    pub fn send(
+        &mut self,
         device: u32,
         consumer: u32,
-        arrays: List<View>,
-    ) -> Result<u32> {
-        Ok(match it.machine.send(device, consumer, arrays)? {
-            outfeed::Sent::Queued => 0,
-            outfeed::Sent::Dropped => 1,
-            outfeed::Sent::Stalled => 2,
+        arrays: Vec<JsTensor>,
+    ) -> Result<Option<Fate>> {
+        let arrays = Tensor::copies_of(&arrays)?;
+        Ok(match self.machine.send(device, consumer, &Tensor::views(&arrays)?)? {
+            Sent::Queued => Some(Fate::Queued),
+            Sent::Dropped => Some(Fate::Dropped),
+            Sent::Stalled => None,
         })
     }
 
-    fn outfeed_senders(it: Ref<Outfeed>) -> Sent {
-        list(it.machine.senders())
+    /// The devices that have an item.
+    #[wasm_bindgen(unchecked_return_type = "number[]")]
+    pub fn senders(&self) -> Array {
+        array(self.machine.senders())
     }
 
-    /// `[consumer, arrays]`, if the device has an item.
-    fn outfeed_receive(it: Mut<Outfeed>, device: u32) -> Result<Sent> {
-        if !it.item.make_room(it.machine.largest_item()) {
-            return Err(out_of_memory());
+    #[wasm_bindgen(unchecked_return_type = "import('../src/outfeed.js').Item | undefined")]
+    pub fn receive(&mut self, device: u32) -> Result<Option<Record>> {
+        if !self.item.make_room(self.machine.largest_item()) {
+            return Err(out_of_memory().into());
         }
-        if let Some(item) = it.machine.receive(device, &mut it.item)? {
-            let arrays = item.views(it.machine.arrays(item.consumer)?);
-            tuple![item.consumer, list(arrays.map(Result::ok))];
+        let Some(item) = self.machine.receive(device, &mut self.item)? else { return Ok(None) };
+        let arrays = Array::new();
+        for view in item.views(self.machine.arrays(item.consumer)?) {
+            arrays.push(&JsTensor::new(view?));
         }
-        Ok(Sent)
+        let record = Record::new().with("device", device).with("consumer", item.consumer);
+        Ok(Some(record.with("arrays", arrays)))
     }
 
-    fn outfeed_finish(it: Mut<Outfeed>, device: u32, failed: bool, reason: JsValue) {
-        it.machine.finish(device, if failed { Err(thrown(reason)) } else { Ok(()) });
+    pub fn finish(&mut self, device: u32, failed: bool, reason: JsValue) {
+        self.machine.finish(device, if failed { Err(thrown(reason)) } else { Ok(()) });
     }
 
-    fn outfeed_barrier(it: Mut<Outfeed>) -> Made<Barrier> {
-        Made(it.machine.barrier())
+    pub fn barrier(&mut self) -> Barrier {
+        Barrier(self.machine.barrier())
     }
 
-    fn outfeed_poll_barrier(it: Mut<Outfeed>, barrier: Ref<Barrier>) -> Result<bool> {
-        Ok(it.machine.poll_barrier(*barrier)?.is_ready())
+    pub fn poll_barrier(&mut self, barrier: &Barrier) -> Result<bool> {
+        Ok(self.machine.poll_barrier(barrier.0)?.is_ready())
     }
 
-    fn outfeed_shut_down(it: Mut<Outfeed>) {
-        it.machine.shut_down();
+    pub fn shut_down(&mut self) {
+        self.machine.shut_down();
     }
 
-    fn outfeed_is_open(it: Ref<Outfeed>) -> bool {
-        it.machine.state() == State::Open
+    pub fn is_open(&self) -> bool {
+        self.machine.state() == State::Open
     }
 
-    fn outfeed_queued_bytes(it: Ref<Outfeed>) -> usize {
-        it.machine.queued_bytes()
+    pub fn queued_bytes(&self) -> usize {
+        self.machine.queued_bytes()
     }
 
-    fn outfeed_counters(it: Ref<Outfeed>, consumer: u32) -> Result<Sent> {
-        let all = it.machine.counters(consumer)?;
-        Ok(tuple![all.queued as f64, all.delivered as f64, all.dropped as f64])
+    #[wasm_bindgen(unchecked_return_type = "Record<'queued' | 'delivered' | 'dropped', number>")]
+    pub fn counters(&self, consumer: u32) -> Result<Record> {
+        let counters = self.machine.counters(consumer)?;
+        Ok(Record::new()
+            .with("queued", counters.queued as f64)
+            .with("delivered", counters.delivered as f64)
+            .with("dropped", counters.dropped as f64))
     }
-);
+}

@@ -1,14 +1,180 @@
-//! One sum that stands for every kind and element type, so that the accumulator is compiled once.
+//! One sum that stands for every kind and element type, since JavaScript chooses those at run time,
+//! and may mix them in one accumulator.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 
-use bytemuck::{Pod, cast_slice};
+use js_sys::{Float32Array, Float64Array};
 use tallygrad_core::{
-    Buffer, Float, Shape,
+    Buffer, Float, Result, Shape,
     accumulator::{self, Dense, Held, Row, Sparse, SparseGradient, Sum, Values},
+    bf16, f16,
+};
+use wasm_bindgen::prelude::*;
+
+use crate::{
+    js::{Elements, Record, array},
+    tensor::JsShape,
 };
 
-use crate::call::{Argument, Call, Elements, Reply, Result, bytes, list, tuple};
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+export interface Declaration {
+  name: string; dtype: "f32" | "f64"; shape: Shape | undefined;
+  sparse: boolean; wholeRoundMean: boolean; capacity: number;
+}
+export interface Gradient {
+  tensor: number; dtype: FloatType; data: ArrayBufferView; shape: Shape | undefined;
+  indices: BigInt64Array | undefined; denseShape: Shape | undefined;
+}
+export interface Sum { data: Float32Array | Float64Array; shape: number[]; indices?: number[]; denseShape?: Shape }
+"#;
+
+#[wasm_bindgen]
+#[derive(Clone, Copy)]
+pub enum FloatType {
+    F16 = "f16",
+    Bf16 = "bf16",
+    F32 = "f32",
+    F64 = "f64",
+}
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(typescript_type = "Declaration")]
+    pub type JsDeclaration;
+
+    #[wasm_bindgen(method, getter)]
+    fn name(this: &JsDeclaration) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn dtype(this: &JsDeclaration) -> FloatType;
+    #[wasm_bindgen(method, getter)]
+    fn shape(this: &JsDeclaration) -> Option<JsShape>;
+    #[wasm_bindgen(method, getter)]
+    fn sparse(this: &JsDeclaration) -> bool;
+    #[wasm_bindgen(method, getter = wholeRoundMean)]
+    fn whole_round_mean(this: &JsDeclaration) -> bool;
+    #[wasm_bindgen(method, getter)]
+    fn capacity(this: &JsDeclaration) -> usize;
+
+    #[wasm_bindgen(typescript_type = "Gradient")]
+    pub type JsGradient;
+
+    #[wasm_bindgen(method, getter)]
+    fn tensor(this: &JsGradient) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn dtype(this: &JsGradient) -> FloatType;
+    #[wasm_bindgen(method, getter)]
+    fn data(this: &JsGradient) -> Elements;
+    #[wasm_bindgen(method, getter)]
+    fn shape(this: &JsGradient) -> Option<JsShape>;
+    #[wasm_bindgen(method, getter)]
+    fn indices(this: &JsGradient) -> Option<Elements>;
+    #[wasm_bindgen(method, getter = denseShape)]
+    fn dense_shape(this: &JsGradient) -> Option<JsShape>;
+}
+
+/// One tensor of an accumulator.
+pub struct Declaration {
+    pub name: Box<str>,
+    dtype: FloatType,
+    shape: Option<Shape>,
+    sparse: bool,
+    whole_round_mean: bool,
+    capacity: usize,
+}
+
+impl JsDeclaration {
+    pub fn read(&self) -> Declaration {
+        Declaration {
+            name: self.name().into(),
+            dtype: self.dtype(),
+            shape: self.shape().map(|shape| shape.read()),
+            sparse: self.sparse(),
+            whole_round_mean: self.whole_round_mean(),
+            capacity: self.capacity(),
+        }
+    }
+}
+
+/// One tensor of a contribution.
+pub struct Gradient {
+    /// The position of its declaration.
+    pub tensor: usize,
+    floats: Floats,
+    shape: Option<Shape>,
+    indices: Vec<i64>,
+    dense_shape: Option<Shape>,
+}
+
+enum Floats {
+    F16(Vec<f16>),
+    Bf16(Vec<bf16>),
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+}
+
+impl JsGradient {
+    pub fn read(&self) -> crate::error::Result<Gradient> {
+        let data = self.data();
+        Ok(Gradient {
+            tensor: self.tensor(),
+            floats: match self.dtype() {
+                FloatType::F16 => Floats::F16(data.copy()?),
+                FloatType::Bf16 => Floats::Bf16(data.copy()?),
+                FloatType::F64 => Floats::F64(data.copy()?),
+                _ => Floats::F32(data.copy()?),
+            },
+            shape: self.shape().map(|shape| shape.read()),
+            indices: self.indices().map_or(Ok(Vec::new()), |indices| indices.copy())?,
+            dense_shape: self.dense_shape().map(|shape| shape.read()),
+        })
+    }
+}
+
+impl Gradient {
+    fn dense<T: Element>(&self) -> accumulator::Gradient<'_, T> {
+        let values = T::values(&self.floats);
+        self.shape.map_or(values.into(), |shape| accumulator::Gradient::shaped(shape, values))
+    }
+
+    fn sparse<T: Element>(&self) -> SparseGradient<'_, T> {
+        let gradient = SparseGradient::new(&self.indices, T::values(&self.floats));
+        let gradient = self.shape.map_or(gradient, |shape| gradient.shaped(shape));
+        self.dense_shape.map_or(gradient, |shape| gradient.within(shape))
+    }
+}
+
+/// What a sum can be of. JavaScript has checked that a gradient's dtype suits its sum.
+trait Element: Float {
+    fn values(floats: &Floats) -> Values<'_, Self>;
+    fn typed_array(values: &[Self]) -> JsValue;
+}
+
+impl Element for f32 {
+    fn values(floats: &Floats) -> Values<'_, Self> {
+        match floats {
+            Floats::F16(values) => Values::f16(values),
+            Floats::Bf16(values) => Values::bf16(values),
+            Floats::F32(values) => values[..].into(),
+            Floats::F64(_) => unreachable!("an f32 sum takes no f64"),
+        }
+    }
+
+    fn typed_array(values: &[Self]) -> JsValue {
+        Float32Array::from(values).into()
+    }
+}
+
+impl Element for f64 {
+    fn values(floats: &Floats) -> Values<'_, Self> {
+        let Floats::F64(values) = floats else { unreachable!("an f64 sum takes only f64") };
+        values[..].into()
+    }
+
+    fn typed_array(values: &[Self]) -> JsValue {
+        Float64Array::from(values).into()
+    }
+}
 
 /// A `Vec` that grows up to a limit.
 struct Capped<T>(Vec<T>, usize);
@@ -34,61 +200,6 @@ impl<T: Clone + Default> Buffer for Capped<T> {
     }
 }
 
-/// One tensor of a contribution.
-#[derive(Clone, Copy)]
-pub struct Gradient<'a> {
-    elements: &'a [u8],
-    /// 0 if the elements are those of the sum, 1 for f16 and 2 for bf16.
-    encoding: u32,
-    shape: Option<Shape>,
-    indices: &'a [i64],
-    dense_shape: Option<Shape>,
-}
-
-impl<'a> Argument<'a> for Gradient<'a> {
-    #[inline(always)]
-    fn pull(call: &'a Call) -> Result<Self> {
-        Ok(Self {
-            elements: Elements::pull(call)?.get(),
-            encoding: Argument::pull(call)?,
-            shape: Argument::pull(call)?,
-            indices: Option::<Elements<i64>>::pull(call)?.map_or(&[], Elements::get),
-            dense_shape: Argument::pull(call)?,
-        })
-    }
-}
-
-impl Gradient<'_> {
-    fn dense<T: Element>(&self) -> accumulator::Gradient<'_, T> {
-        let values = T::values(self);
-        self.shape.map_or(values.into(), |shape| accumulator::Gradient::shaped(shape, values))
-    }
-
-    fn sparse<T: Element>(&self) -> SparseGradient<'_, T> {
-        let gradient = SparseGradient::new(self.indices, T::values(self));
-        let gradient = self.shape.map_or(gradient, |shape| gradient.shaped(shape));
-        self.dense_shape.map_or(gradient, |shape| gradient.within(shape))
-    }
-}
-
-trait Element: Float + Pod {
-    fn values<'a>(gradient: &Gradient<'a>) -> Values<'a, Self> {
-        cast_slice::<_, Self>(gradient.elements).into()
-    }
-}
-
-impl Element for f64 {}
-
-impl Element for f32 {
-    fn values<'a>(&Gradient { elements, encoding, .. }: &Gradient<'a>) -> Values<'a, Self> {
-        match encoding {
-            0 => cast_slice::<_, Self>(elements).into(),
-            1 => Values::f16(cast_slice(elements)),
-            _ => Values::bf16(cast_slice(elements)),
-        }
-    }
-}
-
 /// [`Sum`] and [`Held`] in a form that can be boxed.
 trait Kind {
     fn clear(&mut self);
@@ -97,11 +208,11 @@ trait Kind {
     fn add(&mut self, gradient: &Gradient, weight: f64);
     fn is_empty(&self) -> bool;
     fn finish(&mut self, divisor: Option<f64>);
-    fn send(&self);
+    fn to_js(&self) -> Record;
 }
 
 macro_rules! kind {
-    ($sum:ty, $gradient:ident, |$it:ident| $send:expr) => {
+    ($sum:ty, $gradient:ident, |$it:ident| $to_js:expr) => {
         impl<T: Element> Kind for $sum {
             fn clear(&mut self) {
                 Held::clear(self);
@@ -121,57 +232,54 @@ macro_rules! kind {
             fn finish(&mut self, divisor: Option<f64>) {
                 Sum::finish(self, divisor);
             }
-            fn send(&self) {
+            fn to_js(&self) -> Record {
                 let $it = self;
-                $send;
+                $to_js
             }
         }
     };
 }
 
-kind!(Dense<Capped<T>>, dense, |sum| tuple![bytes(sum.values()), sum.shape().as_ref()]);
+kind!(Dense<Capped<T>>, dense, |sum| record(sum.values(), sum.shape()));
 
-kind!(Sparse<Capped<T>, Vec<Row>>, sparse, |sum| tuple![
-    bytes(sum.values()),
-    sum.shape().as_ref(),
-    list(sum.indices().map(|index| index as f64)),
-    sum.dense_shape().as_ref()
-]);
+kind!(Sparse<Capped<T>, Vec<Row>>, sparse, |sum| {
+    record(sum.values(), sum.shape())
+        .with("indices", array(sum.indices().map(|index| index as f64)))
+        .with("denseShape", sum.dense_shape().as_ref().map(JsShape::new))
+});
+
+fn record<T: Element>(values: &[T], shape: Option<Shape>) -> Record {
+    Record::new()
+        .with("data", T::typed_array(values))
+        .with("shape", shape.as_ref().map(JsShape::new))
+}
 
 pub struct AnySum(Box<dyn Kind>);
 
-impl Argument<'_> for AnySum {
-    /// Whether it is of `f64`, and then what [`declare`] takes.
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        let declare = if bool::pull(call)? { declare::<f64> } else { declare::<f32> };
-        let shape = Argument::pull(call)?;
-        Ok(declare(&shape, Argument::pull(call)?, Argument::pull(call)?, Argument::pull(call)?))
+impl AnySum {
+    pub fn new(declared: &Declaration) -> Self {
+        match declared.dtype {
+            FloatType::F64 => Self::of::<f64>(declared),
+            _ => Self::of::<f32>(declared),
+        }
     }
-}
 
-fn declare<T: Element>(
-    shape: &Option<Shape>,
-    sparse: bool,
-    whole_round_mean: bool,
-    capacity: usize,
-) -> AnySum {
-    let buffer = Capped::<T>(Vec::new(), capacity);
-    AnySum(if sparse {
-        let sum = Sparse::new(shape.unwrap_or(Shape::SCALAR), buffer, Vec::new());
-        Box::new(if whole_round_mean { sum.whole_round_mean() } else { sum })
-    } else {
-        Box::new(match *shape {
-            Some(shape) => Dense::new(shape, buffer),
-            None => Dense::any_shape(buffer),
+    fn of<T: Element>(declared: &Declaration) -> Self {
+        let buffer = Capped::<T>(Vec::new(), declared.capacity);
+        Self(if declared.sparse {
+            let sum = Sparse::new(declared.shape.unwrap_or(Shape::SCALAR), buffer, Vec::new());
+            Box::new(if declared.whole_round_mean { sum.whole_round_mean() } else { sum })
+        } else {
+            Box::new(match declared.shape {
+                Some(shape) => Dense::new(shape, buffer),
+                None => Dense::any_shape(buffer),
+            })
         })
-    })
-}
+    }
 
-/// `[values, type]`, and then `indices, whole type` if it is sparse.
-impl Reply for &AnySum {
-    fn send(self) {
-        self.0.send();
+    /// A copy, as the `Sum` that is declared above.
+    pub fn to_js(&self) -> Record {
+        self.0.to_js()
     }
 }
 
@@ -191,7 +299,7 @@ impl Held for AnySum {
 }
 
 impl Sum for AnySum {
-    type Gradient<'a> = &'a Gradient<'a>;
+    type Gradient<'a> = &'a Gradient;
 
     fn prepare(&mut self, gradient: &Gradient, weight: f64, guards: bool) -> Result<()> {
         self.0.prepare(gradient, weight, guards)

@@ -1,111 +1,132 @@
-//! Shapes, types and tensors as they cross. Coming in, a type is `[dtype, dimensions]`, and a
-//! tensor has its elements as a third. Going out, they are the objects of `src/tensor.ts`.
+//! The shapes, types and tensors of `src/tensor.ts`, which has checked those that come in.
 
-use tallygrad_core::{DType, Shape, TensorType, View, ViewMut};
+use alloc::vec::Vec;
+
+use bytemuck::cast_slice;
+use js_sys::{Array, Float32Array, Int32Array};
+use tallygrad_core::{DType, Result, Shape, TensorType, View, ViewMut};
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    call::{Argument, Call, Elements, List, Reply, Result, bytes, out_of_memory},
-    host,
+    error::out_of_memory,
+    js::{Elements, Record, array, zeros},
 };
 
-const DTYPES: [DType; 3] = [DType::F32, DType::I32, DType::Bool];
+#[wasm_bindgen(typescript_custom_section)]
+const IMPORTS: &str = r#"import type { CheckedType, Shape, Tensor } from "../src/tensor.js";"#;
 
-impl Argument<'_> for DType {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        Ok(DTYPES[usize::pull(call)?])
+#[wasm_bindgen(js_name = DType)]
+pub enum JsDType {
+    F32 = "f32",
+    I32 = "i32",
+    Bool = "bool",
+}
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(extends = Array, typescript_type = "Shape")]
+    pub type JsShape;
+
+    #[wasm_bindgen(typescript_type = "CheckedType")]
+    pub type JsType;
+
+    #[wasm_bindgen(method, getter)]
+    fn dtype(this: &JsType) -> JsDType;
+    #[wasm_bindgen(method, getter)]
+    fn shape(this: &JsType) -> JsShape;
+
+    #[wasm_bindgen(extends = JsType, typescript_type = "Tensor")]
+    pub type JsTensor;
+
+    #[wasm_bindgen(method, getter)]
+    fn data(this: &JsTensor) -> Elements;
+}
+
+impl From<JsDType> for DType {
+    fn from(dtype: JsDType) -> Self {
+        match dtype {
+            JsDType::I32 => Self::I32,
+            JsDType::Bool => Self::Bool,
+            _ => Self::F32,
+        }
     }
 }
 
-#[inline(never)]
-fn shape(call: &Call) -> Shape {
-    let dims = List::<usize>::pull(call).unwrap_or_default();
-    Shape::from_slice(dims).expect("JavaScript has checked the rank")
-}
+impl JsShape {
+    pub fn new(shape: &Shape) -> Self {
+        let dim = |dim| if dim == Shape::ANY { JsValue::NULL } else { JsValue::from(dim) };
+        array(shape.dims().map(dim)).unchecked_into()
+    }
 
-impl Argument<'_> for Shape {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        Ok(shape(call))
+    pub fn read(&self) -> Shape {
+        let dims = self.iter().map(|dim| dim.as_f64().map_or(Shape::ANY, |dim| dim as usize));
+        Shape::from_slice(&Vec::from_iter(dims)).expect("JavaScript has checked the rank")
     }
 }
 
-#[inline(never)]
-fn tensor_type(call: &Call) -> TensorType {
-    host::spread();
-    TensorType { dtype: DType::pull(call).unwrap_or(DType::F32), shape: shape(call) }
-}
+impl JsType {
+    pub fn new(ty: TensorType) -> Self {
+        let dtype = match ty.dtype {
+            DType::F32 => "f32",
+            DType::I32 => "i32",
+            _ => "bool",
+        };
+        Record::new().with("dtype", dtype).with("shape", JsShape::new(&ty.shape)).unchecked_into()
+    }
 
-impl Argument<'_> for TensorType {
-    #[inline(always)]
-    fn pull(call: &Call) -> Result<Self> {
-        Ok(tensor_type(call))
+    pub fn read(&self) -> TensorType {
+        TensorType { dtype: self.dtype().into(), shape: self.shape().read() }
+    }
+
+    pub fn read_all(types: &[Self]) -> Vec<TensorType> {
+        types.iter().map(Self::read).collect()
     }
 }
 
-/// A type, with whatever stands for the elements.
-pub struct Typed<T>(pub TensorType, pub T);
-
-impl<'a, T: Argument<'a>> Argument<'a> for Typed<T> {
-    #[inline(always)]
-    fn pull(call: &'a Call) -> Result<Self> {
-        Ok(Self(tensor_type(call), T::pull(call)?))
+impl JsTensor {
+    /// A copy in JavaScript's heap.
+    pub fn new(view: View<'_>) -> Self {
+        let data: JsValue = match view.ty().dtype {
+            DType::F32 => Float32Array::from(view.words()).into(),
+            _ => Int32Array::from(cast_slice(view.words())).into(),
+        };
+        JsType::new(view.ty()).unchecked_into::<Record>().with("data", data).unchecked_into()
     }
 }
 
-impl<'a> Argument<'a> for View<'a> {
-    const FAILS: bool = true;
+/// A tensor in wasm memory.
+pub struct Tensor {
+    pub ty: TensorType,
+    /// The elements' bits, whatever their dtype.
+    pub words: Vec<f32>,
+}
 
-    #[inline(never)]
-    fn pull(call: &'a Call) -> Result<Self> {
-        let Typed(ty, words) = Typed::<Elements<f32>>::pull(call)?;
-        View::from_words(ty, words.get())
+impl Tensor {
+    pub fn copy_of(tensor: &JsTensor) -> Result<Self> {
+        Ok(Self { ty: tensor.read(), words: tensor.data().copy()? })
     }
-}
 
-#[inline(never)]
-pub fn send(dtype: DType, shape: &Shape, words: Option<&[f32]>) {
-    host::open();
-    (dtype as u32).send();
-    words.map(bytes).send();
-    shape.dims().for_each(Reply::send);
-    host::close_tensor();
-}
-
-impl Reply for &Shape {
-    fn send(self) {
-        send(DType::F32, self, None);
+    pub fn copies_of(tensors: &[JsTensor]) -> Result<Vec<Self>> {
+        tensors.iter().map(Self::copy_of).collect()
     }
-}
 
-impl Reply for &TensorType {
-    fn send(self) {
-        send(self.dtype, &self.shape, None);
+    pub fn views(tensors: &[Self]) -> Result<Vec<View<'_>>> {
+        tensors.iter().map(|tensor| View::from_words(tensor.ty, &tensor.words)).collect()
     }
-}
 
-impl Reply for TensorType {
-    #[inline(always)]
-    fn send(self) {
-        (&self).send();
+    /// Zeros of each type, with `rows` for the unknown dimension.
+    pub fn blanks(types: impl Iterator<Item = TensorType>, rows: usize) -> Result<Vec<Self>> {
+        let blank = |ty: TensorType| {
+            Ok(Self { ty, words: zeros(ty.shape.elements().ok_or_else(out_of_memory)?)? })
+        };
+        types.map(|ty| blank(ty.with_rows(rows))).collect()
     }
-}
 
-impl Reply for View<'_> {
-    fn send(self) {
-        send(self.ty().dtype, &self.ty().shape, Some(self.words()));
+    pub fn views_mut(tensors: &mut [Self]) -> Result<Vec<ViewMut<'_>>> {
+        tensors.iter_mut().map(|it| ViewMut::from_words(it.ty, &mut it.words)).collect()
     }
-}
 
-impl Reply for &mut ViewMut<'_> {
-    fn send(self) {
-        send(self.ty().dtype, &self.ty().shape, Some(self.words()));
+    pub fn all_to_js(tensors: &[Self]) -> Result<Array> {
+        Ok(array(Self::views(tensors)?.into_iter().map(JsTensor::new)))
     }
-}
-
-/// Zeros that last for the call, with `rows` for the unknown dimension.
-#[inline(never)]
-pub fn blank<'a>(call: &'a Call, ty: &TensorType, rows: usize) -> Result<ViewMut<'a>> {
-    let ty = ty.with_rows(rows);
-    ViewMut::from_words(ty, call.zeros(ty.shape.elements().ok_or_else(out_of_memory)?)?)
 }

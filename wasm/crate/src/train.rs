@@ -1,35 +1,100 @@
-//! Both ends of training across workers. What travels is two ranges of `f32`s each way, which
-//! JavaScript copies straight from and to these blocks.
+//! Both ends of training across workers. One `Float32Array`, the *words*, goes out with each order
+//! and comes back: out with the weights and the batch, and back with the dense and the sparse gradient.
 
 use alloc::vec::Vec;
-use core::{ops::Range, task::Poll, time::Duration};
+use core::{ops::Range, task::Poll};
 
+use js_sys::{Array, Float32Array};
 use tallygrad_core::{
-    Heap, Instant,
+    Heap,
     launch::{Executable, Form, Frame, Signature, Status, Trainable},
     program::Interpreter,
-    train::{self, Fillers, Job, Order, Settings},
+    train::{self, Job, Order},
 };
+use wasm_bindgen::prelude::*;
 
 use crate::{
-    accumulator::Sums,
-    call::{
-        Elements, JsValue, List, Made, Mut, Ref, Reply, Result, Sent, bytes, exports, invalid,
-        list, tuple, zeros,
-    },
+    error::Result,
     examples::Data,
-    host,
+    js::{self, Elements, Record, zeros},
+    model::{Kind, Model},
     program::{Items, Program},
+    settings::JsSettings,
+    tensor::JsTensor,
 };
 
-/// What is trained: a program, or the user's own code with the ends of its tensors.
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+export interface Order { id: bigint; step: number; replica: number; rows: number; seed: bigint }
+"#;
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(typescript_type = "Order")]
+    pub type JsOrder;
+
+    #[wasm_bindgen(method, getter)]
+    fn step(this: &JsOrder) -> u32;
+    #[wasm_bindgen(method, getter)]
+    fn replica(this: &JsOrder) -> u32;
+    #[wasm_bindgen(method, getter)]
+    fn rows(this: &JsOrder) -> u32;
+    #[wasm_bindgen(method, getter)]
+    fn seed(this: &JsOrder) -> u64;
+}
+
+impl JsOrder {
+    fn new(order: Order) -> Self {
+        Record::new()
+            .with("id", order.id)
+            .with("step", order.step)
+            .with("replica", order.replica)
+            .with("rows", order.rows)
+            .with("seed", order.seed)
+            .unchecked_into()
+    }
+
+    /// What a peer needs of it.
+    fn read(&self) -> Order {
+        let mut order = Order::default();
+        order.step = self.step();
+        order.replica = self.replica();
+        order.rows = self.rows();
+        order.seed = self.seed();
+        order
+    }
+}
+
+/// Each range of a block that is not empty, with its place in `words`, where they are end to end.
+fn pieces(
+    ranges: [Range<usize>; 2],
+    words: &Float32Array,
+) -> impl Iterator<Item = (Range<usize>, Float32Array)> {
+    let mut end = 0;
+    ranges.into_iter().filter(|range| !range.is_empty()).map(move |range| {
+        let start = end;
+        end += range.len() as u32;
+        (range, words.subarray(start, end))
+    })
+}
+
+fn pack(block: &[f32], ranges: [Range<usize>; 2], words: &Float32Array) {
+    pieces(ranges, words).for_each(|(range, piece)| piece.copy_from(&block[range]));
+}
+
+fn unpack(block: &mut [f32], ranges: [Range<usize>; 2], words: &Float32Array) {
+    pieces(ranges, words).for_each(|(range, piece)| piece.copy_to(&mut block[range]));
+}
+
+/// What is trained, as the dispatcher sees it. Only the peers run it.
 enum Trained {
     Program(Interpreter<'static>),
-    Own(Vec<u32>),
+    /// The user's own code, with each tensor's place in the weights.
+    Own(Vec<Range<usize>>),
 }
 
 impl Executable for Trained {
-    fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
+    fn arena_len(&self, signature: &Signature<'_>) -> tallygrad_core::Result<usize> {
         if let Self::Program(program) = self { program.arena_len(signature) } else { Ok(0) }
     }
 
@@ -37,149 +102,170 @@ impl Executable for Trained {
     fn trainable(&self, index: usize) -> Option<Trainable> {
         match self {
             Self::Program(program) => program.trainable(index),
-            Self::Own(ends) => {
-                let weights = *ends.get(index)? as usize..*ends.get(index + 1)? as usize;
-                Some(Trainable { weights, form: Form::Optional })
+            Self::Own(tensors) => {
+                Some(Trainable { weights: tensors.get(index)?.clone(), form: Form::Optional })
             }
         }
     }
 
-    fn start(&mut self) {
-        if let Self::Program(program) = self {
-            program.start();
-        }
-    }
-
-    fn poll(&mut self, frame: &mut Frame<'_, '_>, budget: usize) -> Result<Status> {
-        let Self::Program(program) = self else { unreachable!("JavaScript runs its own code") };
-        program.poll(frame, budget)
+    fn poll(&mut self, _: &mut Frame<'_, '_>, _: usize) -> tallygrad_core::Result<Status> {
+        unreachable!("a dispatcher runs nothing itself")
     }
 }
 
-struct Shared;
-
-impl Fillers for Shared {
-    type Value = JsValue;
-    type Sum = Sums;
-}
-
+#[wasm_bindgen]
 pub struct Dispatcher {
-    machine: train::Dispatcher<Trained, Data, Heap, Shared>,
+    machine: train::Dispatcher<Trained, Data, Heap>,
     block: Vec<f32>,
+    /// The user's own code is given its batch as tensors, and not in the words.
+    sends_batch: bool,
 }
 
-pub struct Peer {
-    machine: train::Peer<Trained>,
-    block: Vec<f32>,
+impl Dispatcher {
+    /// What goes out with an order that has just been given.
+    fn arguments(&self, id: u64, with_weights: bool) -> [Range<usize>; 2] {
+        let [weights, batch] = self.machine.arguments(id).unwrap_or_default();
+        [if with_weights { weights } else { 0..0 }, if self.sends_batch { batch } else { 0..0 }]
+    }
 }
 
-/// The address and the length of each range.
-#[inline(never)]
-fn places(block: &[f32], [a, b]: &[Range<usize>; 2]) -> Sent {
-    let (a, b) = (&block[a.clone()], &block[b.clone()]);
-    tuple![a.as_ptr().addr(), a.len(), b.as_ptr().addr(), b.len()]
-}
-
-exports!(
-    /// With no program, `ends` are 0 and the end of each tensor in the weights.
-    fn dispatcher_new(
-        program: Option<Ref<Program>>,
-        ends: Vec<u32>,
-        data: Ref<Data>,
-        weights: Elements<f32>,
-        settings: Settings,
-        deadline: Duration,
-        lease: Duration,
+#[wasm_bindgen]
+impl Dispatcher {
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        model: &Model,
+        data: &Data,
+        weights: &Elements,
+        settings: &JsSettings,
+        deadline: f64,
+        lease: f64,
         at_once: u32,
-    ) -> Result<Made<Dispatcher>> {
-        let trained = match program {
-            Some(program) => Trained::Program(Interpreter::new(program.clone())),
-            None => Trained::Own(ends),
+    ) -> Result<Self> {
+        let trained = match &model.0 {
+            Kind::Built(model) => Trained::Program(model.executable()),
+            Kind::Own(tensors) => Trained::Own(tensors.iter().map(|it| it.range.clone()).collect()),
         };
-        let job = Job::new(settings.deadline(deadline), weights.len(), &trained, data, at_once)?;
-        let machine = train::Dispatcher::new(job, trained, data.clone())?.lease(lease);
+        let sends_batch = matches!(trained, Trained::Program(_));
+        let settings = settings.read().deadline(js::duration(deadline));
+        let weights = weights.copy()?;
+        let job = Job::new(settings, weights.len(), &trained, data, at_once)?;
+        let machine =
+            train::Dispatcher::new(job, trained, data.clone())?.lease(js::duration(lease));
         let mut block = zeros(machine.job().block_len())?;
         block[machine.job().weights()].copy_from_slice(&weights);
-        Ok(Made(Dispatcher { machine, block }))
+        Ok(Self { machine, block, sends_batch })
     }
 
-    /// The steps, the most rows in a replica and the samples of the whole run, and the steps so far.
-    fn dispatcher_counts(it: Ref<Dispatcher>) -> Sent {
-        let (job, done) = (it.machine.job(), it.machine.position().step());
-        tuple![job.steps(), job.most_rows(), job.samples(job.steps()) as f64, done]
+    pub fn steps(&self) -> u32 {
+        self.machine.job().steps()
     }
 
-    fn dispatcher_weights(it: Ref<Dispatcher>) -> Sent {
-        bytes(&it.block[it.machine.job().weights()])
+    pub fn steps_done(&self) -> u32 {
+        self.machine.position().step()
     }
 
-    fn dispatcher_advance(it: Mut<Dispatcher>, now: Instant) {
-        it.machine.advance(&mut it.block, now);
+    /// The rows of the whole run.
+    pub fn samples(&self) -> f64 {
+        self.machine.job().samples(self.steps()) as f64
     }
 
-    /// The words of an order.
-    fn dispatcher_poll_order(it: Mut<Dispatcher>, peer: u32, now: Instant) -> Option<Sent> {
-        Some(list(it.machine.poll_order(peer, &mut it.block, now)?.to_words().iter().copied()))
+    /// The most rows in a replica.
+    pub fn most_rows(&self) -> usize {
+        self.machine.job().most_rows()
     }
 
-    /// Where an order's arguments or its results are, unless its lease is over.
-    fn dispatcher_places(it: Ref<Dispatcher>, id: u64, results: bool) -> Option<Sent> {
-        let ranges = if results { it.machine.results(id) } else { it.machine.arguments(id) };
-        Some(places(&it.block, &ranges?))
+    #[wasm_bindgen(unchecked_return_type = "Float32Array<ArrayBuffer>")]
+    pub fn weights(&self) -> Float32Array {
+        self.block[self.machine.job().weights()].into()
     }
 
-    fn dispatcher_columns(it: Ref<Dispatcher>, id: u64) -> Sent {
-        host::open();
-        it.machine.columns(id, &it.block, |&column| column.send());
-        host::close();
-        Sent
+    pub fn advance(&mut self, now: f64) {
+        self.machine.advance(&mut self.block, js::instant(now));
     }
 
-    /// The step's epoch, unless the lease was over or the loss is not finite.
-    fn dispatcher_finish(it: Mut<Dispatcher>, id: u64, loss: f32, now: Instant) -> Option<u32> {
-        Some(it.machine.finish(id, Ok(loss), &mut it.block, now)?.epoch)
+    pub fn poll_order(&mut self, peer: u32, now: f64) -> Option<JsOrder> {
+        self.machine.poll_order(peer, &mut self.block, js::instant(now)).map(JsOrder::new)
     }
 
-    fn dispatcher_lose(it: Mut<Dispatcher>, peer: u32) {
-        it.machine.lose(peer);
+    /// How many words an order needs, there and back.
+    pub fn words_len(&self, id: u64) -> usize {
+        let len = |[first, second]: [Range<usize>; 2]| first.len() + second.len();
+        len(self.arguments(id, true)).max(len(self.machine.results(id).unwrap_or_default()))
     }
 
-    fn dispatcher_poll_at(it: Ref<Dispatcher>) -> Option<Instant> {
-        it.machine.poll_at()
+    /// A peer that already has the step's weights is sent none.
+    pub fn write_arguments(&self, id: u64, with_weights: bool, words: &Float32Array) {
+        pack(&self.block, self.arguments(id, with_weights), words);
     }
 
-    fn dispatcher_handle_timeout(it: Mut<Dispatcher>, now: Instant) -> Option<u32> {
-        it.machine.handle_timeout(now)
+    #[wasm_bindgen(unchecked_return_type = "Tensor[]")]
+    pub fn columns(&self, id: u64) -> Array {
+        let columns = Array::new();
+        self.machine.columns(id, &self.block, |&column| {
+            columns.push(&JsTensor::new(column));
+        });
+        columns
+    }
+
+    /// Takes an order's results. Gives the step's epoch, unless the lease was over or the loss is not
+    /// finite.
+    pub fn finish(&mut self, id: u64, loss: f32, words: &Float32Array, now: f64) -> Option<u32> {
+        unpack(&mut self.block, self.machine.results(id)?, words);
+        Some(self.machine.finish(id, Ok(loss), &mut self.block, js::instant(now))?.epoch)
+    }
+
+    pub fn lose(&mut self, peer: u32) {
+        self.machine.lose(peer);
+    }
+
+    pub fn poll_at(&self) -> Option<f64> {
+        self.machine.poll_at().map(js::micros)
+    }
+
+    /// Gives a peer whose lease has ended.
+    pub fn handle_timeout(&mut self, now: f64) -> Option<u32> {
+        self.machine.handle_timeout(js::instant(now))
     }
 
     /// The last epoch's loss, once the run is over.
-    fn dispatcher_poll_outcome(it: Ref<Dispatcher>) -> Result<Option<f32>> {
-        Ok(match it.machine.poll_outcome()? {
+    pub fn poll_outcome(&self) -> Result<Option<f32>> {
+        Ok(match self.machine.poll_outcome()? {
             Poll::Ready(outcome) => Some(outcome.loss),
             Poll::Pending => None,
         })
     }
+}
 
-    fn peer_new(program: Ref<Program>, most_rows: usize) -> Result<Made<Peer>> {
-        let executable = Trained::Program(Interpreter::new(program.clone()));
-        let machine = train::Peer::new(executable, program.arguments(), most_rows)?;
-        Ok(Made(Peer { block: zeros(machine.block_len())?, machine }))
+#[wasm_bindgen]
+pub struct Peer {
+    machine: train::Peer<Interpreter<'static>>,
+    block: Vec<f32>,
+}
+
+#[wasm_bindgen]
+impl Peer {
+    #[wasm_bindgen(constructor)]
+    pub fn new(program: &Elements, most_rows: usize) -> Result<Self> {
+        let Program(program) = Program::load(program)?;
+        let interpreter = Interpreter::new(program.clone());
+        let machine = train::Peer::new(interpreter, program.arguments(), most_rows)?;
+        Ok(Self { block: zeros(machine.block_len())?, machine })
     }
 
-    /// Begins an order, and says where its arguments go.
-    fn peer_start(it: Mut<Peer>, order: List<u32>) -> Result<Sent> {
-        let words = order.try_into().map_err(|_| invalid("the order is damaged"))?;
-        it.machine.start(Order::from_words(words))?;
-        Ok(places(&it.block, &it.machine.arguments()))
+    /// Runs an order, and replaces its arguments in `words` with its results.
+    #[wasm_bindgen(unchecked_return_type = "{ loss: number; items: Items }")]
+    pub fn run(
+        &mut self,
+        order: &JsOrder,
+        has_weights: bool,
+        words: &Float32Array,
+    ) -> Result<Record> {
+        self.machine.start(order.read())?;
+        let [weights, batch] = self.machine.arguments();
+        unpack(&mut self.block, [if has_weights { weights } else { 0..0 }, batch], words);
+        let mut items = Items::default();
+        while self.machine.poll(&mut self.block, &mut items, usize::MAX)? != Status::Done {}
+        pack(&self.block, self.machine.results(), words);
+        Ok(Record::new().with("loss", self.machine.loss()).with("items", items.0))
     }
-
-    /// Runs the order. Gives `[...items, loss, where its results are]`.
-    fn peer_run(it: Mut<Peer>) -> Result<Sent> {
-        host::open();
-        while it.machine.poll(&mut it.block, &mut Items, usize::MAX)? != Status::Done {}
-        it.machine.loss().send();
-        places(&it.block, &it.machine.results());
-        host::close();
-        Ok(Sent)
-    }
-);
+}

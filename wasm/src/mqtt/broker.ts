@@ -1,7 +1,6 @@
-import type { WasmSource } from "../compile.js";
 import { object, text, whole } from "../check.js";
 import { type TallygradError, refuse } from "../errors.js";
-import { builtin } from "../platform.js";
+import { type WasmSource, builtin } from "../platform.js";
 
 /** What a worker and a coordinator both choose. */
 export interface BrokerOptions {
@@ -25,7 +24,18 @@ export interface BrokerOptions {
   wasm?: WasmSource | undefined;
 }
 
-export const BROKER_OPTIONS = "broker run username password ca maxPacket patience signal onConnection wasm";
+export const BROKER_OPTIONS = [
+  "broker",
+  "run",
+  "username",
+  "password",
+  "ca",
+  "maxPacket",
+  "patience",
+  "signal",
+  "onConnection",
+  "wasm",
+];
 
 export interface Broker {
   url: string;

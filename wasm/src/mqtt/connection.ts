@@ -49,7 +49,7 @@ export class Connection {
   #qos: 0 | 1 = 1;
 
   /** Starts to connect, and then to subscribe to `filter`. The `will` is published to `own` if it breaks. */
-  constructor(broker: Broker, [filter, own]: [string, string], will: ArrayBuffer | undefined, listener: Listener) {
+  constructor(broker: Broker, [filter, own]: [string, string], will: Uint8Array | undefined, listener: Listener) {
     this.#broker = broker;
     this.#listener = listener;
     const client = (this.#client = mqtt.connect(broker.url, {
@@ -64,7 +64,7 @@ export class Connection {
       // A browser's MQTT.js would start a worker, from a blob, for its one timer.
       timerVariant: "native",
       properties: { maximumPacketSize: broker.maxPacket },
-      ...(will && { will: { topic: own, payload: new Uint8Array(will) as Buffer, qos: 0, retain: false } }),
+      ...(will && { will: { topic: own, payload: will as Buffer, qos: 0, retain: false } }),
     }));
     client.on("error", (error) => this.#end(...explain(error)));
     client.on("close", () => this.#end("closed", this.isOpen ? "the connection was closed" : "it cannot be reached"));
@@ -88,12 +88,12 @@ export class Connection {
     return this.#queued < OUTGOING;
   }
 
-  publish(topic: string, frame: ArrayBuffer, retain = false): void {
+  publish(topic: string, frame: Uint8Array, retain = false): void {
     const kept = retain && this.#canRetain && { retain, properties: { messageExpiryInterval: RETENTION } };
     const options = { qos: this.#qos, ...kept };
     this.#qos = 0;
     this.#queued++;
-    this.#client.publish(topic, new Uint8Array(frame) as Buffer, options, (error) => {
+    this.#client.publish(topic, frame as Buffer, options, (error) => {
       if ((error as { code?: unknown } | undefined)?.code === NOT_AUTHORISED) {
         this.#end("failed_precondition", `this login may not publish to ${topic}`);
       }

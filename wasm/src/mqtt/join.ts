@@ -1,13 +1,12 @@
-import type * as wasm from "../../generated/wire.js";
+import * as wire from "../../generated/wire.js";
 import { known, text, whole } from "../check.js";
 import type { Examples } from "../examples.js";
-import type { Pointer } from "../host.js";
-import { hex } from "../tensor.js";
+import type { CheckedRows } from "../settings.js";
 import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
-import { Link, type Machine } from "./link.js";
-import { load, nonce, wire } from "./module.js";
-import { type Rows, type WireRows, isExamples, wireRows } from "./rows.js";
+import { Link } from "./link.js";
+import { load, nonce } from "./module.js";
+import { type Rows, checkRows, isExamples } from "./rows.js";
 
 /** What the coordinator says about its run. */
 export interface Plan {
@@ -56,88 +55,66 @@ export interface Departure extends Pick<WorkerProgress, "contributions" | "steps
   weights: Float32Array<ArrayBuffer> | undefined;
 }
 
-function unscaled(data: Examples | Rows): WireRows {
+function unscaled(data: Examples | Rows): CheckedRows {
   const plain = isExamples(data) ? data.scaled({ divisor: 1 }) : undefined;
   try {
-    return wireRows(plain ?? data);
+    return checkRows(plain ?? data);
   } finally {
     plain?.free();
   }
 }
 
-const machineOf = (client: Pointer<wasm.Client>): Machine => ({
-  topics: () => wire.client_topics(client),
-  frame_limit: (packet) => wire.client_frame_limit(client, packet),
-  last_will: () => wire.client_last_will(client),
-  handle_connected: (limit) => wire.client_handle_connected(client, limit),
-  handle_frame: (_, frame, now) => wire.client_handle_frame(client, frame, now),
-  poll_at: () => wire.client_poll_at(client),
-  handle_timeout: (now) => wire.client_handle_timeout(client, now),
-  poll_work: () => wire.client_poll_work(client),
-  poll_transmit: (now) => wire.client_poll_transmit(client, now),
-  is_done: () => wire.client_is_done(client),
-  stop: (hasFailed) => wire.client_stop(client, hasFailed),
-});
+const OPTIONS = [...BROKER_OPTIONS, "name", "data", "rounds", "maxMemory", "finalWeights", "onProgress"];
 
 /**
  * Works for a run, on this thread, until the run ends. It may start before the broker or the
  * coordinator, and connects again whenever it must. It yields to the event loop every few milliseconds.
  */
 export async function join(options: JoinOptions): Promise<Departure> {
-  known(options, "join", `${BROKER_OPTIONS} name data rounds maxMemory finalWeights onProgress`);
+  known(options, "join", OPTIONS);
   const broker = checkBroker(options);
   const { data, rounds, maxMemory = 2 ** 30, patience = 6e5, finalWeights = true, onProgress, signal } = options;
   const name = text(options.name ?? options.username ?? `worker-${(nonce() >> 32n).toString(16)}`, "name");
-  const contributions = rounds === undefined ? 2 ** 32 - 1 : whole(rounds, "rounds", undefined, 1);
-  const terms = [micros(patience, "patience"), whole(maxMemory, "maxMemory"), contributions, !!finalWeights] as const;
+  const most = rounds === undefined ? 2 ** 32 - 1 : whole(rounds, "rounds", undefined, 1);
+  const terms = [micros(patience, "patience"), whole(maxMemory, "maxMemory"), most, !!finalWeights] as const;
   await load(options.wasm);
   checkSignal(signal);
 
-  const client = wire.client_new(text(options.run, "run"), name, nonce(), ...terms);
+  const client = new wire.Client(text(options.run, "run"), name, nonce(), ...terms);
   let link: Link;
-  let rows: WireRows | undefined;
   let plan: Plan | undefined;
-  let [reported, isOver] = ["", false];
+  let reported = "";
+  let isOver = false;
 
   async function answer(given: Plan): Promise<void> {
     // Either way it is awaited, so that the answer is a turn of its own.
     const own = await (given.mode === "federated" && typeof data === "function" ? data(given) : undefined);
     if (isOver) return;
-    const accepted = own ? unscaled(own) : given.mode === "federated" ? rows : undefined;
-    link.turn(() => wire.client_accept(client, accepted));
-    accepted?.free();
+    if (own) client.set_rows(unscaled(own));
+    link.turn(() => client.accept());
   }
 
   function report(): void {
-    const [state, accepted, steps, loss] = wire.client_progress(client);
-    if (state === "planned" && !plan) {
-      const [isFederated, parameters, width, seed, schema] = wire.client_plan(client);
-      plan = { mode: isFederated ? "federated" : "sync", parameters, width, seed, schema };
+    const progress = client.progress();
+    if (progress.state === "planned" && !plan) {
+      plan = client.plan()!;
       answer(plan).catch((error: unknown) => link.stop(error));
     }
-    const news = `${state} ${accepted} ${steps}`;
+    const news = `${progress.state} ${progress.contributions} ${progress.steps}`;
     if (news === reported) return;
     reported = news;
-    onProgress?.({ state, plan, contributions: accepted, steps, loss });
+    onProgress?.({ ...progress, plan });
   }
 
   try {
-    link = new Link(machineOf(client), broker, options, report);
+    link = new Link(client, broker, options, report);
     // The coordinator may be minutes away, and what is wrong with the rows themselves can be told now.
-    if (data !== undefined && typeof data !== "function") rows = unscaled(data);
+    if (data !== undefined && typeof data !== "function") client.set_rows(unscaled(data));
     await link.finish();
-    const [[, accepted, steps, loss, hash], weights] = [wire.client_progress(client), wire.client_weights(client)];
-    return {
-      name,
-      contributions: accepted,
-      steps,
-      loss,
-      weightsSha256: hash && hex(hash),
-      weights: weights && new Float32Array(weights),
-    };
+    const { contributions, steps, loss } = client.progress();
+    return { name, contributions, steps, loss, weightsSha256: client.weights_sha256(), weights: client.weights() };
   } finally {
     isOver = true;
-    rows?.free();
     client.free();
   }
 }

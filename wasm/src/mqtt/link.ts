@@ -10,14 +10,14 @@ export interface Machine {
   /** What it subscribes to, and what it publishes to unless a frame has a topic. */
   topics(): [string, string];
   frame_limit(packet: number): number;
-  last_will?(): ArrayBuffer;
+  last_will?(): Uint8Array;
   handle_connected(limit: number, now: number): void;
   handle_frame(topic: string, frame: Uint8Array, now: number): void;
   poll_at(): number | undefined;
   handle_timeout(now: number): void;
   /** Does a little work, and says whether there is more. */
   poll_work?(): boolean;
-  poll_transmit(now: number): [frame: ArrayBuffer, topic?: string, retain?: boolean] | undefined;
+  poll_transmit(now: number): { frame: Uint8Array; topic?: string; retain?: boolean } | undefined;
   /** Throws if it has failed. */
   is_done(): boolean;
   stop(hasFailed: boolean, now: number): void;
@@ -126,7 +126,7 @@ export class Link {
   #transmit(time: number): boolean {
     while (this.#connection?.isOpen) {
       if (!this.#connection.hasRoom) return false;
-      const [frame, topic = this.#topics[1], retain] = this.#machine.poll_transmit(time) ?? [];
+      const { frame, topic = this.#topics[1], retain } = this.#machine.poll_transmit(time) ?? {};
       if (!frame) break;
       this.#connection.publish(topic, frame, retain);
     }
@@ -138,7 +138,7 @@ export class Link {
     const open = (packet: number, time: number): void => {
       this.#machine.handle_connected(this.#machine.frame_limit(packet), time);
       // A coordinator may have nothing to say for minutes, and is to learn now whether it may publish.
-      if (!this.#machine.last_will) this.#connection!.publish(this.#topics[1], new ArrayBuffer(0));
+      if (!this.#machine.last_will) this.#connection!.publish(this.#topics[1], new Uint8Array());
       [this.#pause, this.#outage] = [FIRST_PAUSE, undefined];
       this.#tell(() => onConnection?.());
     };

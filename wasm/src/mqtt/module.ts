@@ -1,11 +1,7 @@
-import { type Exports, instantiate } from "../../generated/wire.js";
-import { type WasmSource, loader } from "../compile.js";
-import { connect } from "../host.js";
+import instantiate from "../../generated/wire.js";
+import { type WasmSource, loader } from "../platform.js";
 
-/** The functions of the wire's wasm module, once it is loaded. */
-export const wire = {} as Exports;
-
-const loadOnce = loader(async (module) => connect(wire, await instantiate(module)));
+const loadOnce = loader((module) => instantiate({ module_or_path: module }));
 
 /** Loads the wire's wasm module. The URL is that from the bundle, where this file ends up. */
 export const load = (source: WasmSource | undefined): Promise<void> =>

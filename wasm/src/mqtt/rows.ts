@@ -1,11 +1,9 @@
 // Data on its way into the wire's wasm module, which shares no memory with the main one.
 
-import type * as wasm from "../../generated/wire.js";
 import { kindOf, object, typed, whole } from "../check.js";
 import { refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
-import type { Pointer } from "../host.js";
-import { wire } from "./module.js";
+import { type CheckedRows, classRows } from "../settings.js";
 
 /** What `Examples` are made from. With these, a worker has no need of `init` or the main wasm module. */
 export interface Rows {
@@ -16,13 +14,13 @@ export interface Rows {
   labels: Int32Array | Uint8Array | Float32Array;
 }
 
-export type WireRows = Pointer<wasm.Examples>;
-
 export const isExamples = (data: Examples | Rows): data is Examples => "batch" in object(data, "the data");
+
+const PIECE = 1024;
 
 /** A piece at a time, since the main module's memory would never shrink again. */
 function gather(examples: Examples): Rows {
-  const [PIECE, { rows }] = [1024, examples];
+  const { rows } = examples;
   const width = rows ? examples.batch(0, 1)[0].data.length : 1;
   const [features, labels] = [new Float32Array(rows * width), new Int32Array(rows)];
   for (let start = 0; start < rows; start += PIECE) {
@@ -33,15 +31,14 @@ function gather(examples: Examples): Rows {
   return { width, features, labels };
 }
 
-export function wireRows(data: Examples | Rows): WireRows {
+export function checkRows(data: Examples | Rows): CheckedRows {
   const { width, features, labels } = isExamples(data) ? gather(data) : data;
   const hasBytes = kindOf(typed(features, "features", "Float32Array", "Uint8Array")) === "Uint8Array";
   const isRegression = kindOf(typed(labels, "labels", "Int32Array", "Uint8Array", "Float32Array")) === "Float32Array";
   if (labels.length === 0) refuse("the data has no rows");
   if (!labels.every(Number.isFinite) || !(hasBytes || features.every(Number.isFinite)))
     refuse("the data has a NaN or an infinity", "not_finite");
-  whole(width, "width");
-  return isRegression
-    ? wire.rows_of_regression(width, hasBytes ? new Float32Array(features) : features, labels)
-    : (hasBytes ? wire.rows_of_bytes : wire.rows_of_floats)(width, features, new Int32Array(labels));
+  if (!isRegression) return classRows(width, features, labels);
+  const floats = hasBytes ? new Float32Array(features) : (features as Float32Array);
+  return { kind: "regression", width: whole(width, "width"), features: floats, labels: labels as Float32Array };
 }

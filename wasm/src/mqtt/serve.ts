@@ -1,24 +1,23 @@
-import type * as wasm from "../../generated/wire.js";
+import * as wire from "../../generated/wire.js";
 import { each, known, object, real, text, typed, whole } from "../check.js";
-import { type TallygradError, errorOf, refuse } from "../errors.js";
+import { type TallygradError, refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
-import type { Pointer } from "../host.js";
 import type { Model } from "../model.js";
 import {
   type Optimizer,
   type Scaling,
   SETTINGS,
   type Settings,
-  optimizerWords,
-  scalingArrays,
-  settingsWords,
+  checkOptimizer,
+  checkScaling,
+  checkSettings,
 } from "../settings.js";
-import { dims, elements, hex } from "../tensor.js";
+import { elements } from "../tensor.js";
 import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
-import { Link, type Machine } from "./link.js";
-import { load, nonce, wire } from "./module.js";
-import { type Rows, wireRows } from "./rows.js";
+import { Link } from "./link.js";
+import { load, nonce } from "./module.js";
+import { type Rows, checkRows } from "./rows.js";
 
 export interface Federation {
   rounds: number;
@@ -88,7 +87,8 @@ export interface Served {
   contributions: Map<string, number>;
 }
 
-type Server = Pointer<wasm.Server>;
+const FILE_OPTIONS = ["model", "weights", "scaling", "classes", "schema", "splitSeed"];
+const RUN_OPTIONS = ["data", "federated", "quorum", "maxMembers", "deadline", "heartbeat", "resume", "onEvent"];
 
 /** The schema of docs/formats.md, for `width` numbers and then a class. */
 function plainSchema(width: number, classes: readonly string[]): string {
@@ -97,20 +97,32 @@ function plainSchema(width: number, classes: readonly string[]): string {
   return JSON.stringify({ format: 1, columns, target });
 }
 
-function federationWords(federation: Federation, quorum: number | undefined): wasm.Federation {
+function checkFederation(federation: Federation, quorum: number | undefined): wire.Federation {
   const {
     rounds,
     localSteps = 0,
     sample = 2 ** 31 - 1,
     clip = Infinity,
     optimizer = { name: "sgd", rate: 1 },
-  } = known(object(federation, "federated"), "federated", "rounds localSteps sample grace optimizer clip");
-  const grace = micros(federation.grace ?? (quorum === undefined ? Infinity : 0), "grace");
-  const counts = [whole(rounds, "rounds"), whole(localSteps, "localSteps"), whole(sample, "sample")] as const;
-  return [...counts, real(clip, "clip"), grace, optimizerWords(optimizer)];
+  } = known(object(federation, "federated"), "federated", [
+    "rounds",
+    "localSteps",
+    "sample",
+    "grace",
+    "optimizer",
+    "clip",
+  ]);
+  return {
+    rounds: whole(rounds, "rounds"),
+    localSteps: whole(localSteps, "localSteps"),
+    sample: whole(sample, "sample"),
+    clip: real(clip, "clip"),
+    grace: micros(federation.grace ?? (quorum === undefined ? Infinity : 0), "grace"),
+    optimizer: checkOptimizer(optimizer),
+  };
 }
 
-function makeServer(options: ServeOptions): Server {
+function checkRun(options: ServeOptions): wire.Run {
   const { model, data, federated, scaling, classes, resume, quorum = 1, maxMembers = 4096 } = options;
   if (typeof model?.program !== "function") refuse("expected a model");
   if (!data === !federated) refuse("give either data, for a synchronous run, or federated");
@@ -118,76 +130,56 @@ function makeServer(options: ServeOptions): Server {
   // It refuses a wrong length.
   model.named(weights);
   if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
-  const time = (key: "deadline" | "patience" | "heartbeat", usual: number): number =>
-    micros(options[key] ?? usual, key);
-  const times = [time("deadline", 6e4), time("patience", 6e5), time("heartbeat", 1e3)] as const;
-  const limits = [whole(quorum, "quorum"), whole(maxMembers, "maxMembers"), ...times] as const;
 
-  const [training, prediction] = [model.program("training"), model.program("prediction")];
-  let rows;
+  const training = model.program("training");
+  const prediction = model.program("prediction");
   try {
     const width = elements(training.arguments[1]?.shape.map((dim) => dim ?? 1) ?? []);
-    return wire.server_new(
-      text(options.run, "run"),
-      nonce(),
-      model.parameters.map(({ name, shape }) => [name, dims(shape)]),
-      training.bytes(),
-      prediction.bytes(),
+    return {
+      name: text(options.run, "run"),
+      parameters: model.parameters,
+      training: training.bytes(),
+      prediction: prediction.bytes(),
       weights,
-      settingsWords(options),
-      ...limits,
-      text(options.schema ?? (classes?.length ? plainSchema(width, classes) : ""), "schema"),
-      scaling ? scalingArrays(scaling) : undefined,
-      resume ? typed(resume, "resume", "Uint8Array") : undefined,
-      federated ? federationWords(federated, options.quorum) : undefined,
-      (rows = data ? wireRows(data) : undefined),
-    );
+      settings: checkSettings(options),
+      quorum: whole(quorum, "quorum"),
+      maxMembers: whole(maxMembers, "maxMembers"),
+      deadline: micros(options.deadline ?? 60_000, "deadline"),
+      patience: micros(options.patience ?? 600_000, "patience"),
+      heartbeat: micros(options.heartbeat ?? 1000, "heartbeat"),
+      schema: text(options.schema ?? (classes?.length ? plainSchema(width, classes) : ""), "schema"),
+      scaling: scaling ? checkScaling(scaling) : undefined,
+      resume: resume ? typed(resume, "resume", "Uint8Array") : undefined,
+      federation: federated ? checkFederation(federated, options.quorum) : undefined,
+      rows: data ? checkRows(data) : undefined,
+    };
   } finally {
-    for (const made of [training, prediction, rows]) made?.free();
+    training.free();
+    prediction.free();
   }
 }
 
-const machineOf = (server: Server): Machine => ({
-  topics: () => wire.server_topics(server),
-  frame_limit: (packet) => wire.server_frame_limit(server, packet),
-  handle_connected: (limit, now) => wire.server_handle_connected(server, limit, now),
-  handle_frame: (topic, frame, now) => wire.server_handle_frame(server, topic, frame, now),
-  poll_at: () => wire.server_poll_at(server),
-  handle_timeout: (now) => wire.server_handle_timeout(server, now),
-  poll_transmit: (now) => wire.server_poll_transmit(server, now),
-  is_done: () => wire.server_is_done(server),
-  stop: (hasFailed, now) => wire.server_stop(server, hasFailed, now),
-});
-
 /** Coordinates a run, until it has finished and its workers have been told. */
 export async function serve(options: ServeOptions): Promise<Served> {
-  const file = "model weights scaling classes schema splitSeed";
-  const own = "data federated quorum maxMembers deadline heartbeat resume onEvent";
-  known(options, "serve", `${BROKER_OPTIONS} ${SETTINGS} ${file} ${own}`);
+  known(options, "serve", [...BROKER_OPTIONS, ...SETTINGS, ...FILE_OPTIONS, ...RUN_OPTIONS]);
   const broker = checkBroker(options);
   await load(options.wasm);
   checkSignal(options.signal);
-  let live: Server | undefined = makeServer(options);
-  const server = (): Server => live ?? refuse("the run is over", "closed");
-  const weights = (): Float32Array<ArrayBuffer> => new Float32Array(wire.server_weights(server()));
-  const checkpoint = (): Uint8Array<ArrayBuffer> => new Uint8Array(wire.server_checkpoint(server()));
+  let live: wire.Server | undefined = new wire.Server(checkRun(options), nonce());
+  const server = (): wire.Server => live ?? refuse("the run is over", "closed");
+  const weights = (): Float32Array<ArrayBuffer> => server().weights();
+  const checkpoint = (): Uint8Array<ArrayBuffer> => server().checkpoint();
 
   function report(): void {
-    for (let event; (event = wire.server_poll_event(server()));) {
-      const [kind, first, second, results = []] = event;
-      const contributors = (results as [string, number, number][]).map(([name, rows, loss]) => ({ name, rows, loss }));
-      options.onEvent?.(
-        kind === "step"
-          ? { kind, step: first, steps: wire.server_steps(server()), loss: second, contributors, weights, checkpoint }
-          : { kind, name: first, error: second && errorOf(second) },
-      );
+    for (let event; (event = server().poll_event());) {
+      options.onEvent?.(event.kind === "step" ? { ...event, weights, checkpoint } : event);
     }
   }
 
   try {
-    await new Link(machineOf(server()), broker, options, report).finish();
-    const [steps, loss, hash, members] = wire.server_outcome(server());
-    return { weights: weights(), weightsSha256: hex(hash), steps, loss, contributions: new Map(members) };
+    await new Link(server(), broker, options, report).finish();
+    const outcome = server().poll_outcome()!;
+    return { weights: weights(), ...outcome, contributions: new Map(outcome.contributions) };
   } finally {
     server().free();
     live = undefined;

@@ -4,8 +4,6 @@
 //! loop, and no scratch memory is needed. Each element's sum is in the order of the result's rows,
 //! then the taps (or for the filter, the result's pixels), then the channels.
 
-#[cfg(any(tallygrad_compact, test))]
-mod plain;
 mod sparse;
 mod tile;
 
@@ -91,11 +89,6 @@ struct Forward<'a> {
 }
 
 impl Strips for Forward<'_> {
-    #[cfg(tallygrad_compact)]
-    fn single(&mut self, channel: usize) {
-        plain::channel(Pass::Forward, self.rows, self.image, self.filter, self.out, channel);
-    }
-
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         let Rows { across, inputs, .. } = *self.rows;
@@ -140,11 +133,6 @@ struct ToImage<'a> {
 }
 
 impl Strips for ToImage<'_> {
-    #[cfg(tallygrad_compact)]
-    fn single(&mut self, channel: usize) {
-        plain::channel(Pass::ToImage, self.rows, self.gradient, self.filter, self.out, channel);
-    }
-
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         if self.is_sparse(lanes) {
@@ -191,11 +179,6 @@ struct ToFilter<'a> {
 }
 
 impl Strips for ToFilter<'_> {
-    #[cfg(tallygrad_compact)]
-    fn single(&mut self, channel: usize) {
-        plain::channel(Pass::ToFilter, self.rows, self.image, self.gradient, self.out, channel);
-    }
-
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         // Three taps of one channel are the usual first layer.
@@ -279,22 +262,6 @@ mod tests {
                 products
                     .iter()
                     .for_each(|(_, at)| expected[at[in_out]] += a[at[in_a]] * b[at[in_b]]);
-                let mut out = vec![if pass == Pass::Forward { f32::NAN } else { 0.0 }; len];
-                for (index, ys) in down.by_image(0..2 * down.output) {
-                    let half = |len: usize, is_filter| {
-                        if is_filter { 0..len } else { piece(index, len / 2) }
-                    };
-                    let (a, b) =
-                        (&a[half(a.len(), false)], &b[half(b.len(), pass != Pass::ToFilter)]);
-                    let (rows, out) = (
-                        Rows { down, across, inputs, outputs, ys },
-                        &mut out[half(len, pass == Pass::ToFilter)],
-                    );
-                    for channel in 0..if pass == Pass::ToImage { inputs } else { outputs } {
-                        plain::channel(pass, &rows, a, b, out, channel);
-                    }
-                }
-                assert!(bits(&out) == bits(&expected), "plain {pass:?} {axes:?} {inputs}");
                 for simd in Simd::available() {
                     let mut out = vec![f32::NAN; len];
                     for rows in pieces(down) {

@@ -1,96 +1,119 @@
 //! A worker.
 
-use alloc::{string::String, vec::Vec};
-use core::time::Duration;
-
-use tallygrad_core::{
-    Code, Error, Instant,
-    wire::{self, ClientState, MAX_FRAME, Membership, Topics},
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
 };
 
-use super::Examples;
-use crate::call::{Elements, Made, Mut, Ref, Result, Sent, Text, bytes, exports, tuple, zeros};
+use js_sys::{Array, Float32Array, Uint8Array};
+use tallygrad_core::{
+    Code, Error,
+    train::Examples,
+    wire::{self, ClientState, MAX_FRAME, Membership, Topics},
+};
+use wasm_bindgen::prelude::*;
+
+use crate::{
+    error::Result,
+    js::{self, Record, array, zeros},
+    settings::JsRows,
+};
 
 /// The arithmetic between two turns of the event loop: a few milliseconds' worth.
 const BUDGET: usize = 1 << 24;
 
+#[wasm_bindgen(typescript_custom_section)]
+const CLIENT_TYPES: &str = r#"
+import type { Plan, WorkerProgress } from "../src/mqtt/join.js";
+"#;
+
+#[wasm_bindgen]
 pub struct Client {
-    machine: wire::Client<'static, Examples>,
+    machine: wire::Client<'static, Examples<'static>>,
     topics: Topics,
     name: String,
     buffer: Vec<u8>,
+    /// Its own rows, until it accepts a plan.
+    rows: Option<Examples<'static>>,
 }
 
-exports!(
-    fn client_new(
-        run: Text,
-        name: Text,
+#[wasm_bindgen]
+impl Client {
+    #[wasm_bindgen(constructor)]
+    pub fn new(
+        run: &str,
+        name: String,
         nonce: u64,
-        patience: Duration,
+        patience: f64,
         memory: usize,
         contributions: u32,
         final_weights: bool,
-    ) -> Result<Made<Client>> {
-        let membership = Membership::new().patience(patience).max_memory(memory);
-        let membership = membership.rounds(contributions).final_weights(final_weights);
-        let (machine, name) = (wire::Client::allocating(run, membership, nonce), name.into());
-        Ok(Made(Client { machine, topics: Topics::new(run)?, name, buffer: zeros(MAX_FRAME)? }))
+    ) -> Result<Self> {
+        let membership = Membership::new()
+            .patience(js::duration(patience))
+            .max_memory(memory)
+            .rounds(contributions)
+            .final_weights(final_weights);
+        let machine = wire::Client::allocating(run, membership, nonce);
+        Ok(Self { machine, topics: Topics::new(run)?, name, buffer: zeros(MAX_FRAME)?, rows: None })
     }
 
-    fn client_topics(it: Ref<Client>) -> Result<Sent> {
-        Ok(tuple![&*it.topics.to(&it.name)?, &*it.topics.from(&it.name)?])
+    #[wasm_bindgen(unchecked_return_type = "[string, string]")]
+    pub fn topics(&self) -> Result<Array> {
+        Ok(array([&*self.topics.to(&self.name)?, &*self.topics.from(&self.name)?]))
     }
 
-    fn client_frame_limit(it: Ref<Client>, packet: usize) -> Result<usize> {
-        it.topics.frame_limit(Some(&it.name), packet)
+    pub fn frame_limit(&self, packet: usize) -> Result<usize> {
+        Ok(self.topics.frame_limit(Some(&self.name), packet)?)
     }
 
-    fn client_last_will(it: Mut<Client>) -> Sent {
-        bytes(&it.machine.last_will())
+    pub fn last_will(&mut self) -> Uint8Array {
+        self.machine.last_will()[..].into()
     }
 
-    fn client_handle_connected(it: Mut<Client>, limit: usize) {
-        it.machine.handle_connected(limit);
+    pub fn handle_connected(&mut self, limit: usize) {
+        self.machine.handle_connected(limit);
     }
 
-    fn client_handle_frame(it: Mut<Client>, frame: Elements<u8>, now: Instant) {
+    pub fn handle_frame(&mut self, _topic: &str, frame: &[u8], now: f64) {
         // A refusal that matters becomes the outcome.
-        drop(it.machine.handle_frame(&frame, now));
+        drop(self.machine.handle_frame(frame, js::instant(now)));
     }
 
-    fn client_poll_at(it: Ref<Client>) -> Option<Instant> {
-        it.machine.poll_at()
+    pub fn poll_at(&self) -> Option<f64> {
+        self.machine.poll_at().map(js::micros)
     }
 
-    fn client_handle_timeout(it: Mut<Client>, now: Instant) {
-        it.machine.handle_timeout(now);
+    pub fn handle_timeout(&mut self, now: f64) {
+        self.machine.handle_timeout(js::instant(now));
     }
 
-    fn client_poll_work(it: Mut<Client>) -> bool {
-        it.machine.poll_work(BUDGET)
+    pub fn poll_work(&mut self) -> bool {
+        self.machine.poll_work(BUDGET)
     }
 
-    fn client_poll_transmit(it: Mut<Client>, now: Instant) -> Option<Sent> {
-        let len = it.machine.poll_transmit(now, &mut it.buffer)?;
-        Some(tuple![bytes(&it.buffer[..len])])
+    #[wasm_bindgen(unchecked_return_type = "Transmit | undefined")]
+    pub fn poll_transmit(&mut self, now: f64) -> Option<Record> {
+        let len = self.machine.poll_transmit(js::instant(now), &mut self.buffer)?;
+        Some(Record::new().with("frame", Uint8Array::from(&self.buffer[..len])))
     }
 
-    fn client_is_done(it: Ref<Client>) -> Result<bool> {
-        Ok(it.machine.poll_outcome()?.is_ready())
+    pub fn is_done(&self) -> Result<bool> {
+        Ok(self.machine.poll_outcome()?.is_ready())
     }
 
     /// The coordinator is not told why, since that could quote the worker's data.
-    fn client_stop(it: Mut<Client>, has_failed: bool) {
-        let (code, message) = match it.machine.state() {
+    pub fn stop(&mut self, has_failed: bool) {
+        let (code, message) = match self.machine.state() {
             ClientState::Planned => (Code::InvalidArgument, "its data does not fit the run"),
             _ => (Code::Failed, "its host has failed"),
         };
-        it.machine.leave(if has_failed { Err(Error::new(code, message)) } else { Ok(()) });
+        self.machine.leave(if has_failed { Err(Error::new(code, message)) } else { Ok(()) });
     }
 
-    /// `[state, contributions, steps, loss, the final hash if there is one]`.
-    fn client_progress(it: Ref<Client>) -> Sent {
-        let state = match it.machine.state() {
+    #[wasm_bindgen(unchecked_return_type = "Omit<WorkerProgress, 'plan'>")]
+    pub fn progress(&self) -> Record {
+        let state = match self.machine.state() {
             ClientState::Joining => "joining",
             ClientState::Planned => "planned",
             ClientState::Receiving => "receiving",
@@ -99,34 +122,51 @@ exports!(
             ClientState::Leaving | ClientState::Done => "leaving",
             _ => "waiting",
         };
-        let done = it.machine.progress();
-        tuple![
-            state,
-            done.contributions,
-            done.steps,
-            done.loss,
-            done.hash.map(|hash| bytes(&hash.0))
-        ]
+        let done = self.machine.progress();
+        Record::new()
+            .with("state", state)
+            .with("contributions", done.contributions)
+            .with("steps", done.steps)
+            .with("loss", done.loss)
     }
 
-    /// `[is federated, parameters, features, seed, schema]`.
-    fn client_plan(it: Ref<Client>) -> Result<Sent> {
-        let Some(plan) = it.machine.plan() else { return Ok(Sent) };
+    #[wasm_bindgen(unchecked_return_type = "Plan | undefined")]
+    pub fn plan(&self) -> Result<Option<Record>> {
+        let Some(plan) = self.machine.plan() else { return Ok(None) };
         let export = plan.export()?;
         let features = export.training().arguments().nth(1);
-        let features = features.and_then(|ty| ty.with_rows(1).shape.elements()).unwrap_or(0);
-        Ok(tuple![plan.is_federated(), export.parameters(), features, export.seed(), plan.schema()])
+        let width = features.and_then(|ty| ty.with_rows(1).shape.elements()).unwrap_or(0);
+        let record = Record::new()
+            .with("mode", if plan.is_federated() { "federated" } else { "sync" })
+            .with("parameters", export.parameters())
+            .with("width", width)
+            .with("seed", export.seed())
+            .with("schema", plan.schema());
+        Ok(Some(record))
     }
 
-    fn client_accept(it: Mut<Client>, rows: Option<Ref<Examples>>) {
-        let scaled = rows.zip(it.machine.plan()).map(|(rows, plan)| plan.scale(rows.clone()));
+    pub fn set_rows(&mut self, rows: &JsRows) -> Result<()> {
+        self.rows = Some(rows.read()?);
+        Ok(())
+    }
+
+    /// Accepts the plan, with its own rows if the run is federated.
+    pub fn accept(&mut self) {
+        let federated = self.machine.plan().filter(|plan| plan.is_federated());
+        let scaled = self.rows.take().zip(federated).map(|(rows, plan)| plan.scale(rows));
         match scaled.transpose() {
-            Ok(rows) => it.machine.accept(rows),
-            Err(error) => it.machine.leave(Err(error)),
+            Ok(rows) => self.machine.accept(rows),
+            Err(error) => self.machine.leave(Err(error)),
         }
     }
 
-    fn client_weights(it: Ref<Client>) -> Option<Sent> {
-        it.machine.weights().map(bytes)
+    /// Of the final weights, if the run has finished.
+    pub fn weights_sha256(&self) -> Option<String> {
+        self.machine.progress().hash.map(|hash| hash.to_string())
     }
-);
+
+    #[wasm_bindgen(unchecked_return_type = "Float32Array<ArrayBuffer> | undefined")]
+    pub fn weights(&self) -> Option<Float32Array> {
+        self.machine.weights().map(Float32Array::from)
+    }
+}

@@ -1,174 +1,263 @@
 //! The coordinator.
 
-use alloc::vec::Vec;
-use core::{task::Poll, time::Duration};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+use core::task::Poll;
 
+use js_sys::{Array, Float32Array, Uint8Array};
 use tallygrad_core::{
-    Code, Error, Instant, Shape,
+    Code, Error,
     program::{Init, Parameters, Program},
-    train::{self, Model, Settings, WeightsHash},
+    train::{Model, WeightsHash},
     wire::{self, Event, Federation, MAX_FRAME, Topics},
 };
+use wasm_bindgen::prelude::*;
 
-use super::Examples;
 use crate::{
-    call::{
-        Argument, Call, Elements, List, Made, Mut, Ref, Result, Sent, Text, bytes, exports,
-        invalid, list, tuple, zeros,
-    },
-    host,
+    error::{Failure, Result, invalid},
+    js::{self, Elements, Record, array, zeros},
+    settings::{JsOptimizer, JsRows, JsScaling, JsSettings},
+    tensor::JsShape,
 };
 
-type Scaling = train::Scaling<'static>;
+#[wasm_bindgen(typescript_custom_section)]
+const SERVER_TYPES: &str = r#"
+import type { RunEvent, Step } from "../src/mqtt/serve.js";
+export interface Federation {
+  rounds: number; localSteps: number; sample: number; clip: number; grace: number; optimizer: CheckedOptimizer;
+}
+export interface Run {
+  name: string; parameters: { name: string; shape: Shape }[]; training: Uint8Array; prediction: Uint8Array;
+  weights: Float32Array; settings: CheckedSettings; quorum: number; maxMembers: number;
+  deadline: number; patience: number; heartbeat: number; schema: string; scaling: Scaling | undefined;
+  resume: Uint8Array | undefined; federation: Federation | undefined; rows: CheckedRows | undefined;
+}
+export type Event = Exclude<RunEvent, Step> | Omit<Step, "weights" | "checkpoint">;
+export interface Outcome { weightsSha256: string; steps: number; loss: number; contributions: [string, number][] }
+"#;
 
-/// A parameter's name and shape.
-#[derive(Clone, Copy)]
-struct Stored<'a>(Text<'a>, Shape);
+#[wasm_bindgen]
+extern "C" {
+    pub type JsParameter;
 
-impl<'a> Argument<'a> for Stored<'a> {
-    const FAILS: bool = true;
+    #[wasm_bindgen(method, getter)]
+    fn name(this: &JsParameter) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn shape(this: &JsParameter) -> JsShape;
 
-    fn pull(call: &'a Call) -> Result<Self> {
-        host::spread();
-        Ok(Self(Argument::pull(call)?, Argument::pull(call)?))
+    pub type JsFederation;
+
+    #[wasm_bindgen(method, getter)]
+    fn rounds(this: &JsFederation) -> u32;
+    #[wasm_bindgen(method, getter = localSteps)]
+    fn local_steps(this: &JsFederation) -> u32;
+    #[wasm_bindgen(method, getter)]
+    fn sample(this: &JsFederation) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn clip(this: &JsFederation) -> f32;
+    #[wasm_bindgen(method, getter)]
+    fn grace(this: &JsFederation) -> f64;
+    #[wasm_bindgen(method, getter)]
+    fn optimizer(this: &JsFederation) -> JsOptimizer;
+
+    #[wasm_bindgen(typescript_type = "Run")]
+    pub type JsRun;
+
+    #[wasm_bindgen(method, getter)]
+    fn name(this: &JsRun) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn parameters(this: &JsRun) -> Vec<JsParameter>;
+    #[wasm_bindgen(method, getter)]
+    fn training(this: &JsRun) -> Elements;
+    #[wasm_bindgen(method, getter)]
+    fn prediction(this: &JsRun) -> Elements;
+    #[wasm_bindgen(method, getter)]
+    fn weights(this: &JsRun) -> Elements;
+    #[wasm_bindgen(method, getter)]
+    fn settings(this: &JsRun) -> JsSettings;
+    #[wasm_bindgen(method, getter)]
+    fn quorum(this: &JsRun) -> usize;
+    #[wasm_bindgen(method, getter = maxMembers)]
+    fn max_members(this: &JsRun) -> usize;
+    #[wasm_bindgen(method, getter)]
+    fn deadline(this: &JsRun) -> f64;
+    #[wasm_bindgen(method, getter)]
+    fn patience(this: &JsRun) -> f64;
+    #[wasm_bindgen(method, getter)]
+    fn heartbeat(this: &JsRun) -> f64;
+    #[wasm_bindgen(method, getter)]
+    fn schema(this: &JsRun) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn scaling(this: &JsRun) -> Option<JsScaling>;
+    #[wasm_bindgen(method, getter)]
+    fn resume(this: &JsRun) -> Option<Elements>;
+    #[wasm_bindgen(method, getter)]
+    fn federation(this: &JsRun) -> Option<JsFederation>;
+    #[wasm_bindgen(method, getter)]
+    fn rows(this: &JsRun) -> Option<JsRows>;
+}
+
+impl JsFederation {
+    fn read(&self) -> Federation {
+        Federation::new(self.rounds())
+            .local_steps(self.local_steps())
+            .sample(self.sample())
+            .clip(self.clip())
+            .grace(js::duration(self.grace()))
+            .optimizer(self.optimizer().read())
     }
 }
 
-impl Argument<'_> for Federation {
-    fn pull(call: &Call) -> Result<Self> {
-        host::spread();
-        Ok(Self::new(Argument::pull(call)?)
-            .local_steps(Argument::pull(call)?)
-            .sample(Argument::pull(call)?)
-            .clip(Argument::pull(call)?)
-            .grace(Argument::pull(call)?)
-            .optimizer(Argument::pull(call)?))
+impl JsRun {
+    /// The model is in the main module's memory, so what a coordinator needs of it is copied.
+    fn model(&self) -> Result<Model> {
+        let mut parameters = Parameters::new();
+        for parameter in self.parameters() {
+            parameters.add(&parameter.name(), parameter.shape().read(), Init::Stored)?;
+        }
+        let training = Program::load(self.training().copy::<u8>()?)?;
+        let prediction = Program::load(self.prediction().copy::<u8>()?)?;
+        Ok(Model::from_programs(parameters, training, prediction)?)
     }
 }
 
+#[wasm_bindgen]
 pub struct Server {
     machine: wire::Server,
     topics: Topics,
     buffer: Vec<u8>,
 }
 
-exports!(
-    fn server_new(
-        name: Text,
-        nonce: u64,
-        stored: List<Stored>,
-        training: Vec<u8>,
-        prediction: Vec<u8>,
-        weights: Vec<f32>,
-        settings: Settings,
-        quorum: usize,
-        max_members: usize,
-        deadline: Duration,
-        patience: Duration,
-        heartbeat: Duration,
-        schema: Text,
-        scaling: Option<Scaling>,
-        checkpoint: Option<Vec<u8>>,
-        federation: Option<Federation>,
-        rows: Option<Ref<Examples>>,
-    ) -> Result<Made<Server>> {
-        let mut parameters = Parameters::new();
-        stored
-            .iter()
-            .try_for_each(|&Stored(name, shape)| parameters.add(name, shape, Init::Stored))?;
-        let model =
-            Model::from_programs(parameters, Program::load(training)?, Program::load(prediction)?)?;
-        let run = match (federation, rows) {
-            (Some(federation), None) => wire::Run::federated(name, &model, settings, federation),
-            (None, Some(rows)) => wire::Run::synchronous(name, &model, settings, rows.clone()),
-            _ => return Err(invalid("give either data or federated")),
+#[wasm_bindgen]
+impl Server {
+    #[wasm_bindgen(constructor)]
+    pub fn new(given: &JsRun, nonce: u64) -> Result<Self> {
+        let (name, model, settings) = (given.name(), given.model()?, given.settings().read());
+        let run = match (given.federation(), given.rows()) {
+            (Some(federation), None) => {
+                wire::Run::federated(&name, &model, settings, federation.read())
+            }
+            (None, Some(rows)) => wire::Run::synchronous(&name, &model, settings, rows.read()?),
+            _ => return Err(invalid("give either data or federated").into()),
         };
-        let run = run.weights(weights).schema(schema).quorum(quorum).max_members(max_members);
-        let run = run.deadline(deadline).patience(patience).heartbeat(heartbeat);
-        let run = scaling.into_iter().fold(run, wire::Run::scaling);
-        let machine =
-            wire::Server::new(checkpoint.into_iter().fold(run, wire::Run::resume), nonce)?;
-        Ok(Made(Server { machine, topics: Topics::new(name)?, buffer: zeros(MAX_FRAME)? }))
+        let mut run = run
+            .weights(given.weights().copy()?)
+            .schema(&given.schema())
+            .quorum(given.quorum())
+            .max_members(given.max_members())
+            .deadline(js::duration(given.deadline()))
+            .patience(js::duration(given.patience()))
+            .heartbeat(js::duration(given.heartbeat()));
+        if let Some(scaling) = given.scaling() {
+            run = run.scaling(scaling.read());
+        }
+        if let Some(checkpoint) = given.resume() {
+            run = run.resume(checkpoint.copy()?);
+        }
+        let machine = wire::Server::new(run, nonce)?;
+        Ok(Self { machine, topics: Topics::new(&name)?, buffer: zeros(MAX_FRAME)? })
     }
 
-    fn server_topics(it: Ref<Server>) -> Result<Sent> {
-        Ok(tuple![&*it.topics.from_anyone(), &*it.topics.to("coordinator")?])
+    #[wasm_bindgen(unchecked_return_type = "[string, string]")]
+    pub fn topics(&self) -> Result<Array> {
+        Ok(array([&*self.topics.from_anyone(), &*self.topics.to("coordinator")?]))
     }
 
-    fn server_frame_limit(it: Ref<Server>, packet: usize) -> Result<usize> {
-        it.topics.frame_limit(None, packet)
+    pub fn frame_limit(&self, packet: usize) -> Result<usize> {
+        Ok(self.topics.frame_limit(None, packet)?)
     }
 
-    fn server_handle_connected(it: Mut<Server>, limit: usize, now: Instant) {
-        it.machine.handle_connected(limit, now);
+    pub fn handle_connected(&mut self, limit: usize, now: f64) {
+        self.machine.handle_connected(limit, js::instant(now));
     }
 
-    fn server_handle_frame(it: Mut<Server>, topic: Text, frame: Elements<u8>, now: Instant) {
-        it.machine.handle_frame(it.topics.sender(topic).unwrap_or_default(), &frame, now);
+    pub fn handle_frame(&mut self, topic: &str, frame: &[u8], now: f64) {
+        let sender = self.topics.sender(topic).unwrap_or_default();
+        self.machine.handle_frame(sender, frame, js::instant(now));
     }
 
-    fn server_poll_at(it: Ref<Server>) -> Option<Instant> {
-        it.machine.poll_at()
+    pub fn poll_at(&self) -> Option<f64> {
+        self.machine.poll_at().map(js::micros)
     }
 
-    fn server_handle_timeout(it: Mut<Server>, now: Instant) {
-        it.machine.handle_timeout(now);
+    pub fn handle_timeout(&mut self, now: f64) {
+        self.machine.handle_timeout(js::instant(now));
     }
 
-    fn server_poll_transmit(it: Mut<Server>, now: Instant) -> Result<Sent> {
-        let Some(sent) = it.machine.poll_transmit(now, &mut it.buffer) else { return Ok(Sent) };
-        Ok(tuple![bytes(&it.buffer[..sent.len]), &*it.topics.to(sent.to)?, sent.retain])
+    #[wasm_bindgen(unchecked_return_type = "Transmit | undefined")]
+    pub fn poll_transmit(&mut self, now: f64) -> Result<Option<Record>> {
+        let Some(sent) = self.machine.poll_transmit(js::instant(now), &mut self.buffer) else {
+            return Ok(None);
+        };
+        let transmit = Record::new()
+            .with("frame", Uint8Array::from(&self.buffer[..sent.len]))
+            .with("topic", &*self.topics.to(sent.to)?)
+            .with("retain", sent.retain);
+        Ok(Some(transmit))
     }
 
-    fn server_is_done(it: Ref<Server>) -> Result<bool> {
-        Ok(it.machine.poll_outcome()?.is_ready())
+    pub fn is_done(&self) -> Result<bool> {
+        Ok(self.machine.poll_outcome()?.is_ready())
     }
 
-    fn server_stop(it: Mut<Server>, has_failed: bool, now: Instant) {
+    pub fn stop(&mut self, has_failed: bool, now: f64) {
         let error = match has_failed {
             true => Error::new(Code::Failed, "its coordinator has failed"),
             false => Error::new(Code::Cancelled, "its coordinator was stopped"),
         };
-        it.machine.abort(error, now);
+        self.machine.abort(error, js::instant(now));
     }
 
-    /// `[kind, name, error]`, or `["step", step, loss, [name, rows, loss][]]`.
-    fn server_poll_event(it: Mut<Server>) -> Option<Sent> {
+    #[wasm_bindgen(unchecked_return_type = "Event | undefined")]
+    pub fn poll_event(&mut self) -> Option<Record> {
         let (kind, name, error) = loop {
-            break match it.machine.poll_event()? {
+            break match self.machine.poll_event()? {
                 Event::Joined { worker, .. } => ("joined", worker, None),
                 Event::Lost { worker, .. } => ("lost", worker, None),
                 Event::Left { worker, error, .. } => ("left", worker, error),
                 Event::Refused { worker, error, .. } => ("refused", worker, Some(error)),
-                Event::Step(step) => {
-                    let each =
-                        step.contributors.iter().map(|it| tuple![&*it.name, it.rows, it.loss]);
-                    return Some(tuple!["step", step.step, step.loss, list(each)]);
-                }
+                Event::Step(step) => return Some(step_event(&step, self.machine.steps())),
                 _ => continue,
             };
         };
-        Some(tuple![kind, &*name, error.as_ref()])
+        let event = Record::new().with("kind", kind).with("name", &*name);
+        Some(event.with("error", error.map(Failure::from)))
     }
 
-    fn server_steps(it: Ref<Server>) -> u32 {
-        it.machine.steps()
+    #[wasm_bindgen(unchecked_return_type = "Float32Array<ArrayBuffer>")]
+    pub fn weights(&self) -> Float32Array {
+        self.machine.weights().into()
     }
 
-    fn server_weights(it: Ref<Server>) -> Sent {
-        bytes(it.machine.weights())
+    #[wasm_bindgen(unchecked_return_type = "Uint8Array<ArrayBuffer>")]
+    pub fn checkpoint(&self) -> Result<Uint8Array> {
+        Ok(self.machine.checkpoint()?[..].into())
     }
 
-    fn server_checkpoint(it: Ref<Server>) -> Result<Sent> {
-        Ok(bytes(&it.machine.checkpoint()?))
+    #[wasm_bindgen(unchecked_return_type = "Outcome | undefined")]
+    pub fn poll_outcome(&self) -> Result<Option<Record>> {
+        let Poll::Ready(outcome) = self.machine.poll_outcome()? else { return Ok(None) };
+        let members = self.machine.members().filter(|member| member.contributions > 0);
+        let members = members.map(|it| Array::of2(&it.name.into(), &it.contributions.into()));
+        let record = Record::new()
+            .with("weightsSha256", WeightsHash::of(self.machine.weights()).to_string())
+            .with("steps", outcome.steps)
+            .with("loss", outcome.loss)
+            .with("contributions", array(members));
+        Ok(Some(record))
     }
+}
 
-    /// `[steps, loss, hash, [name, contributions][]]`, once it is done.
-    fn server_outcome(it: Ref<Server>) -> Result<Sent> {
-        let Poll::Ready(outcome) = it.machine.poll_outcome()? else { return Ok(Sent) };
-        let members = it.machine.members().filter(|member| member.contributions > 0);
-        let members = members.map(|it| tuple![it.name, it.contributions]);
-        let hash = WeightsHash::of(it.machine.weights());
-        Ok(tuple![outcome.steps, outcome.loss, bytes(&hash.0), list(members)])
-    }
-);
+fn step_event(step: &wire::Step, steps: u32) -> Record {
+    let contributors = step.contributors.iter().map(|it| {
+        Record::new().with("name", &*it.name).with("rows", it.rows).with("loss", it.loss)
+    });
+    Record::new()
+        .with("kind", "step")
+        .with("step", step.step)
+        .with("steps", steps)
+        .with("loss", step.loss)
+        .with("contributors", array(contributors))
+}
