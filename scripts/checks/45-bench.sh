@@ -7,9 +7,10 @@ pip_env lint ruff==0.17.8 mypy==2.5.0
 npm_env oxlint oxlint@1.99.0
 shellcheck --external-sources bench/install.sh
 cd bench || exit
-"$PEERS/lint/bin/ruff" format --no-cache --check
-"$PEERS/lint/bin/ruff" check --no-cache
+"$PEERS/lint/bin/ruff" format --no-cache --check . ../scripts
+"$PEERS/lint/bin/ruff" check --no-cache . ../scripts
 "$PEERS/lint/bin/mypy" --cache-dir /dev/null
+"$PEERS/lint/bin/mypy" --cache-dir /dev/null ../scripts/*.py
 "$PEERS/oxlint/node_modules/.bin/oxlint" --deny-warnings ./*.mjs peers
 cc -Wall -Wextra -Werror -fsyntax-only peers/aggregate.c
 cargo fmt --check
