@@ -1,7 +1,7 @@
 //! The files in `tests/formats` were written by a release, and every later one must read them. If a
 //! test here fails, change the code and not the file.
 
-use std::{collections::BTreeSet, task::Poll};
+use std::{collections::BTreeSet, ops::RangeInclusive, task::Poll};
 
 use tallygrad::{
     Result, Shape, TensorType, Trainer, ViewMut,
@@ -12,7 +12,7 @@ use tallygrad::{
         Checkpoint, Dataset, Examples, Export, Job, ModelFile, Rows, Scaling, StoredExamples,
         WeightsHash,
     },
-    wire::{Event, Run},
+    wire::{Event, Run, Topics},
 };
 use tallygrad_tests::{
     formats::{
@@ -261,12 +261,44 @@ fn the_outfeed_frames_are_an_item_and_an_end() -> Result<()> {
     Ok(())
 }
 
+/// A frame's fourth byte is its kind. Version 1 has eight, and drops a frame of any other.
+const KINDS: RangeInclusive<u8> = 1..=8;
+const DATA: u8 = 7;
+
+/// The op and the bytes of a data frame. Op 0 is the plan.
+fn data(frame: &[u8]) -> Option<(u64, &[u8])> {
+    let op = || u64::from_le_bytes(frame[24..32].try_into().unwrap());
+    (frame[3] == DATA).then(|| (op(), &frame[36..frame.len() - 4]))
+}
+
+/// Checks that a released peer, which was sent the `recorded` frames, can read those `sent` today.
+/// It refuses another version, and a known kind with more fields. The plan's programs may differ.
+fn assert_readable(recorded: &[&[u8]], sent: &[&[u8]]) {
+    let tensors = |frames: &[&[u8]]| {
+        let found = frames.iter().filter(|frame| data(frame).is_some_and(|(op, _)| op != 0));
+        BTreeSet::from_iter(found.map(|frame| frame.to_vec()))
+    };
+    assert!(tensors(recorded).len() > 1 && tensors(sent) == tensors(recorded));
+
+    let layouts = |frames: &[&[u8]]| {
+        let known = frames.iter().filter(|frame| KINDS.contains(&frame[3]) && frame[3] != DATA);
+        BTreeSet::from_iter(known.map(|frame| (frame[3], frame.len())))
+    };
+    assert_eq!(layouts(sent), layouts(recorded), "the kinds of frame, and their lengths");
+    assert!(sent.iter().all(|frame| frame.starts_with(b"TG\x01")), "a frame has another version");
+
+    let envelopes = |frames: &[&[u8]]| {
+        let chunks = frames.iter().filter_map(|frame| data(frame)).filter(|(op, _)| *op == 0);
+        let plan = Vec::from_iter(chunks.flat_map(|(_, bytes)| bytes).copied());
+        let starts = plan.windows(8).filter(|it| matches!(&it[..4], b"TGEX" | b"TGPR"));
+        BTreeSet::from_iter(starts.map(<[u8]>::to_vec))
+    };
+    assert_eq!(envelopes(sent), envelopes(recorded), "the plan's formats, and their versions");
+}
+
 /// Plays one side's recorded frames to this release's other side, which must answer with the weights,
-/// rows and gradients that were recorded. Its plan and its other frames may differ.
+/// rows and gradients that were recorded.
 fn replay(name: &str, run: Run, is_up: bool) -> Result<Exchange<Examples<'static>>> {
-    const DATA: u8 = 7;
-    // The kind is a frame's fourth byte, and a data frame's op follows its header. Op 0 is the plan.
-    let is_tensor = |frame: &[u8]| frame[3] == DATA && frame[24..32] != [0; 8];
     let text = String::from_utf8(read(name)).unwrap();
     let frames = Vec::from_iter(text.lines().map(|line| line.parse::<Recorded>().unwrap()));
     let (mut exchange, mut sent) = (Exchange::new(run, 1, rows())?, Vec::new());
@@ -276,14 +308,20 @@ fn replay(name: &str, run: Run, is_up: bool) -> Result<Exchange<Examples<'static
         let mut heard = moment.iter().filter(|frame| frame.packet.is_up == is_up);
         heard.try_for_each(|frame| exchange.deliver(&frame.packet))?;
     }
-    let [recorded, sent] =
-        [frames.into_iter().map(|frame| frame.packet).collect(), sent].map(|all| {
-            BTreeSet::from_iter(
-                all.into_iter().filter(|it| it.is_up != is_up && is_tensor(&it.bytes)),
-            )
-        });
-    assert!(recorded.len() > 1 && sent == recorded);
+    let recorded = Vec::from_iter(frames.into_iter().map(|frame| frame.packet));
+    let [recorded, sent] = [&recorded, &sent].map(|packets| {
+        Vec::from_iter(packets.iter().filter(|it| it.is_up != is_up).map(|it| &*it.bytes))
+    });
+    assert_readable(&recorded, &sent);
     Ok(exchange)
+}
+
+#[test]
+fn the_topics_are_those_that_released_peers_and_brokers_rules_have() -> Result<()> {
+    let topics = Topics::new("run")?;
+    assert_eq!(topics.from("worker")?, "tallygrad/run/from/worker");
+    assert_eq!(topics.to("worker")?, "tallygrad/run/to/worker");
+    Ok(())
 }
 
 #[test]

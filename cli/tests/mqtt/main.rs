@@ -4,6 +4,7 @@
 mod common;
 mod federated;
 mod refusals;
+mod released;
 mod support;
 
 use support::{Site, has_contributor, is_event};
