@@ -1,5 +1,6 @@
 //! Trains the model that `tallygrad export` wrote, from flash and with no allocator. It saves a
-//! checkpoint after each epoch, and goes on from the latest one after a reset.
+//! checkpoint after each epoch, and goes on from the latest one after a reset. Frozen weights are
+//! read from flash, so the job's weights are only those that change.
 
 #![no_std]
 #![no_main]
@@ -18,8 +19,8 @@ use tallygrad_core::{
     program::{Interpreter, Program},
     sync::{self, CriticalSectionRawMutex, NoopRawMutex},
     train::{
-        Dataset, Examples, Export, FlashCheckpoints, Job, Needs, Position, Progress, Residuals,
-        Scaling, Settings, StoredExamples, WeightsHash, Worker, evaluate, predict,
+        Examples, Export, FlashCheckpoints, Job, Needs, Position, Progress, Residuals, Scaling,
+        Settings, StoredExamples, WeightsHash, Worker, evaluate, predict,
     },
 };
 
@@ -30,7 +31,7 @@ struct Aligned<T: ?Sized>(T);
 static EXPORT: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXPORT")));
 static EXAMPLES: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXAMPLES")));
 
-const NEEDS: Needs = Export::needs(&EXPORT.0);
+const NEEDS: Needs = Export::needs_in_place(&EXPORT.0);
 /// Room for two of the largest item.
 const OUTFEED_BYTES: usize = 2 * (HEADER_BYTES + 4 * NEEDS.item_len);
 
@@ -90,10 +91,16 @@ fn spawn<T>(spawner: Spawner, task: Result<SpawnToken<T>, SpawnError>) {
     spawner.spawn(task.unwrap_or_else(|_| console::fail("a task is already running")));
 }
 
-/// Verifies the export. That is done at each use, since time is cheaper here than RAM.
+/// Verifies the export for `read`. That is done at each use, since time is cheaper here than RAM.
+/// A reader that is not inlined has its frame on the stack only once the verifier's is gone.
 #[inline(never)]
-fn export() -> Result<Export<'static>> {
-    Export::load_only::<{ NEEDS.parts }>(&EXPORT.0)
+fn with_export<R>(read: impl FnOnce(&Export<'static>) -> Result<R>) -> Result<R> {
+    let mut export = Export::load_only::<{ NEEDS.parts }>(&EXPORT.0);
+    let export = export.as_mut().map_err(|error| error.clone())?;
+    if const { NEEDS.block_len < Export::needs(&EXPORT.0).block_len } {
+        export.in_place()?;
+    }
+    read(export)
 }
 
 /// Verifies the examples, and gives them the export's scaling.
@@ -116,11 +123,10 @@ struct Parts {
 
 impl Parts {
     #[inline(never)]
-    fn load() -> Result<Self> {
-        let export = export()?;
+    fn load(export: &Export<'static>) -> Result<Self> {
         Ok(Self {
             executable: Interpreter::new(export.training().clone()),
-            rows: examples(&export)?.train,
+            rows: examples(export)?.train,
             settings: export.settings().outfeed_bytes(OUTFEED_BYTES),
             parameters: export.parameters(),
         })
@@ -143,7 +149,7 @@ impl Parts {
 
 #[inline(never)]
 fn device() -> Result<&'static mut Device> {
-    Parts::load().as_ref().map_err(Clone::clone)?.plan()
+    with_export(Parts::load).as_ref().map_err(Clone::clone)?.plan()
 }
 
 /// Runs each replica in turn, and then sums and applies their gradients.
@@ -216,7 +222,8 @@ async fn coordinator(
 fn restore(session: &Session, checkpoints: &mut FlashCheckpoints<Flash>) -> Result<Position> {
     let job = session.job();
     checkpoints.check_room(job)?;
-    session.with_block(|block| first_weights(&mut block[job.weights()]))??;
+    session
+        .with_block(|block| with_export(|export| export.initialise(&mut block[job.weights()])))??;
     session.with_block(|block| match checkpoints.restore(job, block) {
         Err(error) if error.code() == Code::InvalidArgument => {
             CONSOLE.text("starting afresh, since the checkpoint is of another job\n");
@@ -224,11 +231,6 @@ fn restore(session: &Session, checkpoints: &mut FlashCheckpoints<Flash>) -> Resu
         }
         position => position.map(Option::unwrap_or_default),
     })?
-}
-
-#[inline(never)]
-fn first_weights(weights: &mut [f32]) -> Result<()> {
-    export()?.initialise(weights)
 }
 
 /// What scores the weights.
@@ -240,9 +242,8 @@ struct Test {
 
 impl Test {
     #[inline(never)]
-    fn load() -> Result<Self> {
-        let export = export()?;
-        let StoredExamples { test: rows, label_divisor, .. } = examples(&export)?;
+    fn load(export: &Export<'static>) -> Result<Self> {
+        let StoredExamples { test: rows, label_divisor, .. } = examples(export)?;
         let missing = Error::new(Code::InvalidArgument, "the export cannot predict");
         Ok(Self { program: export.prediction().ok_or(missing)?.clone(), rows, label_divisor })
     }
@@ -264,12 +265,17 @@ impl Test {
 
 #[inline(never)]
 fn score(block: &mut [f32], parameters: usize) -> Result<(&'static str, f32)> {
-    Test::load().as_ref().map_err(Clone::clone)?.score(block, parameters)
+    with_export(Test::load).as_ref().map_err(Clone::clone)?.score(block, parameters)
+}
+
+#[inline(never)]
+fn hash(export: &Export, weights: &[f32]) -> Result<WeightsHash> {
+    Ok(WeightsHash::of_pieces(export.all_weights(weights)?))
 }
 
 #[inline(never)]
 fn finish(session: &Session, summary: Summary) {
     let weights = session.job().weights();
-    let hash = or_fail(session.with_block(|block| WeightsHash::of(&block[weights])));
-    summary.weights(hash).finish(EXPORT.0.len() + EXAMPLES.0.len(), 0);
+    let hash = session.with_block(|block| with_export(|export| hash(export, &block[weights])));
+    summary.weights(or_fail(hash.flatten())).finish(EXPORT.0.len() + EXAMPLES.0.len(), 0);
 }
