@@ -5,6 +5,7 @@
 
 use crate::table::{Fixed, Table, Tables};
 
+/// No slot, or no queue. An `Option` would double the links, and firmware has little RAM to spare.
 const NONE: u32 = u32::MAX;
 
 /// Names an entry. Once the entry is removed, the id names nothing, even if its slot is reused,
@@ -34,7 +35,7 @@ impl Id {
     }
 }
 
-pub(crate) struct Slot<T> {
+pub(crate) struct PoolSlot<T> {
     value: Option<T>,
     generation: u32,
     /// `NONE` if the entry is on no queue.
@@ -54,7 +55,7 @@ const EMPTY: Ends = Ends { first: NONE, last: NONE };
 /// An entry is on at most one queue at a time. Queues `0..QUEUES` always exist, and those after
 /// them once [`Pool::add_queues`] has made them.
 pub(crate) struct Pool<T, S: Tables, const QUEUES: usize> {
-    slots: S::Of<Slot<T>>,
+    slots: S::Of<PoolSlot<T>>,
     queues: [Ends; QUEUES],
     more_queues: S::Of<Ends>,
     free: u32,
@@ -75,11 +76,11 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
 
     /// What [`Pool::sized_for`] allocates.
     pub(crate) fn heap_bytes(len: usize, more_queues: usize) -> usize {
-        S::heap_bytes::<Slot<T>>(len) + S::heap_bytes::<Ends>(more_queues)
+        S::heap_bytes::<PoolSlot<T>>(len) + S::heap_bytes::<Ends>(more_queues)
     }
 
     #[inline(always)]
-    const fn over(slots: S::Of<Slot<T>>, more_queues: S::Of<Ends>) -> Self {
+    const fn over(slots: S::Of<PoolSlot<T>>, more_queues: S::Of<Ends>) -> Self {
         Self { slots, queues: [EMPTY; QUEUES], more_queues, free: NONE, len: 0 }
     }
 
@@ -103,7 +104,8 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
     /// Adds an entry that is on no queue, or hands it back if the pool is full.
     pub(crate) fn insert(&mut self, value: T) -> Result<Id, T> {
         if self.free == NONE {
-            let slot = Slot { value: None, generation: 0, queue: NONE, previous: NONE, next: NONE };
+            let slot =
+                PoolSlot { value: None, generation: 0, queue: NONE, previous: NONE, next: NONE };
             if self.slots.try_push(slot).is_err() {
                 return Err(value);
             }
@@ -153,7 +155,7 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
 
     /// Takes an entry off its queue. It stays in the pool.
     pub(crate) fn dequeue(&mut self, id: Id) {
-        let Some(&Slot { queue, previous, next, .. }) = self.queued(id) else { return };
+        let Some(&PoolSlot { queue, previous, next, .. }) = self.queued(id) else { return };
         self.slots[id.index as usize].queue = NONE;
         match self.slots.get_mut(previous as usize) {
             Some(slot) => slot.next = next,
@@ -193,6 +195,11 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
             .filter_map(|id| Some((id, self.get(id)?)))
     }
 
+    /// Every entry, on a queue or not.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().filter_map(|slot| slot.value.as_ref())
+    }
+
     /// The entry in slot `index`, for visiting all entries while changing them.
     pub(crate) fn nth(&self, index: usize) -> Option<Id> {
         self.id_at(index as u32).filter(|&id| self.get(id).is_some())
@@ -210,12 +217,12 @@ impl<T, S: Tables, const QUEUES: usize> Pool<T, S, QUEUES> {
         }
     }
 
-    fn queued(&self, id: Id) -> Option<&Slot<T>> {
+    fn queued(&self, id: Id) -> Option<&PoolSlot<T>> {
         self.slot(id).filter(|slot| slot.queue != NONE)
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
-    fn slot(&self, id: Id) -> Option<&Slot<T>> {
+    fn slot(&self, id: Id) -> Option<&PoolSlot<T>> {
         self.slots.get(id.index as usize).filter(|slot| slot.generation == id.generation)
     }
 

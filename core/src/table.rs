@@ -54,8 +54,7 @@ pub trait Table<T>: DerefMut<Target = [T]> {
     fn sized_for(len: usize) -> Self;
     fn capacity(&self) -> usize;
     fn try_push(&mut self, item: T) -> Result<(), T>;
-    /// Removes the item at `index`, and moves the last one there.
-    fn swap_out(&mut self, index: usize);
+    fn remove_at(&mut self, index: usize);
 
     /// Adds items until there are `len`. If they would not fit, it adds none and says so.
     fn extend_to(&mut self, len: usize, mut item: impl FnMut() -> T) -> bool {
@@ -81,14 +80,13 @@ impl<T, const N: usize> Table<T> for heapless::Vec<T, N> {
         self.push(item)
     }
 
-    fn swap_out(&mut self, index: usize) {
-        self.swap_remove(index);
+    fn remove_at(&mut self, index: usize) {
+        self.remove(index);
     }
 }
 
 #[cfg(feature = "alloc")]
 impl<T> Table<T> for alloc::vec::Vec<T> {
-    #[inline(never)]
     fn sized_for(len: usize) -> Self {
         let mut table = Self::new();
         // A failed allocation leaves a table with no room, which refuses its first use.
@@ -108,7 +106,7 @@ impl<T> Table<T> for alloc::vec::Vec<T> {
         Ok(())
     }
 
-    fn swap_out(&mut self, index: usize) {
-        self.swap_remove(index);
+    fn remove_at(&mut self, index: usize) {
+        self.remove(index);
     }
 }

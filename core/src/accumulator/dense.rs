@@ -1,8 +1,7 @@
 //! The sum of dense tensors.
 
-use super::{
-    Values,
-    sum::{Batch, Held, Sum, add_first, check_weight, divisor_overflows, not_finite},
+use super::sum::{
+    Batch, Held, Sum, Values, add_first, check_weight, divisor_overflows, not_finite,
 };
 use crate::{
     buffer::{Buffer, can_replace},
@@ -106,7 +105,8 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         if self.is_usual(gradient) {
             self.shape = self.declared;
         } else {
-            (self.shape, self.len) = (Some(self.shape_of(gradient)), gradient.values.len());
+            self.shape = Some(self.shape_of(gradient));
+            self.len = gradient.values.len();
             self.len_is_declared = self.shape == self.declared;
         }
     }
@@ -121,8 +121,8 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         if SMALL {
             return add_first(self, batch, guards);
         }
-        let (simd, fresh, mut fused) =
-            (Simd::best(), self.is_empty(), &batch[..self.fusable(batch)]);
+        let (simd, fresh) = (Simd::best(), self.is_empty());
+        let mut fused = &batch[..self.fusable(batch)];
         let len = fused.first().map_or(0, |(gradient, _)| gradient.values.len());
         let divisor_of = |fused: &Batch<Self>| divisor.filter(|_| fused.len() == batch.len());
         let mut add = |fused: &Batch<Self>| {
@@ -145,7 +145,8 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         if fresh {
             self.start_round(first);
         }
-        (self.finite, self.divided) = (self.finite && finite, divisor_of(fused).is_some());
+        self.finite &= finite;
+        self.divided = divisor_of(fused).is_some();
         Ok(fused.len())
     }
 
@@ -154,16 +155,17 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
     #[inline]
     fn fusable(&mut self, batch: &Batch<Self>) -> usize {
         let mut first = None;
-        let passing = batch.iter().take_while(|(gradient, contribution)| {
-            gradient.values.unconverted().is_some()
-                && T::positive(contribution.weight).is_some()
-                && (self.is_usual(gradient)
-                    || self
-                        .check(self.shape.or(first), gradient)
-                        .map(|found| first = Some(found))
-                        .is_ok())
-        });
-        passing.count()
+        for (position, (gradient, contribution)) in batch.iter().enumerate() {
+            if gradient.values.unconverted().is_none() || T::positive(contribution.weight).is_none()
+            {
+                return position;
+            }
+            if !self.is_usual(gradient) {
+                let Ok(shape) = self.check(self.shape.or(first), gradient) else { return position };
+                first = Some(shape);
+            }
+        }
+        batch.len()
     }
 
     fn shape_of(&self, gradient: &Gradient<T>) -> Shape {

@@ -103,10 +103,9 @@ impl<L: List> Held for Named<L> {
     fn can_replace(&self, other: &Self) -> bool {
         let (new, old) = (self.0.as_ref(), other.0.as_ref());
         new.len() == old.len()
-            && new
-                .iter()
-                .zip(old)
-                .all(|(new, old)| new.0.as_ref() == old.0.as_ref() && new.1.can_replace(&old.1))
+            && core::iter::zip(new, old).all(|((name, sum), (old_name, old_sum))| {
+                name.as_ref() == old_name.as_ref() && sum.can_replace(old_sum)
+            })
     }
 }
 

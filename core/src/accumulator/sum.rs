@@ -1,10 +1,16 @@
-//! What the machine asks of a sum. Both halves are hidden, and not for users to implement.
+//! What all sums share: what the machine asks of them, which is not for users to implement, and a
+//! gradient's elements, which may be narrower than the sum's.
+
+use half::{bf16, f16};
 
 use super::Contribution;
 use crate::{
     error::{Code, Error, Result},
-    kernel::Float,
+    kernel::{Float, Simd, sum::add_term},
 };
+
+/// How many elements are worked on at once on the stack.
+pub(super) const PIECE: usize = 64;
 
 /// A running sum with its storage: [`Dense`](super::Dense), [`Sparse`](super::Sparse),
 /// [`Named`](super::Named), or a pair of sums.
@@ -78,4 +84,89 @@ pub(super) fn check_weight<T: Float>(weight: f64) -> Result<T> {
 
 pub(super) fn divisor_overflows<T: Float>(divisor: Option<f64>) -> bool {
     divisor.is_some_and(|divisor| T::positive(divisor).is_none())
+}
+
+/// Borrowed elements for a sum of `T`: a slice of `T` or, for a sum of `f32`, of `f16` or `bf16`.
+#[derive(Clone, Copy, Debug)]
+pub struct Values<'a, T>(Elements<'a, T>);
+
+#[derive(Clone, Copy, Debug)]
+enum Elements<'a, T> {
+    Same(&'a [T]),
+    F16(&'a [f16]),
+    Bf16(&'a [bf16]),
+}
+
+impl<'a, T: Float, A: AsRef<[T]> + ?Sized> From<&'a A> for Values<'a, T> {
+    fn from(values: &'a A) -> Self {
+        Self(Elements::Same(values.as_ref()))
+    }
+}
+
+impl<'a> Values<'a, f32> {
+    /// Half-precision elements, widened exactly as they are added.
+    pub fn f16(values: &'a [f16]) -> Self {
+        Self(Elements::F16(values))
+    }
+
+    /// Brain-float elements, widened exactly as they are added.
+    pub fn bf16(values: &'a [bf16]) -> Self {
+        Self(Elements::Bf16(values))
+    }
+}
+
+impl<'a, T: Float> Values<'a, T> {
+    pub(super) fn len(self) -> usize {
+        match self.0 {
+            Elements::Same(values) => values.len(),
+            Elements::F16(values) => values.len(),
+            Elements::Bf16(values) => values.len(),
+        }
+    }
+
+    pub(super) fn unconverted(self) -> Option<&'a [T]> {
+        match self.0 {
+            Elements::Same(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    pub(super) fn all_finite(self, simd: Simd) -> bool {
+        match self.0 {
+            Elements::Same(values) => T::all_finite(simd, values),
+            Elements::F16(values) => values.iter().all(|value| value.is_finite()),
+            Elements::Bf16(values) => values.iter().all(|value| value.is_finite()),
+        }
+    }
+
+    fn widened(self, at: usize) -> T {
+        match self.0 {
+            Elements::Same(values) => values[at],
+            Elements::F16(values) => T::nearest(values[at].to_f32_const().into()),
+            Elements::Bf16(values) => T::nearest(values[at].to_f32_const().into()),
+        }
+    }
+
+    /// Adds `weight` times the elements from `start` on to `sum`. Says whether it is still finite.
+    pub(super) fn add_to(
+        self,
+        simd: Simd,
+        sum: &mut [T],
+        fresh: bool,
+        weight: T,
+        start: usize,
+    ) -> bool {
+        if let Some(values) = self.unconverted() {
+            return add_term(simd, sum, fresh, (weight, &values[start..]));
+        }
+        let mut finite = true;
+        let mut wide = [T::default(); PIECE];
+        for (piece, start) in sum.chunks_mut(PIECE).zip((start..).step_by(PIECE)) {
+            for (wide, at) in wide[..piece.len()].iter_mut().zip(start..) {
+                *wide = self.widened(at);
+            }
+            finite &= add_term(simd, piece, fresh, (weight, &wide));
+        }
+        finite
+    }
 }

@@ -1,8 +1,8 @@
-//! Rounds going out: the queue of takes.
+//! Rounds going out: what a take asks for, what it gets, and the queue of takes.
 
-use core::task::Poll;
+use core::{mem, ops::Deref, task::Poll};
 
-use super::{Accumulator, Place, Reduction, Round, Sum, Take, Taken, Ticket, sum::Held};
+use super::{Accumulator, Held, Place, Reduction, Sum};
 use crate::{
     error::{Code, Error, Refused, Result, Shortfall},
     pool::{Id, Pool},
@@ -10,14 +10,130 @@ use crate::{
     time::Instant,
 };
 
-pub(super) enum Entry<K> {
+/// A request for the next round that has at least some number of contributions.
+#[derive(Debug)]
+pub struct Take<K> {
+    count: u32,
+    spare: Option<K>,
+    deadline: Option<Instant>,
+    cancelled: bool,
+}
+
+impl<K> Take<K> {
+    /// Borrows the accumulator's own sum, so no second buffer is needed. The next round opens when
+    /// the result is given back.
+    pub const fn in_place(count: u32) -> Self {
+        Self { count, spare: None, deadline: None, cancelled: false }
+    }
+
+    /// Keeps the accumulator's sum and leaves `spare` in its place, so the next round opens at once.
+    /// The spare needs the same declaration and as much room. An earlier round's sum will do.
+    pub const fn swapping(count: u32, spare: K) -> Self {
+        Self { count, spare: Some(spare), deadline: None, cancelled: false }
+    }
+
+    /// Fails the take if it has not been served by `deadline`.
+    #[must_use]
+    pub const fn until(mut self, deadline: Instant) -> Self {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    /// Passes on a cancellation that came before the take, which then consumes nothing.
+    #[must_use]
+    pub const fn cancelled(mut self, cancelled: bool) -> Self {
+        self.cancelled = cancelled;
+        self
+    }
+}
+
+impl<K: Held> Take<K> {
+    /// Whether its spare, if it has one, could stand in for `sum`.
+    fn suits(&self, sum: &K) -> bool {
+        self.spare.as_ref().is_none_or(|spare| spare.can_replace(sum))
+    }
+}
+
+/// Names a take until its outcome has been collected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Ticket(pub(crate) Id);
+
+impl Ticket {
+    /// The ticket as a number, for bindings to other languages.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub const fn to_bits(self) -> u64 {
+        self.0.to_bits()
+    }
+
+    /// The ticket that gave `bits`.
+    #[doc(hidden)] // For the wasm bindings, and not stable.
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(Id::from_bits(bits))
+    }
+}
+
+/// A take's outcome. A failure returns the spare sum, if there was one.
+pub type Taken<K> = Result<Round<K>, Refused<Option<K>>>;
+
+/// A finished round. It dereferences to the reduced sum.
+#[derive(Debug)]
+pub struct Round<K> {
+    sum: K,
+    step: i64,
+    count: u32,
+    weight: f64,
+    /// The division that the taker still has to do.
+    divisor: Option<f64>,
+    /// Whether the accumulator is waiting to get `sum` back.
+    lent: bool,
+}
+
+impl<K> Round<K> {
+    /// The step that the round was collected for.
+    pub fn step(&self) -> i64 {
+        self.step
+    }
+
+    /// How many contributions it had, which can be more than the take asked for.
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// Their total weight.
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    /// The sum, to keep or to pass to the next [`Take::swapping`].
+    pub fn into_sum(self) -> K {
+        self.sum
+    }
+}
+
+impl<K: Sum> Round<K> {
+    pub(crate) fn divided(mut self) -> Self {
+        self.sum.finish(self.divisor.take());
+        self
+    }
+}
+
+impl<K> Deref for Round<K> {
+    type Target = K;
+
+    fn deref(&self) -> &K {
+        &self.sum
+    }
+}
+
+pub(super) enum TakeState<K> {
     Waiting(Take<K>),
     Settled(Taken<K>),
 }
 
-pub(super) type Takes<K, S> = Pool<Entry<K>, S, 3>;
+pub(super) type Takes<K, S> = Pool<TakeState<K>, S, 3>;
 
-pub(super) const WAITING: u32 = 0;
+const WAITING: u32 = 0;
 /// Settled takes that `poll_settled` has not reported yet.
 const NEWS: u32 = 1;
 /// Rounds whose taker went away.
@@ -29,6 +145,13 @@ fn cancelled() -> Error {
 
 fn bad_spare() -> Error {
     Error::invalid("the spare sum has another declaration or less room")
+}
+
+impl<K, S: Tables> Accumulator<K, S> {
+    /// How many takes are waiting for a round.
+    pub fn takes_waiting(&self) -> usize {
+        self.takes.iter(WAITING).count()
+    }
 }
 
 impl<K: Held, S: Tables> Accumulator<K, S> {
@@ -45,10 +168,10 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(Refused { error, value: take.spare });
         }
         if let Some(round) = self.pop_unclaimed() {
-            let entry = Entry::Settled(Ok(self.adopt(round, take.spare)));
+            let entry = TakeState::Settled(Ok(self.adopt(round, take.spare)));
             return self.insert(NEWS, entry);
         }
-        let ticket = self.insert(WAITING, Entry::Waiting(take))?;
+        let ticket = self.insert(WAITING, TakeState::Waiting(take))?;
         self.serve();
         Ok(ticket)
     }
@@ -62,11 +185,8 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
     /// Cancels a take whose outcome nobody will collect. A round that it was already given is not
     /// lost: it goes to the next take, whatever count that asks for.
     pub fn abandon(&mut self, Ticket(id): Ticket) {
-        if let Some(Entry::Settled(Ok(_))) = self.takes.get(id) {
-            let Some(Entry::Settled(Ok(round))) = self.takes.remove(id) else { return };
+        if let Some(TakeState::Settled(Ok(round))) = self.takes.remove(id) {
             self.pass_on(round);
-        } else {
-            self.takes.remove(id);
         }
         self.serve();
     }
@@ -126,13 +246,9 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Poll::Pending;
         }
         Poll::Ready(match self.takes.remove(id) {
-            Some(Entry::Settled(taken)) => taken,
+            Some(TakeState::Settled(taken)) => taken,
             _ => Err(Refused { error: Error::invalid("the ticket has been used"), value: None }),
         })
-    }
-
-    pub(super) fn check_open(&self) -> Result<()> {
-        self.closed.as_ref().map_or(Ok(()), |error| Err(error.clone()))
     }
 
     /// The count that the first take is waiting for.
@@ -164,17 +280,18 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             self.fail(id, bad_spare());
         }
         // The entry that it came from is free, so there is room.
-        drop(self.insert(UNCLAIMED, Entry::Settled(Ok(round))));
+        drop(self.insert(UNCLAIMED, TakeState::Settled(Ok(round))));
     }
 
     fn close_round(&mut self, spare: Option<K>) -> Taken<K> {
         if let Err(error) = self.check_spare(spare.as_ref()) {
             return Err(Refused { error, value: spare });
         }
-        let Place::Here(sum) = core::mem::replace(&mut self.sum, Place::Lent) else {
+        let Place::Here(sum) = mem::replace(&mut self.sum, Place::Lent) else {
             return Err(Refused { error: cancelled(), value: spare });
         };
-        let (count, weight) = (core::mem::take(&mut self.count), core::mem::take(&mut self.weight));
+        let count = mem::take(&mut self.count);
+        let weight = mem::take(&mut self.weight);
         let divisor = (self.reduction == Reduction::Mean).then_some(weight);
         self.senders.start_round();
         if self.guards && sum.overflowed(divisor) {
@@ -209,7 +326,7 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
             return Err(cancelled());
         }
         self.check_open()?;
-        if let Some((_, Entry::Settled(Ok(round)))) = self.takes.iter(UNCLAIMED).next()
+        if let Some((_, TakeState::Settled(Ok(round)))) = self.takes.iter(UNCLAIMED).next()
             && !take.suits(&round.sum)
         {
             return Err(bad_spare());
@@ -225,10 +342,10 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
         }
     }
 
-    fn insert(&mut self, queue: u32, entry: Entry<K>) -> Result<Ticket, Refused<Option<K>>> {
+    fn insert(&mut self, queue: u32, entry: TakeState<K>) -> Result<Ticket, Refused<Option<K>>> {
         let id = self.takes.insert(entry).map_err(|entry| Refused {
             error: Error::exhausted("all {} takes are in use").numbers([self.takes.capacity()]),
-            value: if let Entry::Waiting(take) = entry { take.spare } else { None },
+            value: if let TakeState::Waiting(take) = entry { take.spare } else { None },
         })?;
         self.takes.enqueue(queue, id);
         Ok(Ticket(id))
@@ -236,15 +353,15 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
 
     fn pop_unclaimed(&mut self) -> Option<Round<K>> {
         match self.takes.remove(self.takes.front(UNCLAIMED)?)? {
-            Entry::Settled(taken) => taken.ok(),
-            Entry::Waiting(_) => None,
+            TakeState::Settled(taken) => taken.ok(),
+            TakeState::Waiting(_) => None,
         }
     }
 
     fn waiting(&self, id: Id) -> Option<&Take<K>> {
         match self.takes.get(id)? {
-            Entry::Waiting(take) => Some(take),
-            Entry::Settled(_) => None,
+            TakeState::Waiting(take) => Some(take),
+            TakeState::Settled(_) => None,
         }
     }
 
@@ -260,11 +377,11 @@ impl<K: Held, S: Tables> Accumulator<K, S> {
 
     /// Gives a waiting take its outcome.
     fn settle(&mut self, id: Id, outcome: impl FnOnce(&mut Self, Take<K>) -> Taken<K>) {
-        let Some(Entry::Waiting(take)) = self.takes.get_mut(id) else { return };
+        let Some(TakeState::Waiting(take)) = self.takes.get_mut(id) else { return };
         let take = Take { spare: take.spare.take(), ..*take };
         let outcome = outcome(self, take);
         if let Some(entry) = self.takes.get_mut(id) {
-            *entry = Entry::Settled(outcome);
+            *entry = TakeState::Settled(outcome);
         }
         self.takes.enqueue(NEWS, id);
     }

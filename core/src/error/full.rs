@@ -74,15 +74,13 @@ impl Error {
     }
 
     /// Puts a name in front of the message, where there is an allocator to keep it in.
-    pub(crate) fn named(self, name: &str) -> Self {
-        #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-        {
-            let mut error = self;
-            error.subject = None;
-            Self::formatted(error.code(), format_args!("{name}: {error}"))
+    pub(crate) fn named(self, _name: &str) -> Self {
+        cfg_select! {
+            all(feature = "alloc", target_has_atomic = "ptr") => {
+                Self::formatted(self.code, format_args!("{_name}: {}", Self { subject: None, ..self }))
+            }
+            _ => self,
         }
-        #[cfg(not(all(feature = "alloc", target_has_atomic = "ptr")))]
-        (name, self).1
     }
 
     pub(crate) fn short_of(shortfall: Shortfall) -> Self {

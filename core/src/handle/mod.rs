@@ -16,21 +16,15 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-mod lifetime;
-mod query;
 mod remote;
-mod store;
 
-use core::fmt;
+use core::{fmt, task::Poll};
 
-use self::remote::{Link, Remote};
-pub use self::{
-    remote::{Address, Key},
-    store::Store,
-};
+pub use self::remote::{Address, Key, Store};
 use crate::{
     error::{Code, Error, Refused, Result},
     pool::{Id, Pool},
+    shape::Shape,
     table::{Fixed, Tables},
     tensor::TensorType,
     time::Instant,
@@ -102,8 +96,33 @@ impl Declaration {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Remote {
+    address: Address,
+    /// Whether the tensor is to be released on its worker.
+    owning: bool,
+}
+
+/// The table's connection to its workers.
+struct WorkerLink {
+    context: u64,
+    view: u64,
+    failed: bool,
+    shut_down: bool,
+}
+
+impl WorkerLink {
+    const fn new(context: u64) -> Self {
+        Self { context, view: 0, failed: false, shut_down: false }
+    }
+
+    fn must_release(&self, remote: Remote) -> bool {
+        remote.owning && !self.failed && !self.shut_down
+    }
+}
+
 /// Where a tensor is in its life.
-enum State<V> {
+enum Life<V> {
     Pending,
     /// The value is gone once a launch that it was donated to has taken it.
     Ready(Option<V>),
@@ -112,8 +131,8 @@ enum State<V> {
     Releasing(Instant),
 }
 
-pub(crate) struct Entry<V> {
-    state: State<V>,
+struct Entry<V> {
+    state: Life<V>,
     /// Once the tensor is ready, this has its whole type.
     declared: Declaration,
     owners: u32,
@@ -124,8 +143,23 @@ pub(crate) struct Entry<V> {
 }
 
 impl<V> Entry<V> {
-    fn is_releasing(&self) -> bool {
-        matches!(self.state, State::Releasing(_))
+    /// Its type, unless it is pending.
+    fn ready(&self) -> Result<Option<&TensorType>> {
+        match &self.state {
+            Life::Pending => Ok(None),
+            Life::Ready(_) => Ok(self.declared.ty.as_ref()),
+            Life::Poisoned(error) => Err(error.clone()),
+            Life::Releasing(_) => Err(stale()),
+        }
+    }
+
+    fn value(&self) -> Result<&V> {
+        match &self.state {
+            Life::Pending => Err(Error::out_of_turn("the tensor is not ready yet")),
+            Life::Ready(value) => value.as_ref().ok_or_else(stale),
+            Life::Poisoned(error) => Err(error.clone()),
+            Life::Releasing(_) => Err(stale()),
+        }
     }
 }
 
@@ -153,7 +187,7 @@ fn stale() -> Error {
 /// `V` is whatever stands for the data in the host: a buffer, an index, or `()`.
 pub struct Handles<V, S: Tables = Fixed<8>> {
     entries: Entries<V, S>,
-    link: Link,
+    link: WorkerLink,
     /// Counts poisonings, so that a launcher can tell when there is one to pass on.
     poisonings: u32,
 }
@@ -198,7 +232,7 @@ impl<V, S: Tables> Handles<V, S> {
 
     #[inline(always)]
     const fn over(entries: Entries<V, S>) -> Self {
-        Self { entries, link: Link::new(0), poisonings: 0 }
+        Self { entries, link: WorkerLink::new(0), poisonings: 0 }
     }
 
     /// A pending handle with one owner. Fails with `ResourceExhausted` if the table is full.
@@ -206,7 +240,7 @@ impl<V, S: Tables> Handles<V, S> {
         if let Some(Remote { address, .. }) = &mut declared.remote {
             (address.context, address.view) = (self.link.context, self.link.view);
         }
-        let entry = Entry { state: State::Pending, declared, owners: 1, uses: 0, ended: None };
+        let entry = Entry { state: Life::Pending, declared, owners: 1, uses: 0, ended: None };
         self.entries.insert(entry).map(Handle).map_err(|_| self.full())
     }
 
@@ -223,19 +257,20 @@ impl<V, S: Tables> Handles<V, S> {
         };
         let declared = entry.declared.ty.unwrap_or(ty);
         let checked = match &entry.state {
-            State::Pending => ty.shape.len().and_then(|_| declared.check(&ty)),
-            State::Ready(_) if declared == ty => return Ok(()),
-            State::Ready(_) => {
+            Life::Pending => ty.shape.len().and_then(|_| declared.check(&ty)),
+            Life::Ready(_) if declared == ty => return Ok(()),
+            Life::Ready(_) => {
                 Err(Error::new(Code::Internal, "the handle is ready as {}, and cannot become {}")
                     .shapes(&declared.shape, &ty.shape))
             }
-            State::Poisoned(error) => Err(error.clone()),
-            State::Releasing(_) => Err(stale()),
+            Life::Poisoned(error) => Err(error.clone()),
+            Life::Releasing(_) => Err(stale()),
         };
         if let Err(error) = checked {
             return Err(Refused { error, value });
         }
-        (entry.state, entry.declared.ty) = (State::Ready(Some(value)), Some(ty));
+        entry.state = Life::Ready(Some(value));
+        entry.declared.ty = Some(ty);
         self.entries.enqueue(NEWS, handle.0);
         self.collect(handle);
         Ok(())
@@ -245,9 +280,9 @@ impl<V, S: Tables> Handles<V, S> {
     /// has nobody to tell, so this cannot fail.
     pub fn poison(&mut self, handle: Handle, error: Error) {
         if let Some(entry) = self.entries.get_mut(handle.0)
-            && !matches!(entry.state, State::Poisoned(_) | State::Releasing(_))
+            && !matches!(entry.state, Life::Poisoned(_) | Life::Releasing(_))
         {
-            entry.state = State::Poisoned(error);
+            entry.state = Life::Poisoned(error);
             self.poisonings = self.poisonings.wrapping_add(1);
             self.entries.enqueue(NEWS, handle.0);
         }
@@ -270,9 +305,7 @@ impl<V, S: Tables> Handles<V, S> {
 
     /// The entries that only launches and waits keep, which are free once those are over.
     pub(crate) fn lingering(&self) -> usize {
-        let entries =
-            (0..self.entries.extent()).filter_map(|at| self.entries.get(self.entries.nth(at)?));
-        entries.filter(|entry| entry.owners == 0 && entry.uses > 0).count()
+        self.entries.values().filter(|entry| entry.owners == 0 && entry.uses > 0).count()
     }
 
     pub(crate) fn poisonings(&self) -> u32 {
@@ -292,6 +325,193 @@ impl<V, S: Tables> Handles<V, S> {
             None => Ok(entry),
             Some(Ended::Deleted) => Err(Error::invalid("the tensor has been deleted")),
             Some(Ended::Donated) => Err(Error::invalid("the tensor has been donated to a launch")),
+        }
+    }
+}
+
+/// Questions about a handle. Each fails with its poison, or if it names nothing.
+impl<V, S: Tables> Handles<V, S> {
+    /// The tensor's type once it is ready, or its poison. A handle that has been released or
+    /// deleted gives `InvalidArgument`.
+    pub fn poll(&self, handle: Handle) -> Poll<Result<TensorType>> {
+        self.readable(handle)?.ready()?.map_or(Poll::Pending, |ty| Poll::Ready(Ok(*ty)))
+    }
+
+    /// Pending until none of `handles` is. Then the first error in their order, not in time.
+    pub fn poll_all(&self, handles: &[Handle]) -> Poll<Result<()>> {
+        let mut outcome = Ok(());
+        for &handle in handles {
+            outcome = outcome.and(core::task::ready!(self.poll(handle)).map(drop));
+        }
+        Poll::Ready(outcome)
+    }
+
+    /// The shape. A pending handle answers if its declaration has every dimension. Fails as
+    /// [`Handles::poll`] does.
+    pub fn poll_shape(&self, handle: Handle) -> Poll<Result<Shape>> {
+        self.ask(handle, |shape| shape.is_known().then_some(Ok(shape)))
+    }
+
+    /// The rank. A pending handle answers if it was declared with a type. Fails as
+    /// [`Handles::poll`] does.
+    pub fn poll_rank(&self, handle: Handle) -> Poll<Result<usize>> {
+        self.ask(handle, |shape| Some(Ok(shape.rank())))
+    }
+
+    /// One dimension. A pending handle answers if its declaration has that one. Fails as
+    /// [`Handles::poll`] does, or if there is no such axis.
+    pub fn poll_dim(&self, handle: Handle, axis: usize) -> Poll<Result<usize>> {
+        self.ask(handle, |shape| match shape.dim(axis) {
+            Some(Shape::ANY) => None,
+            Some(dim) => Some(Ok(dim)),
+            None => {
+                let error = Error::invalid("there is no axis {} at rank {}");
+                Some(Err(error.numbers([axis, shape.rank()])))
+            }
+        })
+    }
+
+    /// The value of a ready handle. A pending one gives `FailedPrecondition`.
+    pub fn value(&self, handle: Handle) -> Result<&V> {
+        self.readable(handle)?.value()
+    }
+
+    /// Fails unless the handle could be an argument of type `expected` on `device`.
+    pub(crate) fn check_argument(
+        &self,
+        handle: Handle,
+        expected: &TensorType,
+        device: u32,
+    ) -> Result<()> {
+        let declared = &self.readable(handle)?.declared;
+        if let Some(home) = declared.device.filter(|&home| home != device) {
+            return Err(Error::invalid("the tensor is on device {}").numbers([home]));
+        }
+        declared.ty.as_ref().map_or(Ok(()), |ty| expected.check(ty))
+    }
+
+    pub(crate) fn is_pending(&self, handle: Handle) -> bool {
+        self.entries.get(handle.0).is_some_and(|entry| matches!(entry.state, Life::Pending))
+    }
+
+    /// The type, unless it is pending, for whoever has pinned the handle, whatever its owners have
+    /// done since.
+    pub(crate) fn pinned_type(&self, handle: Handle) -> Result<Option<&TensorType>> {
+        self.entries.get(handle.0).ok_or_else(stale)?.ready()
+    }
+
+    /// [`Handles::value`] for whoever has pinned the handle.
+    pub(crate) fn pinned_value(&self, handle: Handle) -> Result<&V> {
+        self.entries.get(handle.0).ok_or_else(stale)?.value()
+    }
+
+    fn ask<T>(
+        &self,
+        handle: Handle,
+        answer: impl FnOnce(Shape) -> Option<Result<T>>,
+    ) -> Poll<Result<T>> {
+        let entry = self.readable(handle)?;
+        entry.ready()?;
+        entry.declared.ty.and_then(|ty| answer(ty.shape)).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// Who keeps an entry alive: its owners, and the launches and waits that use it.
+impl<V, S: Tables> Handles<V, S> {
+    /// Adds an owner, who must call [`Handles::release`] too. Fails if the handle names nothing.
+    pub fn retain(&mut self, handle: Handle) -> Result<()> {
+        let owners = self.owners(handle)?;
+        *owners = owners
+            .checked_add(1)
+            .ok_or_else(|| Error::exhausted("the handle has too many owners"))?;
+        Ok(())
+    }
+
+    /// Removes an owner. After the last, the handle names nothing, and its value is dropped when the
+    /// launches that use it have finished. Fails only if it already named nothing.
+    pub fn release(&mut self, handle: Handle) -> Result<()> {
+        let owners = self.owners(handle)?;
+        *owners -= 1;
+        if *owners == 0 {
+            self.entries.enqueue(NEWS, handle.0);
+        }
+        self.collect(handle);
+        Ok(())
+    }
+
+    /// Makes the tensor unreadable for all its owners at once, and drops its value when the launches
+    /// that use it have finished. The owners still release the handle. A second delete does nothing.
+    pub fn delete(&mut self, handle: Handle) {
+        self.end(handle, Ended::Deleted);
+    }
+
+    /// Keeps the entry until [`Handles::unpin`].
+    pub(crate) fn pin(&mut self, handle: Handle) {
+        if let Some(entry) = self.entries.get_mut(handle.0) {
+            entry.uses += 1;
+        }
+    }
+
+    pub(crate) fn unpin(&mut self, handle: Handle) {
+        if let Some(entry) = self.entries.get_mut(handle.0) {
+            entry.uses -= 1;
+        }
+        self.collect(handle);
+    }
+
+    pub(crate) fn uses(&self, handle: Handle) -> u32 {
+        self.entries.get(handle.0).map_or(0, |entry| entry.uses)
+    }
+
+    pub(crate) fn check_donation(&self, handle: Handle) -> Result<()> {
+        match self.readable(handle)?.owners {
+            1 => Ok(()),
+            owners => {
+                Err(Error::invalid("a tensor with {} owners cannot be donated").numbers([owners]))
+            }
+        }
+    }
+
+    /// Makes a pinned tensor unreadable for its owner.
+    pub(crate) fn donate(&mut self, handle: Handle) {
+        self.end(handle, Ended::Donated);
+    }
+
+    pub(crate) fn take_donated(&mut self, handle: Handle) -> Option<V> {
+        match &mut self.entries.get_mut(handle.0)?.state {
+            Life::Ready(value) => value.take(),
+            _ => None,
+        }
+    }
+
+    fn owners(&mut self, handle: Handle) -> Result<&mut u32> {
+        let owners = self.entries.get_mut(handle.0).map(|entry| &mut entry.owners);
+        owners.filter(|owners| **owners > 0).ok_or_else(stale)
+    }
+
+    fn end(&mut self, handle: Handle, how: Ended) {
+        let Some(entry) = self.entries.get_mut(handle.0) else { return };
+        if entry.ended.is_none() && entry.owners > 0 {
+            entry.ended = Some(how);
+            self.entries.enqueue(NEWS, handle.0);
+            self.collect(handle);
+        }
+    }
+
+    /// Frees what nobody can read any more.
+    fn collect(&mut self, handle: Handle) {
+        let Some(entry) = self.entries.get_mut(handle.0).filter(|entry| entry.uses == 0) else {
+            return;
+        };
+        if entry.owners > 0 {
+            if entry.ended.is_some() {
+                self.take_donated(handle);
+            }
+        } else if entry.declared.remote.is_some_and(|remote| self.link.must_release(remote)) {
+            entry.state = Life::Releasing(Instant::ZERO);
+            self.entries.enqueue(UNSENT, handle.0);
+        } else {
+            self.entries.remove(handle.0);
         }
     }
 }

@@ -1,12 +1,13 @@
-//! Tensors that live on a worker: where they are, and the releases that free them there.
+//! Tensors that live on a worker: where they are, the releases that free them, and the store
+//! that keeps them there.
 
-use core::{task::Poll, time::Duration};
+use core::{fmt, task::Poll, time::Duration};
 
-use super::{Handle, Handles, SENT, State, UNSENT};
+use super::{Handle, Handles, Life, Remote, SENT, UNSENT, WorkerLink};
 use crate::{
     error::{Code, Error, Refused, Result},
     pool::Id,
-    table::Tables,
+    table::{Fixed, Table, Tables},
     tensor::TensorType,
     time::Instant,
 };
@@ -35,29 +36,13 @@ pub struct Address {
     pub key: Key,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Remote {
-    pub(super) address: Address,
-    /// Whether the tensor is to be released on its worker.
-    pub(super) owning: bool,
-}
-
-/// The table's connection to its workers.
-pub(super) struct Link {
-    pub(super) context: u64,
-    pub(super) view: u64,
-    failed: bool,
-    shut_down: bool,
-}
-
-impl Link {
-    pub(super) const fn new(context: u64) -> Self {
-        Self { context, view: 0, failed: false, shut_down: false }
-    }
-
-    pub(super) fn must_release(&self, remote: Remote) -> bool {
-        remote.owning && !self.failed && !self.shut_down
-    }
+/// What a change in the workers means for a remote tensor.
+enum Fate {
+    Kept,
+    /// No release will be sent for it.
+    Disowned,
+    /// The same, and it is poisoned.
+    Poisoned(Error),
 }
 
 impl<V, S: Tables> Handles<V, S> {
@@ -70,7 +55,7 @@ impl<V, S: Tables> Handles<V, S> {
         ty: TensorType,
         value: V,
     ) -> Result<(), Refused<V>> {
-        let pending = matches!(self.pinned_type(handle), Ok(None));
+        let pending = self.is_pending(handle);
         self.set(handle, ty, value)?;
         if let Some(remote) = self.remote_mut(handle.0).filter(|_| pending) {
             remote.address.worker = worker;
@@ -104,9 +89,10 @@ impl<V, S: Tables> Handles<V, S> {
     /// no release is sent for those, and handles that still wait for one of them are poisoned.
     pub fn enter_context(&mut self, context: u64) {
         if context != self.link.context {
-            self.link = Link::new(context);
-            self.disown(|_, pending| {
-                Some(pending.then(|| Error::new(Code::Closed, "the tensor's context has ended")))
+            self.link = WorkerLink::new(context);
+            self.disown(|_, pending| match pending {
+                true => Fate::Poisoned(Error::new(Code::Closed, "the tensor's context has ended")),
+                false => Fate::Disowned,
             });
         }
     }
@@ -114,10 +100,11 @@ impl<V, S: Tables> Handles<V, S> {
     /// Records a change of membership, which also clears [`Handles::fail_link`]. The handles on a
     /// worker that is not a member are poisoned, and no release is sent for them.
     pub fn update_view(&mut self, is_member: impl Fn(u32) -> bool) {
-        (self.link.view, self.link.failed) = (self.link.view.saturating_add(1), false);
+        self.link.view = self.link.view.saturating_add(1);
+        self.link.failed = false;
         self.disown(|worker, _| {
             let lost = Error::new(Code::Closed, "worker {} has left").numbers([worker]);
-            (!is_member(worker)).then_some(Some(lost))
+            if is_member(worker) { Fate::Kept } else { Fate::Poisoned(lost) }
         });
     }
 
@@ -130,7 +117,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// Drops the queued releases, and queues no more in this context.
     pub fn shut_down_link(&mut self) {
         self.link.shut_down = true;
-        self.disown(|_, _| Some(None));
+        self.disown(|_, _| Fate::Disowned);
     }
 
     /// The next release to send. It comes again every `resend_after` until it is acknowledged.
@@ -139,7 +126,7 @@ impl<V, S: Tables> Handles<V, S> {
         let due = now + resend_after.max(Duration::from_micros(1));
         let overdue = self.entries.front(SENT).filter(|_| self.poll_at() <= Some(now) && due > now);
         let id = self.entries.front(UNSENT).or(overdue)?;
-        self.entries.get_mut(id)?.state = State::Releasing(due);
+        self.entries.get_mut(id)?.state = Life::Releasing(due);
         self.entries.enqueue(SENT, id);
         Some(self.remote_mut(id)?.address)
     }
@@ -147,7 +134,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// When [`Handles::poll_release`] next has something to send, if it ever will.
     pub fn poll_at(&self) -> Option<Instant> {
         let id = self.entries.front(UNSENT).or(self.entries.front(SENT))?;
-        let State::Releasing(due) = self.entries.get(id)?.state else { return None };
+        let Life::Releasing(due) = self.entries.get(id)?.state else { return None };
         Some(due)
     }
 
@@ -158,31 +145,105 @@ impl<V, S: Tables> Handles<V, S> {
             .entries
             .iter(SENT)
             .find_map(|(id, entry)| (entry.declared.remote?.address == release).then_some(id));
-        self.entries.remove(found.unwrap_or(Id::NONE));
+        if let Some(id) = found {
+            self.entries.remove(id);
+        }
     }
 
     pub(crate) fn has_unsent(&self) -> bool {
         self.entries.front(UNSENT).is_some()
     }
 
-    /// Gives up the tensors that `fate` picks, from their worker and whether they are pending, and
-    /// poisons those that it gives an error for.
-    fn disown(&mut self, fate: impl Fn(u32, bool) -> Option<Option<Error>>) {
+    /// Gives each remote tensor its `fate`, which follows from its worker and whether it is pending.
+    fn disown(&mut self, fate: impl Fn(u32, bool) -> Fate) {
         for index in 0..self.entries.extent() {
             let Some(id) = self.entries.nth(index) else { continue };
-            let pending = matches!(self.pinned_type(Handle(id)), Ok(None));
-            let Some(remote) = self.remote_mut(id) else { continue };
-            let Some(poison) = fate(remote.address.worker, pending) else { continue };
-            remote.owning = false;
-            if self.entries.get(id).is_some_and(|entry| entry.is_releasing()) {
-                self.entries.remove(id);
-            } else if let Some(error) = poison {
-                self.poison(Handle(id), error);
+            let Some(entry) = self.entries.get_mut(id) else { continue };
+            let Some(remote) = &mut entry.declared.remote else { continue };
+            let fate = fate(remote.address.worker, matches!(entry.state, Life::Pending));
+            remote.owning &= matches!(fate, Fate::Kept);
+            match (fate, &entry.state) {
+                (Fate::Kept, _) => {}
+                (_, Life::Releasing(_)) => drop(self.entries.remove(id)),
+                (Fate::Poisoned(error), _) => self.poison(Handle(id), error),
+                (Fate::Disowned, _) => {}
             }
         }
     }
 
     fn remote_mut(&mut self, id: Id) -> Option<&mut Remote> {
         self.entries.get_mut(id)?.declared.remote.as_mut()
+    }
+}
+
+/// The values that a worker keeps for one context, by [`Key`].
+pub struct Store<V, S: Tables = Fixed<8>> {
+    context: u64,
+    /// In order of key.
+    entries: S::Of<(Key, V)>,
+}
+
+impl<V, const N: usize> Store<V, Fixed<N>> {
+    /// An empty store for `context`, with room for `N` values.
+    pub const fn fixed(context: u64) -> Self {
+        Self { context, entries: heapless::Vec::new() }
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<V> Store<V, crate::Heap> {
+    /// An empty store for `context`, with room for so many values.
+    pub fn with_capacity(context: u64, values: usize) -> Self {
+        Self { context, entries: Table::sized_for(values) }
+    }
+}
+
+impl<V, S: Tables> Store<V, S> {
+    /// Keeps `value`, unless `key` already has one. Fails with `ResourceExhausted` if it is full.
+    pub fn register(&mut self, key: Key, value: V) -> Result<(), Refused<V>> {
+        let Err(at) = self.search(key) else { return Ok(()) };
+        if let Err((_, value)) = self.entries.try_push((key, value)) {
+            let error = Error::exhausted("the store has room for only {} tensors");
+            return Err(Refused { error: error.numbers([self.entries.capacity()]), value });
+        }
+        self.entries[at..].rotate_right(1);
+        Ok(())
+    }
+
+    /// The value at `address`. Fails with `InvalidArgument` if the key or the context is unknown.
+    pub fn fetch(&self, address: Address) -> Result<&V> {
+        Ok(&self.entries[self.find(address)?].1)
+    }
+
+    /// Drops the value at `address`. It fails as [`Store::fetch`] does, so a release that was sent
+    /// again has no effect. Acknowledge it either way.
+    pub fn release(&mut self, address: Address) -> Result<()> {
+        let at = self.find(address)?;
+        self.entries.remove_at(at);
+        Ok(())
+    }
+
+    /// How many values it has.
+    pub fn live(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn find(&self, Address { context, key, .. }: Address) -> Result<usize> {
+        if context != self.context {
+            return Err(Error::invalid("the address is from another context"));
+        }
+        self.search(key).map_err(|_| {
+            Error::invalid("output {} of op {} is not here").numbers([key.output.into(), key.op])
+        })
+    }
+
+    fn search(&self, key: Key) -> Result<usize, usize> {
+        self.entries.binary_search_by_key(&key, |&(key, _)| key)
+    }
+}
+
+impl<V, S: Tables> fmt::Debug for Store<V, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("live", &self.live()).finish_non_exhaustive()
     }
 }

@@ -24,20 +24,17 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-mod assignment;
 mod executable;
 mod submit;
-mod tasks;
 
-use core::{fmt, ops::Range};
+use core::{fmt, iter, ops::Range};
 
 pub use self::{
-    assignment::{Assignment, Placement},
     executable::{Context, Executable, Form, Frame, RunId, Signature, Status, Trainable},
-    submit::Launch,
+    submit::{Assignment, Launch, Placement},
 };
 use crate::{
-    error::Error,
+    error::{Code, Error, Result, Subject},
     handle::{Handle, Handles},
     pool::{Id, Pool},
     table::{Fixed, Table, Tables},
@@ -47,7 +44,7 @@ use crate::{
 
 /// Where a part of a launch is in its life. When it has finished, only its outputs remain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum TaskState {
     /// It is waiting for its device or its arguments.
     Queued,
     Running,
@@ -57,7 +54,7 @@ enum State {
 
 /// One part of a launch. It is on its device's queue until it has finished.
 struct Task<X> {
-    state: State,
+    state: TaskState,
     context: Context,
     executable: X,
     deadline: Option<Instant>,
@@ -79,6 +76,8 @@ struct Operand {
     role: Role,
     next: Option<Id>,
 }
+
+type Operands<S> = Pool<Operand, S, 0>;
 
 #[derive(Clone, Copy, Default)]
 struct Device {
@@ -114,7 +113,7 @@ impl Capacity {
 pub struct Launcher<V, X, S: Tables = Fixed<16>> {
     handles: Handles<V, S>,
     tasks: Pool<Task<X>, S::Short, 0>,
-    operands: Pool<Operand, S, 0>,
+    operands: Operands<S>,
     local: Range<u32>,
     devices: <S::Short as Tables>::Of<Device>,
     in_flight_limit: u32,
@@ -144,8 +143,8 @@ impl<V, X> Launcher<V, X, crate::Heap> {
 impl<V, X, S: Tables> Launcher<V, X, S> {
     #[inline(always)]
     pub(crate) fn sized_for(local: Range<u32>, capacity: Capacity) -> Self {
-        let (handles, devices) =
-            (Handles::sized_for(capacity.handles), Table::sized_for(local.len()));
+        let handles = Handles::sized_for(capacity.handles);
+        let devices = Table::sized_for(local.len());
         let tasks = Pool::sized_for(capacity.tasks, local.len());
         Self::over(local, handles, tasks, Pool::sized_for(capacity.operands, 0), devices)
     }
@@ -153,7 +152,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     pub(crate) fn heap_bytes(devices: usize, capacity: Capacity) -> usize {
         Handles::<V, S>::heap_bytes(capacity.handles)
             + Pool::<Task<X>, S::Short, 0>::heap_bytes(capacity.tasks, devices)
-            + Pool::<Operand, S, 0>::heap_bytes(capacity.operands, 0)
+            + Operands::<S>::heap_bytes(capacity.operands, 0)
             + S::heap_bytes::<Device>(devices)
     }
 
@@ -162,7 +161,7 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
         local: Range<u32>,
         handles: Handles<V, S>,
         tasks: Pool<Task<X>, S::Short, 0>,
-        operands: Pool<Operand, S, 0>,
+        operands: Operands<S>,
         devices: <S::Short as Tables>::Of<Device>,
     ) -> Self {
         Self {
@@ -224,6 +223,233 @@ impl<V, X, S: Tables> Launcher<V, X, S> {
     fn queue(&self, device: u32) -> Option<u32> {
         self.local.contains(&device).then(|| device - self.local.start)
     }
+}
+
+impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
+    /// Starts the oldest part on `device`, if the device is free and the part's arguments are ready.
+    pub fn poll_task(&mut self, device: u32) -> Option<(Context, X)> {
+        let id = self.runnable(device)?;
+        let task = self.tasks.get_mut(id)?;
+        task.state = TaskState::Running;
+        Some((task.context, task.executable.clone()))
+    }
+}
+
+/// The devices' side: starting parts, finishing them, and passing poison on.
+impl<V, X, S: Tables> Launcher<V, X, S> {
+    /// The arguments of a running part. One is an error if it has been poisoned since the part
+    /// started, or taken by [`Launcher::take_donated`].
+    pub fn arguments(&self, context: &Context) -> impl Iterator<Item = Result<(TensorType, &V)>> {
+        self.inputs(self.running(context)).map(|Operand { handle, ty, .. }| {
+            let value = self.handles.pinned_value(*handle)?;
+            Ok((*self.handles.pinned_type(*handle)?.unwrap_or(ty), value))
+        })
+    }
+
+    /// The types that a running part's outputs must fit.
+    pub fn output_types(&self, context: &Context) -> impl Iterator<Item = TensorType> {
+        outputs(&self.operands, self.first_operand(self.running(context))).map(|output| output.ty)
+    }
+
+    /// Whether every local part of `run`, and of the launches before it, has left its device.
+    pub fn has_finished(&self, run: RunId) -> bool {
+        let oldest = |device| self.tasks.get(self.tasks.front(self.queue(device)?)?);
+        self.devices_in_use().filter_map(oldest).all(|task| task.context.run > run)
+    }
+
+    /// Moves a donated argument out to its running part. Nobody else is reading it by then.
+    pub fn take_donated(&mut self, context: &Context, position: usize) -> Option<V> {
+        let operand = *self.inputs(self.running(context)).nth(position)?;
+        (operand.role == Role::Donated).then(|| self.handles.take_donated(operand.handle))?
+    }
+
+    /// Finishes a running part and frees its device. An error, or an output that does not fit the
+    /// signature, poisons all the part's outputs and whatever depends on them.
+    pub fn complete(
+        &mut self,
+        context: &Context,
+        outcome: Result<impl IntoIterator<Item = (TensorType, V)>>,
+    ) {
+        let Some(id) = self.running(context) else { return };
+        if let Err(error) = outcome.and_then(|outputs| self.set_outputs(id, outputs.into_iter())) {
+            self.poison_outputs(id, error);
+        }
+        self.retire(id);
+        self.propagate();
+    }
+
+    /// When to call [`Launcher::handle_timeout`] next, if any unfinished launch has a deadline.
+    pub fn poll_at(&self) -> Option<Instant> {
+        let live = self.tasks.values().filter(|task| task.state != TaskState::Abandoned);
+        live.filter_map(|task| task.deadline).min()
+    }
+
+    /// Poisons the outputs of the parts whose deadline has come. One that is running keeps its
+    /// arguments and its device until it completes.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        const LATE: Error =
+            Error::new(Code::DeadlineExceeded, "it did not finish before the deadline");
+        // Running parts go first, so that those which wait for them are given the root cause.
+        for state in [TaskState::Running, TaskState::Queued] {
+            self.for_each_task(|this, id| {
+                let task = this.tasks.get(id).filter(|task| task.state == state);
+                if task.and_then(|task| task.deadline).is_some_and(|deadline| deadline <= now) {
+                    this.fail(id, LATE);
+                }
+            });
+            self.propagate();
+        }
+    }
+
+    /// Poisons the outputs of every unfinished part, and refuses later launches, with `error`.
+    pub fn close(&mut self, error: Error) {
+        let error = self.closed.get_or_insert(error).clone();
+        self.for_each_task(|this, id| this.fail(id, error.clone()));
+    }
+
+    /// Fails the parts that depend on a poisoned handle, and those that depend on them. The calls
+    /// that start, finish and time out parts do this too.
+    pub fn propagate(&mut self) {
+        while self.poisonings != self.handles.poisonings() {
+            self.poisonings = self.handles.poisonings();
+            self.for_each_task(Self::fail_if_poisoned);
+        }
+    }
+
+    /// The part that `poll_task` would start.
+    pub(crate) fn peek(&mut self, device: u32) -> Option<Context> {
+        let id = self.runnable(device)?;
+        Some(self.tasks.get(id)?.context)
+    }
+
+    fn runnable(&mut self, device: u32) -> Option<Id> {
+        loop {
+            self.propagate();
+            let id = self.tasks.front(self.queue(device)?)?;
+            if self.tasks.get(id)?.state != TaskState::Queued {
+                return None;
+            }
+            match self.has_inputs(id) {
+                Ok(is_ready) => return is_ready.then_some(id),
+                Err(error) => self.fail(id, error),
+            }
+        }
+    }
+
+    /// A pending argument's type may have been unknown at launch, so it is checked again here.
+    fn has_inputs(&self, id: Id) -> Result<bool> {
+        for (position, Operand { handle, ty, role, .. }) in self.inputs(Some(id)).enumerate() {
+            let Some(found) = self.handles.pinned_type(*handle)? else { return Ok(false) };
+            ty.check(found).map_err(|error| error.about(Subject::Argument, position))?;
+            if *role == Role::Donated && self.handles.uses(*handle) > 1 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn fail_if_poisoned(&mut self, id: Id) {
+        let poison =
+            self.inputs(Some(id)).find_map(|input| self.handles.pinned_type(input.handle).err());
+        if let Some(error) = poison {
+            self.fail(id, error);
+        }
+    }
+
+    fn fail(&mut self, id: Id, error: Error) {
+        self.poison_outputs(id, error);
+        match self.tasks.get_mut(id) {
+            Some(task) if task.state != TaskState::Queued => task.state = TaskState::Abandoned,
+            _ => self.retire(id),
+        }
+    }
+
+    fn set_outputs(
+        &mut self,
+        id: Id,
+        mut values: impl Iterator<Item = (TensorType, V)>,
+    ) -> Result<()> {
+        let mut position = 0;
+        for &Operand { handle, .. } in outputs(&self.operands, self.first_operand(Some(id))) {
+            let about = |error: Error| error.about(Subject::Output, position);
+            let Some((ty, value)) = values.next() else {
+                return Err(about(Error::invalid("the executable did not return it")));
+            };
+            // If someone has poisoned this output alone, the others are still good.
+            if let Err(refused) = self.handles.set(handle, ty, value)
+                && self.handles.is_pending(handle)
+            {
+                return Err(about(refused.error));
+            }
+            position += 1;
+        }
+        if values.next().is_some() {
+            let error = Error::invalid("the executable returned more than {} outputs");
+            return Err(error.numbers([position]));
+        }
+        Ok(())
+    }
+
+    fn poison_outputs(&mut self, id: Id, error: Error) {
+        let Some(task) = self.tasks.get(id) else { return };
+        let error = error.at(task.context.device, Some(task.context.replica));
+        for output in outputs(&self.operands, task.operands) {
+            self.handles.poison(output.handle, error.clone());
+        }
+    }
+
+    fn retire(&mut self, id: Id) {
+        let Some(task) = self.tasks.get(id) else { return };
+        let (Context { run, device, .. }, mut next) = (task.context, task.operands);
+        // A launch's parts on one device are next to each other in its queue.
+        let is_sibling = |id: Option<Id>| {
+            id.and_then(|id| self.tasks.get(id)).is_some_and(|it| it.context.run == run)
+        };
+        if !is_sibling(self.tasks.ahead(id)) && !is_sibling(self.tasks.behind(id)) {
+            let device = &mut self.devices[(device - self.local.start) as usize];
+            device.in_flight -= 1;
+            if device.newest == run {
+                device.newest = RunId::default();
+            }
+        }
+        self.tasks.remove(id);
+        while let Some(operand) = next.and_then(|id| self.operands.remove(id)) {
+            self.handles.unpin(operand.handle);
+            next = operand.next;
+        }
+        self.finished += 1;
+    }
+
+    fn running(&self, context: &Context) -> Option<Id> {
+        let id = self.tasks.front(self.queue(context.device)?)?;
+        let task = self.tasks.get(id)?;
+        (task.state != TaskState::Queued && task.context == *context).then_some(id)
+    }
+
+    fn inputs(&self, task: Option<Id>) -> impl Iterator<Item = &Operand> {
+        operands(&self.operands, self.first_operand(task)).take_while(|it| it.role != Role::Output)
+    }
+
+    fn first_operand(&self, task: Option<Id>) -> Option<Id> {
+        self.tasks.get(task?)?.operands
+    }
+
+    fn for_each_task(&mut self, mut visit: impl FnMut(&mut Self, Id)) {
+        for index in 0..self.tasks.extent() {
+            if let Some(id) = self.tasks.nth(index) {
+                visit(self, id);
+            }
+        }
+    }
+}
+
+/// A task's operands, from its `first`.
+fn operands<S: Tables>(all: &Operands<S>, first: Option<Id>) -> impl Iterator<Item = &Operand> {
+    iter::successors(first.and_then(|id| all.get(id)), |operand| all.get(operand.next?))
+}
+
+fn outputs<S: Tables>(all: &Operands<S>, first: Option<Id>) -> impl Iterator<Item = &Operand> {
+    operands(all, first).filter(|operand| operand.role == Role::Output)
 }
 
 impl<V, X, S: Tables> fmt::Debug for Launcher<V, X, S> {

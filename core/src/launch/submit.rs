@@ -1,10 +1,6 @@
-//! Launches going in. Everything is checked before anything is queued or donated.
+//! Launches going in: what runs where. Everything is checked before anything is queued or donated.
 
-use core::ops::Range;
-
-use super::{
-    Assignment, Context, Device, Launcher, Operand, Placement, Role, RunId, Signature, State, Task,
-};
+use super::{Context, Device, Launcher, Operand, Role, RunId, Signature, Task, TaskState};
 use crate::{
     error::{Code, Error, Result, Subject},
     handle::{Declaration, Handle},
@@ -13,6 +9,83 @@ use crate::{
     table::{Table, Tables},
     time::Instant,
 };
+
+/// Maps each (replica, partition) to a device. Several may share one, and then run in turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment<'a> {
+    replicas: u32,
+    partitions: u32,
+    devices: Mapping<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mapping<'a> {
+    /// The default numbering, modulo this.
+    Wrapped(u32),
+    Listed(&'a [u32]),
+}
+
+/// One part of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Placement {
+    /// The replica.
+    pub replica: u32,
+    /// The partition of that replica.
+    pub partition: u32,
+    /// The device that runs it.
+    pub device: u32,
+}
+
+impl<'a> Assignment<'a> {
+    /// The most parts that a launch can have.
+    pub const MAX_PARTS: u32 = 1 << 16;
+
+    /// Puts each part on a device of its own, numbered `partition * replicas + replica`.
+    pub const fn new(replicas: u32, partitions: u32) -> Self {
+        Self { replicas, partitions, devices: Mapping::Wrapped(u32::MAX) }
+    }
+
+    /// Deals the parts round devices `0..devices`, in the order of that numbering.
+    #[must_use]
+    pub const fn over(self, devices: u32) -> Self {
+        Self { devices: Mapping::Wrapped(devices), ..self }
+    }
+
+    /// Lists every part's device, by replica and then by partition.
+    #[must_use]
+    pub const fn on(self, devices: &'a [u32]) -> Self {
+        Self { devices: Mapping::Listed(devices), ..self }
+    }
+
+    /// Every part, by replica and then by partition. Fails if there are none, too many, or not as
+    /// many as were listed.
+    pub fn placements(self) -> Result<impl Iterator<Item = Placement> + Clone + use<'a>> {
+        let Self { replicas, partitions, devices } = self;
+        let parts = replicas.saturating_mul(partitions);
+        if !(1..=Self::MAX_PARTS).contains(&parts) {
+            let message = "{} replicas of {} partitions are not between 1 and {} parts";
+            return Err(Error::invalid(message).numbers([replicas, partitions, Self::MAX_PARTS]));
+        }
+        match devices {
+            Mapping::Wrapped(0) => return Err(Error::invalid("the assignment has no devices")),
+            Mapping::Listed(list) if list.len() != parts as usize => {
+                return Err(Error::invalid("the assignment lists {} devices for {} parts")
+                    .numbers([list.len(), parts as usize]));
+            }
+            _ => {}
+        }
+        Ok((0..parts).map(move |index| {
+            let (replica, partition) = (index / partitions, index % partitions);
+            let device = match devices {
+                Mapping::Wrapped(count) => (partition * replicas + replica) % count,
+                Mapping::Listed(list) => list[index as usize],
+            };
+            Placement { replica, partition, device }
+        }))
+    }
+}
 
 /// What to run, and where.
 #[derive(Clone, Debug)]
@@ -60,43 +133,10 @@ impl<'a, X> Launch<'a, X> {
     }
 }
 
-/// Gives each list of arguments to a function, until that fails.
-type Lists<'a, 'h> = &'a dyn Fn(&mut dyn FnMut(&'h [Handle]) -> Result<()>) -> Result<()>;
-/// Takes a local part's position among them, its place and its arguments.
-type Visitor<'a, 'h> = &'a mut dyn FnMut(usize, &Placement, &'h [Handle]) -> Result<()>;
-
 /// The local parts of a launch, each with its arguments.
-struct Parts<'a, 'h> {
-    assignment: &'a Assignment<'a>,
-    all: u32,
-    local: Range<u32>,
-    lists: Lists<'a, 'h>,
-}
+trait Parts<'h>: Iterator<Item = (Placement, &'h [Handle])> + Clone {}
 
-impl<'h> Parts<'_, 'h> {
-    /// The first local part from `index` on, which is moved past it.
-    #[inline(never)]
-    fn next(&self, index: &mut u32) -> Option<Placement> {
-        while *index < self.all {
-            let placement = self.assignment.placement(*index);
-            *index += 1;
-            if self.local.contains(&placement.device) {
-                return Some(placement);
-            }
-        }
-        None
-    }
-
-    #[inline(never)]
-    fn visit(&self, visit: Visitor<'_, 'h>) -> Result<()> {
-        let (mut index, mut count) = (0, 0);
-        (self.lists)(&mut |arguments| {
-            let Some(placement) = self.next(&mut index) else { return Ok(()) };
-            count += 1;
-            visit(count - 1, &placement, arguments)
-        })
-    }
-}
+impl<'h, I: Iterator<Item = (Placement, &'h [Handle])> + Clone> Parts<'h> for I {}
 
 impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     /// Queues every local part of a launch, and returns without waiting for arguments or devices.
@@ -120,47 +160,34 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
         arguments: impl IntoIterator<Item = &'h A, IntoIter: Clone>,
         outputs: &mut [Handle],
     ) -> Result<RunId> {
-        let arguments = arguments.into_iter();
-        let listed = arguments.clone().take(Assignment::MAX_PARTS as usize + 1).count();
-        let lists: Lists = &|visit| arguments.clone().try_for_each(|list| visit(list.as_ref()));
-        self.submit(launch, listed, lists, outputs)
-    }
-
-    /// [`Launcher::launch`], compiled once for all types of lists.
-    #[inline(never)]
-    fn submit(
-        &mut self,
-        launch: &Launch<X>,
-        listed: usize,
-        lists: Lists,
-        outputs: &mut [Handle],
-    ) -> Result<RunId> {
-        if let Some(error) = &self.closed {
-            return Err(error.clone());
-        }
-        let assignment = &launch.assignment;
-        let parts = &Parts { assignment, all: assignment.parts()?, local: self.devices(), lists };
-        let mut index = 0;
-        let count = core::iter::from_fn(|| parts.next(&mut index)).count();
+        self.closed.clone().map_or(Ok(()), Err)?;
+        let local = self.devices();
+        let placements =
+            launch.assignment.placements()?.filter(|part| local.contains(&part.device));
+        let lists = arguments.into_iter().map(A::as_ref);
+        let count = placements.clone().count();
+        let listed = lists.clone().take(Assignment::MAX_PARTS as usize + 1).count();
         check_counts(launch, count, listed, outputs.len())?;
-        parts.visit(&mut |_, &Placement { replica, device, .. }, arguments| {
-            let checked = self.check_arguments(launch, parts, device, arguments);
-            checked.map_err(|error| error.at(device, Some(replica)))
-        })?;
-        self.check_room(launch, count, parts)?;
+
+        let parts = placements.zip(lists);
+        for (Placement { replica, device, .. }, arguments) in parts.clone() {
+            let checked = self.check_arguments(launch, &parts, device, arguments);
+            checked.map_err(|error| error.at(device, Some(replica)))?;
+        }
+        self.check_room(launch, count, &parts)?;
 
         self.last_run.0 += 1;
         let each = launch.signature.outputs.len();
-        parts.visit(&mut |index, placement, arguments| {
-            self.enqueue(launch, placement, arguments, &mut outputs[index * each..][..each])
-        })?;
+        for (index, (placement, arguments)) in parts.enumerate() {
+            self.enqueue(launch, placement, arguments, &mut outputs[index * each..][..each])?;
+        }
         Ok(self.last_run)
     }
 
-    fn check_arguments(
+    fn check_arguments<'h>(
         &self,
         launch: &Launch<X>,
-        parts: &Parts,
+        parts: &impl Parts<'h>,
         device: u32,
         arguments: &[Handle],
     ) -> Result<()> {
@@ -169,29 +196,30 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
             return Err(Error::invalid("expected {} arguments, found {}")
                 .numbers([types.len(), arguments.len()]));
         }
-        for (position, &handle) in arguments.iter().enumerate() {
-            let mut checked = self.handles.check_argument(handle, &types[position], device);
+        for (position, (&handle, ty)) in arguments.iter().zip(types).enumerate() {
+            let about = |error: Error| error.about(Subject::Argument, position);
+            self.handles.check_argument(handle, ty, device).map_err(about)?;
             if launch.donated.contains(&position) {
-                checked = checked.and_then(|()| self.check_donation(handle, parts));
+                self.check_donation(handle, parts).map_err(about)?;
             }
-            checked.map_err(|error| error.about(Subject::Argument, position))?;
         }
         Ok(())
     }
 
-    fn check_donation(&self, handle: Handle, parts: &Parts) -> Result<()> {
-        let mut uses = 0;
-        parts.visit(&mut |_, _, arguments| {
-            arguments.iter().for_each(|&other| uses += usize::from(other == handle));
-            Ok(())
-        })?;
-        if uses > 1 {
+    fn check_donation<'h>(&self, handle: Handle, parts: &impl Parts<'h>) -> Result<()> {
+        let all = parts.clone().flat_map(|(_, arguments)| arguments);
+        if all.filter(|&&other| other == handle).count() > 1 {
             return Err(Error::invalid("a donated tensor appears twice in the launch"));
         }
         self.handles.check_donation(handle)
     }
 
-    fn check_room(&mut self, launch: &Launch<X>, count: usize, parts: &Parts) -> Result<()> {
+    fn check_room<'h>(
+        &mut self,
+        launch: &Launch<X>,
+        count: usize,
+        parts: &impl Parts<'h>,
+    ) -> Result<()> {
         let devices = self.local.len();
         if !(self.tasks.add_queues(devices) && self.devices.extend_to(devices, Device::default)) {
             return Err(Error::exhausted("the tables have room for {} devices, not {}")
@@ -203,14 +231,13 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
             return Err(Error::exhausted("the tables are too small for {} parts with {} operands")
                 .numbers([count, operands]));
         }
-        parts.visit(&mut |_, &Placement { device, .. }, _| {
-            if self.devices[(device - self.local.start) as usize].in_flight >= self.in_flight_limit
-            {
+        for (Placement { device, .. }, _) in parts.clone() {
+            let Device { in_flight, .. } = self.devices[(device - self.local.start) as usize];
+            if in_flight >= self.in_flight_limit {
                 let error = Error::new(Code::Busy, "{} launches are unfinished");
                 return Err(error.numbers([self.in_flight_limit]).at(device, None));
             }
-            Ok(())
-        })?;
+        }
         let outputs = count * outputs.len();
         let room = self.handles.check_room(outputs);
         let room_later = room.is_err()
@@ -226,48 +253,39 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
     fn enqueue(
         &mut self,
         launch: &Launch<X>,
-        &Placement { replica, partition, device }: &Placement,
+        Placement { replica, partition, device }: Placement,
         arguments: &[Handle],
         outputs: &mut [Handle],
     ) -> Result<()> {
-        let (mut next, signature) = (None, launch.signature);
-        for at in (0..arguments.len() + outputs.len()).rev() {
-            let (handle, ty, role) = match at.checked_sub(arguments.len()) {
-                Some(at) => {
-                    let ty = &signature.outputs[at];
-                    outputs[at] = self.handles.create(Declaration::new().of(*ty).on(device))?;
-                    (outputs[at], ty, Role::Output)
-                }
-                None => {
-                    let role =
-                        if launch.donated.contains(&at) { Role::Donated } else { Role::Read };
-                    (arguments[at], &signature.arguments[at], role)
-                }
-            };
-            next = self.link(Operand { handle, ty: *ty, role, next });
+        // The list of operands is linked from its end.
+        let mut next = None;
+        for (output, &ty) in outputs.iter_mut().zip(launch.signature.outputs).rev() {
+            *output = self.handles.create(Declaration::new().of(ty).on(device))?;
+            next = self.link(Operand { handle: *output, ty, role: Role::Output, next });
+        }
+        for (at, (&handle, &ty)) in
+            arguments.iter().zip(launch.signature.arguments).enumerate().rev()
+        {
+            let role = if launch.donated.contains(&at) { Role::Donated } else { Role::Read };
+            next = self.link(Operand { handle, ty, role, next });
         }
         let (run, step) = (self.last_run, launch.step);
         let key = Key::new(launch.seed, Stream::Launch).fold(step as u64).fold(replica.into());
-        let context = Context {
-            run,
-            step,
-            replica,
-            partition,
-            device,
-            seed: key.bits(partition.into()).max(1),
-        };
-        let executable = launch.executable.clone();
+        let seed = key.bits(partition.into()).max(1);
         let task = Task {
-            state: State::Queued,
-            context,
-            executable,
+            state: TaskState::Queued,
+            context: Context { run, step, replica, partition, device, seed },
+            executable: launch.executable.clone(),
             deadline: launch.deadline,
             operands: next,
         };
 
         let queue = device - self.local.start;
         let counts = &mut self.devices[queue as usize];
-        counts.in_flight += u32::from(core::mem::replace(&mut counts.newest, run) != run);
+        if counts.newest != run {
+            counts.newest = run;
+            counts.in_flight += 1;
+        }
         if let Ok(id) = self.tasks.insert(task) {
             self.tasks.enqueue(queue, id);
             self.fail_if_poisoned(id);
@@ -285,8 +303,8 @@ impl<V, X: Clone, S: Tables> Launcher<V, X, S> {
 }
 
 fn check_counts<X>(launch: &Launch<X>, parts: usize, lists: usize, outputs: usize) -> Result<()> {
-    let (arguments, needed) =
-        (launch.signature.arguments.len(), parts.saturating_mul(launch.signature.outputs.len()));
+    let arguments = launch.signature.arguments.len();
+    let needed = parts.saturating_mul(launch.signature.outputs.len());
     Err(if parts == 0 {
         Error::invalid("the assignment has no local device")
     } else if lists != parts {

@@ -71,8 +71,8 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
             self.progress = true;
             return Ok(Framed::End);
         }
-        let index = self.consumers.find(consumer)?;
-        let len = self.consumers.list[index].bytes;
+        let index = self.find(consumer)?;
+        let len = self.consumers[index].bytes;
         let Some(payload) = payload.get(..(len - HEADER_BYTES) / 4) else {
             return Ok(Framed::Incomplete { needed: len });
         };

@@ -13,16 +13,12 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-mod consumers;
 mod frame;
 mod receive;
-mod ring;
 
-use core::fmt;
+use core::{fmt, ops::Range};
 
-use self::{consumers::Consumers, ring::Ring};
 pub use self::{
-    consumers::Counters,
     frame::{Framed, write_frame},
     receive::{Barrier, Item},
 };
@@ -89,6 +85,29 @@ impl Sink for Discard {
     }
 }
 
+/// What has become of one consumer's items.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Counters {
+    /// Those that were queued.
+    pub queued: u64,
+    /// Those that a reader has received.
+    pub delivered: u64,
+    /// Those that were dropped because the outfeed was full.
+    pub dropped: u64,
+}
+
+struct Consumer {
+    id: u32,
+    /// Its part of the outfeed's.
+    arrays: Range<usize>,
+    /// The size of an item, with its header.
+    bytes: usize,
+    when_full: WhenFull,
+    counters: Counters,
+}
+
 /// One device's place in the ring, which holds all devices' items in the order they were sent.
 #[derive(Clone, Copy, Default)]
 struct Lane {
@@ -101,12 +120,23 @@ struct Lane {
     ended: bool,
 }
 
+/// What comes before an item's arrays in the ring.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct ItemHeader {
+    /// The consumer's index, and not its id.
+    consumer: u32,
+    device: u32,
+}
+
 /// A queue of items from any number of devices, which never holds more bytes than `B` has.
 ///
 /// `Fixed<N>` tables hold `N` devices, `N` consumers, and `N` arrays between those consumers.
 pub struct Outfeed<B, S: Tables = Fixed<4>> {
     ring: Ring<B>,
-    consumers: Consumers<S>,
+    consumers: S::Of<Consumer>,
+    /// Those of every consumer.
+    arrays: S::Of<TensorType>,
     lanes: S::Of<Lane>,
     shut_down: bool,
     /// Someone is waiting for the bytes before here to be delivered.
@@ -127,7 +157,7 @@ impl<B> Outfeed<B> {
 impl<B, const N: usize> Outfeed<B, Fixed<N>> {
     /// Like [`Outfeed::new`], with tables of any size.
     pub const fn fixed(buffer: B) -> Self {
-        Self::over(buffer, Consumers::new(), heapless::Vec::new())
+        Self::over(buffer, heapless::Vec::new(), heapless::Vec::new(), heapless::Vec::new())
     }
 }
 
@@ -142,19 +172,31 @@ impl<B> Outfeed<B, crate::Heap> {
 impl<B, S: Tables> Outfeed<B, S> {
     #[inline(always)]
     pub(crate) fn sized_for(buffer: B, devices: usize, arrays: usize) -> Self {
-        Self::over(buffer, Consumers::sized_for(arrays), Table::sized_for(devices))
+        Self::over(
+            buffer,
+            Table::sized_for(arrays),
+            Table::sized_for(arrays),
+            Table::sized_for(devices),
+        )
     }
 
     pub(crate) fn heap_bytes(devices: usize, arrays: usize) -> usize {
-        Consumers::<S>::heap_bytes(arrays) + S::heap_bytes::<Lane>(devices)
+        S::heap_bytes::<Consumer>(arrays)
+            + S::heap_bytes::<TensorType>(arrays)
+            + S::heap_bytes::<Lane>(devices)
     }
 
     #[inline(always)]
-    const fn over(buffer: B, consumers: Consumers<S>, lanes: S::Of<Lane>) -> Self {
-        let ring = Ring::new(buffer);
+    const fn over(
+        buffer: B,
+        consumers: S::Of<Consumer>,
+        arrays: S::Of<TensorType>,
+        lanes: S::Of<Lane>,
+    ) -> Self {
         Self {
-            ring,
+            ring: Ring { buffer, head: 0, tail: 0 },
             consumers,
+            arrays,
             lanes,
             shut_down: false,
             awaited: 0,
@@ -179,12 +221,12 @@ impl<B, S: Tables> Outfeed<B, S> {
 
     /// What has become of a consumer's items. Fails if it is not registered.
     pub fn counters(&self, consumer: u32) -> Result<Counters> {
-        Ok(self.consumers.list[self.consumers.find(consumer)?].counters)
+        Ok(self.consumers[self.find(consumer)?].counters)
     }
 
     /// The arrays that a consumer's items have. Fails if it is not registered.
     pub fn arrays(&self, consumer: u32) -> Result<&[TensorType]> {
-        Ok(self.consumers.arrays(self.consumers.find(consumer)?))
+        Ok(self.arrays_of(self.find(consumer)?))
     }
 
     /// Whether `device` may send more: neither it nor the outfeed has been shut down.
@@ -195,6 +237,21 @@ impl<B, S: Tables> Outfeed<B, S> {
     /// Refuses further items. Those already queued are still delivered. There is no restart.
     pub fn shut_down(&mut self) {
         (self.shut_down, self.progress) = (true, true);
+    }
+
+    /// A consumer's index.
+    fn find(&self, id: u32) -> Result<usize> {
+        let index = self.consumers.iter().position(|consumer| consumer.id == id);
+        index.ok_or_else(|| Error::invalid("consumer {} is not registered").numbers([id]))
+    }
+
+    fn arrays_of(&self, index: usize) -> &[TensorType] {
+        &self.arrays[self.consumers[index].arrays.clone()]
+    }
+
+    fn delivered_before(&self, position: u64) -> bool {
+        let mut delivering = self.lanes.iter().filter_map(|lane| lane.delivering);
+        self.ring.head >= position && delivering.all(|item| item >= position)
     }
 }
 
@@ -211,7 +268,37 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         arrays: &[TensorType],
         when_full: WhenFull,
     ) -> Result<()> {
-        self.consumers.register(consumer, arrays, when_full, self.ring.capacity())
+        let (id, limit) = (consumer, self.ring.capacity());
+        if id == 0 {
+            return Err(Error::invalid("consumer 0 is reserved for shutdown"));
+        }
+        if let Ok(index) = self.find(id) {
+            if self.arrays_of(index) == arrays && self.consumers[index].when_full == when_full {
+                return Ok(());
+            }
+            let error = Error::invalid("consumer {} is already registered differently");
+            return Err(error.numbers([id]));
+        }
+        let mut bytes = HEADER_BYTES;
+        for ty in arrays {
+            bytes = bytes.saturating_add(ty.shape.len()?.saturating_mul(4));
+        }
+        if bytes > limit {
+            return Err(Error::exhausted("an item of {} bytes can never fit in an outfeed of {}")
+                .numbers([bytes, limit]));
+        }
+        let (start, end) = (self.arrays.len(), self.arrays.len() + arrays.len());
+        let counters = Counters::default();
+        let consumer = Consumer { id, arrays: start..end, bytes, when_full, counters };
+        if end > self.arrays.capacity() || self.consumers.try_push(consumer).is_err() {
+            return Err(Error::exhausted("the outfeed has room for {} consumers with {} arrays")
+                .numbers([self.consumers.capacity(), self.arrays.capacity()]));
+        }
+        for &ty in arrays {
+            // There is room, as checked above.
+            let _ = self.arrays.try_push(ty);
+        }
+        Ok(())
     }
 
     /// Copies an item from `device` into the queue, if there is room.
@@ -222,8 +309,8 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
     /// - `ResourceExhausted`: the device's number is more than the tables hold.
     /// - `Closed`: the outfeed has been shut down, or the device has sent its last frame.
     pub fn send(&mut self, device: u32, consumer: u32, arrays: &[View<'_>]) -> Result<Sent> {
-        let index = self.consumers.find(consumer)?;
-        let expected = self.consumers.arrays(index);
+        let index = self.find(consumer)?;
+        let expected = self.arrays_of(index);
         if expected.len() != arrays.len() {
             return Err(Error::invalid("the consumer takes {} arrays, not {}")
                 .numbers([expected.len(), arrays.len()]));
@@ -231,11 +318,8 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         for (position, (ty, array)) in expected.iter().zip(arrays).enumerate() {
             ty.check(&array.ty()).map_err(|error| error.about(Subject::Tensor, position))?;
         }
-        self.push(
-            device,
-            index,
-            arrays.iter().map(|array| bytemuck::cast_slice::<_, u8>(array.words())),
-        )
+        let payload = arrays.iter().map(|array| bytemuck::cast_slice::<_, u8>(array.words()));
+        self.push(device, index, payload)
     }
 
     /// This outfeed as the sink of an executable on `device`.
@@ -245,11 +329,11 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
 
     /// Whether sending to `consumer` would give anything but [`Sent::Stalled`].
     pub(crate) fn would_answer(&self, consumer: u32) -> bool {
-        self.shut_down || self.consumers.find(consumer).map_or(true, |index| self.fits(index))
+        self.shut_down || self.find(consumer).map_or(true, |index| self.fits(index))
     }
 
     fn fits(&self, consumer: usize) -> bool {
-        self.consumers.list[consumer].bytes <= self.ring.capacity() - self.ring.len()
+        self.consumers[consumer].bytes <= self.ring.capacity() - self.ring.len()
     }
 
     fn lane(&mut self, device: u32) -> Result<&mut Lane> {
@@ -273,15 +357,14 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
             return Err(Error::new(Code::Closed, "the device has sent its last frame"));
         }
         let fits = self.fits(index);
-        let consumer = &mut self.consumers.list[index];
+        let consumer = &mut self.consumers[index];
         if !fits {
             self.awaited = self.ring.tail;
-            consumer.counters.dropped += u64::from(consumer.when_full == WhenFull::Drop);
-            return Ok(if consumer.when_full == WhenFull::Drop {
-                Sent::Dropped
-            } else {
-                Sent::Stalled
-            });
+            if consumer.when_full == WhenFull::Stall {
+                return Ok(Sent::Stalled);
+            }
+            consumer.counters.dropped += 1;
+            return Ok(Sent::Dropped);
         }
         consumer.counters.queued += 1;
         let lane = &mut self.lanes[device as usize];
@@ -289,7 +372,7 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
             lane.cursor = self.ring.tail;
         }
         lane.queued += 1;
-        self.ring.push(bytemuck::bytes_of(&[index as u32, device]));
+        self.ring.push(bytemuck::bytes_of(&ItemHeader { consumer: index as u32, device }));
         payload.for_each(|bytes| self.ring.push(bytes.as_ref()));
         Ok(Sent::Queued)
     }
@@ -307,5 +390,47 @@ impl<B, S: Tables> fmt::Debug for Outfeed<B, S> {
             .field("state", &self.state())
             .field("queued_bytes", &self.queued_bytes())
             .finish_non_exhaustive()
+    }
+}
+
+/// Bytes in a circle, addressed by how many were written before them.
+struct Ring<B> {
+    buffer: B,
+    /// The position of the oldest byte that is still held.
+    head: u64,
+    /// The position that the next byte will have.
+    tail: u64,
+}
+
+impl<B> Ring<B> {
+    fn len(&self) -> usize {
+        (self.tail - self.head) as usize
+    }
+}
+
+impl<B: Buffer<Element = u8>> Ring<B> {
+    fn capacity(&self) -> usize {
+        self.buffer.as_ref().len()
+    }
+
+    /// Appends `bytes`, for which there must be room.
+    fn push(&mut self, bytes: &[u8]) {
+        let (start, before_wrap) = self.locate(self.tail, bytes.len());
+        let (first, second) = bytes.split_at(before_wrap);
+        self.buffer.as_mut()[start..][..first.len()].copy_from_slice(first);
+        self.buffer.as_mut()[..second.len()].copy_from_slice(second);
+        self.tail += bytes.len() as u64;
+    }
+
+    fn read(&self, position: u64, out: &mut [u8]) {
+        let (start, before_wrap) = self.locate(position, out.len());
+        let (first, second) = out.split_at_mut(before_wrap);
+        first.copy_from_slice(&self.buffer.as_ref()[start..][..first.len()]);
+        second.copy_from_slice(&self.buffer.as_ref()[..second.len()]);
+    }
+
+    fn locate(&self, position: u64, len: usize) -> (usize, usize) {
+        let start = position.checked_rem(self.capacity() as u64).unwrap_or(0) as usize;
+        (start, len.min(self.capacity() - start))
     }
 }

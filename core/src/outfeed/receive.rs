@@ -2,7 +2,7 @@
 
 use core::task::Poll;
 
-use super::{HEADER_BYTES, Outfeed};
+use super::{HEADER_BYTES, ItemHeader, Outfeed};
 use crate::{
     buffer::Buffer,
     error::{Error, Result},
@@ -38,10 +38,8 @@ impl<'a> Item<'a> {
         let mut rest = self.words;
         types.iter().map(move |&ty| {
             let words = rest.split_off(..ty.shape.len()?);
-            View::from_words(
-                ty,
-                words.ok_or_else(|| Error::invalid("the item has fewer elements"))?,
-            )
+            let words = words.ok_or_else(|| Error::invalid("the item has fewer elements"))?;
+            View::from_words(ty, words)
         })
     }
 }
@@ -94,7 +92,7 @@ impl<B, S: Tables> Outfeed<B, S> {
 
     /// The elements in the largest item that any consumer has, which a reader needs room for.
     pub fn largest_item(&self) -> usize {
-        let sizes = self.consumers.list.iter().map(|consumer| consumer.bytes - HEADER_BYTES);
+        let sizes = self.consumers.iter().map(|consumer| consumer.bytes - HEADER_BYTES);
         sizes.max().unwrap_or(0) / 4
     }
 
@@ -116,11 +114,6 @@ impl<B, S: Tables> Outfeed<B, S> {
     pub(crate) fn take_progress(&mut self) -> bool {
         core::mem::take(&mut self.progress)
     }
-
-    pub(super) fn delivered_before(&self, position: u64) -> bool {
-        let mut delivering = self.lanes.iter().filter_map(|lane| lane.delivering);
-        self.ring.head >= position && delivering.all(|item| item >= position)
-    }
 }
 
 impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
@@ -138,13 +131,13 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
             return Ok(None);
         }
         let mut position = self.lanes[device as usize].cursor.max(self.ring.head);
-        let (index, end) = loop {
-            match self.header(position) {
-                (index, sender, end) if sender == device => break (index, end),
-                (_, _, end) => position = end,
+        let (header, end) = loop {
+            match self.item_at(position) {
+                (header, end) if header.device == device => break (header, end),
+                (_, end) => position = end,
             }
         };
-        let consumer = &mut self.consumers.list[index];
+        let consumer = &mut self.consumers[header.consumer as usize];
         let (words, room) = ((consumer.bytes - HEADER_BYTES) / 4, buffer.len());
         let out = buffer.get_mut(..words).ok_or_else(|| {
             Error::exhausted("the item has {} elements, but the buffer has {}")
@@ -154,7 +147,9 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         consumer.counters.delivered += 1;
         let receipt = Receipt { device, consumer: consumer.id, words };
         let lane = &mut self.lanes[device as usize];
-        (lane.cursor, lane.queued, lane.delivering) = (end, lane.queued - 1, Some(position));
+        lane.cursor = end;
+        lane.queued -= 1;
+        lane.delivering = Some(position);
         self.free_received();
         Ok(Some(receipt))
     }
@@ -169,7 +164,7 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
     /// Bytes are freed from the oldest on, so an item that is still waiting holds those behind it.
     fn free_received(&mut self) {
         while self.ring.head < self.ring.tail {
-            let (_, device, end) = self.header(self.ring.head);
+            let (ItemHeader { device, .. }, end) = self.item_at(self.ring.head);
             if self.lanes[device as usize].cursor < end {
                 break;
             }
@@ -177,11 +172,10 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
         }
     }
 
-    /// The consumer's index, the device, and the position of the next item.
-    fn header(&self, position: u64) -> (usize, u32, u64) {
-        let mut words = [0_u32; 2];
-        self.ring.read(position, bytemuck::bytes_of_mut(&mut words));
-        let index = words[0] as usize;
-        (index, words[1], position + self.consumers.list[index].bytes as u64)
+    /// An item's header, and the position of the next item.
+    fn item_at(&self, position: u64) -> (ItemHeader, u64) {
+        let mut header = ItemHeader::default();
+        self.ring.read(position, bytemuck::bytes_of_mut(&mut header));
+        (header, position + self.consumers[header.consumer as usize].bytes as u64)
     }
 }

@@ -8,8 +8,7 @@ use core::{
 
 use super::{
     Machine, RawMutex, Shared,
-    shared::{OnDrop, unless_busy},
-    waiters::{Key, Waiters},
+    shared::{Interest, OnDrop, Waiters, unless_busy},
 };
 use crate::{
     accumulator::{
@@ -25,12 +24,11 @@ impl<K: Sum, S: Tables> Machine for Accumulator<K, S> {
 
     fn notify(&mut self, waiters: &mut Waiters<S>) {
         while let Some(ticket) = self.poll_settled() {
-            waiters.wake(Key::Entry(ticket.0));
+            waiters.wake(Interest::Entry(ticket.0));
         }
-        if waiters.changed([self.state() as u64, self.step() as u64])
-            && self.state() != State::Adding
-        {
-            waiters.wake(Key::Progress);
+        let state = self.state();
+        if waiters.changed([state as u64, self.step() as u64]) && state != State::Adding {
+            waiters.wake(Interest::Progress);
         }
     }
 }
@@ -72,8 +70,8 @@ impl<M: RawMutex, K: Sum, S: Tables> Shared<M, Accumulator<K, S>> {
     ) -> Result<()> {
         let mut until = pin!(until);
         while !batch.is_empty() {
-            let pass =
-                self.begin(batch, until.as_mut()).await?.and_then(|begun| self.add(begun, batch));
+            let begun = self.begin(batch, until.as_mut()).await?;
+            let pass = begun.and_then(|begun| self.add(begun, batch));
             batch = &batch[report(pass, &mut outcome)..];
         }
         Ok(())
@@ -107,7 +105,7 @@ impl<M: RawMutex, K: Sum, S: Tables> Shared<M, Accumulator<K, S>> {
         let begin = |accumulator: &mut Accumulator<K, S>| {
             unless_busy(accumulator.begin(contributions::<K>(batch))).map(Ok)
         };
-        self.wait(Key::Progress, until, begin).await
+        self.wait(Interest::Progress, until, begin).await
     }
 
     fn add(&self, begun: Begun<K>, batch: &Batch<K>) -> Result<(Applied, usize)> {
@@ -120,19 +118,19 @@ impl<M: RawMutex, K: Sum, S: Tables> Shared<M, Accumulator<K, S>> {
         let ticket = self.lock(|accumulator| accumulator.take(take))?;
         let abandon = OnDrop(|| self.lock(|accumulator| accumulator.abandon(ticket)));
         let poll = |accumulator: &mut Accumulator<K, S>| accumulator.poll_undivided(ticket).map(Ok);
-        let taken =
-            self.wait(Key::Entry(ticket.0), pin!(until), poll).await.unwrap_or_else(|error| {
-                self.lock(|accumulator| {
-                    match error.code() {
-                        Code::DeadlineExceeded => accumulator.expire(ticket),
-                        _ => accumulator.end(ticket, error.clone()),
-                    }
-                    let Poll::Ready(taken) = accumulator.poll_undivided(ticket) else {
-                        return Err(Refused { error, value: None });
-                    };
-                    taken
-                })
-            });
+        let waited = self.wait(Interest::Entry(ticket.0), pin!(until), poll).await;
+        let taken = waited.unwrap_or_else(|error| {
+            self.lock(|accumulator| {
+                match error.code() {
+                    Code::DeadlineExceeded => accumulator.expire(ticket),
+                    _ => accumulator.end(ticket, error.clone()),
+                }
+                match accumulator.poll_undivided(ticket) {
+                    Poll::Ready(taken) => taken,
+                    Poll::Pending => Err(Refused { error, value: None }),
+                }
+            })
+        });
         core::mem::forget(abandon);
         taken.map(Round::divided)
     }

@@ -26,14 +26,12 @@ struct Line([f32; 16]);
 pub(super) struct Block<'a, M: RawMutex, S: Tables> {
     start: NonNull<f32>,
     len: usize,
-    claims: Mutex<M, RefCell<Pool<Claim, S, 1>>>,
+    claims: Mutex<M, RefCell<Pool<Claim, S, 0>>>,
     borrow: PhantomData<&'a mut [f32]>,
     /// Owns the memory if it is not borrowed. It is never touched until it is dropped.
     #[cfg(feature = "alloc")]
     _lines: alloc::vec::Vec<Line>,
 }
-
-const HELD: u32 = 0;
 
 // SAFETY: a block is the only way to its memory, like the `&mut [f32]` or `Vec` it was made from.
 unsafe impl<M: RawMutex + Send, S: Tables> Send for Block<'_, M, S> {}
@@ -65,7 +63,7 @@ impl<'a, M: RawMutex, S: Tables> Block<'a, M, S> {
     }
 
     pub(super) fn heap_bytes(leases: usize) -> usize {
-        Pool::<Claim, S, 1>::heap_bytes(leases, 0)
+        Pool::<Claim, S, 0>::heap_bytes(leases, 0)
     }
 
     pub(super) fn lease(&self, claim: Claim) -> Result<Lease<'_, 'a, M, S>> {
@@ -80,19 +78,14 @@ impl<'a, M: RawMutex, S: Tables> Block<'a, M, S> {
         }
         let id = self.claims.lock(|claims| {
             let mut claims = claims.borrow_mut();
-            if claims
-                .iter(HELD)
-                .any(|(_, held)| writes_into(held, &claim) || writes_into(&claim, held))
-            {
+            let conflicts = |held| writes_into(held, &claim) || writes_into(&claim, held);
+            if claims.values().any(conflicts) {
                 return None;
             }
-            claims.insert(claim.clone()).ok().inspect(|&id| claims.enqueue(HELD, id))
+            claims.insert(claim.clone()).ok()
         });
-        Ok(Lease {
-            block: self,
-            claim,
-            id: id.ok_or_else(|| Error::new(Code::Busy, "a device is using the memory"))?,
-        })
+        let id = id.ok_or_else(|| Error::new(Code::Busy, "a device is using the memory"))?;
+        Ok(Lease { block: self, claim, id })
     }
 }
 

@@ -4,8 +4,7 @@ use core::{pin::pin, task::Poll, time::Duration};
 
 use super::{
     Machine, RawMutex, Shared,
-    shared::OnDrop,
-    waiters::{Key, Waiters},
+    shared::{Interest, OnDrop, Waiters},
 };
 use crate::{
     error::Result,
@@ -30,10 +29,10 @@ impl<V, S: Tables> Machine for Handles<V, S> {
 
     fn notify(&mut self, waiters: &mut Waiters<S>) {
         while let Some(handle) = self.poll_settled() {
-            waiters.wake(Key::Entry(handle.0));
+            waiters.wake(Interest::Entry(handle.0));
         }
         if self.has_unsent() {
-            waiters.wake(Key::Urgent);
+            waiters.wake(Interest::Urgent);
         }
     }
 }
@@ -126,7 +125,7 @@ impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
             return answer;
         }
         let _unpin = OnDrop(|| self.lock(|machine| machine.table().unpin(handle)));
-        self.wait(Key::Entry(handle.0), pin!(until), |machine| ask(machine.table())).await
+        self.wait(Interest::Entry(handle.0), pin!(until), |machine| ask(machine.table())).await
     }
 }
 
@@ -139,7 +138,7 @@ impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
         resend_after: Duration,
         until: impl Future<Output = ()>,
     ) -> Result<Address> {
-        self.wait(Key::Urgent, pin!(until), |machine| {
+        self.wait(Interest::Urgent, pin!(until), |machine| {
             let release = machine.table().poll_release(clock(), resend_after);
             release.map_or(Poll::Pending, |release| Poll::Ready(Ok(release)))
         })

@@ -4,8 +4,7 @@ use core::{pin::pin, task::Poll};
 
 use super::{
     HoldsHandles, Machine, RawMutex, Shared,
-    shared::{ready_if, unless_busy},
-    waiters::{Key, Waiters},
+    shared::{Interest, Waiters, ready_if, unless_busy},
 };
 use crate::{
     error::Result,
@@ -24,7 +23,7 @@ impl<V, X, S: Tables> Machine for Launcher<V, X, S> {
             let finished = self.finished();
             for device in self.devices_in_use() {
                 if self.peek(device).is_some() {
-                    waiters.wake(Key::Device(device));
+                    waiters.wake(Interest::Device(device));
                 }
             }
             if finished == self.finished() {
@@ -33,7 +32,11 @@ impl<V, X, S: Tables> Machine for Launcher<V, X, S> {
         }
         self.handles_mut().notify(waiters);
         if waiters.changed([self.finished(), self.closed().is_some().into()]) {
-            if self.closed().is_some() { waiters.wake_all() } else { waiters.wake(Key::Progress) }
+            if self.closed().is_some() {
+                waiters.wake_all()
+            } else {
+                waiters.wake(Interest::Progress)
+            }
         }
     }
 }
@@ -58,7 +61,7 @@ impl<M: RawMutex, V, X: Clone, S: Tables> Shared<M, Launcher<V, X, S>> {
         until: impl Future<Output = ()>,
     ) -> Result<RunId> {
         let arguments = arguments.into_iter();
-        self.wait(Key::Progress, pin!(until), |launcher| {
+        self.wait(Interest::Progress, pin!(until), |launcher| {
             unless_busy(launcher.launch(launch, arguments.clone(), outputs))
         })
         .await
@@ -67,7 +70,8 @@ impl<M: RawMutex, V, X: Clone, S: Tables> Shared<M, Launcher<V, X, S>> {
     /// Waits until every launch so far has left its devices, whatever its outcome. Cancel safe.
     pub async fn finish(&self, until: impl Future<Output = ()>) -> Result<()> {
         let run = self.lock(|launcher| launcher.last_run());
-        self.wait(Key::Progress, pin!(until), |launcher| ready_if(launcher.has_finished(run))).await
+        self.wait(Interest::Progress, pin!(until), |launcher| ready_if(launcher.has_finished(run)))
+            .await
     }
 
     /// Waits for [`Launcher::poll_task`]. Fails with the error that the launcher is closed with.
@@ -78,7 +82,7 @@ impl<M: RawMutex, V, X: Clone, S: Tables> Shared<M, Launcher<V, X, S>> {
         device: u32,
         until: impl Future<Output = ()>,
     ) -> Result<(Context, X)> {
-        self.wait(Key::Device(device), pin!(until), |launcher| match launcher.closed() {
+        self.wait(Interest::Device(device), pin!(until), |launcher| match launcher.closed() {
             Some(error) => Poll::Ready(Err(error.clone())),
             None => launcher.poll_task(device).map_or(Poll::Pending, |task| Poll::Ready(Ok(task))),
         })

@@ -29,7 +29,6 @@ mod session;
 mod shared;
 #[cfg(target_has_atomic = "8")]
 mod spin;
-mod waiters;
 
 pub use embassy_sync::blocking_mutex::raw::{CriticalSectionRawMutex, NoopRawMutex, RawMutex};
 

@@ -1,15 +1,10 @@
 //! Futures over an outfeed.
 
-use core::{
-    future::{pending, poll_fn},
-    pin::pin,
-    task::Poll,
-};
+use core::{future::pending, pin::pin, task::Poll};
 
 use super::{
     Machine, RawMutex, Shared,
-    shared::ready_if,
-    waiters::{Key, Waiters},
+    shared::{Interest, Waiters, ready_if, yield_now},
 };
 use crate::{
     buffer::Buffer,
@@ -26,15 +21,15 @@ impl<B: Buffer<Element = u8>, S: Tables> Machine for Outfeed<B, S> {
     fn notify(&mut self, waiters: &mut Waiters<S>) {
         if self.take_progress() {
             if self.state() == State::Open {
-                waiters.wake(Key::Progress)
+                waiters.wake(Interest::Progress)
             } else {
                 waiters.wake_all()
             }
         }
         if !waiters.is_empty() {
-            self.active().for_each(|device| waiters.wake(Key::Device(device)));
+            self.active().for_each(|device| waiters.wake(Interest::Device(device)));
             if self.is_urgent() {
-                waiters.wake(Key::Urgent);
+                waiters.wake(Interest::Urgent);
             }
         }
     }
@@ -52,7 +47,7 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         arrays: &[View<'_>],
         until: impl Future<Output = ()>,
     ) -> Result<Sent> {
-        self.wait(Key::Progress, pin!(until), |outfeed| {
+        self.wait(Interest::Progress, pin!(until), |outfeed| {
             match outfeed.send(device, consumer, arrays) {
                 Ok(Sent::Stalled) => Poll::Pending,
                 sent => Poll::Ready(sent),
@@ -69,9 +64,11 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         bytes: &[u8],
         until: impl Future<Output = ()>,
     ) -> Result<Framed> {
-        self.wait(Key::Progress, pin!(until), |outfeed| match outfeed.send_frame(device, bytes) {
-            Ok(Framed::Item { sent: Sent::Stalled, .. }) => Poll::Pending,
-            framed => Poll::Ready(framed),
+        self.wait(Interest::Progress, pin!(until), |outfeed| {
+            match outfeed.send_frame(device, bytes) {
+                Ok(Framed::Item { sent: Sent::Stalled, .. }) => Poll::Pending,
+                framed => Poll::Ready(framed),
+            }
         })
         .await
     }
@@ -90,7 +87,7 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
             Ok(None) if outfeed.is_open_to(device) => Poll::Pending,
             received => Poll::Ready(received),
         };
-        let receipt = self.wait(Key::Device(device), pin!(until), poll).await?;
+        let receipt = self.wait(Interest::Device(device), pin!(until), poll).await?;
         Ok(receipt.map(|receipt| receipt.item(buffer)))
     }
 
@@ -116,7 +113,7 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
             if !more {
                 // However the rest ends, it is time to look again.
                 let _ = self
-                    .wait(Key::Urgent, pin!(linger()), |outfeed| ready_if(outfeed.is_urgent()))
+                    .wait(Interest::Urgent, pin!(linger()), |outfeed| ready_if(outfeed.is_urgent()))
                     .await;
             }
         }
@@ -127,7 +124,7 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
     /// that one reported. Cancel safe.
     pub async fn barrier(&self, until: impl Future<Output = ()>) -> Result<()> {
         let barrier = self.lock(Outfeed::barrier);
-        self.wait(Key::Progress, pin!(until), |outfeed| outfeed.poll_barrier(barrier)).await
+        self.wait(Interest::Progress, pin!(until), |outfeed| outfeed.poll_barrier(barrier)).await
     }
 
     /// [`Outfeed::shut_down`], and then [`Shared::barrier`]. If the future is dropped, the outfeed
@@ -155,7 +152,7 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
             match (status, stalled_on) {
                 (Status::Done, _) => return Ok(()),
                 (Status::Stalled, Some(consumer)) => {
-                    self.wait(Key::Progress, pin!(pending()), |outfeed| {
+                    self.wait(Interest::Progress, pin!(pending()), |outfeed| {
                         ready_if(outfeed.would_answer(consumer))
                     })
                     .await?;
@@ -164,17 +161,4 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
             }
         }
     }
-}
-
-/// Lets the executor run other tasks.
-pub(super) async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|context| {
-        if core::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

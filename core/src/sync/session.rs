@@ -5,8 +5,7 @@ use core::{fmt, future::pending, mem::MaybeUninit, pin::pin, task::Poll};
 use super::{
     Machine, RawMutex, Shared,
     block::Block,
-    outfeed::yield_now,
-    waiters::{Key, Waiters},
+    shared::{Interest, Waiters, yield_now},
 };
 use crate::{
     buffer::Buffer,
@@ -27,7 +26,7 @@ impl<S: Tables> Machine for Coordinator<S> {
         }
         for device in 0..if waiters.is_empty() { 0 } else { self.devices() } {
             if self.has_task(device) {
-                waiters.wake(Key::Device(device));
+                waiters.wake(Interest::Device(device));
             }
         }
     }
@@ -181,7 +180,10 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
                     None => coordinator.poll_outcome().map(|_| Ok(None)),
                 }
             };
-            let done = match self.coordinator.wait(Key::Device(device), pin!(pending()), next).await
+            let done = match self
+                .coordinator
+                .wait(Interest::Device(device), pin!(pending()), next)
+                .await
             {
                 Ok(Some(task)) => self.work(device, task, worker, budget).await,
                 Ok(None) => return,
@@ -230,7 +232,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     ) -> Option<Result<Outcome>> {
         let over = |coordinator: &mut Coordinator<S>| coordinator.poll_outcome().map(|_| Ok(()));
         // However the wait ends, the coordinator has the answer.
-        let _ = self.coordinator.wait(Key::Progress, pin!(until), over).await;
+        let _ = self.coordinator.wait(Interest::Progress, pin!(until), over).await;
         let Poll::Ready(outcome) = self.coordinator.lock(|coordinator| {
             coordinator.handle_timeout(clock());
             coordinator.poll_outcome()

@@ -17,7 +17,7 @@ use super::{
     task::{Answer, Chore, Report, Task, Work},
 };
 use crate::{
-    accumulator::{Accumulator, Begun, Contribution, Contributions, Held, Pass, Round, Take},
+    accumulator::{Accumulator, Begun, Contribution, Held, Pass, Round, Take},
     error::{Code, Error, Result},
     handle::{Declaration, Handle},
     launch::{Assignment, Capacity, Context, Launch, Launcher, Signature},
@@ -463,10 +463,9 @@ impl<S: Tables> Coordinator<S> {
     fn contributions(
         &self,
         wave: &Range<u32>,
-    ) -> Contributions<impl Fn(usize) -> Contribution + use<S>> {
-        let (cut, step, first) = (self.cut(), self.step, wave.start);
-        Contributions(wave.len(), move |position| {
-            let replica = first + position as u32;
+    ) -> impl Iterator<Item = Contribution> + Clone + use<S> {
+        let (cut, step) = (self.cut(), self.step);
+        wave.clone().map(move |replica| {
             Contribution::at(step.into()).weight(cut.rows(replica).into()).sender(replica)
         })
     }

@@ -1,13 +1,21 @@
-//! An accumulator that threads wait on.
+//! An accumulator that threads wait on, and a switch that ends their takes.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Poll, Waker},
+    time::Duration,
+};
 
 use tallygrad_core::{
     Code, Error, Float, Heap, Result, Shape,
     accumulator::{self, Applied, Contribution, Counters, Dense, Round, Row, Sparse, Sum, Take},
 };
 
-use super::{Cancel, Shared, WAITERS};
+use super::{Shared, WAITERS};
 use crate::park::{block_on, timer};
 
 type Machine<K> = accumulator::Accumulator<K, Heap>;
@@ -130,5 +138,52 @@ impl<K: Sum + Clone> Accumulator<K> {
     /// The machine, to await it or to lock it for its other methods.
     pub fn shared(&self) -> &Shared<Machine<K>> {
         &self.shared
+    }
+}
+
+/// A switch that cancels the takes that it is passed to. Its clones are the same switch.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<Switch>);
+
+#[derive(Debug, Default)]
+struct Switch {
+    cancelled: AtomicBool,
+    /// One for each thread that has waited.
+    wakers: Mutex<Vec<Waker>>,
+}
+
+impl Cancel {
+    /// A switch that has not been thrown.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Cancels the takes that are waiting with this switch, and every later one.
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Ordering::SeqCst);
+        self.with_wakers(std::mem::take).into_iter().for_each(Waker::wake);
+    }
+
+    /// Whether [`Cancel::cancel`] has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Ordering::SeqCst)
+    }
+
+    /// Ready once this is cancelled or `timer` is ready.
+    async fn or(&self, timer: impl Future<Output = ()>) {
+        let mut timer = std::pin::pin!(timer);
+        poll_fn(|context| {
+            self.with_wakers(|wakers| {
+                if !wakers.iter().any(|waker| waker.will_wake(context.waker())) {
+                    wakers.push(context.waker().clone());
+                }
+            });
+            if self.is_cancelled() { Poll::Ready(()) } else { timer.as_mut().poll(context) }
+        })
+        .await;
+    }
+
+    fn with_wakers<R>(&self, f: impl FnOnce(&mut Vec<Waker>) -> R) -> R {
+        f(&mut self.0.wakers.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -59,14 +59,15 @@ impl Function {
     /// An executable, of which each device keeps a clone and an arena. The launch's signature must
     /// have every dimension of the outputs.
     pub fn executable<E: Executable + Clone + Send + 'static>(executable: E) -> Self {
-        let state = Mutex::new((executable, HashMap::new()));
+        let (original, idle) = (Mutex::new(executable), Mutex::new(HashMap::new()));
         Self(Arc::new(move |call| {
-            let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+            let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let fresh = || original.lock().unwrap_or_else(PoisonError::into_inner).clone();
             // It is out of the map while it runs, so one that panics is never used again.
-            let kept = lock().1.remove(&call.context.device);
-            let (mut instance, mut arena) = kept.unwrap_or_else(|| (lock().0.clone(), Vec::new()));
+            let kept = idle().remove(&call.context.device);
+            let (mut instance, mut arena) = kept.unwrap_or_else(|| (fresh(), Vec::new()));
             let outputs = execute(&mut instance, &mut arena, &call);
-            lock().1.insert(call.context.device, (instance, arena));
+            idle().insert(call.context.device, (instance, arena));
             outputs
         }))
     }

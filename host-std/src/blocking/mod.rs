@@ -16,25 +16,20 @@
 //! the same machine to `async` code. [`Devices`] runs launches on threads of its own.
 
 mod accumulator;
-mod cancel;
 mod devices;
 mod function;
 mod handles;
 mod outfeed;
-mod pool;
-mod resident;
 mod tensor;
 
 use std::time::Duration;
 
 pub use self::{
-    accumulator::Accumulator,
-    cancel::Cancel,
-    devices::{Devices, DevicesBuilder, Launched},
+    accumulator::{Accumulator, Cancel},
+    devices::{Devices, DevicesBuilder, Launched, Promise, Resident},
     function::{Call, Function},
     handles::Handles,
     outfeed::{Outfeed, Record},
-    resident::{Promise, Resident},
     tensor::Tensor,
 };
 

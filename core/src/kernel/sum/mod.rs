@@ -18,8 +18,6 @@ pub trait Float: Arithmetic + Copy + Debug + Default + Send + Sync + 'static {}
 /// Nobody outside can name this trait, which seals [`Float`]. The kernels are its methods so that
 /// they are compiled here, with this crate's optimisation level, and not in each user's crate.
 pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
-    /// Whether half-precision values can be added to it.
-    const TAKES_HALVES: bool = size_of::<Self>() == 4;
     /// The nearest value, if it is finite and above zero.
     fn positive(value: f64) -> Option<Self>;
     fn nearest(value: f64) -> Self;
