@@ -351,9 +351,6 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// The fewest words in a body.
-    pub(super) const MIN_WORDS: usize = Header::WORDS;
-
     pub(super) fn read(sections: Sections, source: &mut impl Source) -> Result<Self> {
         let (header, body_len) = (Header::from_words(source.words(0)?), sections.body_len());
         let frozen = match sections.find(FROZEN, source)? {

@@ -155,8 +155,7 @@ impl<F: NorFlash> FlashCheckpoints<F> {
 
     /// The length of a slot's checkpoint, if its checksum matches.
     fn whole_len(&mut self, start: u32) -> Result<Option<u32>> {
-        let lengths = (HEAD + 4 * Contents::MIN_WORDS + CHECKSUM) as u64
-            ..=u64::from(self.slot_len) - PAGE as u64;
+        let lengths = (HEAD + CHECKSUM) as u64..=u64::from(self.slot_len) - PAGE as u64;
         let (mut reader, mut head) = (self.reader(start + PAGE as u32), [0; HEAD]);
         reader.bytes(0, &mut head)?;
         let len = whole(Words::of(&head).record(2));
