@@ -5,7 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
-use tallygrad::train::{Dataset, Export, ExportWriter, Job, Needs, StoredExamples};
+use tallygrad::{
+    Heap,
+    outfeed::HEADER_BYTES,
+    sync::{NoopRawMutex, Session},
+    train::{Dataset, Export, ExportWriter, Job, Needs, Settings, StoredExamples},
+};
 use tallygrad_data::{Schema, Target};
 
 use crate::{
@@ -55,11 +60,12 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     out.write(&export)?;
     rows_out.iter().zip(&rows).try_for_each(|(file, rows)| file.write(rows))?;
 
-    let (needs, rows_bytes) = (Export::needs(&export), rows.map(|rows| rows.len()));
-    let (arena, ram) = (4 * needs.block_len, ram_bytes(&needs));
+    let (needs, rows_bytes) = (Export::needs_in_place(&export), rows.map(|rows| rows.len()));
+    let (arena, ram) = (4 * needs.block_len, ram_bytes(&prepared, &needs)?);
     print(&if flags.json {
         let sizes = json!({
-            "arena_bytes": arena,
+            "arena_bytes": 4 * Export::needs(&export).block_len,
+            "arena_in_place_bytes": arena,
             "ram_bytes": ram,
             "export_bytes": export.len(),
             "examples_bytes": rows_bytes,
@@ -77,9 +83,14 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     })
 }
 
-fn export(Prepared { model, settings, weights, data, .. }: &Prepared) -> Result<Vec<u8>> {
-    let parameters = model.parameters();
-    let job = Job::new(*settings, parameters.elements(), &model.executable(), &data.train, 1)?;
+fn job(Prepared { model, settings, data, .. }: &Prepared, devices: u32) -> Result<Job> {
+    let parameters = model.parameters().elements();
+    Ok(Job::new(*settings, parameters, &model.executable(), &data.train, devices)?)
+}
+
+fn export(prepared: &Prepared) -> Result<Vec<u8>> {
+    let Prepared { model, settings, weights, data, .. } = prepared;
+    let (parameters, job) = (model.parameters(), job(prepared, 1)?);
     let mut first = weights.clone().unwrap_or_else(|| vec![0.0; parameters.elements()]);
     if weights.is_none() {
         parameters.initialise(job.seed(), &mut first)?;
@@ -107,12 +118,17 @@ fn write_shard(flags: &DataFlags, schema: &Schema, out: &Destination) -> Result<
     print(&format!("flash: {} bytes for {}", count(bytes.len()), counted(rows.rows(), "row")))
 }
 
-/// The arena, and what was measured of the reference firmware's tables, tasks and stack. The
-/// firmware's check keeps this close to what it uses.
-fn ram_bytes(needs: &Needs) -> usize {
-    4 * needs.block_len
-        + 256 * needs.table_len
-        + 480 * needs.short_table_len
-        + 12 * needs.item_len
-        + 6_200
+/// The reference firmware's block, outfeed, tables and stack.
+///
+/// The tables are a session's own, measured with this host's types. Those are wider than a board's,
+/// which leaves room for its tasks. The firmware's check compares the sum with what the image uses.
+fn ram_bytes(prepared: &Prepared, needs: &Needs) -> Result<usize> {
+    /// The least that the firmware's linker script leaves.
+    const STACK: usize = 3 * 1024;
+    // A board's short tables have an entry for each replica, as if each had its own device.
+    let job = job(prepared, Settings::MAX_REPLICAS)?;
+    let tables = Session::<NoopRawMutex, Vec<u8>, Heap>::memory(&job).tables;
+    // The queue holds two items, and its reader one.
+    let outfeed = 3 * (HEADER_BYTES + 4 * needs.item_len);
+    Ok(4 * needs.block_len + outfeed + tables + STACK)
 }

@@ -43,6 +43,9 @@ fn an_export_and_its_examples_train_to_the_hash_of_the_same_flags() {
         let sizes: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(train(&folder).unwrap(), folder.train(flags)["weights_sha256"], "{flags}");
         assert_eq!(sizes["arena_bytes"], 4 * Export::needs(&folder.read("job")).block_len);
+        let in_place = Export::needs_in_place(&folder.read("job")).block_len;
+        assert_eq!(sizes["arena_in_place_bytes"], 4 * in_place);
+        assert_eq!(sizes["arena_bytes"] != 4 * in_place, flags.contains("--freeze"));
         assert_eq!(sizes["examples_bytes"], folder.read("rows").len());
     }
 }

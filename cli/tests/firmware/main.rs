@@ -43,6 +43,11 @@ fn number(summary: &Value, name: &str) -> f64 {
     summary[name].as_f64().unwrap()
 }
 
+/// What `tallygrad export` says of a job.
+fn sizes(folder: &Folder, job: &str) -> Value {
+    serde_json::from_slice(&folder.run(&format!("export {job} --out job --json")).stdout).unwrap()
+}
+
 fn with_gated_model() -> Folder {
     let folder = Folder::new();
     folder.write("gated", gated::model_file().unwrap());
@@ -62,9 +67,22 @@ fn the_reference_job_has_the_native_hash_in_48_kib_of_ram_and_64_kib_of_code() {
     // The board's time is its count of instructions, and a step takes 140 ms of it.
     assert!(number(&board, "longest_delay_ms") <= 15.0);
 
-    let foretold = folder.run(&format!("export {REFERENCE} --out job --json")).stdout;
-    let foretold = number(&serde_json::from_slice(&foretold).unwrap(), "ram_bytes");
+    let foretold = number(&sizes(&folder, REFERENCE), "ram_bytes");
     assert!((1.0..1.02).contains(&(foretold / number(&board, "ram_bytes"))), "{foretold}");
+}
+
+#[test]
+fn a_frozen_layer_stays_in_flash() {
+    const JOB: &str =
+        "--model mlp:256,8 --freeze dense0 --optimizer sgd --batch 32 --replicas 8 --epochs 1";
+    let (_only, folder) = (TRAINING.lock(), Folder::new());
+    // The frozen layer alone has 66,560 bytes.
+    let (board, native) = (run(&folder, &format!("{JOB} --ram 65536")), folder.train(JOB));
+    assert_eq!(board["weights_sha256"], native["weights_sha256"]);
+    assert!((number(&board, "test_accuracy") - number(&native, "test_accuracy")).abs() < 1e-6);
+
+    let foretold = number(&sizes(&folder, JOB), "ram_bytes");
+    assert!((1.0..1.05).contains(&(foretold / number(&board, "ram_bytes"))), "{foretold}");
 }
 
 #[test]

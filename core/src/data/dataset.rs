@@ -104,10 +104,10 @@ pub(crate) const LINE: usize = 16;
 impl Columns {
     #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn of(dataset: &impl Dataset) -> Result<Self> {
-        Self::new(&mut (0..).map_while(|index| dataset.column(index)))
+        Self::new((0..).map_while(|index| dataset.column(index)))
     }
 
-    pub(crate) fn new(types: &mut dyn Iterator<Item = TensorType>) -> Result<Self> {
+    pub(crate) fn new(types: impl Iterator<Item = TensorType>) -> Result<Self> {
         let mut columns = heapless::Vec::new();
         for ty in types {
             if ty.shape.at(0) != crate::Shape::ANY {

@@ -254,8 +254,7 @@ impl Header {
         self.lengths[0] as usize
     }
 
-    /// Whether a part of `len` words lacks the frozen runs. A federated coordinator's moments do, since
-    /// it has them for every weight.
+    /// Whether a part of `len` words lacks the frozen runs. If there are any, only the weights are that long.
     fn omits_from(&self, len: usize) -> bool {
         len == self.parameters()
     }

@@ -28,11 +28,11 @@ struct Staged {
     context: Context,
     /// How many peers have been lost with it.
     losses: u32,
-    lease: Option<Lease>,
+    lease: Option<LeasedOrder>,
 }
 
 #[derive(Clone, Copy)]
-struct Lease {
+struct LeasedOrder {
     order: Order,
     expiry: Instant,
 }
@@ -153,7 +153,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         let (step, id) = (step as u32, self.last_id + 1);
         let rows = self.job.batches.cut(step).rows(replica);
         let order = Order { id, step, replica, rows, peer, seed };
-        staged.lease = Some(Lease { order, expiry: now + self.lease });
+        staged.lease = Some(LeasedOrder { order, expiry: now + self.lease });
         self.last_id = id;
         Some(order)
     }
@@ -301,13 +301,13 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
     }
 
     /// Each lease, with its device.
-    fn leases(&self) -> impl Iterator<Item = (u32, &Lease)> {
+    fn leases(&self) -> impl Iterator<Item = (u32, &LeasedOrder)> {
         let devices = (0..).zip(self.staged.iter());
         devices.filter_map(|(device, staged)| Some((device, staged.as_ref()?.lease.as_ref()?)))
     }
 
     /// The device and the order of the first such lease.
-    fn find(&self, is_it: impl Fn(&Lease) -> bool) -> Option<(u32, &Order)> {
+    fn find(&self, is_it: impl Fn(&LeasedOrder) -> bool) -> Option<(u32, &Order)> {
         self.leases().find(|(_, lease)| is_it(lease)).map(|(device, lease)| (device, &lease.order))
     }
 

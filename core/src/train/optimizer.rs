@@ -11,14 +11,14 @@ use crate::{
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Optimizer {
     rate: f32,
-    kind: Kind,
+    kind: Method,
     /// Infinite if there is no clipping.
     clip: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-enum Kind {
+enum Method {
     Sgd { momentum: f32 },
     Adam { beta1: f32, beta2: f32, epsilon: f32, decay: f32 },
 }
@@ -31,7 +31,7 @@ impl Optimizer {
 
     /// `m = momentum * m + g; w -= rate * m`.
     pub const fn sgd_with_momentum(rate: f32, momentum: f32) -> Self {
-        Self { rate, kind: Kind::Sgd { momentum }, clip: f32::INFINITY }
+        Self { rate, kind: Method::Sgd { momentum }, clip: f32::INFINITY }
     }
 
     /// Adam with betas of 0.9 and 0.999, and an epsilon of 1e-8.
@@ -51,7 +51,7 @@ impl Optimizer {
 
     /// [`Optimizer::adam_with`] with decoupled weight decay.
     pub const fn adamw_with(rate: f32, beta1: f32, beta2: f32, epsilon: f32, decay: f32) -> Self {
-        Self { rate, kind: Kind::Adam { beta1, beta2, epsilon, decay }, clip: f32::INFINITY }
+        Self { rate, kind: Method::Adam { beta1, beta2, epsilon, decay }, clip: f32::INFINITY }
     }
 
     /// Scales each step's mean gradient down, if need be, so that its norm over all trained tensors
@@ -75,8 +75,8 @@ impl Optimizer {
 
     pub(crate) fn encode(&self) -> [u32; Self::WORDS] {
         let (kind, numbers) = match self.kind {
-            Kind::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0]),
-            Kind::Adam { beta1, beta2, epsilon, decay } => (1, [beta1, beta2, epsilon, decay]),
+            Method::Sgd { momentum } => (0, [momentum, 0.0, 0.0, 0.0]),
+            Method::Adam { beta1, beta2, epsilon, decay } => (1, [beta1, beta2, epsilon, decay]),
         };
         let [momentum, beta2, epsilon, decay] = numbers.map(f32::to_bits);
         [kind, self.rate.to_bits(), self.clip.to_bits(), momentum, beta2, epsilon, decay]
@@ -85,8 +85,8 @@ impl Optimizer {
     pub(crate) fn decode([kind, numbers @ ..]: [u32; Self::WORDS]) -> Self {
         let [rate, clip, momentum, beta2, epsilon, decay] = numbers.map(f32::from_bits);
         let kind = match kind {
-            0 => Kind::Sgd { momentum },
-            _ => Kind::Adam { beta1: momentum, beta2, epsilon, decay },
+            0 => Method::Sgd { momentum },
+            _ => Method::Adam { beta1: momentum, beta2, epsilon, decay },
         };
         Self { rate, kind, clip }
     }
@@ -95,16 +95,16 @@ impl Optimizer {
         let (positive, fraction) = (|x: f32| x > 0.0 && x <= f32::MAX, |x| (0.0..1.0).contains(&x));
         Err(Error::invalid(match self.kind {
             _ if !positive(self.rate) => "the learning rate must be finite and above zero",
-            Kind::Sgd { momentum } if !fraction(momentum) => {
+            Method::Sgd { momentum } if !fraction(momentum) => {
                 "the momentum must be at least 0 and below 1"
             }
-            Kind::Adam { beta1, beta2, .. } if !(fraction(beta1) && fraction(beta2)) => {
+            Method::Adam { beta1, beta2, .. } if !(fraction(beta1) && fraction(beta2)) => {
                 "Adam's betas must be at least 0 and below 1"
             }
-            Kind::Adam { epsilon, .. } if !positive(epsilon) => {
+            Method::Adam { epsilon, .. } if !positive(epsilon) => {
                 "Adam's epsilon must be finite and above zero"
             }
-            Kind::Adam { decay, .. } if !fraction(self.rate * decay) => {
+            Method::Adam { decay, .. } if !fraction(self.rate * decay) => {
                 "the weight decay must be at least 0 and below 1 / rate"
             }
             _ if self.clip <= 0.0 || self.clip.is_nan() => "the clipping norm must be above zero",
@@ -115,25 +115,25 @@ impl Optimizer {
     /// How many numbers it keeps for each weight.
     pub(crate) fn moments(&self) -> usize {
         match self.kind {
-            Kind::Sgd { momentum } => usize::from(momentum != 0.0),
-            Kind::Adam { .. } => 2,
+            Method::Sgd { momentum } => usize::from(momentum != 0.0),
+            Method::Adam { .. } => 2,
         }
     }
 
     /// The parts of the core that it needs.
     pub(crate) fn parts(&self) -> u32 {
         let clipping = if self.clips() { parts::CLIPPING } else { 0 };
-        clipping | if matches!(self.kind, Kind::Adam { .. }) { parts::ADAM } else { 0 }
+        clipping | if matches!(self.kind, Method::Adam { .. }) { parts::ADAM } else { 0 }
     }
 
     /// The constants of the update that follows `steps` earlier ones. It must need only `PARTS`.
     pub(crate) fn rule<const PARTS: u32>(&self, steps: u32) -> Rule {
         let rate = self.rate;
         match self.kind {
-            Kind::Adam { .. } if !parts::has(PARTS, parts::ADAM) => Rule::Plain { rate },
-            Kind::Sgd { momentum: 0.0 } => Rule::Plain { rate },
-            Kind::Sgd { momentum } => Rule::Momentum { rate, momentum },
-            Kind::Adam { beta1, beta2, epsilon, decay } => {
+            Method::Adam { .. } if !parts::has(PARTS, parts::ADAM) => Rule::Plain { rate },
+            Method::Sgd { momentum: 0.0 } => Rule::Plain { rate },
+            Method::Sgd { momentum } => Rule::Momentum { rate, momentum },
+            Method::Adam { beta1, beta2, epsilon, decay } => {
                 let [first, second] =
                     [beta1, beta2].map(|beta| 1.0 - power(beta.into(), steps.saturating_add(1)));
                 let (root, keep) = (libm::sqrt(second), 1.0 - rate * decay);

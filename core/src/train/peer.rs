@@ -92,7 +92,7 @@ impl<E: Executable> Peer<E> {
     ) -> Result<Self> {
         let weights =
             arguments.next().ok_or_else(|| Error::invalid("the executable takes no weights"))?;
-        let (parameters, columns) = (weights.shape.len()?, Columns::new(&mut arguments)?);
+        let (parameters, columns) = (weights.shape.len()?, Columns::new(arguments)?);
         let totals = Totals::of(trainables(&executable, parameters), parameters)?;
         let most_rows = most_rows.max(1);
         let batch_len = columns.words(most_rows.min(Shape::MAX_ELEMENTS))?;

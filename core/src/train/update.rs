@@ -44,7 +44,7 @@ struct Overlap {
 }
 
 /// A tensor whose gradient is sparse.
-struct Table {
+struct SparseTensor {
     weights: Range<usize>,
     width: usize,
     lookups: usize,
@@ -213,22 +213,28 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
         }
     }
 
-    fn tables(&self) -> impl Iterator<Item = Table> {
+    fn tables(&self) -> impl Iterator<Item = SparseTensor> {
         placed(self.tensors.clone()).filter_map(|(Trainable { weights, form }, before)| {
             let Form::Rows { width: width @ 1.., lookups } = form else { return None };
             let first_moment = self.job.totals.dense + before.sparse;
-            Some(Table { weights, width, lookups, first_moment, staged_before: before.staged })
+            Some(SparseTensor {
+                weights,
+                width,
+                lookups,
+                first_moment,
+                staged_before: before.staged,
+            })
         })
     }
 
     /// Adds up every replica's gradient of a table, in replica order, if any has one.
     fn sum_rows<'s>(
         &self,
-        table: &Table,
+        table: &SparseTensor,
         staging: &[f32],
         scratch: &'s mut [f32],
     ) -> Result<Option<RowSums<'s>>> {
-        let (cut, &Table { width, lookups, .. }) = (self.job.batches.cut(self.step), table);
+        let (cut, &SparseTensor { width, lookups, .. }) = (self.job.batches.cut(self.step), table);
         let (values, rest) = scratch.split_at_mut(2 * cut.len as usize * lookups * width);
         let (_, rows, _) = bytemuck::pod_align_to_mut::<f32, Row>(rest);
         let mut sum = Sparse::new(Shape::new([table.weights.len() / width, width]), values, rows);

@@ -31,7 +31,7 @@ enum Stage {
 }
 
 #[derive(Debug)]
-enum State {
+enum Activity {
     Idle,
     Working(Task, Stage),
     Finished(Report),
@@ -43,7 +43,7 @@ pub struct Worker<E, D, const PARTS: u32 = { parts::ALL }> {
     job: Job,
     executable: E,
     dataset: D,
-    state: State,
+    activity: Activity,
     /// The latest replica's.
     loss: f32,
 }
@@ -51,7 +51,7 @@ pub struct Worker<E, D, const PARTS: u32 = { parts::ALL }> {
 impl<E: Executable, D: Dataset> Worker<E, D> {
     /// An idle worker. The executable and the data must be like those that `job` was made for.
     pub fn new(job: Job, executable: E, dataset: D) -> Self {
-        Self { job, executable, dataset, state: State::Idle, loss: 0.0 }
+        Self { job, executable, dataset, activity: Activity::Idle, loss: 0.0 }
     }
 }
 
@@ -63,7 +63,7 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         if !parts::has(PARTS, job.settings.optimizer.parts() | tables) {
             return Err(Error::invalid("the job needs a part of the optimizer that was left out"));
         }
-        Ok(Self { job, executable, dataset, state: State::Idle, loss: 0.0 })
+        Ok(Self { job, executable, dataset, activity: Activity::Idle, loss: 0.0 })
     }
 
     /// Its job.
@@ -79,12 +79,12 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     /// Forgets its task, and gives its job another seed.
     pub(crate) fn reseed(&mut self, seed: u64) {
         self.job.settings.seed = seed;
-        self.state = State::Idle;
+        self.activity = Activity::Idle;
     }
 
     /// Begins a task, and forgets any earlier one.
     pub fn start(&mut self, task: Task) {
-        self.state = State::Working(task, Stage::Starting);
+        self.activity = Activity::Working(task, Stage::Starting);
     }
 
     /// Works for about `budget` arithmetic operations on the job's `block`. Once it is done,
@@ -92,15 +92,15 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
     ///
     /// Two things are done whole: gathering a replica's rows, and the task that prepares an update.
     pub fn poll(&mut self, block: &mut [f32], outfeed: &mut dyn Sink, budget: usize) -> Status {
-        let State::Working(task, _) = &self.state else { return Status::Done };
+        let Activity::Working(task, _) = &self.activity else { return Status::Done };
         self.poll_slices(self.claim(task).split(block), outfeed, budget)
     }
 
     /// Takes the report of the task that has just ended, for the coordinator.
     pub fn report(&mut self) -> Option<Report> {
-        let State::Finished(report) = &self.state else { return None };
+        let Activity::Finished(report) = &self.activity else { return None };
         let report = report.clone();
-        self.state = State::Idle;
+        self.activity = Activity::Idle;
         Some(report)
     }
 
@@ -123,7 +123,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         outfeed: &mut dyn Sink,
         budget: usize,
     ) -> Status {
-        let State::Working(task, mut stage) = core::mem::replace(&mut self.state, State::Idle)
+        let Activity::Working(task, mut stage) =
+            core::mem::replace(&mut self.activity, Activity::Idle)
         else {
             return Status::Done;
         };
@@ -147,10 +148,10 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
             }
         };
         let Poll::Ready(outcome) = polled else {
-            self.state = State::Working(task, stage);
+            self.activity = Activity::Working(task, stage);
             return status;
         };
-        self.state = State::Finished(Report { device: task.device, outcome });
+        self.activity = Activity::Finished(Report { device: task.device, outcome });
         Status::Done
     }
 
