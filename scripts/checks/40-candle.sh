@@ -6,4 +6,4 @@ need_linters
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/candle
 RUSTC_WORKSPACE_WRAPPER=$(command -v clippy-driver) CLIPPY_ARGS=--deny=warnings \
     cargo test --locked --package tallygrad --features candle \
-    --config profile.dev.package.tallygrad-core.opt-level=0
+    --config profile.dev.package.tallygrad-core.opt-level=0 --config profile.dev.package.tallygrad-kernels.opt-level=0

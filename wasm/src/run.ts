@@ -52,7 +52,8 @@ function thisThread(exports: object): Peer {
     id: 0,
     replicas: 0,
     async request<T>(request: Request): Promise<T> {
-      if (now() - turned > 25_000) {
+      // A run that is over must free its memory before the next one starts.
+      if (request.kind !== "forget" && now() - turned > 25_000) {
         await new Promise((resolve) => setTimeout(resolve));
         turned = now();
       }

@@ -7,7 +7,7 @@ use crate::{
     buffer::{Buffer, can_replace},
     error::{Error, Result},
     kernel::{
-        Float, SMALL, Simd,
+        Float, Isa, SMALL,
         sum::{Arithmetic, add_and_divide},
     },
     shape::Shape,
@@ -121,7 +121,7 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
         if SMALL {
             return add_first(self, batch, guards);
         }
-        let (simd, fresh) = (Simd::best(), self.is_empty());
+        let (isa, fresh) = (Isa::best(), self.is_empty());
         let mut fused = &batch[..self.fusable(batch)];
         let len = fused.first().map_or(0, |(gradient, _)| gradient.values.len());
         let divisor_of = |fused: &Batch<Self>| divisor.filter(|_| fused.len() == batch.len());
@@ -129,15 +129,14 @@ impl<T: Float, B: Buffer<Element = T>> Dense<B> {
             let terms = fused.iter().filter_map(|(gradient, contribution)| {
                 Some((T::nearest(contribution.weight), gradient.values.unconverted()?))
             });
-            add_and_divide(simd, &mut self.buffer.as_mut()[..len], fresh, terms, divisor_of(fused))
+            add_and_divide(isa, &mut self.buffer.as_mut()[..len], fresh, terms, divisor_of(fused))
         };
         // An empty sum has nothing to spoil, and a finite result proves that every term was finite.
         // Only otherwise do the guards cost a pass of their own.
         let mut finite = guards && fresh && add(fused);
         if !finite {
-            let clean = fused
-                .iter()
-                .take_while(|(gradient, _)| !guards || gradient.values.all_finite(simd));
+            let clean =
+                fused.iter().take_while(|(gradient, _)| !guards || gradient.values.all_finite(isa));
             fused = &fused[..clean.count()];
             finite = add(fused);
         }
@@ -210,7 +209,7 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
     fn prepare(&mut self, gradient: Gradient<T>, weight: f64, guards: bool) -> Result<()> {
         check_weight::<T>(weight)?;
         self.check(self.shape, &gradient)?;
-        if guards && !gradient.values.all_finite(Simd::best()) { Err(not_finite()) } else { Ok(()) }
+        if guards && !gradient.values.all_finite(Isa::best()) { Err(not_finite()) } else { Ok(()) }
     }
 
     fn add(&mut self, gradient: Gradient<T>, weight: f64) {
@@ -219,7 +218,7 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
             self.start_round(&gradient);
         }
         let sum = &mut self.buffer.as_mut()[..gradient.values.len()];
-        self.finite &= gradient.values.add_to(Simd::best(), sum, fresh, T::nearest(weight), 0);
+        self.finite &= gradient.values.add_to(Isa::best(), sum, fresh, T::nearest(weight), 0);
     }
 
     #[inline]
@@ -239,6 +238,6 @@ impl<T: Float, B: Buffer<Element = T>> Sum for Dense<B> {
     fn finish(&mut self, divisor: Option<f64>) {
         let divisor = divisor.filter(|_| !core::mem::take(&mut self.divided));
         let (Some(weight), len) = (divisor, self.len()) else { return };
-        Arithmetic::divide(Simd::best(), &mut self.buffer.as_mut()[..len], T::nearest(weight));
+        Arithmetic::divide(Isa::best(), &mut self.buffer.as_mut()[..len], T::nearest(weight));
     }
 }

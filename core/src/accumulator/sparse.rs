@@ -6,7 +6,7 @@ use super::sum::{Held, PIECE, Sum, Values, check_weight, divisor_overflows, not_
 use crate::{
     buffer::{Buffer, can_replace},
     error::{Error, Result},
-    kernel::{Float, Simd, sum::Arithmetic},
+    kernel::{Float, Isa, sum::Arithmetic},
     shape::Shape,
 };
 
@@ -121,9 +121,9 @@ impl<'a, T: Float> SparseGradient<'a, T> {
     /// Sets `out` to the total of the rows that have the same index as the one at `first`, from
     /// their element `start` on.
     fn gather(&self, out: &mut [T], first: usize, width: usize, start: usize) {
-        let (simd, one, index) = (Simd::best(), T::nearest(1.0), self.indices.at(first));
+        let (isa, one, index) = (Isa::best(), T::nearest(1.0), self.indices.at(first));
         for position in (first..self.indices.len()).filter(|&at| self.indices.at(at) == index) {
-            self.values.add_to(simd, out, position == first, one, position * width + start);
+            self.values.add_to(isa, out, position == first, one, position * width + start);
         }
     }
 }
@@ -253,7 +253,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
     fn prepare(&mut self, gradient: SparseGradient<T>, weight: f64, guards: bool) -> Result<()> {
         check_weight::<T>(weight)?;
         self.width = gradient.check(&self.declared, self.shape.as_ref())?;
-        if guards && !gradient.values.all_finite(Simd::best()) {
+        if guards && !gradient.values.all_finite(Isa::best()) {
             return Err(not_finite());
         }
         self.table.claim(gradient.indices)?;
@@ -266,7 +266,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
     }
 
     fn add(&mut self, gradient: SparseGradient<T>, weight: f64) {
-        let (simd, width, table) = (Simd::best(), self.width, &mut self.table);
+        let (isa, width, table) = (Isa::best(), self.width, &mut self.table);
         // The values of a repeated index are totalled first, in a spare row after the claimed ones.
         let repeated = table.count_hits(gradient.indices);
         self.buffer.make_room((table.claimed + repeated).saturating_mul(width));
@@ -281,7 +281,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
             let row = &mut table.rows.as_mut()[slot];
             let sum = &mut sums[slot * width..][..width];
             let mut add = |sum: &mut [T], terms: Values<T>, start| {
-                self.finite &= terms.add_to(simd, sum, fresh, T::nearest(weight), start);
+                self.finite &= terms.add_to(isa, sum, fresh, T::nearest(weight), start);
             };
             if row.hits == 0 {
                 continue;
@@ -289,7 +289,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
                 add(sum, gradient.values, position * width);
             } else if (row.place as usize) < room {
                 let spare = &mut spares[row.place as usize * width..][..width];
-                gradient.values.add_to(simd, spare, false, T::nearest(1.0), position * width);
+                gradient.values.add_to(isa, spare, false, T::nearest(1.0), position * width);
                 row.hits -= 1;
                 if row.hits > 0 {
                     continue;
@@ -323,7 +323,7 @@ impl<T: Float, B: Buffer<Element = T>, R: Buffer<Element = Row>> Sum for Sparse<
         let Some(whole) = divisor else { return };
         for (slot, row) in self.table.rows.as_ref()[..self.table.len].iter().enumerate() {
             let divisor = T::nearest(if self.whole_round { whole } else { row.weight });
-            Arithmetic::divide(Simd::best(), &mut values[slot * width..][..width], divisor);
+            Arithmetic::divide(Isa::best(), &mut values[slot * width..][..width], divisor);
         }
     }
 }

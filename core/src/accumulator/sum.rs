@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use super::Contribution;
 use crate::{
     error::{Code, Error, Result},
-    kernel::{Float, Simd, sum::add_term},
+    kernel::{Float, Isa, sum::add_term},
 };
 
 /// How many elements are worked on at once on the stack.
@@ -131,9 +131,9 @@ impl<'a, T: Float> Values<'a, T> {
         }
     }
 
-    pub(super) fn all_finite(self, simd: Simd) -> bool {
+    pub(super) fn all_finite(self, isa: Isa) -> bool {
         match self.0 {
-            Elements::Same(values) => T::all_finite(simd, values),
+            Elements::Same(values) => T::all_finite(isa, values),
             Elements::F16(values) => values.iter().all(|value| value.is_finite()),
             Elements::Bf16(values) => values.iter().all(|value| value.is_finite()),
         }
@@ -150,14 +150,14 @@ impl<'a, T: Float> Values<'a, T> {
     /// Adds `weight` times the elements from `start` on to `sum`. Says whether it is still finite.
     pub(super) fn add_to(
         self,
-        simd: Simd,
+        isa: Isa,
         sum: &mut [T],
         fresh: bool,
         weight: T,
         start: usize,
     ) -> bool {
         if let Some(values) = self.unconverted() {
-            return add_term(simd, sum, fresh, (weight, &values[start..]));
+            return add_term(isa, sum, fresh, (weight, &values[start..]));
         }
         let mut finite = true;
         let mut wide = [T::default(); PIECE];
@@ -165,7 +165,7 @@ impl<'a, T: Float> Values<'a, T> {
             for (wide, at) in wide[..piece.len()].iter_mut().zip(start..) {
                 *wide = self.widened(at);
             }
-            finite &= add_term(simd, piece, fresh, (weight, &wide));
+            finite &= add_term(isa, piece, fresh, (weight, &wide));
         }
         finite
     }

@@ -222,7 +222,7 @@ impl Dataset for Examples<'_> {
                 (bytemuck::cast_slice(all), bytemuck::cast_slice_mut(labels.as_f32()?))
             }
         };
-        let (simd, features) = (rows.simd, features.as_f32()?);
+        let (simd, features) = (rows.simd.isa(), features.as_f32()?);
         let mut ahead = rows.clone().skip(LOOKAHEAD);
         for (at, row) in rows.enumerate().take(labels.len().min(features.len() / self.width)) {
             if LOOKAHEAD > 0

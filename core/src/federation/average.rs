@@ -141,7 +141,7 @@ impl<C: Combine> Average<C> {
     ) -> Result<()> {
         let (weights, staged) = block.split_at_mut(self.staging(buffer).start);
         let update = self.pack_update(weights, staged);
-        if !(loss.is_finite() && f32::all_finite(self.job.simd, update)) {
+        if !(loss.is_finite() && f32::all_finite(self.job.simd.isa(), update)) {
             return Err(Error::new(Code::NotFinite, "its update is not finite"));
         }
         if self.clip.is_finite() {
@@ -222,7 +222,7 @@ fn squares(job: &Job, tensors: &[Trainable], update: &[f32]) -> f64 {
     const LANES: usize = 8;
     let (change, parameters) = (&update[..job.totals.dense], job.weights().len());
     if change.len() == parameters {
-        return sum_of_squares(job.simd, change);
+        return sum_of_squares(job.simd.isa(), change);
     }
     let (mut lanes, mut tail) = ([0.0; LANES], [0.0; LANES]);
     for (at, &x) in runs(tensors, Form::Dense).flatten().zip(change) {
@@ -294,7 +294,7 @@ mod tests {
         let (mut packed, mut block) = start(&frozen, 45, optimizer);
         let change = Vec::from_iter(runs(&packed.tensors, Form::Dense).flatten().map(|at| new[at]));
         let norm = squares(&packed.job, &packed.tensors, &change);
-        assert_eq!(norm, sum_of_squares(packed.job.simd, &new));
+        assert_eq!(norm, sum_of_squares(packed.job.simd.isa(), &new));
 
         round(&mut whole, &mut expected, &[(&new, 2)]);
         let mut bytes = Vec::new();

@@ -5,9 +5,8 @@
 use core::ops::Range;
 
 use super::{
-    SMALL,
+    Isa, SMALL, dispatch,
     lanes::{Lanes, Scalar, Strips, in_strips},
-    simd::{Simd, dispatch},
     unary::{boolean, is_true},
     walk::{Walk, strides},
 };
@@ -50,7 +49,7 @@ fn maximum(a: f32, b: f32) -> f32 {
 /// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
 #[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn binary(
-    simd: Simd,
+    simd: Isa,
     op: Binary,
     [(a_shape, a), (b_shape, b)]: [(&Shape, &[f32]); 2],
     (full, out): (&Shape, &mut [f32]),
@@ -69,7 +68,7 @@ pub(crate) fn binary(
 /// Pairs each row of `a` with `row`, which is first repeated to make long runs.
 #[inline(never)]
 fn with_short_row(
-    simd: Simd,
+    simd: Isa,
     op: Binary,
     [a, row]: [&[f32]; 2],
     out: &mut [f32],
@@ -90,7 +89,7 @@ fn with_short_row(
 }
 
 #[inline(never)]
-fn pairwise(simd: Simd, op: Binary, advances: [bool; 2], [a, b]: [&[f32]; 2], out: &mut [f32]) {
+fn pairwise(simd: Isa, op: Binary, advances: [bool; 2], [a, b]: [&[f32]; 2], out: &mut [f32]) {
     if SMALL {
         let (mut at, [i, j]) = (0, advances.map(usize::from));
         while at < out.len() {
@@ -168,7 +167,7 @@ fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f3
 /// by `Add`. The range that starts at zero clears `out` first.
 #[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn reduce(
-    simd: Simd,
+    simd: Isa,
     op: Binary,
     (full, input): (&Shape, &[f32]),
     (shape, out): (&Shape, &mut [f32]),
@@ -253,7 +252,7 @@ mod tests {
     fn broadcasts_like_plain_indexing_in_any_pieces() {
         let (a, b) = (noise(1, LEN), noise(2, LEN));
         for ((a_shape, i), simd) in
-            operands().flat_map(|a| Simd::available().map(move |s| (a.clone(), s)))
+            operands().flat_map(|a| Isa::available().map(move |s| (a.clone(), s)))
         {
             for (b_shape, j) in operands() {
                 let expected: Vec<f32> = (0..LEN).map(|at| a[i[at]] - b[j[at]]).collect();
@@ -273,7 +272,7 @@ mod tests {
         for (shape, index) in operands() {
             let mut expected = vec![0.0; shape.elements().unwrap()];
             index.iter().zip(&input).for_each(|(&to, x)| expected[to] += x);
-            for simd in Simd::available() {
+            for simd in Isa::available() {
                 let mut out = vec![f32::NAN; expected.len()];
                 for range in [0..5, 5..70, 70..LEN] {
                     reduce(simd, Binary::Add, (&FULL, &input), (&shape, &mut out), range);

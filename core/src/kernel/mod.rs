@@ -1,33 +1,83 @@
-//! Slice arithmetic, and the only code that uses vector instructions.
-//!
-//! Every kernel gives the same bits at every [`Simd`] level, because each output element goes
-//! through the same roundings in the same order:
-//!
-//! - A product is rounded before it is added. Nothing is fused.
-//! - Vectors run across independent outputs, never along a sum. Sums go in ascending index order.
-//! - `exp` and `log` come from one pinned version of `libm`, or repeat its operations exactly.
-//! - A maximum is a comparison and a selection, since `max` instructions disagree on NaN and zeros.
+//! The crate `tallygrad-kernels`, the public names for its types, and the kernels that walk a shape.
 
 pub(crate) mod broadcast;
-pub(crate) mod conv;
-mod exp;
-pub(crate) mod lanes;
-pub(crate) mod matmul;
-pub(crate) mod pool;
-pub(crate) mod scale;
-mod simd;
-pub(crate) mod softmax;
-pub(crate) mod sum;
 pub(crate) mod unary;
-pub(crate) mod update;
 pub(crate) mod walk;
-pub(crate) mod window;
 
-pub use simd::Simd;
-pub use sum::Float;
+use core::{fmt, str::FromStr};
 
-/// Whether this is a microcontroller, where a plain loop is worth more than a quick one.
-pub(crate) const SMALL: bool = cfg!(all(target_os = "none", not(target_pointer_width = "64")));
+pub(crate) use tallygrad_kernels::*;
+
+use crate::error::{Error, Result};
+
+/// An element type that gradients can be summed in: `half::f16`, `f32` or `f64`.
+pub trait Float: sum::Arithmetic + Copy + fmt::Debug + Default + Send + Sync + 'static {}
+
+impl Float for half::f16 {}
+impl Float for f32 {}
+impl Float for f64 {}
+
+/// A set of vector instructions that this CPU has. The choice changes speed and never a result.
+///
+/// The names are `scalar`, `sse2`, `avx2`, `avx512`, `neon` and `simd128`.
+///
+/// ```
+/// use tallygrad_core::Simd;
+///
+/// let slowest: Simd = "scalar".parse()?;
+/// assert_eq!(Simd::available().last(), Some(slowest));
+/// # Ok::<(), tallygrad_core::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Simd(Isa);
+
+impl Simd {
+    /// The widest level that this CPU has.
+    #[inline]
+    pub fn best() -> Self {
+        Self(Isa::best())
+    }
+
+    /// Every level that this CPU has, widest first.
+    #[inline]
+    pub fn available() -> impl Iterator<Item = Self> {
+        Isa::available().map(Self)
+    }
+
+    /// The level's name.
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The level as kernels take it.
+    pub(crate) fn isa(self) -> Isa {
+        self.0
+    }
+}
+
+impl FromStr for Simd {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::available()
+            .find(|simd| simd.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| Error::invalid("this CPU has no SIMD level of that name"))
+    }
+}
+
+impl PartialEq for Simd {
+    fn eq(&self, other: &Self) -> bool {
+        core::mem::discriminant(&self.0) == core::mem::discriminant(&other.0)
+    }
+}
+
+impl Eq for Simd {}
+
+impl fmt::Debug for Simd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
 
 #[cfg(test)]
 pub(crate) mod testing {

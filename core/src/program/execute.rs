@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kernel::{
-        Simd,
+        Isa,
         broadcast::{binary, reduce},
         conv::convolve,
         matmul::{Matrix, matmul},
@@ -29,7 +29,7 @@ use crate::{
 pub(super) struct Step<'a> {
     pub(super) op: Op,
     pub(super) program: &'a Program<'a>,
-    pub(super) simd: Simd,
+    pub(super) simd: Isa,
     pub(super) seed: u64,
     pub(super) rows: usize,
     pub(super) operands: [(Shape, &'a [f32]); 2],

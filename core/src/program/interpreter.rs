@@ -243,7 +243,7 @@ impl<'p> Run<'p> {
         Ok(Step {
             op: instruction.op,
             program,
-            simd: frame.simd,
+            simd: frame.simd.isa(),
             seed,
             rows,
             operands,

@@ -146,7 +146,7 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
         gradients: &[f32],
         sum: &mut [f32],
     ) -> Result<()> {
-        let (cut, simd, len) = (self.job.batches.cut(self.step), self.job.simd, sum.len());
+        let (cut, simd, len) = (self.job.batches.cut(self.step), self.job.simd.isa(), sum.len());
         let stride = self.job.layout.stride(Region::Gradients);
         let gradient = |device: u32| &gradients[device as usize * stride..][..len];
         let term = |device| (cut.rows(replicas.start + device) as f32, gradient(device));
@@ -178,11 +178,11 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
 
         let mut divisor = weight;
         if has(PARTS, CLIPPING) && settings.optimizer.clips() {
-            let mut squares = sum_of_squares(*simd, dense);
+            let mut squares = sum_of_squares(simd.isa(), dense);
             if has(PARTS, TABLES) {
                 for table in self.tables() {
                     let rows = self.sum_rows(&table, staging, scratch)?;
-                    squares += rows.map_or(0.0, |rows| sum_of_squares(*simd, rows.values()));
+                    squares += rows.map_or(0.0, |rows| sum_of_squares(simd.isa(), rows.values()));
                 }
             }
             divisor = settings.optimizer.divisor(weight, squares);
@@ -322,7 +322,7 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
         let rule = self.job.settings.optimizer.rule::<PARTS>(earlier);
         let [first, second] = moments;
         let tensors = kernel::update::Update { weights, moments: [first, second], sum, divisor };
-        if kernel::update::update(self.job.simd, rule, tensors) {
+        if kernel::update::update(self.job.simd.isa(), rule, tensors) {
             return Ok(());
         }
         Err(self.diverged("the update of step {} is not finite"))

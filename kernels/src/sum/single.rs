@@ -4,25 +4,24 @@
 //! checks them all. That total can also overflow, so only an alarm needs a closer look.
 
 use super::{GROUP, Term, each_finite};
-use crate::kernel::{
+use crate::{
+    Isa, dispatch,
     lanes::{Divisor, Lanes, Scalar},
-    simd::{Simd, dispatch},
 };
 
 /// The vectors in one turn of a loop.
 const UNROLL: usize = 4;
 
-pub(super) fn all_finite(simd: Simd, values: &[f32]) -> bool {
+pub(super) fn all_finite(isa: Isa, values: &[f32]) -> bool {
     // What is checked is about to be added from its start, so that is left in the cache.
     let mut stretches = values.chunks(1 << 15).rev();
-    !crate::kernel::SMALL
-        && stretches.all(|values| dispatch!(simd, lanes => surely_finite(lanes, values)))
-        || each_finite(simd, values)
+    !crate::SMALL && stretches.all(|values| dispatch!(isa, lanes => surely_finite(lanes, values)))
+        || each_finite(isa, values)
 }
 
 /// True only if all are finite. It can be false for finite values near the largest.
 #[inline(always)]
-pub(in crate::kernel) fn surely_finite<L: Lanes>(lanes: L, values: &[f32]) -> bool {
+pub(crate) fn surely_finite<L: Lanes>(lanes: L, values: &[f32]) -> bool {
     let (mut totals, groups) = ([lanes.splat(0.0); UNROLL], values.chunks_exact(UNROLL * L::LEN));
     // The last vector overlaps the one before it, which does no harm.
     let Some(last) = values.len().checked_sub(L::LEN) else {
@@ -46,16 +45,16 @@ fn is_finite<L: Lanes>(lanes: L, vector: L::V) -> bool {
 }
 
 pub(super) fn weighted_sum(
-    simd: Simd,
+    isa: Isa,
     sum: &mut [f32],
     fresh: bool,
     terms: &[Term<f32>],
     divisor: Option<f32>,
 ) -> bool {
-    let Some((&first, rest)) = terms.split_first() else { return each_finite(simd, sum) };
+    let Some((&first, rest)) = terms.split_first() else { return each_finite(isa, sum) };
     let pass = Pass { first, rest, fresh, divisor: divisor.map(Divisor::new) };
-    let finite = dispatch!(simd, lanes => pass.all(lanes, sum));
-    finite || each_finite(simd, sum)
+    let finite = dispatch!(isa, lanes => pass.all(lanes, sum));
+    finite || each_finite(isa, sum)
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The product of a block in tiles of several rows, which load each element of `b` once.
 
 use super::{Block, Matrix};
-use crate::kernel::lanes::Lanes;
+use crate::lanes::Lanes;
 
 /// A tile is usually two vectors wide. With six rows, its twelve sums, two vectors of `b`, one of `a`
 /// and one product fill the sixteen registers of SSE2 and AVX2.

@@ -5,7 +5,7 @@
 //! `matmul::sparse`, and because sliding backwards gives each pixel its taps in ascending order.
 
 use super::{Rows, ToImage};
-use crate::kernel::{lanes::Lanes, sum::surely_finite, window::piece};
+use crate::{lanes::Lanes, sum::surely_finite, window::piece};
 
 /// The filter's width and height.
 const SIDE: usize = 3;

@@ -1,28 +1,10 @@
 //! Which vector instructions to use, and the jump into code compiled for them.
 
-use core::{fmt, str::FromStr};
-
 use fearless_simd::Level;
 
-use crate::error::{Error, Result};
-
-/// A set of vector instructions that this CPU has. The choice changes speed and never a result.
-///
-/// The names are `scalar`, `sse2`, `avx2`, `avx512`, `neon` and `simd128`.
-///
-/// ```
-/// use tallygrad_core::Simd;
-///
-/// let slowest: Simd = "scalar".parse()?;
-/// assert_eq!(Simd::available().last(), Some(slowest));
-/// # Ok::<(), tallygrad_core::Error>(())
-/// ```
-#[derive(Clone, Copy)]
-pub struct Simd(pub(super) Isa);
-
-/// Each token is proof that the CPU has the instructions.
-#[derive(Clone, Copy)]
-pub(super) enum Isa {
+/// A set of vector instructions. Each token is proof that the CPU has them.
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
     Scalar,
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     Sse2(fearless_simd::Sse2),
@@ -36,7 +18,7 @@ pub(super) enum Isa {
     Simd128,
 }
 
-impl Simd {
+impl Isa {
     /// The widest level that this CPU has.
     #[inline]
     pub fn best() -> Self {
@@ -50,96 +32,73 @@ impl Simd {
         let level = Level::try_detect().unwrap_or(Level::baseline());
         [
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            level.as_avx512().map(Isa::Avx512),
+            level.as_avx512().map(Self::Avx512),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            level.as_avx2().map(Isa::Avx2),
+            level.as_avx2().map(Self::Avx2),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            level.as_sse2().map(Isa::Sse2),
+            level.as_sse2().map(Self::Sse2),
             #[cfg(target_arch = "aarch64")]
-            level.as_neon().map(Isa::Neon),
+            level.as_neon().map(Self::Neon),
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-            level.as_wasm_simd128().map(|_| Isa::Simd128),
-            Some(Isa::Scalar),
+            level.as_wasm_simd128().map(|_| Self::Simd128),
+            Some(Self::Scalar),
         ]
         .into_iter()
         .flatten()
-        .map(Self)
     }
 
     /// Always false on a microcontroller, so that code for vectors alone is left out there.
-    pub(super) fn has_vectors(self) -> bool {
-        !matches!(self.0, Isa::Scalar)
+    #[inline]
+    pub fn has_vectors(self) -> bool {
+        !matches!(self, Self::Scalar)
     }
 
     /// The level's name.
     pub fn name(self) -> &'static str {
-        match self.0 {
-            Isa::Scalar => "scalar",
+        match self {
+            Self::Scalar => "scalar",
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            Isa::Sse2(_) => "sse2",
+            Self::Sse2(_) => "sse2",
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            Isa::Avx2(_) => "avx2",
+            Self::Avx2(_) => "avx2",
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            Isa::Avx512(_) => "avx512",
+            Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon(_) => "neon",
+            Self::Neon(_) => "neon",
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-            Isa::Simd128 => "simd128",
+            Self::Simd128 => "simd128",
         }
-    }
-}
-
-impl FromStr for Simd {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Self::available()
-            .find(|simd| simd.name().eq_ignore_ascii_case(name))
-            .ok_or_else(|| Error::invalid("this CPU has no SIMD level of that name"))
-    }
-}
-
-impl PartialEq for Simd {
-    fn eq(&self, other: &Self) -> bool {
-        core::mem::discriminant(&self.0) == core::mem::discriminant(&other.0)
-    }
-}
-
-impl Eq for Simd {}
-
-impl fmt::Debug for Simd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 
 /// Compiles `$body` once for each level, with `$lanes` bound to that level's
-/// [`Lanes`](super::lanes::Lanes), and runs the one for `$simd`. Whatever `$body` calls must be
+/// [`Lanes`](crate::lanes::Lanes), and runs the one for `$isa`. Whatever `$body` calls must be
 /// `#[inline(always)]` to be compiled for the level too.
 #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+#[macro_export]
 macro_rules! dispatch {
-    ($simd:expr, $lanes:pat => $body:expr) => {
-        match $simd.0 {
-            $crate::kernel::simd::Isa::Scalar => {
-                let $lanes = $crate::kernel::lanes::Scalar;
+    ($isa:expr, $lanes:pat => $body:expr) => {
+        match $isa {
+            $crate::Isa::Scalar => {
+                let $lanes = $crate::lanes::Scalar;
                 $body
             }
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            $crate::kernel::simd::Isa::Sse2(token) => dispatch!(@on token, $lanes => $body),
+            $crate::Isa::Sse2(token) => $crate::dispatch!(@on token, $lanes => $body),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            $crate::kernel::simd::Isa::Avx2(token) => dispatch!(@on token, $lanes => $body),
+            $crate::Isa::Avx2(token) => $crate::dispatch!(@on token, $lanes => $body),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            $crate::kernel::simd::Isa::Avx512(token) => dispatch!(@on token, $lanes => $body),
+            $crate::Isa::Avx512(token) => $crate::dispatch!(@on token, $lanes => $body),
             #[cfg(target_arch = "aarch64")]
-            $crate::kernel::simd::Isa::Neon(token) => dispatch!(@on token, $lanes => $body),
+            $crate::Isa::Neon(token) => $crate::dispatch!(@on token, $lanes => $body),
         }
     };
     (@on $token:ident, $lanes:pat => $body:expr) => {
-        fearless_simd::Simd::vectorize(
+        $crate::Token::vectorize(
             $token,
             #[inline(always)]
             || {
-                let $lanes = $crate::kernel::lanes::Vectors($token);
+                let $lanes = $crate::lanes::Vectors($token);
                 $body
             },
         )
@@ -148,26 +107,25 @@ macro_rules! dispatch {
 
 /// A wasm module that has vector instructions does not load without them, so one copy is enough.
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+#[macro_export]
 macro_rules! dispatch {
-    ($simd:expr, $lanes:pat => $body:expr) => {
-        $crate::kernel::simd::with_simd128(
-            $simd,
+    ($isa:expr, $lanes:pat => $body:expr) => {
+        $crate::with_simd128(
+            $isa,
             #[inline(always)]
             |$lanes| $body,
         )
     };
 }
 
-pub(super) use dispatch;
-
 /// Each kernel stays a function of its own, since V8 makes slow code of a huge one.
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 #[inline(never)]
-pub(super) fn with_simd128<R>(
-    _: Simd,
-    kernel: impl FnOnce(super::lanes::Vectors<fearless_simd::WasmSimd128>) -> R,
+pub fn with_simd128<R>(
+    _: Isa,
+    kernel: impl FnOnce(crate::lanes::Vectors<fearless_simd::WasmSimd128>) -> R,
 ) -> R {
-    kernel(super::lanes::Vectors(
+    kernel(crate::lanes::Vectors(
         Level::baseline().as_wasm_simd128().expect("it is built for them"),
     ))
 }

@@ -4,20 +4,20 @@ use core::ops::Range;
 
 /// How windows move along one axis of an image.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Axis {
-    pub(crate) input: usize,
-    pub(crate) output: usize,
-    pub(crate) window: usize,
+pub struct Axis {
+    pub input: usize,
+    pub output: usize,
+    pub window: usize,
     /// At least 1.
-    pub(crate) stride: usize,
+    pub stride: usize,
     /// The padding before the first element.
-    pub(crate) pad: usize,
+    pub pad: usize,
 }
 
 impl Axis {
     /// The part of the input that an output's window covers.
     #[inline(always)]
-    pub(super) fn covered(&self, output: usize) -> Range<usize> {
+    pub(crate) fn covered(&self, output: usize) -> Range<usize> {
         let start = output.saturating_mul(self.stride);
         let clip = |position: usize| position.saturating_sub(self.pad).min(self.input);
         clip(start)..clip(start.saturating_add(self.window))
@@ -25,19 +25,19 @@ impl Axis {
 
     /// Which of an output's taps falls on a `position` that it covers.
     #[inline(always)]
-    pub(super) fn tap(&self, output: usize, position: usize) -> usize {
+    pub(crate) fn tap(&self, output: usize, position: usize) -> usize {
         position + self.pad - output * self.stride
     }
 
     /// Where an output's `tap` falls, if that is inside the input.
     #[inline(always)]
-    pub(super) fn position(&self, output: usize, tap: usize) -> Option<usize> {
+    pub(crate) fn position(&self, output: usize, tap: usize) -> Option<usize> {
         let padded = output.saturating_mul(self.stride).saturating_add(tap);
         padded.checked_sub(self.pad).filter(|&position| position < self.input)
     }
 
     /// Cuts output `rows`, counted across the batch, into each image's number and its own rows.
-    pub(super) fn by_image(
+    pub(crate) fn by_image(
         &self,
         mut rows: Range<usize>,
     ) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
@@ -53,17 +53,17 @@ impl Axis {
 
 /// Piece number `index` of a slice whose pieces are each `len` long.
 #[inline(always)]
-pub(super) fn piece(index: usize, len: usize) -> Range<usize> {
+pub(crate) fn piece(index: usize, len: usize) -> Range<usize> {
     index * len..(index + 1) * len
 }
 
 #[cfg(test)]
-pub(super) mod testing {
+pub(crate) mod testing {
     use super::*;
     use std::vec::Vec;
 
     /// Pairs of axes with overhangs, strides that skip input, and more output than the input gives.
-    pub(in crate::kernel) fn geometries() -> impl Iterator<Item = [Axis; 2]> {
+    pub(crate) fn geometries() -> impl Iterator<Item = [Axis; 2]> {
         const AXES: [[usize; 5]; 8] = [
             [4, 2, 2, 2, 0],
             [15, 15, 3, 1, 1],
@@ -82,7 +82,7 @@ pub(super) mod testing {
     }
 
     /// For each pixel of two results in order, each tap's number and the pixel that it falls on.
-    pub(in crate::kernel) fn taps([down, across]: [Axis; 2]) -> Vec<Vec<(usize, usize)>> {
+    pub(crate) fn taps([down, across]: [Axis; 2]) -> Vec<Vec<(usize, usize)>> {
         let inside = |axis: Axis, output: usize, tap: usize| {
             (output * axis.stride + tap).checked_sub(axis.pad).filter(|&at| at < axis.input)
         };
@@ -99,7 +99,7 @@ pub(super) mod testing {
     }
 
     /// The rows of two results, in pieces that end inside an image.
-    pub(in crate::kernel) fn pieces(down: Axis) -> Vec<Range<usize>> {
+    pub(crate) fn pieces(down: Axis) -> Vec<Range<usize>> {
         let rows = 2 * down.output;
         if rows == 0 { std::vec![0..0; 1] } else { std::vec![0..1, 1..rows - 1, rows - 1..rows] }
     }

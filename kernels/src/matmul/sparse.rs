@@ -5,7 +5,7 @@
 //! it was, and zero times a finite number is a zero.
 
 use super::{BAND, Block, Matrix};
-use crate::kernel::{lanes::Lanes, sum::surely_finite};
+use crate::{lanes::Lanes, sum::surely_finite};
 
 /// One row's sums in so many vectors are enough to keep the adders busy.
 const VECTORS: usize = 8;

@@ -5,7 +5,7 @@ use core::ops::{Add, Div, Mul, Sub};
 use fearless_simd::prelude::*;
 
 /// Every operation is one correctly rounded IEEE 754 operation per lane.
-pub(crate) trait Lanes: Copy {
+pub trait Lanes: Copy {
     type V: Copy
         + Add<Output = Self::V>
         + Sub<Output = Self::V>
@@ -34,20 +34,20 @@ pub(crate) trait Lanes: Copy {
 
 /// A number to divide by. A power of two has an exact reciprocal, which is quicker to multiply by.
 #[derive(Clone, Copy)]
-pub(super) enum Divisor {
+pub enum Divisor {
     Any(f32),
     Reciprocal(f32),
 }
 
 impl Divisor {
     #[inline(always)]
-    pub(super) fn new(divisor: f32) -> Self {
+    pub fn new(divisor: f32) -> Self {
         let is_power_of_two = divisor.is_normal() && divisor.to_bits() << 9 == 0;
         if is_power_of_two { Self::Reciprocal(1.0 / divisor) } else { Self::Any(divisor) }
     }
 
     #[inline(always)]
-    pub(super) fn divide<L: Lanes>(self, lanes: L, value: L::V) -> L::V {
+    pub fn divide<L: Lanes>(self, lanes: L, value: L::V) -> L::V {
         match self {
             Self::Any(divisor) => value / lanes.splat(divisor),
             Self::Reciprocal(factor) => value * lanes.splat(factor),
@@ -56,7 +56,7 @@ impl Divisor {
 }
 
 /// Work whose columns are independent, so that it can be done in strips of any width.
-pub(super) trait Strips {
+pub trait Strips {
     /// Does `L::LEN` columns from `column` on. It must be `#[inline(always)]`.
     fn strip<L: Lanes>(&mut self, lanes: L, column: usize);
 
@@ -69,7 +69,7 @@ pub(super) trait Strips {
 
 /// Does all `columns` of `work`, in the widest strips that fit.
 #[inline(always)]
-pub(super) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
+pub fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
     let mut column = 0;
     while L::LEN > 1 && columns - column >= L::LEN {
         work.strip(lanes, column);
@@ -83,7 +83,7 @@ pub(super) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Stri
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Scalar;
+pub struct Scalar;
 
 impl Lanes for Scalar {
     type V = f32;
@@ -138,11 +138,11 @@ impl Lanes for Scalar {
 
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "a microcontroller has no vectors")]
-pub(crate) struct Vectors<S>(pub(crate) S);
+pub struct Vectors<S>(pub S);
 
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "a microcontroller has no vectors")]
-pub(crate) struct Eights<S>(S);
+pub struct Eights<S>(S);
 
 macro_rules! vectors {
     ($name:ident, $vector:ty) => {

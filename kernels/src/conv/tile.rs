@@ -4,7 +4,7 @@
 
 #![expect(unsafe_code, reason = "a bounds check for each product would double its instructions")]
 
-use crate::kernel::lanes::Lanes;
+use crate::lanes::Lanes;
 
 /// Channels that come in groups of so many are quicker.
 pub(super) const GROUP: usize = 4;

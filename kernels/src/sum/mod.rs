@@ -2,22 +2,18 @@
 
 mod single;
 
-use core::{
-    fmt::Debug,
-    ops::{Add, Div, Mul},
-};
+use core::ops::{Add, Div, Mul};
 
 use half::f16;
 
-pub(super) use self::single::surely_finite;
-use super::simd::{Simd, dispatch};
+pub(crate) use self::single::surely_finite;
+use crate::{Isa, dispatch};
 
-/// An element type that gradients can be summed in: `half::f16`, `f32` or `f64`.
-pub trait Float: Arithmetic + Copy + Debug + Default + Send + Sync + 'static {}
-
-/// Nobody outside can name this trait, which seals [`Float`]. The kernels are its methods so that
-/// they are compiled here, with this crate's optimisation level, and not in each user's crate.
-pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
+/// The kernels are its methods so that they are compiled here, with this crate's optimisation level,
+/// and not in each user's crate.
+pub trait Arithmetic:
+    Copy + Default + 'static + Add<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
     /// The nearest value, if it is finite and above zero.
     fn positive(value: f64) -> Option<Self>;
     fn nearest(value: f64) -> Self;
@@ -26,17 +22,17 @@ pub trait Arithmetic: Sized + Add<Output = Self> + Mul<Output = Self> + Div<Outp
     const INFINITE: Self::Rank;
     fn rank(&self) -> Self::Rank;
 
-    fn all_finite(simd: Simd, values: &[Self]) -> bool;
+    fn all_finite(isa: Isa, values: &[Self]) -> bool;
     /// `sum += w0*g0 + w1*g1 + ...`, or `=` if `fresh`, and then `sum /= divisor`, which must be at
     /// least 1. Says whether the result is finite. No slice may be shorter than `sum`.
     fn weighted_sum(
-        simd: Simd,
+        isa: Isa,
         sum: &mut [Self],
         fresh: bool,
         terms: &[Term<Self>],
         divisor: Option<Self>,
     ) -> bool;
-    fn divide(simd: Simd, values: &mut [Self], divisor: Self);
+    fn divide(isa: Isa, values: &mut [Self], divisor: Self);
 }
 
 /// The most terms that meet in registers.
@@ -47,28 +43,28 @@ pub type Term<'a, T> = (T, &'a [T]);
 
 /// [`Arithmetic::weighted_sum`] of any number of terms, in one pass over memory.
 #[inline]
-pub(crate) fn add_terms<'a, T: Float>(
-    simd: Simd,
+pub fn add_terms<'a, T: Arithmetic>(
+    isa: Isa,
     sum: &mut [T],
     fresh: bool,
     terms: impl Iterator<Item = Term<'a, T>> + Clone,
 ) -> bool {
-    add_and_divide(simd, sum, fresh, terms, None)
+    add_and_divide(isa, sum, fresh, terms, None)
 }
 
 /// [`add_terms`] of one.
 #[inline]
-pub(crate) fn add_term<T: Float>(simd: Simd, sum: &mut [T], fresh: bool, term: Term<T>) -> bool {
-    if super::SMALL {
-        return add_terms(simd, sum, fresh, core::iter::once(term));
+pub fn add_term<T: Arithmetic>(isa: Isa, sum: &mut [T], fresh: bool, term: Term<T>) -> bool {
+    if crate::SMALL {
+        return add_terms(isa, sum, fresh, core::iter::once(term));
     }
-    T::weighted_sum(simd, sum, fresh, &[term], None)
+    T::weighted_sum(isa, sum, fresh, &[term], None)
 }
 
 /// [`add_terms`], with a division at the end of the same pass.
 #[inline]
-pub(crate) fn add_and_divide<'a, T: Float>(
-    simd: Simd,
+pub fn add_and_divide<'a, T: Arithmetic>(
+    isa: Isa,
     sum: &mut [T],
     fresh: bool,
     terms: impl Iterator<Item = Term<'a, T>> + Clone,
@@ -76,7 +72,7 @@ pub(crate) fn add_and_divide<'a, T: Float>(
 ) -> bool {
     /// Small enough to stay in the second-level cache from one group of terms to the next.
     const STRETCH: usize = 1 << 14;
-    if super::SMALL {
+    if crate::SMALL {
         let mut fresh = fresh;
         for (weight, gradient) in terms {
             for (sum, &g) in sum.iter_mut().zip(gradient) {
@@ -84,41 +80,41 @@ pub(crate) fn add_and_divide<'a, T: Float>(
             }
             fresh = false;
         }
-        let finite = each_finite(simd, sum);
-        divisor.into_iter().for_each(|divisor| T::divide(simd, sum, divisor));
+        let finite = each_finite(isa, sum);
+        divisor.into_iter().for_each(|divisor| T::divide(isa, sum, divisor));
         return finite;
     }
     let mut few = terms.clone();
     if let (Some(only), None) = (few.next(), few.next()) {
-        return T::weighted_sum(simd, sum, fresh, &[only], divisor);
+        return T::weighted_sum(isa, sum, fresh, &[only], divisor);
     }
     let (mut finite, mut start) = (true, 0);
     for stretch in sum.chunks_mut(STRETCH) {
         let (mut group, mut len, mut fresh) = ([(T::default(), &[][..]); GROUP], 0, fresh);
         for (weight, gradient) in terms.clone() {
             if len == GROUP {
-                finite &= T::weighted_sum(simd, stretch, fresh, &group, None);
+                finite &= T::weighted_sum(isa, stretch, fresh, &group, None);
                 (len, fresh) = (0, false);
             }
             (group[len], len) = ((weight, &gradient[start..]), len + 1);
         }
-        finite &= len == 0 || T::weighted_sum(simd, stretch, fresh, &group[..len], divisor);
+        finite &= len == 0 || T::weighted_sum(isa, stretch, fresh, &group[..len], divisor);
         start += STRETCH;
     }
     finite
 }
 
 #[inline(never)]
-fn each_finite<T: Float>(simd: Simd, values: &[T]) -> bool {
+fn each_finite<T: Arithmetic>(isa: Isa, values: &[T]) -> bool {
     // Unlike a search, an integer maximum vectorises.
-    dispatch!(simd, _ => {
+    dispatch!(isa, _ => {
         values.iter().fold(T::Rank::default(), |most, value| value.rank().max(most)) < T::INFINITE
     })
 }
 
 /// Adds the terms piece by piece, so that the sum stays in the first-level cache between them.
-fn piecewise<T: Float>(
-    simd: Simd,
+fn piecewise<T: Arithmetic>(
+    isa: Isa,
     sum: &mut [T],
     fresh: bool,
     terms: &[Term<T>],
@@ -127,7 +123,7 @@ fn piecewise<T: Float>(
     const PIECE: usize = 512;
     let mut finite = true;
     for (index, piece) in sum.chunks_mut(PIECE).enumerate() {
-        dispatch!(simd, _ => for (number, &(weight, gradient)) in terms.iter().enumerate() {
+        dispatch!(isa, _ => for (number, &(weight, gradient)) in terms.iter().enumerate() {
             let pairs = piece.iter_mut().zip(&gradient[index * PIECE..]);
             // A fresh sum does not start from zero, which would lose the sign of a negative zero.
             if fresh && number == 0 {
@@ -136,16 +132,14 @@ fn piecewise<T: Float>(
                 pairs.for_each(|(sum, &g)| *sum = *sum + weight * g);
             }
         });
-        finite &= each_finite(simd, piece);
-        divisor.into_iter().for_each(|divisor| T::divide(simd, piece, divisor));
+        finite &= each_finite(isa, piece);
+        divisor.into_iter().for_each(|divisor| T::divide(isa, piece, divisor));
     }
     finite
 }
 
 macro_rules! float {
     ($float:ty, $bits:ty, $nearest:expr, $all_finite:path, $weighted_sum:path) => {
-        impl Float for $float {}
-
         impl Arithmetic for $float {
             #[inline]
             fn positive(value: f64) -> Option<Self> {
@@ -165,22 +159,22 @@ macro_rules! float {
                 self.to_bits() << 1
             }
 
-            fn all_finite(simd: Simd, values: &[Self]) -> bool {
-                $all_finite(simd, values)
+            fn all_finite(isa: Isa, values: &[Self]) -> bool {
+                $all_finite(isa, values)
             }
 
             fn weighted_sum(
-                simd: Simd,
+                isa: Isa,
                 sum: &mut [Self],
                 fresh: bool,
                 terms: &[Term<Self>],
                 divisor: Option<Self>,
             ) -> bool {
-                $weighted_sum(simd, sum, fresh, terms, divisor)
+                $weighted_sum(isa, sum, fresh, terms, divisor)
             }
 
-            fn divide(simd: Simd, values: &mut [Self], divisor: Self) {
-                dispatch!(simd, _ => values.iter_mut().for_each(|value| *value /= divisor));
+            fn divide(isa: Isa, values: &mut [Self], divisor: Self) {
+                dispatch!(isa, _ => values.iter_mut().for_each(|value| *value /= divisor));
             }
         }
     };
@@ -200,7 +194,7 @@ float!(f64, u64, |value| value, each_finite, piecewise);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::testing::{bits, noise};
+    use crate::testing::{bits, noise};
     use std::{vec, vec::Vec};
 
     #[test]
@@ -215,21 +209,21 @@ mod tests {
                     (!fresh).then_some(old[at]).into_iter().chain(products).reduce(f32::add)
                 };
                 let expected: Vec<f32> = (0..len).filter_map(element).collect();
-                for simd in Simd::available() {
+                for isa in Isa::available() {
                     let mut sum = old.clone();
-                    assert!(add_terms(simd, &mut sum, fresh, terms.clone()));
-                    assert_eq!(bits(&sum), bits(&expected), "{simd:?} {len}");
+                    assert!(add_terms(isa, &mut sum, fresh, terms.clone()));
+                    assert_eq!(bits(&sum), bits(&expected), "{isa:?} {len}");
                     for divisor in [3.0, 8.0, 2.0_f32.powi(127)] {
                         let mut mean = old.clone();
                         assert!(add_and_divide(
-                            simd,
+                            isa,
                             &mut mean,
                             fresh,
                             terms.clone(),
                             Some(divisor)
                         ));
                         let divided = Vec::from_iter(sum.iter().map(|sum| sum / divisor));
-                        assert_eq!(bits(&mean), bits(&divided), "{simd:?} {len} {divisor}");
+                        assert_eq!(bits(&mean), bits(&divided), "{isa:?} {len} {divisor}");
                     }
                 }
             }
@@ -244,18 +238,18 @@ mod tests {
 
     #[test]
     fn one_bad_element_is_noticed_wherever_it_is() {
-        for simd in Simd::available() {
-            assert!(f32::all_finite(simd, &[f32::MAX, f32::MIN, -0.0]));
+        for isa in Isa::available() {
+            assert!(f32::all_finite(isa, &[f32::MAX, f32::MIN, -0.0]));
             let (large, mut sum) = ([f32::MAX; 200], [0.0; 200]);
-            assert!(f32::all_finite(simd, &large));
-            assert!(f32::weighted_sum(simd, &mut sum, true, &[(1.0, &large)], None));
+            assert!(f32::all_finite(isa, &large));
+            assert!(f32::weighted_sum(isa, &mut sum, true, &[(1.0, &large)], None));
             for at in [0, 7, 511, 512, 580, 599, 602] {
                 for bad in [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
                     let mut values = noise(1, 603);
                     values[at] = bad;
-                    assert!(!f32::all_finite(simd, &values));
+                    assert!(!f32::all_finite(isa, &values));
                     let terms = [(1.0, &values[..])];
-                    assert!(!f32::weighted_sum(simd, &mut [0.0; 603], true, &terms, None));
+                    assert!(!f32::weighted_sum(isa, &mut [0.0; 603], true, &terms, None));
                 }
             }
         }

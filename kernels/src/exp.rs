@@ -7,7 +7,7 @@
 // Developed at SunPro, a Sun Microsystems, Inc. business. Permission to use, copy, modify, and
 // distribute this software is freely granted, provided that this notice is preserved.
 
-use super::simd::{Simd, dispatch};
+use crate::{Isa, dispatch};
 
 const GROUP: usize = 16;
 /// Beyond this, results come near to overflowing or to being subnormal.
@@ -15,20 +15,20 @@ const ORDINARY: f32 = 87.0;
 
 /// Passes `exp(x - shift)` for each of `values` to `each`, in order.
 #[inline(always)]
-pub(super) fn shifted_exps(simd: Simd, values: &[f32], shift: f32, mut each: impl FnMut(f32)) {
-    if !simd.has_vectors() {
+pub(crate) fn shifted_exps(isa: Isa, values: &[f32], shift: f32, mut each: impl FnMut(f32)) {
+    if !isa.has_vectors() {
         return values.iter().for_each(|x| each(libm::expf(x - shift)));
     }
     for values in values.chunks(GROUP) {
-        group(simd, values, shift)[..values.len()].iter().for_each(|&exp| each(exp));
+        group(isa, values, shift)[..values.len()].iter().for_each(|&exp| each(exp));
     }
 }
 
 #[inline(never)]
-fn group(simd: Simd, values: &[f32], shift: f32) -> [f32; GROUP] {
+fn group(isa: Isa, values: &[f32], shift: f32) -> [f32; GROUP] {
     let mut group = [shift; GROUP];
     group[..values.len()].copy_from_slice(values);
-    let is_ordinary = dispatch!(simd, _ => {
+    let is_ordinary = dispatch!(isa, _ => {
         let mut all = true;
         for x in &mut group {
             all &= (*x - shift).abs() < ORDINARY;
@@ -76,12 +76,12 @@ mod tests {
             edges.into_iter().flat_map(|edge: u32| edge.saturating_sub(40)..=edge + 40);
         let sizes = (0..0x7f80_0000).step_by(1009).chain(near_edges).map(f32::from_bits);
         let values = Vec::from_iter(sizes.flat_map(|size| [size, -size]));
-        for simd in Simd::available() {
+        for isa in Isa::available() {
             let mut inputs = values.iter();
-            shifted_exps(simd, &values, 0.0, |exp| {
+            shifted_exps(isa, &values, 0.0, |exp| {
                 let x = *inputs.next().unwrap();
                 let expected = libm::expf(x);
-                assert!(exp.to_bits() == expected.to_bits() || x.is_nan(), "{simd:?} {x}");
+                assert!(exp.to_bits() == expected.to_bits() || x.is_nan(), "{isa:?} {x}");
                 assert_eq!(exp.is_nan(), x.is_nan());
             });
             assert_eq!(inputs.len(), 0);

@@ -10,14 +10,14 @@ mod tile;
 use core::ops::Range;
 
 use self::tile::{GROUP, Terms, Tile};
-use super::{
+use crate::{
+    Isa, dispatch,
     lanes::{Lanes, Strips, in_strips},
-    simd::{Simd, dispatch},
     window::{Axis, piece},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Pass {
+pub enum Pass {
     /// Of the image and an HWIO filter.
     Forward,
     /// Of the result's gradient and the filter as HWOI.
@@ -30,8 +30,8 @@ pub(crate) enum Pass {
 const PIXELS: usize = 7;
 
 /// Does some `rows` of the convolved images, counted across the batch. Row 0 comes first.
-pub(crate) fn convolve(
-    simd: Simd,
+pub fn convolve(
+    isa: Isa,
     pass: Pass,
     ([down, across], [inputs, outputs]): ([Axis; 2], [usize; 2]),
     [a, b]: [&[f32]; 2],
@@ -57,15 +57,15 @@ pub(crate) fn convolve(
         match pass {
             Pass::Forward => {
                 let work = &mut Forward { rows, image: a, filter: b, out };
-                dispatch!(simd, lanes => in_strips(lanes, outputs, work));
+                dispatch!(isa, lanes => in_strips(lanes, outputs, work));
             }
             Pass::ToImage => {
                 let work = &mut ToImage { rows, gradient: a, filter: b, out };
-                dispatch!(simd, lanes => in_strips(lanes, inputs, work));
+                dispatch!(isa, lanes => in_strips(lanes, inputs, work));
             }
             Pass::ToFilter => {
                 let work = &mut ToFilter { rows, image: a, gradient: b, out };
-                dispatch!(simd, lanes => in_strips(lanes, outputs, work));
+                dispatch!(isa, lanes => in_strips(lanes, outputs, work));
             }
         }
     }
@@ -216,7 +216,7 @@ impl ToFilter<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::{
+    use crate::{
         testing::noise,
         window::testing::{geometries, pieces, taps},
     };
@@ -262,12 +262,12 @@ mod tests {
                 products
                     .iter()
                     .for_each(|(_, at)| expected[at[in_out]] += a[at[in_a]] * b[at[in_b]]);
-                for simd in Simd::available() {
+                for isa in Isa::available() {
                     let mut out = vec![f32::NAN; len];
                     for rows in pieces(down) {
-                        convolve(simd, pass, (axes, [inputs, outputs]), [a, b], &mut out, rows);
+                        convolve(isa, pass, (axes, [inputs, outputs]), [a, b], &mut out, rows);
                     }
-                    assert!(bits(&out) == bits(&expected), "{simd:?} {pass:?} {axes:?} {inputs}");
+                    assert!(bits(&out) == bits(&expected), "{isa:?} {pass:?} {axes:?} {inputs}");
                 }
             }
         }

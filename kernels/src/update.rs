@@ -1,13 +1,13 @@
 //! Optimizer steps, with the division that turns the sum into a mean done in the same pass.
 
-use super::{
+use crate::{
+    Isa, dispatch,
     lanes::{Divisor, Lanes, Scalar},
-    simd::{Simd, dispatch},
 };
 
 /// One step's constants.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Rule {
+pub enum Rule {
     /// `w -= rate * g`
     Plain { rate: f32 },
     /// `m = momentum * m + g; w -= rate * m`
@@ -23,26 +23,26 @@ pub(crate) enum Rule {
 const NEGLIGIBLE: f32 = 1e-30;
 
 /// The tensors of an update, all of one length. Moments that the rule does not use may be empty.
-pub(crate) struct Update<'a> {
-    pub(crate) weights: &'a mut [f32],
-    pub(crate) moments: [&'a mut [f32]; 2],
-    pub(crate) sum: &'a [f32],
-    pub(crate) divisor: f32,
+pub struct Update<'a> {
+    pub weights: &'a mut [f32],
+    pub moments: [&'a mut [f32]; 2],
+    pub sum: &'a [f32],
+    pub divisor: f32,
 }
 
 /// Takes one step. Says whether the new weights and moments are finite.
-pub(crate) fn update(simd: Simd, rule: Rule, mut tensors: Update) -> bool {
-    dispatch!(simd, lanes => {
+pub fn update(isa: Isa, rule: Rule, mut tensors: Update) -> bool {
+    dispatch!(isa, lanes => {
         let (done, finite) = tensors.whole_vectors(lanes, rule);
         finite & (done == tensors.weights.len() || tensors.rest(rule, done))
     })
 }
 
 /// The sum of the squares, in eight interleaved partial sums at every level.
-pub(crate) fn sum_of_squares(simd: Simd, values: &[f32]) -> f64 {
+pub fn sum_of_squares(isa: Isa, values: &[f32]) -> f64 {
     let (mut sums, (whole, rest)) = ([0.0; 8], values.as_chunks::<8>());
     let square = |&x: &f32| f64::from(x) * f64::from(x);
-    dispatch!(simd, _ => for chunk in whole {
+    dispatch!(isa, _ => for chunk in whole {
         sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += square(x));
     });
     rest.iter().fold(sums.iter().sum(), |sum: f64, x| sum + square(x))
@@ -141,7 +141,7 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::testing::{bits, noise};
+    use crate::testing::{bits, noise};
     use std::{vec, vec::Vec};
 
     const RULES: [Rule; 3] = [
@@ -150,16 +150,16 @@ mod tests {
         Rule::Adam { rate: 0.01, beta1: 0.9, beta2: 0.9, epsilon: 1e-8, keep: 0.99 },
     ];
 
-    fn step(simd: Simd, rule: Rule, [weights, m, v]: &mut [Vec<f32>; 3], sum: &[f32]) -> bool {
-        update(simd, rule, Update { weights, moments: [m, v], sum, divisor: 3.0 })
+    fn step(isa: Isa, rule: Rule, [weights, m, v]: &mut [Vec<f32>; 3], sum: &[f32]) -> bool {
+        update(isa, rule, Update { weights, moments: [m, v], sum, divisor: 3.0 })
     }
 
     #[test]
     fn every_level_gives_the_same_bits() {
         for rule in RULES {
-            let mut results = Simd::available().map(|simd| {
+            let mut results = Isa::available().map(|isa| {
                 let mut state = [noise(1, 77), vec![0.0; 77], vec![0.0; 77]];
-                (2..9).for_each(|seed| assert!(step(simd, rule, &mut state, &noise(seed, 77))));
+                (2..9).for_each(|seed| assert!(step(isa, rule, &mut state, &noise(seed, 77))));
                 bits(&state.concat())
             });
             let first = results.next().unwrap();
@@ -170,18 +170,18 @@ mod tests {
     #[test]
     fn idle_moments_decay_to_zero_and_not_to_subnormals() {
         let mut state = [vec![1.0; 19], vec![1.0; 19], vec![1.0; 19]];
-        (0..1000).for_each(|_| assert!(step(Simd::best(), RULES[2], &mut state, &[0.0; 19])));
+        (0..1000).for_each(|_| assert!(step(Isa::best(), RULES[2], &mut state, &[0.0; 19])));
         assert_eq!(state[1..], [[0.0; 19]; 2]);
     }
 
     #[test]
     fn an_overflow_is_reported_from_a_vector_and_from_the_tail() {
-        for (simd, rule) in Simd::available().flat_map(|simd| RULES.map(|rule| (simd, rule))) {
+        for (isa, rule) in Isa::available().flat_map(|isa| RULES.map(|rule| (isa, rule))) {
             for at in [3, 18] {
                 let mut state = [vec![f32::MAX; 19], vec![0.0; 19], vec![0.0; 19]];
                 let mut sum = [0.0; 19];
                 sum[at] = f32::MIN;
-                assert!(!step(simd, rule, &mut state, &sum), "{simd:?} {rule:?}");
+                assert!(!step(isa, rule, &mut state, &sum), "{isa:?} {rule:?}");
             }
         }
     }

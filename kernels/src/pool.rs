@@ -2,16 +2,16 @@
 
 use core::{iter::Zip, ops::Range, slice::ChunksExact};
 
-use super::{
+use crate::{
+    Isa, dispatch,
     lanes::{Lanes, Strips, in_strips},
-    simd::{Simd, dispatch},
     window::{Axis, piece},
 };
 
 /// Pools some `rows` of `images` into `out` or, given the pooled images' `gradient`, adds each of
 /// its elements to `out` at the first largest element of its window. Row 0 comes first.
-pub(crate) fn max_pool(
-    simd: Simd,
+pub fn max_pool(
+    isa: Isa,
     ([down, across], channels): ([Axis; 2], usize),
     images: &[f32],
     gradient: Option<&[f32]>,
@@ -30,7 +30,7 @@ pub(crate) fn max_pool(
         }
         let (image, gradient) = (&images[image], gradient.map(|gradient| &gradient[pooled]));
         let work = &mut Rows { down, across, channels, ys, image, gradient, out };
-        dispatch!(simd, lanes => in_strips(lanes, channels, work));
+        dispatch!(isa, lanes => in_strips(lanes, channels, work));
     }
 }
 
@@ -148,7 +148,7 @@ impl<L: Lanes> Strip<L> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::{
+    use crate::{
         testing::{bits, noise},
         window::testing::{geometries, pieces, taps},
     };
@@ -173,13 +173,13 @@ mod tests {
                     spread[first] += gradient[to];
                 }
             }
-            for simd in Simd::available() {
+            for isa in Isa::available() {
                 for (gradient, expected) in [(None, &pooled), (Some(&gradient[..]), &spread)] {
                     let mut out = vec![7.0; expected.len()];
                     for rows in pieces(down) {
-                        max_pool(simd, (axes, CHANNELS), &images, gradient, &mut out, rows);
+                        max_pool(isa, (axes, CHANNELS), &images, gradient, &mut out, rows);
                     }
-                    assert_eq!(bits(&out), bits(expected), "{simd:?} {axes:?}");
+                    assert_eq!(bits(&out), bits(expected), "{isa:?} {axes:?}");
                 }
             }
         }

@@ -1,20 +1,20 @@
 //! Input scaling: `(x - shift) / divisor`, while converting a row to `f32`.
 
-use super::simd::{Simd, dispatch};
+use crate::{Isa, dispatch};
 
 /// A row of stored features.
 #[derive(Clone, Copy)]
-pub(crate) enum Row<'a> {
+pub enum Row<'a> {
     Bytes(&'a [u8]),
     Floats(&'a [f32]),
 }
 
 /// How many rows ahead to [`Row::prefetch`], on targets that can.
-pub(crate) const LOOKAHEAD: usize = if cfg!(target_arch = "x86_64") { 2 } else { 0 };
+pub const LOOKAHEAD: usize = if cfg!(target_arch = "x86_64") { 2 } else { 0 };
 
 impl Row<'_> {
-    #[cfg(feature = "alloc")]
-    pub(crate) fn get(self, at: usize) -> f32 {
+    #[inline]
+    pub fn get(self, at: usize) -> f32 {
         match self {
             Row::Bytes(row) => row[at].into(),
             Row::Floats(row) => row[at],
@@ -23,7 +23,8 @@ impl Row<'_> {
 
     /// Asks for the start of the row to be brought into the cache. Shuffled rows are seldom there,
     /// and are too short for the CPU to notice in time that they are being read in order.
-    pub(crate) fn prefetch(self) {
+    #[inline]
+    pub fn prefetch(self) {
         let bytes = match self {
             Row::Bytes(row) => row,
             Row::Floats(row) => bytemuck::cast_slice(row),
@@ -42,13 +43,13 @@ impl Row<'_> {
 
 /// The same divisor for every column, or a shift and a divisor for each.
 #[derive(Clone, Copy)]
-pub(crate) enum Scale<'a> {
+pub enum Scale<'a> {
     Uniform(f32),
     PerColumn(&'a [f32], &'a [f32]),
 }
 
-pub(crate) fn scale_row(simd: Simd, row: Row, scale: Scale, out: &mut [f32]) {
-    dispatch!(simd, _ => match row {
+pub fn scale_row(isa: Isa, row: Row, scale: Scale, out: &mut [f32]) {
+    dispatch!(isa, _ => match row {
         Row::Bytes(row) => convert(row, scale, out),
         Row::Floats(row) => convert(row, scale, out),
     });

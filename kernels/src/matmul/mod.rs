@@ -7,14 +7,11 @@
 mod dense;
 mod sparse;
 
-use super::{
-    lanes::Lanes,
-    simd::{Simd, dispatch},
-};
+use crate::{Isa, dispatch, lanes::Lanes};
 
 /// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`.
 #[derive(Clone, Copy)]
-pub(crate) struct Matrix<'a> {
+pub struct Matrix<'a> {
     data: &'a [f32],
     row_stride: usize,
     column_stride: usize,
@@ -22,14 +19,14 @@ pub(crate) struct Matrix<'a> {
 
 impl<'a> Matrix<'a> {
     /// Row-major `data` with `columns` to a row as stored, read transposed or not.
-    pub(crate) fn new(data: &'a [f32], columns: usize, transposed: bool) -> Self {
+    pub fn new(data: &'a [f32], columns: usize, transposed: bool) -> Self {
         let (row_stride, column_stride) = if transposed { (1, columns) } else { (columns, 1) };
         Self { data, row_stride, column_stride }
     }
 
     /// The part from element (`row`, `column`) on.
     #[inline(always)]
-    pub(crate) fn skip(self, row: usize, column: usize) -> Self {
+    pub fn skip(self, row: usize, column: usize) -> Self {
         let start = row * self.row_stride + column * self.column_stride;
         Self { data: self.data.get(start..).unwrap_or_default(), ..self }
     }
@@ -58,21 +55,14 @@ impl Aligned {
 }
 
 /// `out = a * b`, where `b` is `depth` by `columns` and `out` is row-major.
-pub(crate) fn matmul(
-    simd: Simd,
-    a: Matrix,
-    b: Matrix,
-    depth: usize,
-    columns: usize,
-    out: &mut [f32],
-) {
+pub fn matmul(isa: Isa, a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) {
     if out.is_empty() || depth == 0 {
         return out.fill(0.0);
     }
-    if super::SMALL {
+    if crate::SMALL {
         return plainly(a, b, depth, columns, out);
     }
-    dispatch!(simd, lanes => product(lanes, a, b, depth, columns, out));
+    dispatch!(isa, lanes => product(lanes, a, b, depth, columns, out));
 }
 
 /// It counts by hand, since iterators are not inlined when optimising for size.
@@ -174,7 +164,7 @@ impl Block<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::testing::{bits, noise};
+    use crate::testing::{bits, noise};
     use std::{vec, vec::Vec};
 
     #[test]
@@ -187,15 +177,15 @@ mod tests {
         {
             let mut b = noise(2, k * n);
             b[60 * n + 5] = special;
-            let run = |simd| {
+            let run = |isa| {
                 let (a, mut out) =
                     (Matrix::new(&a, if flip { m } else { k }, flip), vec![7.0; m * n]);
-                matmul(simd, a, Matrix::new(&b, n, false), k, n, &mut out);
+                matmul(isa, a, Matrix::new(&b, n, false), k, n, &mut out);
                 Vec::from_iter(out.into_iter().map(|x| (!x.is_nan()).then_some(x.to_bits())))
             };
-            let plain = run("scalar".parse().unwrap());
+            let plain = run(Isa::Scalar);
             assert_eq!(plain.contains(&None), !special.is_finite());
-            Simd::available().for_each(|simd| assert_eq!(run(simd), plain, "{simd:?}"));
+            Isa::available().for_each(|isa| assert_eq!(run(isa), plain, "{isa:?}"));
         }
     }
 
@@ -215,10 +205,10 @@ mod tests {
                     .collect();
                 let a = Matrix::new(&a, if flip_a { m } else { k }, flip_a);
                 let b = Matrix::new(&b, if flip_b { k } else { n }, flip_b);
-                for simd in Simd::available() {
+                for isa in Isa::available() {
                     let mut out = vec![f32::NAN; m * n];
-                    matmul(simd, a, b, k, n, &mut out);
-                    assert_eq!(bits(&out), bits(&expected), "{simd:?} {m}x{k}x{n}");
+                    matmul(isa, a, b, k, n, &mut out);
+                    assert_eq!(bits(&out), bits(&expected), "{isa:?} {m}x{k}x{n}");
                 }
             }
         }
