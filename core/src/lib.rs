@@ -32,6 +32,8 @@ extern crate std;
 
 pub mod accumulator;
 mod buffer;
+#[cfg(feature = "alloc")]
+mod compiler;
 mod data;
 #[cfg(feature = "defmt")]
 mod deferred;
@@ -41,7 +43,9 @@ mod federation;
 pub mod handle;
 mod kernel;
 pub mod launch;
+mod ops;
 pub mod outfeed;
+mod parts;
 mod pool;
 pub mod program;
 mod random;
@@ -50,7 +54,6 @@ mod storage;
 pub mod sync;
 mod table;
 mod tensor;
-mod text;
 mod time;
 pub mod train;
 // Tensors are sent as the bytes that they are in memory.

@@ -15,12 +15,13 @@ use core::fmt;
 pub struct Shape {
     // 32 bits a dimension keeps errors and tables small, and limits equal on every target.
     dims: [u32; Self::MAX_RANK],
-    // A whole word, so that there is no padding to copy around.
     rank: u32,
 }
 
+// Sizes count up from 0, and multiples of the row count down from the largest number.
 const ANY: u32 = u32::MAX;
-const TOO_LARGE: u32 = u32::MAX - 1;
+const TOO_LARGE: u32 = 1 << 31;
+const MAX_MULTIPLE: usize = 1 << 24;
 
 impl Shape {
     /// The most dimensions that a tensor can have.
@@ -31,6 +32,26 @@ impl Shape {
     pub const ANY: usize = usize::MAX;
     /// The shape of a single number.
     pub const SCALAR: Self = Self::new([]);
+
+    /// The dimension that is so many `times` the row count, which may be up to 2^24. A program's
+    /// `[Shape::ANY, 4, 8]` can be reshaped to `[Shape::rows(4), 8]`, and back.
+    pub const fn rows(times: usize) -> usize {
+        match times {
+            0 => 0,
+            1..=MAX_MULTIPLE => Self::ANY - (times - 1),
+            _ => TOO_LARGE as usize,
+        }
+    }
+
+    /// Undoes [`Shape::rows`].
+    pub(crate) const fn multiple(dim: usize) -> Option<usize> {
+        if Self::is_fixed(dim) { None } else { Some(Self::ANY - dim + 1) }
+    }
+
+    /// Whether a dimension is the same at every row count.
+    pub(crate) const fn is_fixed(dim: usize) -> bool {
+        dim <= Self::ANY - MAX_MULTIPLE
+    }
 
     /// A shape whose rank is known when compiling.
     pub const fn new<const RANK: usize>(dims: [usize; RANK]) -> Self {
@@ -90,6 +111,15 @@ impl Shape {
         self.set(self.rank(), dim)
     }
 
+    /// The shape that has only the `chosen` axes.
+    pub(crate) fn only(&self, chosen: impl Fn(usize) -> bool) -> Self {
+        let mut shape = Self::SCALAR;
+        (0..self.rank())
+            .filter(|&axis| chosen(axis))
+            .for_each(|axis| _ = shape.push(self.at(axis)));
+        shape
+    }
+
     /// The elements for each row, or [`usize::MAX`] if they are too many.
     pub(crate) fn per_row(&self) -> usize {
         self.with_rows(1).elements().unwrap_or(usize::MAX)
@@ -118,31 +148,53 @@ impl Shape {
 
     /// Whether no dimension is unknown.
     pub fn is_known(&self) -> bool {
-        self.packed().iter().all(|&dim| dim != ANY)
+        self.packed().iter().all(|&dim| dim <= TOO_LARGE)
     }
 
-    /// This shape with `rows` for every unknown dimension.
+    /// Whether a program can have a tensor of this shape: the row count at most once, and no stride
+    /// too large even where another dimension is zero.
+    pub(crate) fn is_valid(&self) -> bool {
+        let sizes = self.dims().map(|dim| Self::multiple(dim).unwrap_or(dim).max(1));
+        sizes.fold(1, usize::saturating_mul) <= Self::MAX_ELEMENTS
+            && self.dims().filter(|&dim| !Self::is_fixed(dim)).count() <= 1
+    }
+
+    /// This shape at a row count of `rows`, which every unknown dimension then is.
     #[must_use]
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn with_rows(mut self, rows: usize) -> Self {
-        self.dims.iter_mut().filter(|dim| **dim == ANY).for_each(|dim| *dim = pack(rows));
+        for dim in self.dims.iter_mut().filter(|dim| **dim > TOO_LARGE) {
+            let times = dim.wrapping_neg() as usize;
+            *dim = match Self::multiple(rows) {
+                Some(rows) => pack(Self::rows(rows.saturating_mul(times))),
+                None => pack(rows.saturating_mul(times).min(TOO_LARGE as usize)),
+            };
+        }
         self
     }
 
-    fn packed(&self) -> &[u32] {
+    /// The dimensions as files have them.
+    pub(crate) fn packed(&self) -> &[u32] {
         &self.dims[..self.rank()]
+    }
+
+    /// Undoes [`Shape::packed`], for at most [`Shape::MAX_RANK`] dimensions.
+    pub(crate) fn from_packed(dims: &[u32]) -> Self {
+        let mut shape = Self::SCALAR;
+        dims.iter().for_each(|&dim| _ = shape.push(unpack(dim)));
+        shape
     }
 }
 
 const fn unpack(dim: u32) -> usize {
-    if dim == ANY { Shape::ANY } else { dim as usize }
+    if dim > TOO_LARGE { Shape::ANY - (ANY - dim) as usize } else { dim as usize }
 }
 
 const fn pack(dim: usize) -> u32 {
     match dim {
-        Shape::ANY => ANY,
         0..=Shape::MAX_ELEMENTS => dim as u32,
-        _ => TOO_LARGE,
+        _ if Shape::is_fixed(dim) => TOO_LARGE,
+        _ => ANY - (Shape::ANY - dim) as u32,
     }
 }
 
@@ -160,7 +212,8 @@ impl fmt::Display for Shape {
             match dim {
                 ANY => f.write_str("?"),
                 TOO_LARGE => f.write_str("too large"),
-                dim => write!(f, "{dim}"),
+                ..TOO_LARGE => write!(f, "{dim}"),
+                _ => write!(f, "{}*?", dim.wrapping_neg()),
             }?;
         }
         f.write_str("]")
@@ -195,5 +248,15 @@ mod tests {
         assert!(!shape.admits(&[7, 3].into()));
         assert!(!shape.admits(&[7, 2, 1].into()));
         assert_eq!(shape.to_string(), "[?, 2]");
+    }
+
+    #[test]
+    fn a_dimension_can_be_a_multiple_of_the_row_count() {
+        let shape = Shape::new([Shape::rows(4), 2]);
+        assert_eq!((shape.to_string().as_str(), shape.is_known()), ("[4*?, 2]", false));
+        assert_eq!((shape.with_rows(3), shape.with_rows(Shape::ANY)), ([12, 2].into(), shape));
+        assert_eq!(shape.with_rows(Shape::MAX_ELEMENTS).to_string(), "[too large, 2]");
+        assert_eq!(Shape::new([Shape::rows(MAX_MULTIPLE + 1)]).to_string(), "[too large]");
+        assert_eq!(Shape::from_packed(shape.packed()), shape);
     }
 }

@@ -7,69 +7,74 @@ use core::ops::Range;
 use super::{
     Isa, SMALL, dispatch,
     lanes::{Lanes, Scalar, Strips, in_strips},
-    unary::{boolean, is_true},
     walk::{Walk, strides},
 };
 use crate::shape::Shape;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    /// `a / b`, but zero wherever `a` is, whatever `b` is.
-    DivUnlessZero,
-    /// The larger, or `a` at a tie. A NaN wins.
-    Maximum,
-    /// Gives a boolean.
-    Greater,
-    /// Gives a boolean.
-    Equal,
-    /// `b` where `a` is above zero or NaN, else zero. ReLU and its gradient are both this.
-    Gate,
-    /// `b` where the boolean `a` is true, else zero.
-    When,
-    /// `b` where the boolean `a` is false, else zero.
-    Unless,
-    /// The bits of both. Of a `When` and an `Unless`, that is a selection that keeps NaN and -0.
-    Either,
-    /// `a`, to broadcast it.
-    First,
-}
-
 /// Rows up to this long, such as a pixel's channels, cost more to start than to do.
 const SHORT: usize = 64;
 
+/// The larger, or `a` at a tie. A NaN wins.
 #[inline(always)]
-fn maximum(a: f32, b: f32) -> f32 {
+pub(crate) fn maximum(a: f32, b: f32) -> f32 {
     Scalar.maximum(a, b)
 }
 
-/// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
-#[cfg_attr(target_os = "none", inline(never))]
+/// A function over a run of pairs. Each operand either advances or stays at its first element.
+type Pairwise<'a> = &'a dyn Fn([bool; 2], [&[f32]; 2], &mut [f32]);
+
+/// Computes `range` of `out`, whose shape both operands broadcast to. Only the innermost loop is
+/// compiled for each `function`, and on a microcontroller not even that.
 pub(crate) fn binary(
     simd: Isa,
-    op: Binary,
+    function: impl Fn(f32, f32) -> f32 + Copy,
+    operands: [(&Shape, &[f32]); 2],
+    out: (&Shape, &mut [f32]),
+    range: Range<usize>,
+) {
+    if SMALL {
+        return one_by_one(simd, &function, operands, out, range);
+    }
+    let pairwise: Pairwise<'_> =
+        &|advances, [a, b], out| dispatch!(simd, _ => zip(advances, a, b, out, function));
+    walk_pairs(simd, pairwise, operands, out, range);
+}
+
+#[inline(never)]
+fn one_by_one(
+    simd: Isa,
+    function: &dyn Fn(f32, f32) -> f32,
+    operands: [(&Shape, &[f32]); 2],
+    out: (&Shape, &mut [f32]),
+    range: Range<usize>,
+) {
+    let pairwise: Pairwise<'_> = &|advances, [a, b], out| {
+        let [i, j] = advances.map(usize::from);
+        out.iter_mut().enumerate().for_each(|(at, out)| *out = function(a[at * i], b[at * j]));
+    };
+    walk_pairs(simd, pairwise, operands, out, range);
+}
+
+#[inline(never)]
+fn walk_pairs(
+    simd: Isa,
+    pairwise: Pairwise<'_>,
     [(a_shape, a), (b_shape, b)]: [(&Shape, &[f32]); 2],
     (full, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
     let walk = Walk::new(full, &strides(a_shape, full.rank()), &strides(b_shape, full.rank()));
     if simd.has_vectors() && a.len() == out.len() && walk.repeats() && b.len() <= SHORT {
-        return with_short_row(simd, op, [a, b], out, range);
+        return with_short_row(pairwise, [a, b], out, range);
     }
     let advances = [walk.steps()[0] != 0, walk.steps()[1] != 0];
-    walk.runs(range, &mut |run, i, j| {
-        pairwise(simd, op, advances, [&a[i..], &b[j..]], &mut out[run])
-    });
+    walk.runs(range, &mut |run, i, j| pairwise(advances, [&a[i..], &b[j..]], &mut out[run]));
 }
 
 /// Pairs each row of `a` with `row`, which is first repeated to make long runs.
 #[inline(never)]
 fn with_short_row(
-    simd: Isa,
-    op: Binary,
+    pairwise: Pairwise<'_>,
     [a, row]: [&[f32]; 2],
     out: &mut [f32],
     range: Range<usize>,
@@ -83,73 +88,8 @@ fn with_short_row(
     let mut at = range.start;
     while at < range.end {
         let end = range.end.min(at + len);
-        pairwise(simd, op, [true; 2], [&a[at..], &repeated], &mut out[at..end]);
+        pairwise([true; 2], [&a[at..], &repeated], &mut out[at..end]);
         at = end;
-    }
-}
-
-#[inline(never)]
-fn pairwise(simd: Isa, op: Binary, advances: [bool; 2], [a, b]: [&[f32]; 2], out: &mut [f32]) {
-    if SMALL {
-        let (mut at, [i, j]) = (0, advances.map(usize::from));
-        while at < out.len() {
-            out[at] = op.of(a[at * i], b[at * j]);
-            at += 1;
-        }
-        return;
-    }
-    macro_rules! a_loop_for_each {
-        ($($name:ident)*) => {
-            dispatch!(simd, _ => match op {
-                $(Binary::$name => zip(advances, a, b, out, |a, b| Binary::$name.of(a, b)),)*
-            })
-        };
-    }
-    a_loop_for_each!(Add Sub Mul Div DivUnlessZero Maximum Greater Equal Gate When Unless Either First);
-}
-
-impl Binary {
-    #[inline(always)]
-    fn of(self, a: f32, b: f32) -> f32 {
-        match self {
-            Self::Add => a + b,
-            Self::Sub => a - b,
-            Self::Mul => a * b,
-            Self::Div => a / b,
-            Self::DivUnlessZero => {
-                if a == 0.0 {
-                    0.0
-                } else {
-                    a / b
-                }
-            }
-            Self::Maximum => maximum(a, b),
-            Self::Greater => boolean(a > b),
-            Self::Equal => boolean(a == b),
-            Self::Gate => {
-                if a <= 0.0 {
-                    0.0
-                } else {
-                    b
-                }
-            }
-            Self::When => {
-                if is_true(a) {
-                    b
-                } else {
-                    0.0
-                }
-            }
-            Self::Unless => {
-                if is_true(a) {
-                    0.0
-                } else {
-                    b
-                }
-            }
-            Self::Either => f32::from_bits(a.to_bits() | b.to_bits()),
-            Self::First => a,
-        }
     }
 }
 
@@ -163,18 +103,24 @@ fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f3
     }
 }
 
-/// Folds `range` of `input` into `out`, whose shape broadcasts to the input's, by `Maximum` or else
-/// by `Add`. The range that starts at zero clears `out` first.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fold {
+    Sum,
+    Largest,
+}
+
+/// Folds `range` of `input` into `out`, whose shape broadcasts to the input's. The range that starts
+/// at zero clears `out` first.
 #[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn reduce(
     simd: Isa,
-    op: Binary,
+    op: Fold,
     (full, input): (&Shape, &[f32]),
     (shape, out): (&Shape, &mut [f32]),
     mut range: Range<usize>,
 ) {
     if range.start == 0 {
-        out.fill(if op == Binary::Maximum { f32::NEG_INFINITY } else { 0.0 });
+        out.fill(if op == Fold::Largest { f32::NEG_INFINITY } else { 0.0 });
     }
     if range.is_empty() {
         return;
@@ -186,12 +132,12 @@ pub(crate) fn reduce(
         walk.runs(range, &mut |run, to, _| {
             let (run, out) = (&input[run], &mut out[to..]);
             dispatch!(simd, _ => match op {
-                Binary::Maximum => fold(advances, run, out, maximum),
-                _ => fold(advances, run, out, |sum, x| sum + x),
+                Fold::Largest => fold(advances, run, out, maximum),
+                Fold::Sum => fold(advances, run, out, |sum, x| sum + x),
             });
         });
     };
-    if simd.has_vectors() && op != Binary::Maximum && walk.repeats() && out.len() <= SHORT {
+    if simd.has_vectors() && op == Fold::Sum && walk.repeats() && out.len() <= SHORT {
         let start = range.start.next_multiple_of(out.len()).min(range.end);
         let end = range.end - (range.end - start) % out.len();
         by_runs(range.start..start, out);
@@ -259,7 +205,7 @@ mod tests {
                 let mut out = vec![f32::NAN; LEN];
                 for range in [0..5, 5..70, 70..LEN] {
                     let operands = [(&a_shape, &a[..]), (&b_shape, &b[..])];
-                    binary(simd, Binary::Sub, operands, (&FULL, &mut out), range);
+                    binary(simd, |a, b| a - b, operands, (&FULL, &mut out), range);
                 }
                 assert_eq!(bits(&out), bits(&expected), "{simd:?} {a_shape} {b_shape}");
             }
@@ -275,7 +221,7 @@ mod tests {
             for simd in Isa::available() {
                 let mut out = vec![f32::NAN; expected.len()];
                 for range in [0..5, 5..70, 70..LEN] {
-                    reduce(simd, Binary::Add, (&FULL, &input), (&shape, &mut out), range);
+                    reduce(simd, Fold::Sum, (&FULL, &input), (&shape, &mut out), range);
                 }
                 assert_eq!(bits(&out), bits(&expected), "{simd:?} {shape}");
             }

@@ -1,7 +1,6 @@
 //! The crate `tallygrad-kernels`, the public names for its types, and the kernels that walk a shape.
 
 pub(crate) mod broadcast;
-pub(crate) mod unary;
 pub(crate) mod walk;
 
 use core::{fmt, str::FromStr};

@@ -1,15 +1,18 @@
 //! A program's records as words. `docs/formats.md` specifies them.
 
-use super::op::{Kind, Op};
+#[cfg(feature = "alloc")]
+use alloc::vec::Vec;
+
 use crate::{
     envelope::Envelope,
     error::Message,
     launch::{Form, Trainable},
+    ops::{Arity, MOST, Op},
     shape::Shape,
     tensor::{DType, TensorType},
 };
 
-pub(super) const ENVELOPE: Envelope = Envelope {
+pub(crate) const ENVELOPE: Envelope = Envelope {
     magic: *b"TGPR",
     newest: 2,
     tags: &[],
@@ -19,7 +22,7 @@ pub(super) const ENVELOPE: Envelope = Envelope {
 
 /// The body's tables, in order.
 #[derive(Clone, Copy)]
-pub(super) enum Section {
+pub(crate) enum Section {
     Arguments,
     Outputs,
     Tensors,
@@ -29,15 +32,15 @@ pub(super) enum Section {
     Constants,
 }
 
-pub(super) const SECTIONS: usize = 7;
+pub(crate) const SECTIONS: usize = 7;
 /// The words in a record of each section.
-pub(super) const RECORD_WORDS: [usize; SECTIONS] = [13, 13, 13, 4, 13, 5, 1];
+pub(crate) const RECORD_WORDS: [usize; SECTIONS] = [13, 13, 13, 4, Instruction::RECORD, 5, 1];
 /// The arena's two lengths, and then each section's number of records.
-pub(super) const HEADER_WORDS: usize = 2 + SECTIONS;
+pub(crate) const HEADER_WORDS: usize = 2 + SECTIONS;
 
 /// Where a tensor's elements are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
     Argument {
         index: u32,
         offset: u32,
@@ -53,33 +56,26 @@ pub(super) enum Place {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tensor {
-    pub(super) ty: TensorType,
-    pub(super) place: Place,
+pub(crate) struct Tensor {
+    pub(crate) ty: TensorType,
+    pub(crate) place: Place,
 }
 
-/// In the order of their discriminants, which are their codes.
-const DTYPES: [DType; 3] = [DType::F32, DType::I32, DType::Bool];
-
 impl Tensor {
-    pub(super) fn encode(&self) -> [u32; 13] {
-        let (space, index, offset) = match self.place {
-            Place::Argument { index, offset } => (0, index, offset),
-            Place::Output { index, offset } => (1, index, offset),
-            Place::Fixed(offset) => (2, 0, offset),
-            Place::PerRow(offset) => (3, 0, offset),
+    pub(crate) fn encode(&self) -> [u32; 13] {
+        let place = match self.place {
+            Place::Argument { index, offset } => [0, index, offset],
+            Place::Output { index, offset } => [1, index, offset],
+            Place::Fixed(offset) => [2, 0, offset],
+            Place::PerRow(offset) => [3, 0, offset],
         };
-        let TensorType { dtype, shape } = &self.ty;
         let mut words = [0; 13];
-        [words[0], words[1], words[2], words[3], words[4]] =
-            [space, index, offset, *dtype as u32, shape.rank() as u32];
-        (0..shape.rank()).for_each(|axis| words[5 + axis] = shape.at(axis) as u32);
+        words[..3].copy_from_slice(&place);
+        words[3..].copy_from_slice(&encode_type(&self.ty));
         words
     }
 
-    pub(super) fn decode(
-        [space, index, offset, dtype, rank, dims @ ..]: [u32; 13],
-    ) -> Option<Self> {
+    pub(crate) fn decode([space, index, offset, ty @ ..]: [u32; 13]) -> Option<Self> {
         let place = match space {
             0 => Place::Argument { index, offset },
             1 => Place::Output { index, offset },
@@ -87,63 +83,105 @@ impl Tensor {
             3 => Place::PerRow(offset),
             _ => return None,
         };
-        let mut shape = Shape::SCALAR;
-        for &dim in dims.get(..rank as usize)? {
-            shape.push(if dim == u32::MAX { Shape::ANY } else { dim as usize });
-        }
-        Some(Self { ty: TensorType { dtype: *DTYPES.get(dtype as usize)?, shape }, place })
+        Some(Self { ty: decode_type(ty)?, place })
     }
+}
+
+pub(crate) fn encode_type(TensorType { dtype, shape }: &TensorType) -> [u32; 10] {
+    let mut words = [0; 10];
+    words[..2].copy_from_slice(&[*dtype as u32, shape.rank() as u32]);
+    words[2..][..shape.rank()].copy_from_slice(shape.packed());
+    words
+}
+
+pub(crate) fn decode_type([dtype, rank, dims @ ..]: [u32; 10]) -> Option<TensorType> {
+    let dtype = *[DType::F32, DType::I32, DType::Bool].get(dtype as usize)?;
+    Some(TensorType { dtype, shape: Shape::from_packed(dims.get(..rank as usize)?) })
 }
 
 /// One branch of a conditional. Branches are numbered from 1, and 0 stands for none.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Branch {
+pub(crate) struct Branch {
     /// The branch that the conditional is in.
-    pub(super) parent: u32,
+    pub(crate) parent: u32,
     /// The tensor that holds the index of the branch to run.
-    pub(super) selector: u32,
-    pub(super) index: u32,
-    pub(super) count: u32,
+    pub(crate) selector: u32,
+    pub(crate) index: u32,
+    pub(crate) count: u32,
 }
 
 impl Branch {
-    pub(super) fn encode(&self) -> [u32; 4] {
+    pub(crate) fn encode(&self) -> [u32; 4] {
         [self.parent, self.selector, self.index, self.count]
     }
 
-    pub(super) fn decode([parent, selector, index, count]: [u32; 4]) -> Option<Self> {
+    pub(crate) fn decode([parent, selector, index, count]: [u32; 4]) -> Option<Self> {
         (index < count).then_some(Self { parent, selector, index, count })
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Instruction {
-    pub(super) op: Op,
+/// An operation's code and branch, and then its results, operands and attributes. It takes as many
+/// records as those need.
+#[derive(Clone, Copy)]
+pub(crate) struct Instruction {
+    code: u32,
     /// It runs only if this branch, and every one around it, is the chosen one.
-    pub(super) branch: u32,
-    pub(super) result: u32,
-    pub(super) operands: [u32; 2],
+    pub(crate) branch: u32,
+    arity: Arity,
+    rest: [u32; Self::LONGEST - 2],
 }
 
 impl Instruction {
-    pub(super) fn operands(&self) -> &[u32] {
-        &self.operands[..self.op.kind.operands()]
+    pub(crate) const RECORD: usize = 13;
+    const LONGEST: usize = Self::words(MOST);
+
+    /// There is room for two operands even if there are fewer.
+    const fn operand_slots(arity: Arity) -> usize {
+        if arity.operands < 2 { 2 } else { arity.operands }
     }
 
-    pub(super) fn encode(&self) -> [u32; 13] {
-        let (mut words, [a, b]) = ([0; 13], self.operands);
-        words[..5].copy_from_slice(&[self.op.kind.code() as u32, self.branch, self.result, a, b]);
-        words[5..].copy_from_slice(&self.op.attributes);
+    const fn words(arity: Arity) -> usize {
+        2 + arity.results + Self::operand_slots(arity) + arity.words
+    }
+
+    pub(crate) fn records(&self) -> u32 {
+        Self::words(self.arity).div_ceil(Self::RECORD) as u32
+    }
+
+    pub(crate) fn results(&self) -> &[u32] {
+        &self.rest[..self.arity.results]
+    }
+
+    pub(crate) fn operands(&self) -> &[u32] {
+        &self.rest[self.arity.results..][..self.arity.operands]
+    }
+
+    pub(crate) fn attributes(&self) -> &[u32] {
+        &self.rest[self.arity.results + Self::operand_slots(self.arity)..][..self.arity.words]
+    }
+
+    /// Its operation, given the type of its first result.
+    pub(crate) fn op(&self, result: &TensorType) -> Option<Op> {
+        Op::read(self.code, self.attributes(), result)
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(crate) fn encode(op: &Op, branch: u32, results: &[u32], operands: &[u32]) -> Vec<u32> {
+        let mut words = [&[op.code(), branch], results, operands].concat();
+        // Version 1 read `broadcast` with two operands, so a spare slot repeats the first.
+        let spare = operands.first().copied().unwrap_or(0);
+        words.resize(2 + results.len() + Self::operand_slots(op.arity()), spare);
+        op.write(&mut |word| words.push(word));
+        words.resize(words.len().next_multiple_of(Self::RECORD), 0);
         words
     }
 
-    pub(super) fn decode([code, branch, result, a, b, attributes @ ..]: [u32; 13]) -> Option<Self> {
-        let op = Op { kind: Kind::of_code(code as usize)?, attributes };
-        Some(Self { op, branch, result, operands: [a, b] })
+    pub(crate) fn decode([code, branch, rest @ ..]: [u32; Self::LONGEST]) -> Option<Self> {
+        Some(Self { code, branch, arity: Op::arity_of(code)?, rest })
     }
 }
 
-pub(super) fn encode_trainable(Trainable { weights, form }: &Trainable) -> [u32; 5] {
+pub(crate) fn encode_trainable(Trainable { weights, form }: &Trainable) -> [u32; 5] {
     let (form, width, lookups) = match *form {
         Form::Dense => (0, 0, 0),
         Form::Optional => (1, 0, 0),
@@ -153,7 +191,7 @@ pub(super) fn encode_trainable(Trainable { weights, form }: &Trainable) -> [u32;
     [weights.start as u32, weights.end as u32, form, width, lookups]
 }
 
-pub(super) fn decode_trainable([start, end, form, width, lookups]: [u32; 5]) -> Option<Trainable> {
+pub(crate) fn decode_trainable([start, end, form, width, lookups]: [u32; 5]) -> Option<Trainable> {
     let form = match form {
         0 => Form::Dense,
         1 => Form::Optional,
@@ -162,18 +200,4 @@ pub(super) fn decode_trainable([start, end, form, width, lookups]: [u32; 5]) -> 
         _ => return None,
     };
     (start <= end).then_some(Trainable { weights: start as usize..end as usize, form })
-}
-
-/// The file of a program whose arena's two parts are so long.
-#[cfg(feature = "alloc")]
-pub(super) fn seal(
-    arena: [usize; 2],
-    sections: &[alloc::vec::Vec<u32>; SECTIONS],
-) -> alloc::vec::Vec<u8> {
-    let mut body = alloc::vec::Vec::new();
-    body.extend_from_slice(&[arena[0] as u32, arena[1] as u32]);
-    (0..SECTIONS)
-        .for_each(|at| body.extend_from_slice(&[(sections[at].len() / RECORD_WORDS[at]) as u32]));
-    sections.iter().for_each(|words| body.extend_from_slice(words));
-    ENVELOPE.sealed(crate::envelope::Outline::plain(body.len()), body.iter().copied())
 }

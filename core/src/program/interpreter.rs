@@ -4,15 +4,12 @@ use core::ops::Range;
 
 use super::{
     Program,
-    execute::Step,
     format::{Instruction, Place, Section},
-    op::Kind,
 };
 use crate::{
     error::{Code, Error, Result, Subject},
-    kernel::unary::integer,
     launch::{Executable, Frame, Signature, Status, Trainable},
-    outfeed::Sent,
+    ops::{Context, Input, MOST, Op, Operands, Output, Results, Step, Work},
     shape::Shape,
     tensor::{TensorType, View, ViewMut},
 };
@@ -21,6 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Interpreter<'a> {
     program: Program<'a>,
+    /// The record at which the next instruction starts.
     next: u32,
     /// The units of the next instruction that have been done.
     done: usize,
@@ -85,12 +83,14 @@ impl Executable for Interpreter<'_> {
     }
 
     fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
-        let send = self
-            .program
-            .instructions()
-            .filter(|send| matches!(send.op.kind, Kind::Outfeed))
-            .nth(index)?;
-        Some((send.op.attributes[0], self.program.tensor(send.operands[0])?.ty))
+        let mut sends =
+            self.program.instructions().filter_map(|it| match self.program.op(&it)? {
+                Op::Outfeed(send) => {
+                    Some((send.consumer, self.program.tensor(it.operands()[0])?.ty))
+                }
+                _ => None,
+            });
+        sends.nth(index)
     }
 
     fn trainable(&self, index: usize) -> Option<Trainable> {
@@ -113,31 +113,86 @@ impl Executable for Interpreter<'_> {
         }
         let run = Run { program: &self.program, rows };
         while let Some(instruction) = &self.program.instruction(self.next) {
-            let (mut units, mut work) = (0, 1);
-            if !run.is_chosen(instruction.branch, frame)? {
-                self.done = 0;
-            } else if !matches!(instruction.op.kind, Kind::Outfeed) {
-                let (mut step, cost);
-                step = run.bind(instruction, frame)?;
-                (units, cost) = step.size();
-                let count = (budget / cost.max(1)).max(1).min(units.saturating_sub(self.done));
-                (self.program.execute)(
-                    &mut step,
-                    self.done.min(units)..self.done.min(units) + count,
-                )?;
-                (self.done, work) = (self.done + count, count.saturating_mul(cost).max(1));
-            } else if run.send(instruction, frame)? == Sent::Stalled {
+            let mut pace = Pace { done: self.done, budget, ..Pace::default() };
+            if run.is_chosen(instruction.branch, frame)? {
+                run.step(instruction, frame, &mut pace)?;
+            } else {
+                pace.budget = budget.saturating_sub(1);
+            }
+            if pace.is_stalled {
                 return Ok(Status::Stalled);
             }
-            if self.done >= units {
-                (self.next, self.done) = (self.next + 1, 0);
+            (self.done, budget) = (pace.done, pace.budget);
+            if pace.left == 0 {
+                (self.next, self.done) = (self.next + instruction.records(), 0);
             }
-            budget = budget.saturating_sub(work);
-            if budget == 0 || self.done > 0 {
+            if budget == 0 || pace.left > 0 {
                 return Ok(Status::Yielded);
             }
         }
         Ok(Status::Done)
+    }
+}
+
+/// How far an instruction has got, and how much more work may be done before a pause.
+#[derive(Default)]
+pub(super) struct Pace {
+    done: usize,
+    left: usize,
+    budget: usize,
+    is_stalled: bool,
+}
+
+pub(super) type Advance =
+    fn(&Op, &Operands<Input>, &mut Results<Output>, &mut Context, &mut Pace) -> Result<()>;
+
+/// Does as many of an operation's units as the budget allows, and at least one.
+pub(super) fn advance<const PARTS: u32>(
+    op: &Op,
+    operands: &Operands<Input>,
+    results: &mut Results<Output>,
+    context: &mut Context,
+    pace: &mut Pace,
+) -> Result<()> {
+    let Work { units, cost } = op.work::<PARTS>(operands, results)?;
+    let start = pace.done.min(units);
+    let count = (pace.budget / cost.max(1)).max(1).min(units - start);
+    op.run::<PARTS>(Step { operands, results, units: start..start + count, context })?;
+    *pace = Pace {
+        done: start + count,
+        left: units - start - count,
+        budget: pace.budget.saturating_sub(count.saturating_mul(cost).max(1)),
+        is_stalled: context.is_stalled,
+    };
+    Ok(())
+}
+
+/// What is left of the arena when the results have been taken out, as pieces and where they start.
+struct Remainder<'a>(heapless::Vec<(usize, &'a mut [f32]), { MOST.results + 1 }>);
+
+impl<'a> Remainder<'a> {
+    fn new(arena: &'a mut [f32]) -> Self {
+        Self(heapless::Vec::from_array([(0, arena)]))
+    }
+
+    /// The piece that has `range`, and where that is in it.
+    fn find(&self, range: &Range<usize>) -> Option<(usize, Range<usize>)> {
+        self.0.iter().enumerate().find_map(|(piece, (start, words))| {
+            let within = range.start.checked_sub(*start)?..range.end - start;
+            (within.end <= words.len()).then_some((piece, within))
+        })
+    }
+
+    fn take(&mut self, range: Range<usize>) -> Option<&'a mut [f32]> {
+        let (piece, within) = self.find(&range)?;
+        let (before, rest) = core::mem::take(&mut self.0[piece].1).split_at_mut(within.start);
+        let (taken, after) = rest.split_at_mut(within.len());
+        self.0[piece].1 = before;
+        self.0.push((range.end, after)).ok().map(|()| taken)
+    }
+
+    fn get(&self, range: Range<usize>) -> Option<&[f32]> {
+        self.find(&range).map(|(piece, within)| &self.0[piece].1[within])
     }
 }
 
@@ -146,19 +201,6 @@ impl Executable for Interpreter<'_> {
 struct Run<'p> {
     program: &'p Program<'p>,
     rows: usize,
-}
-
-/// The arena on either side of the tensor that is being written.
-struct Around<'a> {
-    before: &'a [f32],
-    after: &'a [f32],
-    after_start: usize,
-}
-
-impl<'a> Around<'a> {
-    fn nothing(arena: &'a [f32]) -> Self {
-        Self { before: arena, after: &[], after_start: arena.len() }
-    }
 }
 
 impl<'p> Run<'p> {
@@ -175,15 +217,7 @@ impl<'p> Run<'p> {
         Ok((ty, tensor.place, start..start + ty.shape.len()?))
     }
 
-    fn read<'f>(
-        self,
-        tensor: u32,
-        arguments: &[View<'f>],
-        arena: &Around<'f>,
-    ) -> Result<(TensorType, &'f [f32])>
-    where
-        'p: 'f,
-    {
+    fn read(self, tensor: u32, arguments: &[View<'p>], arena: &'p Remainder) -> Result<Input<'p>> {
         let (ty, place, at) = self.locate(tensor)?;
         let words = match place {
             _ if at.is_empty() => Some(&[][..]),
@@ -191,64 +225,50 @@ impl<'p> Run<'p> {
                 Some(frozen.read(at, arguments[0].words())?)
             }
             Place::Argument { index, .. } => arguments[index as usize].words().get(at),
-            _ if at.start < arena.after_start => arena.before.get(at),
-            _ => arena.after.get(at.start - arena.after_start..at.end - arena.after_start),
+            _ => arena.get(at),
         };
-        Ok((ty, words.ok_or_else(unverified)?))
+        Ok(Input::new(ty, words.ok_or_else(unverified)?))
     }
 
-    fn is_chosen(self, mut number: u32, frame: &Frame<'_, '_>) -> Result<bool> {
-        while let Some(branch) = self.program.branch(number) {
-            let (_, selector) =
-                self.read(branch.selector, frame.arguments, &Around::nothing(frame.arena))?;
+    fn is_chosen(self, number: u32, frame: &mut Frame<'_, '_>) -> Result<bool> {
+        let arena = Remainder::new(frame.arena);
+        for branch in self.program.around(number) {
             // A negative index wraps round, so that it too chooses the last branch.
-            if integer(selector[0]).cast_unsigned().min(branch.count - 1) != branch.index {
+            let chosen = self.read(branch.selector, frame.arguments, &arena)?.data[0].to_bits();
+            if chosen.min(branch.count - 1) != branch.index {
                 return Ok(false);
             }
-            number = branch.parent;
         }
         Ok(true)
     }
 
-    fn send(self, instruction: &Instruction, frame: &mut Frame<'_, '_>) -> Result<Sent> {
-        let (ty, words) =
-            self.read(instruction.operands[0], frame.arguments, &Around::nothing(frame.arena))?;
-        let outfeed =
-            frame.outfeed.as_mut().ok_or_else(|| Error::out_of_turn("this run has no outfeed"))?;
-        outfeed.send(instruction.op.attributes[0], &[View::from_words(ty, words)?])
-    }
-
-    fn bind<'f>(self, instruction: &Instruction, frame: &'f mut Frame<'_, '_>) -> Result<Step<'f>>
-    where
-        'p: 'f,
-    {
-        let (ty, place, range) = self.locate(instruction.result)?;
-        let (arena, result) = match place {
-            _ if range.is_empty() => (Around::nothing(frame.arena), &mut [][..]),
-            Place::Output { index, .. } => {
-                (Around::nothing(frame.arena), &mut frame.outputs[index as usize].words()[range])
-            }
-            _ => {
-                let (before, rest) = frame.arena.split_at_mut(range.start);
-                let (result, after) = rest.split_at_mut(range.len());
-                (Around { before, after, after_start: range.end }, result)
-            }
-        };
-        let mut operands = [(Shape::SCALAR, &[][..]); 2];
-        for (operand, &tensor) in operands.iter_mut().zip(instruction.operands()) {
-            *operand =
-                self.read(tensor, frame.arguments, &arena).map(|(ty, words)| (ty.shape, words))?;
+    /// Finds an instruction's tensors, and advances its operation.
+    fn step(self, instruction: &Instruction, frame: &mut Frame, pace: &mut Pace) -> Result<()> {
+        let (mut arena, mut outputs) = (Remainder::new(frame.arena), frame.outputs.iter_mut());
+        let mut results: Results<Output> = Default::default();
+        for (result, &tensor) in results.iter_mut().zip(instruction.results()) {
+            let (ty, place, at) = self.locate(tensor)?;
+            let words = match place {
+                _ if at.is_empty() => Some(&mut [][..]),
+                // Only the first result can be in an output.
+                Place::Output { index, .. } => {
+                    outputs.nth(index as usize).and_then(|output| output.words().get_mut(at))
+                }
+                _ => arena.take(at),
+            };
+            *result = Output::new(ty, words.ok_or_else(unverified)?);
         }
-        let (Self { program, rows }, seed) = (self, frame.context.seed);
-        Ok(Step {
-            op: instruction.op,
-            program,
-            simd: frame.simd.isa(),
-            seed,
-            rows,
-            operands,
-            shape: ty.shape,
-            result,
-        })
+        let op = instruction.op(&results[0].ty()).ok_or_else(unverified)?;
+        let mut operands: Operands<Input> = Default::default();
+        for (operand, &tensor) in operands.iter_mut().zip(instruction.operands()) {
+            *operand = self.read(tensor, frame.arguments, &arena)?;
+        }
+        let context = &mut Context {
+            seed: frame.context.seed,
+            rows: self.rows,
+            outfeed: frame.outfeed.as_mut().map(|sink| &mut **sink as _),
+            ..Context::new(frame.simd.isa(), self.program.constants())
+        };
+        (self.program.advance)(&op, &operands, &mut results, context, pace)
     }
 }

@@ -5,8 +5,8 @@ use core::fmt;
 use super::{
     Program,
     format::{Place, Section, Tensor},
-    op::Kind,
 };
+use crate::ops::Op;
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -39,27 +39,19 @@ impl fmt::Display for Program<'_> {
             if instruction.branch != 0 {
                 write!(f, "in branch {}: ", instruction.branch)?;
             }
-            let (kind, attributes) = (instruction.op.kind, instruction.op.attributes);
-            let used = attributes.iter().rposition(|&attribute| attribute != 0);
-            f.write_str(kind.name())?;
-            match (kind, used) {
-                (Kind::Fill | Kind::DropoutMask, _) => {
-                    write!(f, "[{}]", f32::from_bits(attributes[0]))?
-                }
-                (_, Some(last)) => {
-                    write!(f, "{:?}", &attributes[..=last.max(kind.operands().saturating_sub(1))])?
-                }
-                (_, None) => {}
+            let (op, attributes) =
+                (self.op(&instruction).ok_or(fmt::Error)?, instruction.attributes());
+            f.write_str(op.name())?;
+            match op {
+                Op::Fill(fill) => write!(f, "[{}]", fill.value)?,
+                Op::DropoutMask(mask) => write!(f, "[{}]", mask.rate)?,
+                _ if attributes.iter().all(|&word| word == 0) => {}
+                _ => write!(f, "{attributes:?}")?,
             }
-            for (position, &operand) in instruction.operands().iter().enumerate() {
-                write!(
-                    f,
-                    "{} {}",
-                    if position == 0 { "" } else { "," },
-                    self.tensor(operand).ok_or(fmt::Error)?
-                )?;
-            }
-            writeln!(f, " -> {}", self.tensor(instruction.result).ok_or(fmt::Error)?)?;
+            self.list(f, instruction.operands())?;
+            f.write_str(" ->")?;
+            self.list(f, instruction.results())?;
+            writeln!(f)?;
         }
         write!(
             f,
@@ -67,5 +59,15 @@ impl fmt::Display for Program<'_> {
             4 * self.fixed_len as u64,
             4 * self.len_per_row as u64
         )
+    }
+}
+
+impl Program<'_> {
+    fn list(&self, f: &mut fmt::Formatter<'_>, tensors: &[u32]) -> fmt::Result {
+        for (position, &index) in tensors.iter().enumerate() {
+            let comma = if position == 0 { "" } else { "," };
+            write!(f, "{comma} {}", self.tensor(index).ok_or(fmt::Error)?)?;
+        }
+        Ok(())
     }
 }

@@ -19,41 +19,38 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
-mod execute;
-mod format;
-#[cfg(feature = "alloc")]
-mod freeze;
+pub(crate) mod format;
 pub(crate) mod frozen;
-#[cfg(feature = "alloc")]
-mod graph;
 mod interpreter;
 mod listing;
-mod op;
 mod optionals;
-#[cfg(feature = "alloc")]
-mod parameters;
-pub(crate) mod parts;
 mod verify;
 
-use self::format::{
-    Branch, ENVELOPE, HEADER_WORDS, Instruction, RECORD_WORDS, SECTIONS, Section, Tensor,
-};
-#[cfg(feature = "alloc")]
-#[doc(hidden)] // For the wasm bindings, and not stable.
-pub use self::graph::Conditional;
-#[cfg(feature = "alloc")]
-pub use self::{
-    graph::{Builder, Gradient, Padding, Value},
-    parameters::{Init, Parameter, Parameters},
+use self::{
+    format::{
+        Branch, ENVELOPE, HEADER_WORDS, Instruction, RECORD_WORDS, SECTIONS, Section, Tensor,
+    },
+    interpreter::Advance,
 };
 pub use self::{interpreter::Interpreter, optionals::Optionals};
+// Users find the compiler here too.
+#[cfg(feature = "alloc")]
+#[doc(hidden)] // For the wasm bindings, and not stable.
+pub use crate::compiler::Conditional;
 use crate::{
     buffer::Data,
-    envelope::Envelope,
+    envelope::{Envelope, HEAD, Words},
     error::{Error, Result},
-    launch::Trainable,
+    launch::{Form, Trainable},
+    ops::Op,
+    parts,
     shape::Shape,
     tensor::TensorType,
+};
+#[cfg(feature = "alloc")]
+pub use crate::{
+    compiler::{Builder, Gradient, Init, ModelGraph, Parameter, Parameters, Value},
+    ops::windows::Padding,
 };
 
 /// A compiled computation, in which every tensor has its place. It is its file's bytes, read in
@@ -70,7 +67,7 @@ pub struct Program<'a> {
     /// If there is one, the first argument has only the weights that are not frozen.
     frozen: Option<frozen::Frozen<'a>>,
     /// The operations that it was loaded with. Others need not be linked.
-    execute: fn(&mut execute::Step<'_>, core::ops::Range<usize>) -> Result<()>,
+    advance: Advance,
 }
 
 impl<'a> Program<'a> {
@@ -111,7 +108,7 @@ impl<'a> Program<'a> {
             fixed_len: fixed_len as usize,
             len_per_row: len_per_row as usize,
             frozen: None,
-            execute: |step, units| step.execute::<PARTS>(units),
+            advance: interpreter::advance::<PARTS>,
         };
         if PARTS != parts::ALL && !parts::has(PARTS, program.parts()) {
             return Err(Error::invalid("the program has an operation that was left out"));
@@ -146,13 +143,20 @@ impl<'a> Program<'a> {
         Ok(len)
     }
 
-    fn count(&self, section: Section) -> u32 {
-        self.sections[section as usize].1
+    /// The parts of the core that running and training it takes.
+    pub(crate) fn parts(&self) -> u32 {
+        let is_sparse = self.trainables().any(|tensor| matches!(tensor.form, Form::Rows { .. }));
+        let ops = self.instructions().filter_map(|instruction| self.op(&instruction));
+        ops.fold(if is_sparse { parts::TABLES } else { 0 }, |parts, op| parts | op.part())
     }
 
-    /// The words from a section's record `index` on.
-    fn words(&self, section: Section, index: u32) -> impl Iterator<Item = u32> + '_ {
-        Envelope::body(&self.bytes).iter(self.start(section, index))
+    pub(crate) fn constants(&self) -> Words<'_> {
+        let start = HEAD + 4 * self.start(Section::Constants, 0);
+        Words::of(&self.bytes[start..][..4 * self.count(Section::Constants) as usize])
+    }
+
+    fn count(&self, section: Section) -> u32 {
+        self.sections[section as usize].1
     }
 
     fn start(&self, section: Section, index: u32) -> usize {
@@ -171,20 +175,35 @@ impl<'a> Program<'a> {
         Some(Tensor::decode(self.record(section, index)?)?.ty)
     }
 
-    fn tensor(&self, index: u32) -> Option<Tensor> {
+    pub(crate) fn tensor(&self, index: u32) -> Option<Tensor> {
         Tensor::decode(self.record(Section::Tensors, index)?)
     }
 
-    fn branch(&self, number: u32) -> Option<Branch> {
+    pub(crate) fn branch(&self, number: u32) -> Option<Branch> {
         Branch::decode(self.record(Section::Branches, number.checked_sub(1)?)?)
     }
 
+    /// A branch and those around it, from the inside out.
+    fn around(&self, number: u32) -> impl Iterator<Item = Branch> + '_ {
+        core::iter::successors(self.branch(number), |branch| self.branch(branch.parent))
+    }
+
+    /// The instruction that starts at a record.
     fn instruction(&self, index: u32) -> Option<Instruction> {
         Instruction::decode(self.record(Section::Instructions, index)?)
     }
 
-    fn instructions(&self) -> impl Iterator<Item = Instruction> + '_ {
-        (0..).map_while(|index| self.instruction(index))
+    pub(crate) fn instructions(&self) -> impl Iterator<Item = Instruction> + '_ {
+        let mut next = 0;
+        core::iter::from_fn(move || self.instruction(next).inspect(|found| next += found.records()))
+    }
+
+    pub(crate) fn op(&self, instruction: &Instruction) -> Option<Op> {
+        instruction.op(&self.tensor(instruction.results()[0])?.ty)
+    }
+
+    pub(crate) fn trainables(&self) -> impl Iterator<Item = Trainable> + '_ {
+        (0..).map_while(|index| self.trainable(index))
     }
 
     fn trainable(&self, index: u32) -> Option<Trainable> {

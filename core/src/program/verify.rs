@@ -3,10 +3,10 @@
 use super::{
     Program,
     format::{Instruction, Place, Section, Tensor},
-    op::{Kind, is_valid},
 };
 use crate::{
     error::{Error, Result},
+    ops::{MOST, Op},
     shape::Shape,
     tensor::TensorType,
 };
@@ -22,35 +22,43 @@ impl Program<'_> {
         if self.fixed_len.max(self.len_per_row) > Shape::MAX_ELEMENTS {
             return Err(Error::invalid("the program's arena has over 2^31 - 1 elements"));
         }
-        let each =
-            |section: Section, message: &'static str, is_sound: &dyn Fn(u32) -> Option<bool>| {
-                let bad = (0..self.count(section)).find(|&index| is_sound(index) != Some(true));
-                bad.map_or(Ok(()), |index| Err(Error::invalid(message).numbers([index])))
-            };
-        let is_typed =
-            |section, index| Some(is_valid(&self.declared(section, index).as_ref()?.shape));
-        each(Section::Arguments, "the program's argument {} is malformed", &|at| {
+        let is_typed = |section, at| Some(self.declared(section, at)?.shape.is_valid());
+        self.each(Section::Arguments, "the program's argument {} is malformed", &|at| {
             is_typed(Section::Arguments, at)
         })?;
-        each(Section::Outputs, "the program's output {} is malformed", &|at| {
+        self.each(Section::Outputs, "the program's output {} is malformed", &|at| {
             is_typed(Section::Outputs, at)
         })?;
-        each(Section::Tensors, "the program's tensor {} is out of bounds", &|at| {
-            self.is_in_bounds(self.tensor(at).as_ref()?)
+        self.each(Section::Tensors, "the program's tensor {} is out of bounds", &|at| {
+            self.is_in_bounds(&self.tensor(at)?)
         })?;
-        each(
-            Section::Branches,
-            "the program's branch {} is malformed or nested too deeply",
-            &|at| self.is_nested(at + 1),
-        )?;
-        each(
-            Section::Instructions,
-            "the program's instruction {} does not fit its tensors",
-            &|at| self.fits::<PARTS>(self.instruction(at).as_ref()?),
-        )?;
-        each(Section::Trainables, "the program's trainable tensor {} is malformed", &|at| {
-            self.trainable(at).map(|_| true)
-        })
+        let message = "the program's branch {} is malformed or nested too deeply";
+        self.each(Section::Branches, message, &|at| self.is_nested(at + 1))?;
+        self.each(Section::Trainables, "the program's trainable tensor {} is malformed", &|at| {
+            Some(self.trainable(at).is_some())
+        })?;
+        let (mut at, end) = (0, self.count(Section::Instructions));
+        while at < end {
+            let is_sound =
+                |it: &Instruction| at + it.records() <= end && self.fits::<PARTS>(it) == Some(true);
+            let Some(instruction) = self.instruction(at).filter(is_sound) else {
+                let error = Error::invalid("the program's instruction {} does not fit its tensors");
+                return Err(error.numbers([at]));
+            };
+            at += instruction.records();
+        }
+        Ok(())
+    }
+
+    /// Checks each record of a section. The `message` has room for a bad one's index.
+    fn each(
+        &self,
+        section: Section,
+        message: &'static str,
+        is_sound: &dyn Fn(u32) -> Option<bool>,
+    ) -> Result<()> {
+        let bad = (0..self.count(section)).find(|&index| is_sound(index) != Some(true));
+        bad.map_or(Ok(()), |index| Err(Error::invalid(message).numbers([index])))
     }
 
     fn is_in_bounds(&self, Tensor { ty, place }: &Tensor) -> Option<bool> {
@@ -69,7 +77,7 @@ impl Program<'_> {
             Place::PerRow(offset) => (false, offset, self.len_per_row as u64),
         };
         Some(
-            is_valid(&ty.shape)
+            ty.shape.is_valid()
                 && ty.shape.is_known() == is_fixed
                 && u64::from(offset) + len(ty) <= room,
         )
@@ -89,35 +97,36 @@ impl Program<'_> {
         None
     }
 
+    /// Whether its tensors have the shapes that its operation needs, and are where it can use them.
     fn fits<const PARTS: u32>(&self, instruction: &Instruction) -> Option<bool> {
-        // Tensors are borrowed where they are decoded, since moving them takes more code than checking them.
-        let result = &self.tensor(instruction.result);
-        let (op, result) = (&instruction.op, result.as_ref()?);
-        let mut shapes = [Shape::SCALAR; 2];
-        for (at, &operand) in instruction.operands().iter().enumerate() {
-            let operand = &self.tensor(operand);
-            let operand = operand.as_ref()?;
-            if matches!(operand.place, Place::Output { .. }) || overlap(operand, result) {
+        let mut operands = [TensorType::f32(Shape::SCALAR); MOST.operands];
+        for (ty, &index) in operands.iter_mut().zip(instruction.operands()) {
+            *ty = self.tensor(index).filter(|it| !matches!(it.place, Place::Output { .. }))?.ty;
+        }
+        let (op, mut expected) = (self.op(instruction)?, [operands[0]; MOST.results]);
+        op.types::<PARTS>(&operands, &mut expected).ok()?;
+        if let Op::Constant(constant) = op {
+            constant.words(self.constants())?;
+        }
+        for (position, &index) in instruction.results().iter().enumerate() {
+            let result = self.tensor(index)?;
+            let is_writable = match result.place {
+                Place::Argument { .. } => false,
+                Place::Output { .. } => position == 0,
+                Place::Fixed(_) | Place::PerRow(_) => true,
+            };
+            // Selectors are read again after each pause, so writing one would make the budget matter.
+            let selectors = self.around(instruction.branch).map(|branch| branch.selector);
+            let others = instruction.operands().iter().chain(&instruction.results()[..position]);
+            let mut others = others.copied().chain(selectors).filter_map(|at| self.tensor(at));
+            if !is_writable
+                || result.ty.shape != expected[position].shape
+                || others.any(|other| overlap(&other, &result))
+            {
                 return None;
             }
-            shapes[at] = operand.ty.shape;
         }
-        // Selectors are read again after each pause, so writing one would make the budget matter.
-        let mut around = instruction.branch;
-        while let Some(branch) = self.branch(around) {
-            if overlap(self.tensor(branch.selector).as_ref()?, result) {
-                return None;
-            }
-            around = branch.parent;
-        }
-        let constants = u64::from(op.attributes[0]) + len(&result.ty);
-        Some(
-            instruction.branch <= self.count(Section::Branches)
-                && !matches!(result.place, Place::Argument { .. })
-                && op.accepts::<PARTS>(&shapes[0], &shapes[1], &result.ty.shape)
-                && (!matches!(op.kind, Kind::Constant)
-                    || constants <= self.count(Section::Constants).into()),
-        )
+        Some(instruction.branch <= self.count(Section::Branches))
     }
 }
 

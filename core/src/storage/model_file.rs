@@ -1,4 +1,4 @@
-//! The one model file: safetensors, with the programs and the input scaling as metadata.
+//! The one model file: safetensors, with the graph, the programs and the input scaling as metadata.
 //! `docs/formats.md` specifies it.
 
 use alloc::{
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     data::Scaling,
     error::{Code, Error, Result},
-    program::{Init, Parameters, Program},
+    program::{Init, ModelGraph, Parameters, Program},
     shape::Shape,
     train::{Model, WeightsHash},
 };
@@ -62,6 +62,8 @@ struct About {
     weights_sha256: Option<String>,
     training: String,
     prediction: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    graph: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +75,10 @@ enum StoredScaling {
 
 fn invalid(reason: impl Display) -> Error {
     Error::with_cause(Code::InvalidArgument, reason.to_string())
+}
+
+fn decode(text: &str) -> Result<Vec<u8>> {
+    STANDARD.decode(text).map_err(|_| Error::invalid("the file is damaged: it is not base64"))
 }
 
 impl ModelFile {
@@ -91,7 +97,7 @@ impl ModelFile {
     /// The file. Fails if there are not as many weights as the model has, or if they or the scaling
     /// are not finite.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let Model { parameters, training, prediction } = &self.model;
+        let Model { parameters, training, prediction, graph } = &self.model;
         self.check()?;
         let about = About {
             format: FORMAT,
@@ -113,6 +119,7 @@ impl ModelFile {
             }),
             training: STANDARD.encode(training.as_bytes()),
             prediction: STANDARD.encode(prediction.as_bytes()),
+            graph: graph.as_ref().map(|graph| STANDARD.encode(graph.encode())),
         };
         let bytes = Vec::from_iter(self.weights.iter().flat_map(|weight| weight.to_le_bytes()));
         let tensors = parameters.iter().map(|parameter| {
@@ -170,10 +177,8 @@ impl ModelFile {
                 .extend(tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)));
         }
         let program = |name: &str, text: &str| {
-            let bytes = STANDARD
-                .decode(text)
-                .map_err(|_| Error::invalid("the file is damaged: it is not base64"));
-            let program = bytes.and_then(Program::load).map_err(|error| error.named(name))?;
+            let program =
+                decode(text).and_then(Program::load).map_err(|error| error.named(name))?;
             let takes = program.arguments().next().and_then(|ty| ty.shape.elements());
             (takes == Some(weights.len()))
                 .then_some(program)
@@ -189,7 +194,10 @@ impl ModelFile {
                 Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
             }
         });
-        let model = Model { parameters, training, prediction };
+        let graph =
+            about.graph.as_deref().map(|text| ModelGraph::load(&decode(text)?, &parameters));
+        let graph = graph.transpose().map_err(|error| error.named("the graph"))?;
+        let model = Model { parameters, training, prediction, graph };
         if about.inputs != roles(&model) {
             return Err(Error::invalid("the file's inputs are not those of its programs"));
         }

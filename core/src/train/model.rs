@@ -7,11 +7,12 @@ use super::{
     evaluate::{MOST_ROWS, evaluate, predict, scratch_len},
 };
 use crate::{
-    error::Result,
-    program::{Builder, Interpreter, Optionals, Parameter, Parameters, Program, Value},
+    compiler,
+    error::{Error, Result},
+    launch::{Form, Trainable},
+    program::{Builder, Interpreter, ModelGraph, Optionals, Parameter, Parameters, Program, Value},
     shape::Shape,
     tensor::{TensorType, View},
-    text::Number,
 };
 
 /// What is trained, without its weights.
@@ -20,6 +21,7 @@ pub struct Model {
     pub(crate) parameters: Parameters,
     pub(crate) training: Program<'static>,
     pub(crate) prediction: Program<'static>,
+    pub(crate) graph: Option<ModelGraph>,
 }
 
 impl Model {
@@ -33,13 +35,13 @@ impl Model {
         prediction: Value,
         loss: Value,
     ) -> Result<Self> {
-        let mut columns = Vec::new();
-        columns.extend_from_slice(features);
-        columns.extend_from_slice(targets);
+        let (builder, features, targets) = (graph.clone(), features.into(), targets.into());
+        let whole = ModelGraph { builder, features, targets, prediction, loss };
         Ok(Self {
-            training: graph.compile_training(&columns, loss)?,
-            prediction: graph.compile_prediction(features, &[prediction])?,
+            training: whole.compile_training()?,
+            prediction: graph.compile_prediction(&whole.features, &[prediction])?,
             parameters: graph.parameters().clone(),
+            graph: Some(whole),
         })
     }
 
@@ -52,9 +54,9 @@ impl Model {
     ) -> Result<Self> {
         let weights = |program: &Program<'_>| program.arguments().next()?.shape.elements();
         if [&training, &prediction].map(weights) != [Some(parameters.elements()); 2] {
-            return Err(crate::Error::invalid("the programs are for other weights"));
+            return Err(Error::invalid("the programs are for other weights"));
         }
-        Ok(Self { parameters, training, prediction })
+        Ok(Self { parameters, training, prediction, graph: None })
     }
 
     /// The classifier whose `logits` are in `graph`, trained by cross-entropy with `i32` labels.
@@ -115,14 +117,32 @@ impl Model {
         finish(graph, input, output)
     }
 
-    /// This model, but training leaves the `frozen` parameters as they are. Unlike
-    /// [`Builder::freeze`] it needs no graph, so it works on a model from a file. Fails if nothing
-    /// would be left to train.
+    /// This model, but training leaves the `frozen` parameters as they are, and does no work for them.
+    /// It is [`Builder::freeze`] for a model that is compiled already, such as one from a file. Fails
+    /// if nothing would be left to train.
     pub fn freeze(&self, frozen: impl Fn(&Parameter) -> bool) -> Result<Self> {
         let ranges = self.parameters.iter().filter(|parameter| frozen(parameter));
         let ranges = Vec::from_iter(ranges.map(|parameter| &parameter.range));
-        let training = self.training.without(|tensor| ranges.contains(&&tensor.weights))?;
-        Ok(Self { training, ..self.clone() })
+        let is_frozen = |tensor: &Trainable| ranges.contains(&&tensor.weights);
+        if self.training.trainables().all(|tensor| is_frozen(&tensor) || tensor.form == Form::State)
+        {
+            return Err(Error::invalid("every parameter is frozen, so there is nothing to train"));
+        }
+        let mut model = self.clone();
+        model.training = match &mut model.graph {
+            Some(graph) => {
+                graph.freeze(&frozen);
+                graph.compile_training()?
+            }
+            None => compiler::freeze(&self.training, is_frozen)?,
+        };
+        Ok(model)
+    }
+
+    /// The graph that it was compiled from. A model that was made of programs has none, and nor has
+    /// one from a file that was saved without.
+    pub fn graph(&self) -> Option<&ModelGraph> {
+        self.graph.as_ref()
     }
 
     /// Undoes [`Model::from_programs`].
@@ -183,7 +203,7 @@ fn perceptron(
 ) -> Result<Value> {
     for layer in 0..=hidden.len() {
         let units = hidden.get(layer).copied().unwrap_or(outputs);
-        x = graph.dense(&format!("dense{}", Number(layer)), x, units)?;
+        x = graph.dense(&format!("dense{layer}"), x, units)?;
         x = if layer < hidden.len() { graph.relu(x)? } else { x };
     }
     Ok(x)

@@ -3,7 +3,7 @@
 use crate::{
     error::{Error, Result},
     kernel::update::Rule,
-    program::parts,
+    parts,
 };
 
 /// How the mean gradient changes the weights.

@@ -14,7 +14,7 @@ use crate::{
     kernel::Simd,
     launch::{Context, Executable, RunId, Status},
     outfeed::Sink,
-    program::parts,
+    parts,
     shape::Shape,
     tensor::TensorType,
 };

@@ -10,7 +10,7 @@ use crate::{
     kernel::Simd,
     launch::{Context, Executable, Form, Frame, Signature, Status},
     outfeed::Sink,
-    program::parts::{TABLES, has},
+    parts::{TABLES, has},
     shape::Shape,
     tensor::{TensorType, ViewMut},
 };

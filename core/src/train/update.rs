@@ -22,7 +22,7 @@ use crate::{
         update::sum_of_squares,
     },
     launch::{Form, Trainable},
-    program::parts::{ALL, CLIPPING, TABLES, has},
+    parts::{ALL, CLIPPING, TABLES, has},
     shape::Shape,
 };
 

@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     launch::{Context, Executable, Status, Trainable},
     outfeed::{Sent, Sink},
-    program::parts,
+    parts,
 };
 
 /// How far a task has come.

@@ -9,6 +9,7 @@ mod files;
 mod flash;
 mod freezing;
 mod gradients;
+mod graphs;
 mod in_place;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;

@@ -53,7 +53,7 @@ impl Parameters {
     }
 
     /// [`Parameters::add`], which gives its position.
-    pub(super) fn insert(&mut self, name: &str, shape: &Shape, init: Init) -> Result<usize> {
+    pub(crate) fn insert(&mut self, name: &str, shape: &Shape, init: Init) -> Result<usize> {
         let error = match (shape.len(), self.search(name)) {
             (Err(error), _) => error,
             (_, Ok(_)) => Error::invalid("there is already a parameter of this name"),

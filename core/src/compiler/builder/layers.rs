@@ -1,28 +1,25 @@
 //! Layers and losses, made of the other operations.
 
-use alloc::format;
+use alloc::{format, vec::Vec};
 
-use super::{Builder, Padding, Value, refuse};
+use super::{Builder, Init, Value, named};
 use crate::{
-    error::{Error, Result},
-    program::{
-        Init,
-        op::{Kind, is_images},
+    error::Result,
+    ops::{
+        ensure,
+        sources::DropoutMask,
+        windows::{Padding, is_images},
     },
     shape::Shape,
-    tensor::DType,
-    text::Plain,
 };
 
 /// A layer called `name` has the parameters `{name}.weight` and, if it has a bias, `{name}.bias`.
 impl Builder {
     /// `x * weight + bias`, with a Glorot-uniform weight of inputs by `units` and a bias of zeros.
     pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
-        let shape = self.floats(name, x)?;
-        if shape.rank() != 2 {
-            return Err(refuse(name, format_args!("expected rows of features, found {shape}")));
-        }
-        let weight = self.weight(name, &Shape::new([shape.at(1), units]), Init::Glorot)?;
+        let shape = named(name, || self.floats(x))?;
+        ensure!(shape.rank() == 2, "{name}: expected rows of features, found {shape}");
+        let weight = self.weight(name, Shape::new([shape.at(1), units]), Init::Glorot)?;
         self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
     }
 
@@ -38,12 +35,10 @@ impl Builder {
         size: usize,
         channels: usize,
     ) -> Result<Value> {
-        let shape = self.floats(name, x)?;
-        if !is_images(shape) {
-            return Err(refuse(name, format_args!("expected NHWC images, found {shape}")));
-        }
+        let shape = named(name, || self.floats(x))?;
+        ensure!(is_images(&shape), "{name}: expected NHWC images, found {shape}");
         let filter =
-            self.weight(name, &Shape::new([size, size, shape.at(3), channels]), Init::Glorot)?;
+            self.weight(name, Shape::new([size, size, shape.at(3), channels]), Init::Glorot)?;
         self.conv2d(x, filter, [1, 1], Padding::Same)
     }
 
@@ -54,9 +49,9 @@ impl Builder {
 
     /// `x` with all axes after the first joined into one.
     pub fn flatten(&mut self, x: Value) -> Result<Value> {
-        let shape = &self.visible(x)?.shape;
-        let rest = (1..shape.rank()).fold(1_usize, |len, axis| len.saturating_mul(shape.at(axis)));
-        self.reshape_to(x, &Shape::new([shape.at(0), rest]))
+        let shape = self.ty(x)?.shape;
+        let rest = shape.only(|axis| axis > 0);
+        self.reshape(x, [shape.at(0), rest.elements().unwrap_or(Shape::rows(rest.per_row()))])
     }
 
     /// A vector of `width` for each `i32` in `ids`, from a table of `rows`. In training its gradient
@@ -69,19 +64,16 @@ impl Builder {
         rows: usize,
         width: usize,
     ) -> Result<Value> {
-        let table = self.weight(name, &Shape::new([rows, width]), Init::Uniform(0.05))?;
+        let table = self.weight(name, Shape::new([rows, width]), Init::Uniform(0.05))?;
         self.gather(table, ids)
     }
 
     /// Zeroes each element with probability `rate`, and scales the rest to keep the mean. The choice
     /// comes from the launch's seed. [`Builder::compile_prediction`] leaves it out.
     pub fn dropout(&mut self, x: Value, rate: f32) -> Result<Value> {
-        if !(0.0..1.0).contains(&rate) {
-            return Err(Error::invalid("the rate must be at least 0 and below 1").named("dropout"));
-        }
-        let (at, shape) =
-            ([rate.to_bits() as usize, self.nodes.len()], *self.floats("dropout", x)?);
-        let mask = self.op(Kind::DropoutMask, &at, &[], DType::F32, &shape)?;
+        ensure!((0.0..1.0).contains(&rate), "dropout: the rate must be at least 0 and below 1");
+        let (id, shape) = (self.graph.nodes.len(), named("dropout", || self.floats(x))?);
+        let mask = self.graph.apply(DropoutMask { rate, id, shape }, &[])?;
         self.mul(x, mask)
     }
 
@@ -92,32 +84,26 @@ impl Builder {
 
     /// The mean of the squared differences between two tensors of one shape.
     pub fn squared_error_loss(&mut self, predicted: Value, actual: Value) -> Result<Value> {
-        const NAME: &str = "squared_error_loss";
-        let (a, b) = (self.floats(NAME, predicted)?, self.floats(NAME, actual)?);
-        if a != b {
-            return Err(refuse(NAME, format_args!("the shapes {a} and {b} differ")));
-        }
+        named("squared_error_loss", || {
+            let (a, b) = (self.floats(predicted)?, self.floats(actual)?);
+            ensure!(a == b, "the shapes {a} and {b} differ");
+            Ok(())
+        })?;
         let error = self.sub(predicted, actual)?;
         self.mul(error, error).and_then(|squares| self.mean(squares))
     }
 
     fn mean(&mut self, x: Value) -> Result<Value> {
-        self.reduce_mean(x, &[0, 1, 2, 3, 4, 5, 6, 7][..self.shape(x).rank()], false)
+        self.reduce_mean(x, &Vec::from_iter(0..self.ty(x)?.shape.rank()), false)
     }
 
-    fn weight(&mut self, name: &str, shape: &Shape, init: Init) -> Result<Value> {
-        if shape.dims().any(|dim| dim == 0) {
-            return Err(refuse(name, format_args!("a weight of {shape} would be empty")));
-        }
-        self.part_of(name, "weight", shape, init)
+    fn weight(&mut self, layer: &str, shape: Shape, init: Init) -> Result<Value> {
+        ensure!(shape.dims().all(|dim| dim > 0), "{layer}: a weight of {shape} would be empty");
+        self.parameter(&format!("{layer}.weight"), shape, init)
     }
 
-    pub(crate) fn biased(&mut self, name: &str, x: Value, len: usize) -> Result<Value> {
-        let bias = self.part_of(name, "bias", &Shape::new([len]), Init::Constant(0.0))?;
+    pub(crate) fn biased(&mut self, layer: &str, x: Value, len: usize) -> Result<Value> {
+        let bias = self.parameter(&format!("{layer}.bias"), [len], Init::Constant(0.0))?;
         self.add(x, bias)
-    }
-
-    fn part_of(&mut self, layer: &str, part: &str, shape: &Shape, init: Init) -> Result<Value> {
-        self.add_parameter(&format!("{}.{}", Plain(layer), Plain(part)), shape, init)
     }
 }

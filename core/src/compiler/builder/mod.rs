@@ -1,0 +1,234 @@
+//! The builder: how users make a graph, and compile it.
+
+mod control;
+mod layers;
+mod operations;
+
+use alloc::vec::Vec;
+
+pub use self::control::Conditional;
+use super::{
+    Function, Gradient, Init, Parameter, Parameters,
+    branches::Scope,
+    differentiate::differentiate,
+    graph::{Graph, Kind, Value, check},
+};
+use crate::{
+    error::{Error, Result},
+    ops::{Op, ensure, sources::Fill},
+    program::{Optionals, Program},
+    shape::Shape,
+    tensor::{DType, TensorType},
+};
+
+/// A graph under construction. An operation whose operands do not fit fails with `InvalidArgument`,
+/// naming itself and the shapes, and leaves the graph usable.
+///
+/// One dimension of a tensor may be [`Shape::ANY`], the row count that each run is given, or a
+/// multiple of that, [`Shape::rows`].
+#[derive(Clone, Debug)]
+pub struct Builder {
+    pub(super) graph: Graph,
+    pub(super) parameters: Parameters,
+    /// One for each of the parameters, in their order.
+    pub(super) tensors: Vec<Tensor>,
+    pub(super) optionals: Optionals,
+}
+
+/// What the graph knows of a parameter.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tensor {
+    pub(super) value: Value,
+    pub(super) role: Role,
+}
+
+/// What a training step does to a parameter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Trained,
+    Frozen,
+    /// It is replaced by this value, once that has been given.
+    State(Option<Value>),
+}
+
+/// Runs `checks`, whose error then starts with the `name` of what is being built.
+fn named<T>(name: &str, checks: impl FnOnce() -> Result<T>) -> Result<T> {
+    checks().map_err(|error| error.named(name))
+}
+
+impl Builder {
+    /// An empty graph. Hosts pass [`Optionals::global`].
+    pub fn new(optionals: Optionals) -> Self {
+        Self {
+            graph: Graph::default(),
+            parameters: Parameters::new(),
+            tensors: Vec::new(),
+            optionals,
+        }
+    }
+
+    /// The layout for the gradients that this builder makes from now on.
+    pub fn optionals(&self) -> Optionals {
+        self.optionals
+    }
+
+    /// Changes that layout, for this builder only.
+    pub fn set_optionals(&mut self, optionals: Optionals) {
+        self.optionals = optionals;
+    }
+
+    /// Changes that layout for this builder and for the process.
+    pub fn set_optionals_globally(&mut self, optionals: Optionals) {
+        optionals.set_global();
+        self.optionals = optionals;
+    }
+
+    /// A tensor that each run is given.
+    pub fn input(&mut self, ty: TensorType) -> Result<Value> {
+        named("tensor", || check(&ty.shape))?;
+        let value = self.graph.push(Kind::Input, &[], ty);
+        self.graph[value].scope = Scope::OUTSIDE;
+        Ok(value)
+    }
+
+    /// A tensor to train. Even if it is made in a branch, it can be used anywhere. Fails as
+    /// [`Parameters::add`] does.
+    pub fn parameter(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Result<Value> {
+        self.add_parameter(name, shape.into(), init, Role::Trained)
+    }
+
+    /// A tensor that the forward pass writes, such as a running mean. It is saved with the parameters,
+    /// and has no gradient and no optimizer state. Fails as [`Builder::parameter`] does.
+    pub fn state(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Result<Value> {
+        self.add_parameter(name, shape.into(), init, Role::State(None))
+    }
+
+    fn add_parameter(&mut self, name: &str, shape: Shape, init: Init, role: Role) -> Result<Value> {
+        // An empty tensor can have few elements and still be too large for a node.
+        if shape.elements().is_some() {
+            named("tensor", || check(&shape))?;
+        }
+        let position = self.parameters.insert(name, &shape, init)?;
+        let value = self.input(TensorType::f32(shape))?;
+        self.tensors.insert(position, Tensor { value, role });
+        Ok(value)
+    }
+
+    /// Makes each training step replace `state` by the mean of the replicas' `next`, weighted by their
+    /// rows. A prediction leaves it alone. Each state has one update, outside any branch.
+    pub fn update_state(&mut self, state: Value, next: Value) -> Result<()> {
+        named("update_state", || {
+            let (old, new) = (self.graph.visible(state)?, self.graph.visible(next)?);
+            ensure!(old == new, "the state is {old}, but its next value is {new}");
+            ensure!(
+                self.graph.scope == Scope::OUTSIDE,
+                "return the next value from the branch first"
+            );
+            let is_open = |it: &&mut Tensor| it.value == state && it.role == Role::State(None);
+            let tensor = self.tensors.iter_mut().find(is_open);
+            let message = "the value is not a state, or is frozen, or has its update already";
+            tensor.ok_or(Error::invalid(message))?.role = Role::State(Some(next));
+            Ok(())
+        })
+    }
+
+    /// Leaves a parameter out of training, or all of a layer's: those named `{name}.` and more. They
+    /// then need no gradient and no optimizer state, and a state among them is no longer updated.
+    /// Fails if there is no such parameter.
+    pub fn freeze(&mut self, name: &str) -> Result<()> {
+        let is_named = |parameter: &Parameter| {
+            parameter.name.strip_prefix(name).is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        };
+        if !self.parameters.iter().any(is_named) {
+            return Err(Error::invalid("there is no such parameter or layer").named(name));
+        }
+        self.freeze_where(is_named);
+        Ok(())
+    }
+
+    pub(super) fn freeze_where(&mut self, frozen: impl Fn(&Parameter) -> bool) {
+        let tensors = self.parameters.iter().zip(&mut self.tensors);
+        tensors
+            .filter(|(parameter, _)| frozen(parameter))
+            .for_each(|(_, it)| it.role = Role::Frozen);
+    }
+
+    /// The parameters so far.
+    pub fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    /// The value of the parameter or state of this name.
+    pub fn value(&self, name: &str) -> Option<Value> {
+        self.parameters.iter().position(|it| it.name == name).map(|at| self.tensors[at].value)
+    }
+
+    /// The type of a value. Fails if it belongs to a branch that is not being built.
+    pub fn ty(&self, value: Value) -> Result<TensorType> {
+        self.graph.visible(value)
+    }
+
+    /// The shape of a value that must be `f32`.
+    fn floats(&self, value: Value) -> Result<Shape> {
+        self.graph.expect(value, DType::F32)
+    }
+
+    /// The gradient of the scalar `loss` with respect to each of `values`, or `None` where the loss
+    /// does not depend on it in any branch. The graph's earlier operations stay as they were.
+    ///
+    /// A gradient can be differentiated again, but not through convolution or pooling.
+    pub fn gradients(&mut self, loss: Value, values: &[Value]) -> Result<Vec<Option<Gradient>>> {
+        named("gradients", || {
+            let shape = self.floats(loss)?;
+            ensure!(shape.elements() == Some(1), "the loss must be one number, not {shape}");
+            values.iter().try_for_each(|&value| self.floats(value).map(drop))
+        })?;
+        differentiate(&mut self.graph, loss, values, self.optionals)
+    }
+
+    /// A program that computes `outputs`. Its arguments are the flat vector of parameters, if there
+    /// are any, and then `inputs`. Operations that no output or outfeed needs are left out. Fails
+    /// with `InvalidArgument` if an output needs an input that is not listed, or exists only in a
+    /// branch.
+    pub fn compile(&self, inputs: &[Value], outputs: &[Value]) -> Result<Program<'static>> {
+        self.clone().bind(inputs, outputs)?.compile()
+    }
+
+    /// Like [`Builder::compile`], with no dropout and no outfeed.
+    pub fn compile_prediction(
+        &self,
+        inputs: &[Value],
+        outputs: &[Value],
+    ) -> Result<Program<'static>> {
+        let mut function = self.clone().bind(inputs, outputs)?;
+        for node in &mut function.graph.nodes {
+            if let Some(Op::DropoutMask(_) | Op::Outfeed(_)) = node.op() {
+                node.replace(Fill { value: 1.0, shape: node.ty.shape }, &[]);
+            }
+        }
+        function.compile()
+    }
+
+    /// The function that takes the flat vector of parameters and `inputs`, and gives `outputs`.
+    pub(super) fn bind(self, inputs: &[Value], outputs: &[Value]) -> Result<Function> {
+        let (Self { mut graph, parameters, tensors, .. }, mut arguments) = (self, Vec::new());
+        if graph.scope != Scope::OUTSIDE {
+            return Err(Error::out_of_turn("a program cannot be compiled from within a branch"));
+        }
+        outputs.iter().try_for_each(|&output| graph.visible(output).map(drop))?;
+        arguments.extend((!tensors.is_empty()).then(|| TensorType::f32([parameters.elements()])));
+        for (parameter, tensor) in parameters.iter().zip(tensors) {
+            let offset = parameter.range.start as u32;
+            graph[tensor.value].kind = Kind::Argument { index: 0, offset };
+        }
+        for &input in inputs {
+            let index = arguments.len() as u32;
+            arguments.push(graph.visible(input)?);
+            let is_free = matches!(graph[input].kind, Kind::Input);
+            ensure!(is_free, "each of `inputs` must be a different input of the graph");
+            graph[input].kind = Kind::Argument { index, offset: 0 };
+        }
+        let (flat, trainables) = Default::default();
+        Ok(Function { graph, arguments, flat, outputs: outputs.into(), trainables })
+    }
+}

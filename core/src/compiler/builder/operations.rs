@@ -1,0 +1,269 @@
+//! The builder's method for each operation.
+
+use alloc::vec::Vec;
+
+use super::{Builder, Kind, Value, check, named};
+use crate::{
+    compiler::graph::Piece,
+    error::Result,
+    ops::{
+        Op, PerAxis,
+        arrange::{Paste, Slice, Transpose},
+        elementwise::*,
+        ensure,
+        matmul::MatMul,
+        outfeed::Outfeed,
+        reduce::{ReduceMax, ReduceSum},
+        softmax::{CrossEntropy, Softmax},
+        sources::{Fill, Rows},
+        tables::Gather,
+        windows::{Conv, MaxPool, Padding},
+    },
+    shape::Shape,
+    tensor::{DType, TensorType, View},
+};
+
+/// Defines the methods of operations that have no attributes.
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident($($operand:ident),*) = $op:ident;)*) => {
+        $($(#[$doc])*
+        pub fn $method(&mut self, $($operand: Value),*) -> Result<Value> {
+            self.graph.apply($op {}, &[$($operand),*])
+        })*
+    };
+}
+
+/// Operations on two tensors broadcast them as NumPy does.
+impl Builder {
+    methods! {
+        /// `a + b`.
+        add(a, b) = Add;
+        /// `a - b`.
+        sub(a, b) = Sub;
+        /// `a * b`.
+        mul(a, b) = Mul;
+        /// `a / b`.
+        div(a, b) = Div;
+        /// The larger of each pair. At a tie, the gradient goes to `a`.
+        maximum(a, b) = Maximum;
+        /// The booleans `a > b`.
+        greater(a, b) = Greater;
+        /// `-x`.
+        neg(x) = Neg;
+        /// `e` to the power of `x`.
+        exp(x) = Exp;
+        /// The natural logarithm.
+        log(x) = Log;
+        /// The square root. Its gradient is zero wherever the incoming gradient is.
+        sqrt(x) = Sqrt;
+        /// The hyperbolic tangent.
+        tanh(x) = Tanh;
+        /// `1 / (1 + exp(-x))`.
+        sigmoid(x) = Sigmoid;
+        /// The softmax along the last axis.
+        softmax(x) = Softmax;
+        /// One loss for each row of `logits`, whose class is the `i32` in `classes`. A class that is
+        /// out of range fails the run.
+        softmax_cross_entropy(logits, classes) = CrossEntropy;
+        /// The rows of `table` at the `i32` `indices`. An index that is out of range fails the run.
+        gather(table, indices) = Gather;
+    }
+
+    /// A tensor that is stored in the program.
+    pub fn constant(&mut self, tensor: View<'_>) -> Result<Value> {
+        let constant = self.graph.store(tensor.ty(), tensor.words());
+        self.graph.apply(constant, &[])
+    }
+
+    /// A tensor whose elements are all `value`.
+    pub fn fill(&mut self, shape: impl Into<Shape>, value: f32) -> Result<Value> {
+        self.graph.apply(Fill { value, shape: shape.into() }, &[])
+    }
+
+    /// `x` where it is above zero, and zero elsewhere. Its gradient at zero is zero.
+    pub fn relu(&mut self, x: Value) -> Result<Value> {
+        self.graph.apply(Gate {}, &[x, x])
+    }
+
+    /// `a` where the boolean `mask` is true, and `b` elsewhere. Both are computed, so a NaN in the
+    /// gradient of either can spread: use [`Builder::cond`] to run only one.
+    pub fn select(&mut self, mask: Value, a: Value, b: Value) -> Result<Value> {
+        named("select", || {
+            let both = common(&self.floats(a)?, &self.floats(b)?)?;
+            common(&self.graph.expect(mask, DType::Bool)?, &both)
+        })?;
+        let a = self.graph.apply(When {}, &[mask, a])?;
+        let b = self.graph.apply(Unless {}, &[mask, b])?;
+        self.graph.apply(Either {}, &[a, b])
+    }
+
+    /// `x` with another element type, and no gradient. Fractions are cut off, and a number is true
+    /// unless it is zero.
+    pub fn cast(&mut self, x: Value, dtype: DType) -> Result<Value> {
+        match (self.ty(x)?.dtype, dtype) {
+            (from, _) if from == dtype => Ok(x),
+            (DType::F32, DType::I32) => self.graph.apply(ToInteger {}, &[x]),
+            (DType::I32, DType::F32) => self.graph.apply(ToFloat {}, &[x]),
+            (DType::Bool, DType::F32) => self.cast(x, DType::I32).and_then(|x| self.cast(x, dtype)),
+            _ => self.is_zero(x).and_then(|is_zero| self.graph.apply(Not { dtype }, &[is_zero])),
+        }
+    }
+
+    /// The booleans that say where `x`, of any element type, is zero.
+    pub(super) fn is_zero(&mut self, x: Value) -> Result<Value> {
+        if self.ty(x)?.dtype != DType::F32 {
+            return self.graph.apply(Not { dtype: DType::Bool }, &[x]);
+        }
+        let zero = self.fill(Shape::SCALAR, 0.0)?;
+        self.graph.apply(Equal {}, &[x, zero])
+    }
+
+    /// The product of two matrices.
+    pub fn matmul(&mut self, a: Value, b: Value) -> Result<Value> {
+        self.matmul_transposed(a, false, b, false)
+    }
+
+    /// The product of two matrices, either of which is read transposed.
+    pub fn matmul_transposed(
+        &mut self,
+        a: Value,
+        transpose_a: bool,
+        b: Value,
+        transpose_b: bool,
+    ) -> Result<Value> {
+        self.graph.apply(MatMul { transposed: [transpose_a, transpose_b] }, &[a, b])
+    }
+
+    /// The sum over `axes`, which stay with length 1 if `keep_dims`.
+    pub fn reduce_sum(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
+        self.reduce("reduce_sum", |shape| ReduceSum { shape }.into(), x, axes, keep_dims)
+    }
+
+    /// The largest over `axes`. Elements that tie share the gradient evenly.
+    pub fn reduce_max(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
+        self.reduce("reduce_max", |shape| ReduceMax { shape }.into(), x, axes, keep_dims)
+    }
+
+    /// The mean over `axes`.
+    pub fn reduce_mean(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
+        let sum =
+            self.reduce("reduce_mean", |shape| ReduceSum { shape }.into(), x, axes, keep_dims)?;
+        let folded = self.ty(x)?.shape.only(|axis| axes.contains(&axis));
+        let count = match folded.elements() {
+            Some(count) => self.fill(Shape::SCALAR, count as f32)?,
+            None => {
+                self.graph.apply(Rows { factor: folded.per_row(), shape: Shape::SCALAR }, &[])?
+            }
+        };
+        self.div(sum, count)
+    }
+
+    fn reduce(
+        &mut self,
+        name: &str,
+        op: fn(Shape) -> Op,
+        x: Value,
+        axes: &[usize],
+        keep_dims: bool,
+    ) -> Result<Value> {
+        let shape = named(name, || self.floats(x))?;
+        let mut kept = shape;
+        for &axis in axes {
+            ensure!(axis < shape.rank(), "{name}: {shape} has no axis {axis}");
+            kept.set(axis, 1);
+        }
+        let reduced = if kept == shape { x } else { self.graph.apply(op(kept), &[x])? };
+        self.reshape(reduced, if keep_dims { kept } else { shape.only(|it| !axes.contains(&it)) })
+    }
+
+    /// The same elements under another shape. It costs nothing. With [`Shape::rows`], other axes can
+    /// be folded into that of the rows, or out of it.
+    pub fn reshape(&mut self, x: Value, shape: impl Into<Shape>) -> Result<Value> {
+        self.graph.reshape(x, shape.into())
+    }
+
+    /// `x`, as a value that no gradient goes through.
+    pub fn stop_gradient(&mut self, x: Value) -> Result<Value> {
+        Ok(self.graph.push(Kind::Stop, &[x], self.graph.visible(x)?))
+    }
+
+    /// Axis `i` of the result is axis `axes[i]` of `x`.
+    pub fn transpose(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
+        self.graph.apply(Transpose { axes: PerAxis::new(axes.iter().copied()) }, &[x])
+    }
+
+    /// The part of `x` that starts at `begin` and has the shape `size`. The row count can only be
+    /// taken whole: from 0, with a size of [`Shape::ANY`].
+    pub fn slice(&mut self, x: Value, begin: &[usize], size: impl Into<Shape>) -> Result<Value> {
+        let begin = PerAxis::new(begin.iter().copied());
+        self.graph.apply(Slice { begin, shape: size.into() }, &[x])
+    }
+
+    /// `parts`, one after another along `axis`, which cannot be the row count.
+    pub fn concat(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
+        ensure!(!parts.is_empty(), "concat: there is nothing to join");
+        let (first, mut starts, mut len) = (self.ty(parts[0])?, Vec::new(), 0_usize);
+        let mut joined = first;
+        for &part in parts {
+            let ty = self.ty(part)?;
+            let dim = ty.shape.at(axis);
+            joined.shape.set(axis, dim);
+            let fits = axis < first.shape.rank() && Shape::is_fixed(dim) && ty == joined;
+            ensure!(fits, "concat: cannot join {first} and {ty} along axis {axis}");
+            starts.push(len);
+            len = len.saturating_add(dim).min(Shape::MAX_ELEMENTS + 1);
+        }
+        if let [only] = parts {
+            return Ok(*only);
+        }
+        joined.shape.set(axis, len);
+        named("concat", || check(&joined.shape))?;
+        let (TensorType { shape, .. }, scope) = (joined, self.graph.scope);
+        let pastes = starts.into_iter().map(|start| {
+            let begin =
+                PerAxis::new((0..shape.rank()).map(|it| if it == axis { start } else { 0 }));
+            Piece { op: Paste { begin, shape }.into(), scope }
+        });
+        Ok(self.graph.push(Kind::Joined(pastes.collect()), parts, joined))
+    }
+
+    /// Convolves NHWC `images` with an HWIO `filter`. `strides` are down and across.
+    pub fn conv2d(
+        &mut self,
+        images: Value,
+        filter: Value,
+        strides: [usize; 2],
+        padding: Padding,
+    ) -> Result<Value> {
+        let conv = named("conv2d", || {
+            Conv::new(&self.floats(images)?, &self.floats(filter)?, strides, padding)
+        })?;
+        self.graph.apply(conv, &[images, filter])
+    }
+
+    /// The largest in each `window` of NHWC `images`. At a tie, the gradient goes to the first.
+    pub fn max_pool(
+        &mut self,
+        images: Value,
+        window: [usize; 2],
+        strides: [usize; 2],
+        padding: Padding,
+    ) -> Result<Value> {
+        let pool =
+            named("max_pool", || MaxPool::new(&self.floats(images)?, window, strides, padding))?;
+        self.graph.apply(pool, &[images])
+    }
+
+    /// Sends `value` to `consumer` in each run that gets here, in the order of these calls. This
+    /// fixes the consumer's type, which must have no unknown dimension. Consumer 0 is reserved.
+    pub fn outfeed(&mut self, consumer: u32, value: Value) -> Result<()> {
+        let (graph, ty) = (&self.graph, self.ty(value)?);
+        ensure!(consumer != 0, "outfeed: consumer 0 is reserved for shutdown");
+        let first = graph.nodes.iter().find(|node| {
+            matches!(&node.kind, Kind::Op { op: Op::Outfeed(it), .. } if it.consumer == consumer)
+        });
+        let takes = first.map_or(ty, |node| graph[node.operands[0]].ty);
+        ensure!(takes == ty, "outfeed: consumer {consumer} takes {takes}, not {ty}");
+        self.graph.apply(Outfeed { consumer }, &[value]).map(drop)
+    }
+}

@@ -1,0 +1,64 @@
+//! Turns a graph into a [`Program`], in passes that each have a file.
+//!
+//! ```text
+//! Builder -> differentiate -> bind -> prune -> fold -> fuse -> prune -> plan -> emit -> Program
+//!                                       ^                                                  |
+//!                                       +----------------------- lift <--------------------+
+//! ```
+//!
+//! Pruning, folding and fusing change no bit of any output, and any of them can be left out.
+
+mod branches;
+mod builder;
+mod differentiate;
+mod emit;
+mod fold;
+mod fuse;
+mod graph;
+mod lift;
+mod model_graph;
+mod parameters;
+mod plan;
+mod prune;
+#[cfg(test)]
+mod testing;
+mod training;
+
+use alloc::vec::Vec;
+
+use self::graph::Graph;
+pub(crate) use self::training::freeze;
+pub use self::{
+    builder::{Builder, Conditional},
+    differentiate::Gradient,
+    graph::Value,
+    model_graph::ModelGraph,
+    parameters::{Init, Parameter, Parameters},
+};
+use crate::{error::Result, launch::Trainable, program::Program, tensor::TensorType};
+
+/// A graph whose inputs are bound to arguments, and what it is to give. Passes rewrite it in place.
+#[derive(Clone, Debug)]
+struct Function {
+    graph: Graph,
+    arguments: Vec<TensorType>,
+    /// If it trains, these are its first output, one after another.
+    flat: Vec<Value>,
+    /// Each of these is an output of its own.
+    outputs: Vec<Value>,
+    trainables: Vec<Trainable>,
+}
+
+impl Function {
+    fn compile(mut self) -> Result<Program<'static>> {
+        for pass in [prune::prune, fold::fold, fuse::fuse, prune::prune] {
+            pass(&mut self);
+        }
+        self.assemble()
+    }
+
+    /// The program that computes every node, as it stands.
+    fn assemble(&self) -> Result<Program<'static>> {
+        Program::load(emit::emit(self, &plan::plan(self)?))
+    }
+}

@@ -1,0 +1,211 @@
+//! Operations on each element, or on each pair under NumPy's broadcasting. Integers and booleans
+//! travel as the bits of `f32` words.
+
+use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attributes, ensure};
+use crate::{
+    error::Result,
+    kernel::broadcast::{self, maximum},
+    parts,
+    shape::Shape,
+    tensor::{
+        DType::{self, Bool, F32, I32},
+        TensorType,
+    },
+};
+
+/// Defines operations on one element: their types, their function, and the gradient of `x` given
+/// the result `y` and its gradient `g`.
+macro_rules! unary {
+    ($(
+        $(#[$doc:meta])* $name:ident: $from:ident -> $to:ident, $function:expr,
+        gradient |$g:pat_param, $x:pat_param, $y:pat_param| $rule:expr;
+    )*) => {$(
+        attributes! { $(#[$doc])* $name {} }
+
+        impl Operation<1> for $name {
+            const PART: u32 = parts::UNARY;
+            const OPERANDS: [Option<DType>; 1] = [Some($from)];
+
+            fn types(&self, [x]: &[TensorType; 1]) -> Result<[TensorType; 1]> {
+                Ok([TensorType { dtype: $to, ..*x }])
+            }
+
+            fn work(&self, [x]: &[Input; 1], _: &[Output; 1]) -> Work {
+                Work { units: x.data.len(), cost: EXP_COST }
+            }
+
+            fn run(&self, step: Step<1>) -> Result<()> {
+                map(step, $function)
+            }
+
+            fn gradient<'t>(&self, edge: Edge<'t, 1>) -> Option<Expr<'t>> {
+                let Edge { operands: [$x], results: [$y], g: $g, .. } = edge;
+                $rule.into()
+            }
+        }
+    )*};
+}
+
+unary! {
+    Neg: F32 -> F32, |x| -x,
+    gradient |g, _, _| -g;
+
+    Exp: F32 -> F32, libm::expf,
+    gradient |g, _, y| g * y;
+
+    Log: F32 -> F32, libm::logf,
+    gradient |g, x, _| g / x;
+
+    Sqrt: F32 -> F32, libm::sqrtf,
+    gradient |g, _, y| g.with(DivUnlessZero {}, y + y);
+
+    Tanh: F32 -> F32, libm::tanhf,
+    gradient |g, _, y| g * (1.0 - y * y);
+
+    Sigmoid: F32 -> F32, |x| 1.0 / (1.0 + libm::expf(-x)),
+    gradient |g, _, y| g * y * (1.0 - y);
+
+    /// Towards zero, saturating. NaN gives 0.
+    ToInteger: F32 -> I32, |x| f32::from_bits((x as i32).cast_unsigned()),
+    gradient |_, _, _| None;
+
+    ToFloat: I32 -> F32, |x| x.to_bits().cast_signed() as f32,
+    gradient |_, _, _| None;
+}
+
+attributes! {
+    /// Whether an integer or a boolean is zero, as either of those.
+    Not { dtype: DType }
+}
+
+impl Operation<1> for Not {
+    const PART: u32 = parts::UNARY;
+    const OPERANDS: [Option<DType>; 1] = [None];
+
+    fn types(&self, [x]: &[TensorType; 1]) -> Result<[TensorType; 1]> {
+        Ok([TensorType { dtype: self.dtype, ..*x }])
+    }
+
+    fn run(&self, step: Step<1>) -> Result<()> {
+        map(step, |x| boolean(!is_true(x)))
+    }
+
+    fn gradient<'t>(&self, _: Edge<'t, 1>) -> Option<Expr<'t>> {
+        None
+    }
+}
+
+fn map(step: Step<1>, function: fn(f32) -> f32) -> Result<()> {
+    let Step { operands: [x], results: [y], units, .. } = step;
+    y.data[units.clone()].iter_mut().zip(&x.data[units]).for_each(|(y, &x)| *y = function(x));
+    Ok(())
+}
+
+/// Defines operations on pairs: their types, their function, and the gradients of `a` and of `b`
+/// given the result `y` and its gradient `g`. A result of `None` has the element type of `b`.
+macro_rules! binary {
+    ($(
+        $(#[$doc:meta])* $name:ident: $operands:tt -> $to:expr, $function:expr,
+        gradients |$g:pat_param, $a:pat_param, $b:pat_param, $y:pat_param| $to_a:expr, $to_b:expr;
+    )*) => {$(
+        attributes! { $(#[$doc])* $name {} }
+
+        impl Operation<2> for $name {
+            const OPERANDS: [Option<DType>; 2] = $operands;
+            const BROADCASTS: bool = true;
+
+            fn types(&self, operands: &[TensorType; 2]) -> Result<[TensorType; 1]> {
+                paired(operands, $to)
+            }
+
+            fn run(&self, Step { operands: [a, b], results: [y], units, context }: Step<2>) -> Result<()> {
+                let operands = [(&a.shape, a.data), (&b.shape, b.data)];
+                broadcast::binary(context.simd, $function, operands, (&y.shape, y.data), units);
+                Ok(())
+            }
+
+            fn gradient<'t>(&self, edge: Edge<'t, 2>) -> Option<Expr<'t>> {
+                let Edge { operands: [$a, $b], results: [$y], g: $g, .. } = edge;
+                match edge.to {
+                    0 => $to_a.into(),
+                    _ => $to_b.into(),
+                }
+            }
+        }
+    )*};
+}
+
+const FLOAT: Option<DType> = Some(F32);
+const BOOLEAN: Option<DType> = Some(Bool);
+
+binary! {
+    Add: [FLOAT, FLOAT] -> FLOAT, |a, b| a + b,
+    gradients |g, _, _, _| g, g;
+
+    Sub: [FLOAT, FLOAT] -> FLOAT, |a, b| a - b,
+    gradients |g, _, _, _| g, -g;
+
+    Mul: [FLOAT, FLOAT] -> FLOAT, |a, b| a * b,
+    gradients |g, a, b, _| g * b, g * a;
+
+    Div: [FLOAT, FLOAT] -> FLOAT, |a, b| a / b,
+    gradients |g, _, b, y| g / b, -(g * y / b);
+
+    /// `a / b`, but zero wherever `a` is, whatever `b` is.
+    DivUnlessZero: [FLOAT, FLOAT] -> FLOAT, |a, b| if a == 0.0 { 0.0 } else { a / b },
+    gradients |g, _, b, y| g.with(Self {}, b), -(g * y).with(Self {}, b);
+
+    /// The larger, or `a` at a tie. A NaN wins.
+    Maximum: [FLOAT, FLOAT] -> FLOAT, maximum,
+    gradients |g, a, b, _|
+        b.with(Greater {}, a).with(Unless {}, g),
+        b.with(Greater {}, a).with(When {}, g);
+
+    Greater: [FLOAT, FLOAT] -> BOOLEAN, |a, b| boolean(a > b),
+    gradients |_, _, _, _| None, None;
+
+    Equal: [FLOAT, FLOAT] -> BOOLEAN, |a, b| boolean(a == b),
+    gradients |_, _, _, _| None, None;
+
+    /// `b` where `a` is above zero or NaN, else zero. ReLU and its gradient are both this. ReLU's
+    /// gradient reads its result, which is positive where its operand is and is needed later anyway.
+    Gate: [FLOAT, FLOAT] -> FLOAT, |a, b| if a <= 0.0 { 0.0 } else { b },
+    gradients |g, a, b, y| None, if a.node == b.node { y } else { a }.with(Self {}, g);
+
+    /// `b` where `a` is true, else zero.
+    When: [BOOLEAN, FLOAT] -> FLOAT, |a, b| if is_true(a) { b } else { 0.0 },
+    gradients |g, a, _, _| None, a.with(Self {}, g);
+
+    /// `b` where `a` is false, else zero.
+    Unless: [BOOLEAN, FLOAT] -> FLOAT, |a, b| if is_true(a) { 0.0 } else { b },
+    gradients |g, a, _, _| None, a.with(Self {}, g);
+
+    /// The bits of both. Of a [`When`] and an [`Unless`], that is a selection that keeps NaN and -0.
+    Either: [None, None] -> None, |a, b| f32::from_bits(a.to_bits() | b.to_bits()),
+    gradients |g, _, _, _| g, g;
+}
+
+fn paired([a, b]: &[TensorType; 2], dtype: Option<DType>) -> Result<[TensorType; 1]> {
+    Ok([TensorType { dtype: dtype.unwrap_or(b.dtype), shape: common(&a.shape, &b.shape)? }])
+}
+
+/// The shape that both broadcast to.
+pub(crate) fn common(a: &Shape, b: &Shape) -> Result<Shape> {
+    let mut shape = Shape::SCALAR;
+    for back in (0..a.rank().max(b.rank())).rev() {
+        let (x, y) = (a.before_last(back), b.before_last(back));
+        ensure!(x == y || x == 1 || y == 1, "cannot broadcast {a} with {b}");
+        shape.push(if x == 1 { y } else { x });
+    }
+    Ok(shape)
+}
+
+#[inline(always)]
+fn is_true(word: f32) -> bool {
+    word.to_bits() != 0
+}
+
+#[inline(always)]
+fn boolean(value: bool) -> f32 {
+    f32::from_bits(value.into())
+}

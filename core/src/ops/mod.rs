@@ -1,0 +1,377 @@
+//! The operations that programs are made of, a file to a family.
+//!
+//! An operation is a struct of attributes that implements [`Operation`], and a line in the list
+//! below. The builder, the verifier, the interpreter and the file format know no more than that.
+
+pub(crate) mod arrange;
+mod attributes;
+pub(crate) mod elementwise;
+#[cfg(test)]
+pub(crate) mod example;
+pub(crate) mod matmul;
+pub(crate) mod outfeed;
+pub(crate) mod reduce;
+pub(crate) mod softmax;
+pub(crate) mod sources;
+pub(crate) mod tables;
+mod tape;
+pub(crate) mod windows;
+
+use core::{fmt, ops::Range};
+
+use self::attributes::{Attribute, attributes};
+pub(crate) use self::{
+    attributes::PerAxis,
+    tape::{Edge, Expr, Tape},
+};
+use crate::{
+    envelope::Words,
+    error::{Error, Result},
+    kernel::Isa,
+    outfeed::Sink,
+    parts::has,
+    shape::Shape,
+    tensor::{DType, TensorType},
+};
+
+/// All that there is to know of an operation with `IN` operands and `OUT` results.
+pub(crate) trait Operation<const IN: usize, const OUT: usize = 1>: Attribute {
+    /// Which of the [`parts`](crate::parts) it is in, if firmware can leave it out.
+    const PART: u32 = 0;
+    /// The element type of each operand, or `None` where any will do.
+    const OPERANDS: [Option<DType>; IN] = [Some(DType::F32); IN];
+    /// Whether it broadcasts its operands itself, so that they need not be written out in full.
+    const BROADCASTS: bool = false;
+
+    /// The shape rule, which the builder and the verifier share. It must refuse whatever could lead
+    /// [`Operation::run`] out of bounds, at any row count.
+    fn types(&self, operands: &[TensorType; IN]) -> Result<[TensorType; OUT]>;
+
+    /// How the kernel's work is cut up, so that it can be paused. By default a unit is an element
+    /// of the first result.
+    fn work(&self, _operands: &[Input; IN], results: &[Output; OUT]) -> Work {
+        Work { units: results[0].data.len(), cost: 1 }
+    }
+
+    /// The kernel. It is given the units in order, from 0, and how they are grouped must change no
+    /// bit. If there are none, it runs only if there are results to fill.
+    fn run(&self, step: Step<IN, OUT>) -> Result<()>;
+
+    /// The gradient rule: what the gradient of one result adds to that of one operand, before
+    /// broadcasting is undone. It is `None` if it adds nothing. Only `f32` tensors are asked about.
+    fn gradient<'t>(&self, edge: Edge<'t, IN, OUT>) -> Option<Expr<'t>>;
+}
+
+/// Some `units` of an operation's work, and what they are done on.
+pub(crate) struct Step<'s, 'c, 't, const IN: usize, const OUT: usize = 1> {
+    pub(crate) operands: &'s [Input<'s>; IN],
+    pub(crate) results: &'s mut [Output<'t>; OUT],
+    pub(crate) units: Range<usize>,
+    pub(crate) context: &'s mut Context<'c>,
+}
+
+/// A tensor during a run, when its shape is known.
+#[derive(Clone, Copy)]
+pub(crate) struct Tensor<D> {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Shape,
+    pub(crate) data: D,
+}
+
+pub(crate) type Input<'a> = Tensor<&'a [f32]>;
+pub(crate) type Output<'a> = Tensor<&'a mut [f32]>;
+
+impl<D> Tensor<D> {
+    pub(crate) fn new(TensorType { dtype, shape }: TensorType, data: D) -> Self {
+        Self { dtype, shape, data }
+    }
+
+    pub(crate) fn ty(&self) -> TensorType {
+        TensorType { dtype: self.dtype, shape: self.shape }
+    }
+
+    /// The length of the last axis.
+    fn width(&self) -> usize {
+        self.shape.before_last(0)
+    }
+}
+
+impl<D: Default> Default for Tensor<D> {
+    fn default() -> Self {
+        Self::new(TensorType::f32(Shape::SCALAR), D::default())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Work {
+    pub(crate) units: usize,
+    /// About how many multiplications one unit is worth.
+    pub(crate) cost: usize,
+}
+
+/// About how many multiplications an exponential is worth.
+const EXP_COST: usize = 16;
+
+/// What a kernel has besides its tensors.
+pub(crate) struct Context<'a> {
+    pub(crate) simd: Isa,
+    pub(crate) seed: u64,
+    pub(crate) rows: usize,
+    pub(crate) constants: Words<'a>,
+    pub(crate) outfeed: Option<&'a mut dyn Sink>,
+    /// A kernel sets this to be given the same units again later.
+    pub(crate) is_stalled: bool,
+}
+
+impl<'a> Context<'a> {
+    /// That of no run in particular.
+    pub(crate) fn new(simd: Isa, constants: Words<'a>) -> Self {
+        Self { simd, seed: 0, rows: 0, constants, outfeed: None, is_stalled: false }
+    }
+}
+
+/// Makes a shape rule fail with a message, unless a condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)*) => {
+        if !$holds {
+            return Err($crate::ops::misfit(format_args!($($message)*)));
+        }
+    };
+}
+pub(crate) use ensure;
+
+/// Always inlined, so that firmware, which cannot keep the message, links no formatting.
+#[inline(always)]
+pub(crate) fn misfit(_message: fmt::Arguments<'_>) -> Error {
+    #[cfg(feature = "alloc")]
+    return Error::formatted(crate::Code::InvalidArgument, _message);
+    #[cfg(not(feature = "alloc"))]
+    return Error::invalid("the operands do not fit");
+}
+
+/// Where row `index` is, among rows of one `width`.
+fn row(index: usize, width: usize) -> Range<usize> {
+    index * width..(index + 1) * width
+}
+
+/// The `i32` in `word`, which must be below `limit`. The `message` has room for both.
+fn index(word: f32, limit: usize, message: &'static str) -> Result<usize> {
+    let value = word.to_bits().cast_signed();
+    let index = usize::try_from(value).ok().filter(|&index| index < limit);
+    index.ok_or_else(|| Error::invalid(message).numbers([value.into(), limit as i64]))
+}
+
+/// How many of each thing an operation has.
+#[derive(Clone, Copy)]
+pub(crate) struct Arity {
+    pub(crate) operands: usize,
+    pub(crate) results: usize,
+    /// The words that its attributes take.
+    pub(crate) words: usize,
+}
+
+impl Arity {
+    const fn of<T: Operation<IN, OUT>, const IN: usize, const OUT: usize>() -> Self {
+        Self { operands: IN, results: OUT, words: T::WORDS }
+    }
+
+    const fn max(self, other: Self) -> Self {
+        const fn max(a: usize, b: usize) -> usize {
+            if a > b { a } else { b }
+        }
+        Self {
+            operands: max(self.operands, other.operands),
+            results: max(self.results, other.results),
+            words: max(self.words, other.words),
+        }
+    }
+}
+
+/// Room for the operands of any operation. Those past its own are ignored.
+pub(crate) type Operands<T> = [T; MOST.operands];
+pub(crate) type Results<T> = [T; MOST.results];
+pub(crate) type AnyStep<'s, 'c, 't> = Step<'s, 'c, 't, { MOST.operands }, { MOST.results }>;
+pub(crate) type AnyEdge<'t> = Edge<'t, { MOST.operands }, { MOST.results }>;
+
+fn own<T, const N: usize>(all: &[T]) -> &[T; N] {
+    all.first_chunk().expect("there is room for the most that any operation has")
+}
+
+fn own_mut<T, const N: usize>(all: &mut [T]) -> &mut [T; N] {
+    all.first_chunk_mut().expect("there is room for the most that any operation has")
+}
+
+fn left_out() -> Error {
+    Error::invalid("the program has an operation that was left out")
+}
+
+/// Defines [`Op`], whose methods lead to each [`Operation`]'s. Those that take `PARTS` link only the
+/// operations in them.
+macro_rules! operations {
+    ($($(#[$only:meta])* $code:literal $name:literal $family:ident::$op:ident,)*) => {
+        /// Any operation.
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) enum Op {
+            $($(#[$only])* $op($family::$op),)*
+        }
+
+        $($(#[$only])* impl From<$family::$op> for Op {
+            fn from(op: $family::$op) -> Self {
+                Self::$op(op)
+            }
+        })*
+
+        /// The most that any operation has.
+        pub(crate) const MOST: Arity = {
+            let mut most = Arity { operands: 0, results: 0, words: 0 };
+            $($(#[$only])* { most = most.max(Arity::of::<$family::$op, _, _>()); })*
+            most
+        };
+
+        impl Op {
+            /// The arity of the operation that has this code, if one has.
+            pub(crate) fn arity_of(code: u32) -> Option<Arity> {
+                match code {
+                    $($(#[$only])* $code => Some(Arity::of::<$family::$op, _, _>()),)*
+                    _ => None,
+                }
+            }
+
+            /// The operation whose attributes are in `words`, and whose first result is a `result`.
+            pub(crate) fn read(code: u32, mut words: &[u32], result: &TensorType) -> Option<Self> {
+                match code {
+                    $($(#[$only])* $code => Some(Self::$op(Attribute::read(&mut words, result))),)*
+                    _ => None,
+                }
+            }
+
+            /// Passes on the words of its attributes.
+            pub(crate) fn write(&self, word: &mut dyn FnMut(u32)) {
+                match self { $($(#[$only])* Self::$op(op) => op.write(word),)* }
+            }
+
+            pub(crate) fn code(&self) -> u32 {
+                match self { $($(#[$only])* Self::$op(_) => $code,)* }
+            }
+
+            pub(crate) fn name(&self) -> &'static str {
+                match self { $($(#[$only])* Self::$op(_) => $name,)* }
+            }
+
+            pub(crate) fn arity(&self) -> Arity {
+                match self { $($(#[$only])* Self::$op(_) => Arity::of::<$family::$op, _, _>(),)* }
+            }
+
+            pub(crate) fn part(&self) -> u32 {
+                match self { $($(#[$only])* Self::$op(_) => $family::$op::PART,)* }
+            }
+
+            pub(crate) fn broadcasts(&self) -> bool {
+                match self { $($(#[$only])* Self::$op(_) => $family::$op::BROADCASTS,)* }
+            }
+
+            pub(crate) fn operand_types(&self) -> &'static [Option<DType>] {
+                match self { $($(#[$only])* Self::$op(_) => &$family::$op::OPERANDS,)* }
+            }
+
+            pub(crate) fn types<const PARTS: u32>(
+                &self,
+                operands: &Operands<TensorType>,
+                results: &mut Results<TensorType>,
+            ) -> Result<()> {
+                match self {
+                    $($(#[$only])* Self::$op(op) if has(PARTS, $family::$op::PART) => {
+                        *own_mut(results) = op.types(own(operands))?;
+                        Ok(())
+                    })*
+                    _ => Err(left_out()),
+                }
+            }
+
+            pub(crate) fn work<const PARTS: u32>(
+                &self,
+                operands: &Operands<Input<'_>>,
+                results: &Results<Output<'_>>,
+            ) -> Result<Work> {
+                match self {
+                    $($(#[$only])* Self::$op(op) if has(PARTS, $family::$op::PART) => {
+                        Ok(op.work(own(operands), own(results)))
+                    })*
+                    _ => Err(left_out()),
+                }
+            }
+
+            pub(crate) fn run<const PARTS: u32>(&self, step: AnyStep) -> Result<()> {
+                let Step { operands, results, units, context } = step;
+                match self {
+                    _ if units.is_empty() && results.iter().all(|it| it.data.is_empty()) => Ok(()),
+                    $($(#[$only])* Self::$op(op) if has(PARTS, $family::$op::PART) => {
+                        let (operands, results) = (own(operands), own_mut(results));
+                        op.run(Step { operands, results, units, context })
+                    })*
+                    _ => Err(left_out()),
+                }
+            }
+
+            pub(crate) fn gradient<'t>(&self, edge: AnyEdge<'t>) -> Option<Expr<'t>> {
+                let Edge { g, from, to, .. } = edge;
+                match self {
+                    $($(#[$only])* Self::$op(op) => {
+                        let (operands, results) = (*own(&edge.operands), *own(&edge.results));
+                        op.gradient(Edge { operands, results, g, from, to })
+                    })*
+                }
+            }
+        }
+    };
+}
+
+// Files know an operation by its code, which therefore never changes. Messages use its name.
+operations! {
+    0 "fill" sources::Fill,
+    1 "rows" sources::Rows,
+    2 "constant" sources::Constant,
+    3 "dropout_mask" sources::DropoutMask,
+    4 "copy" arrange::Identity,
+    5 "neg" elementwise::Neg,
+    6 "exp" elementwise::Exp,
+    7 "log" elementwise::Log,
+    8 "sqrt" elementwise::Sqrt,
+    9 "tanh" elementwise::Tanh,
+    10 "sigmoid" elementwise::Sigmoid,
+    11 "to_i32" elementwise::ToInteger,
+    12 "to_f32" elementwise::ToFloat,
+    13 "not" elementwise::Not,
+    14 "add" elementwise::Add,
+    15 "sub" elementwise::Sub,
+    16 "mul" elementwise::Mul,
+    17 "div" elementwise::Div,
+    18 "div_unless_zero" elementwise::DivUnlessZero,
+    19 "maximum" elementwise::Maximum,
+    20 "greater" elementwise::Greater,
+    21 "equal" elementwise::Equal,
+    22 "relu" elementwise::Gate,
+    23 "when" elementwise::When,
+    24 "unless" elementwise::Unless,
+    25 "either" elementwise::Either,
+    26 "broadcast" reduce::Broadcast,
+    27 "reduce_sum" reduce::ReduceSum,
+    28 "reduce_max" reduce::ReduceMax,
+    29 "matmul" matmul::MatMul,
+    30 "softmax" softmax::Softmax,
+    31 "softmax_cross_entropy" softmax::CrossEntropy,
+    32 "one_hot" softmax::OneHot,
+    33 "transpose" arrange::Transpose,
+    34 "slice" arrange::Slice,
+    35 "paste" arrange::Paste,
+    36 "gather" tables::Gather,
+    37 "scatter" tables::Scatter,
+    38 "conv2d" windows::Conv,
+    39 "conv2d_image_gradient" windows::ConvToImages,
+    40 "conv2d_filter_gradient" windows::ConvToFilter,
+    41 "max_pool" windows::MaxPool,
+    42 "max_pool_gradient" windows::MaxPoolGradient,
+    43 "outfeed" outfeed::Outfeed,
+    #[cfg(test)]
+    1000 "example" example::Example,
+}

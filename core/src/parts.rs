@@ -1,0 +1,20 @@
+//! The parts of the core that firmware can leave out, as bits of a constant.
+
+/// Convolution and pooling.
+pub(crate) const WINDOWS: u32 = 1 << 0;
+/// Gathering and scattering rows, and sparse gradients.
+pub(crate) const TABLES: u32 = 1 << 1;
+/// Transposing, slicing and pasting.
+pub(crate) const ARRANGING: u32 = 1 << 2;
+/// Operations of one element, and the mathematical functions that they call.
+pub(crate) const UNARY: u32 = 1 << 3;
+pub(crate) const DROPOUT: u32 = 1 << 4;
+pub(crate) const ADAM: u32 = 1 << 5;
+pub(crate) const CLIPPING: u32 = 1 << 6;
+pub(crate) const ALL: u32 = u32::MAX;
+
+/// Always inlined, so that the code behind a constant's missing bit is never linked.
+#[inline(always)]
+pub(crate) const fn has(parts: u32, wanted: u32) -> bool {
+    parts & wanted == wanted
+}
