@@ -1,7 +1,8 @@
 // One connection to the broker. It is the only file that knows MQTT.js.
 
 import mqtt, { type MqttClient } from "mqtt";
-import { type Code, TallygradError, describe } from "../errors.js";
+import type { FaultKind } from "../../generated/wire.js";
+import { describe } from "../errors.js";
 import type { Broker } from "./broker.js";
 import { nonce } from "./module.js";
 
@@ -11,36 +12,28 @@ export interface Listener {
   message(topic: string, payload: Uint8Array): void;
   /** There is room to publish again. */
   room(): void;
-  /** It is over. The code is `closed` if another attempt could go better. */
-  ended(error: TallygradError): void;
+  /** It is over. The text is the cause, or the topic that may not be used. */
+  ended(kind: FaultKind, text: string): void;
 }
 
 /** The most packets that wait to be sent. */
 const OUTGOING = 32;
 /** How long the broker keeps the word that a run is over, in seconds. */
 const RETENTION = 3600;
-/** MQTT's reason codes for a wrong login, for a lack of permission, and for a broker that is only busy. */
-const [BAD_LOGIN, NOT_AUTHORISED, BUSY] = [0x86, 0x87, [0x88, 0x89, 0x97, 0x9f]];
+/** MQTT's reason code for a lack of permission. */
+const NOT_AUTHORISED = 0x87;
 
-function explain(error: Error & { code?: unknown }): [Code, string] {
+function explain(error: Error & { code?: unknown }): [FaultKind, string] {
   const { code } = error;
-  if (code === BAD_LOGIN || code === NOT_AUTHORISED) {
-    return [
-      "failed_precondition",
-      "it refused the login: the user name or the password is wrong, or is not authorised",
-    ];
-  }
-  if (typeof code === "number" && !BUSY.includes(code)) return ["failed_precondition", describe(error)];
-  if (/CERT|SIGNATURE/.test(`${code}`))
-    return ["failed_precondition", `its certificate is not trusted: ${describe(error)}`];
-  if (/^ERR_(SSL|TLS)/.test(`${code}`)) return ["failed_precondition", `TLS failed: ${code}`];
-  return ["closed", describe(error) || `${code}`];
+  if (typeof code === "number") return [code, describe(error)];
+  if (/CERT|SIGNATURE/.test(`${code}`)) return ["untrusted", describe(error)];
+  if (/^ERR_(SSL|TLS)/.test(`${code}`)) return ["tls", `${code}`];
+  return ["broken", describe(error) || `${code}`];
 }
 
 export class Connection {
   isOpen = false;
   readonly #client: MqttClient;
-  readonly #broker: Broker;
   /** Unset once it is over. */
   #listener: Listener | undefined;
   #queued = 0;
@@ -48,9 +41,17 @@ export class Connection {
   /** Only an acknowledged message shows whether this login may publish, so the first is one. */
   #qos: 0 | 1 = 1;
 
-  /** Starts to connect, and then to subscribe to `filter`. The `will` is published to `own` if it breaks. */
-  constructor(broker: Broker, [filter, own]: [string, string], will: Uint8Array | undefined, listener: Listener) {
-    this.#broker = broker;
+  /**
+   * Starts to connect, within `limit` milliseconds, and then to subscribe to `filter`. The `will` is
+   * published to `own` if it breaks.
+   */
+  constructor(
+    broker: Broker,
+    [filter, own]: [string, string],
+    will: Uint8Array | undefined,
+    limit: number,
+    listener: Listener,
+  ) {
     this.#listener = listener;
     const client = (this.#client = mqtt.connect(broker.url, {
       ...broker.login,
@@ -58,7 +59,7 @@ export class Connection {
       // An id of its own keeps one process from pushing another of the same name off the broker.
       clientId: `tg${nonce().toString(16)}`,
       keepalive: 10,
-      connectTimeout: 10_000,
+      connectTimeout: limit,
       // Each connection has a will of its own, so the link makes the next one.
       reconnectPeriod: 0,
       // A browser's MQTT.js would start a worker, from a blob, for its one timer.
@@ -67,7 +68,7 @@ export class Connection {
       ...(will && { will: { topic: own, payload: will as Buffer, qos: 0, retain: false } }),
     }));
     client.on("error", (error) => this.#end(...explain(error)));
-    client.on("close", () => this.#end("closed", this.isOpen ? "the connection was closed" : "it cannot be reached"));
+    client.on("close", () => this.#end("broken", this.isOpen ? "the connection was closed" : "it cannot be reached"));
     client.on("message", (topic, payload) => this.#listener?.message(topic, payload));
     client.on("connect", ({ properties = {} }) => {
       (client.stream as { setNoDelay?(): void }).setNoDelay?.();
@@ -75,9 +76,9 @@ export class Connection {
       if (properties.maximumQoS === 0) this.#qos = 0;
       client.subscribe(filter, { qos: 0 }, (error, _, acknowledgement) => {
         if (acknowledgement?.granted.some((code) => (code as number) >= 0x80)) {
-          return this.#end("failed_precondition", `this login may not subscribe to ${filter}`);
+          return this.#end("may not subscribe", filter);
         }
-        if (error) return this.#end("closed", describe(error));
+        if (error) return this.#end("broken", describe(error));
         this.isOpen = true;
         this.#listener?.open(Math.min(properties.maximumPacketSize ?? Infinity, broker.maxPacket));
       });
@@ -95,7 +96,7 @@ export class Connection {
     this.#queued++;
     this.#client.publish(topic, frame as Buffer, options, (error) => {
       if ((error as { code?: unknown } | undefined)?.code === NOT_AUTHORISED) {
-        this.#end("failed_precondition", `this login may not publish to ${topic}`);
+        this.#end("may not publish", topic);
       }
       if (this.#queued-- === OUTGOING / 2) queueMicrotask(() => this.#listener?.room());
     });
@@ -120,11 +121,11 @@ export class Connection {
     this.#client.end(true).stream.destroy();
   }
 
-  #end(code: Code, cause: string): void {
+  #end(kind: FaultKind, text: string): void {
     const listener = this.#listener;
     if (!listener) return;
     this.#listener = undefined;
     this.#drop();
-    listener.ended(new TallygradError(code, `the broker at ${this.#broker.shown}: ${cause}`));
+    listener.ended(kind, text);
   }
 }

@@ -1,9 +1,11 @@
-// Drives the core's client or server: it connects, again if need be, and moves frames and the time.
+// Drives the core's client or server: it connects when the dialer says, and moves frames and the time.
 
+import { Dialer, type FaultKind } from "../../generated/wire.js";
 import { TallygradError, describe } from "../errors.js";
 import { Alarm, now } from "../wait.js";
 import type { Broker, BrokerOptions } from "./broker.js";
 import { Connection } from "./connection.js";
+import { nonce } from "./module.js";
 
 /** See crate/src/wire. */
 export interface Machine {
@@ -19,12 +21,10 @@ export interface Machine {
   poll_work?(): boolean;
   poll_transmit(now: number): { frame: Uint8Array; topic?: string; retain?: boolean } | undefined;
   /** Throws if it has failed. */
-  is_done(): boolean;
+  is_done(dialer: Dialer, hasSentAll: boolean, now: number): boolean;
   stop(hasFailed: boolean, now: number): void;
 }
 
-/** In milliseconds: the pauses between attempts to connect, and how long the last frames may take. */
-const [FIRST_PAUSE, LONGEST_PAUSE, FLUSH] = [50, 2000, 5000];
 /** A turn that is so many microseconds late means that the process or the tab was suspended. */
 const LATENESS = 250_000;
 
@@ -41,11 +41,10 @@ export class Link {
   readonly #broker: Broker;
   readonly #options: BrokerOptions;
   readonly #topics: [string, string];
+  readonly #dialer: Dialer;
   readonly #report: () => void;
   readonly #alarm = new Alarm(() => this.turn());
   #connection: Connection | undefined;
-  #retry: ReturnType<typeof setTimeout> | undefined;
-  #pause = FIRST_PAUSE;
   /** Why it is not connected. */
   #outage: TallygradError | undefined;
   /** Why the caller's side stopped it. */
@@ -54,7 +53,6 @@ export class Link {
   /** When it is next to be woken, and the time that it has spent suspended, which no deadline counts. */
   #wake = Infinity;
   #suspended = 0;
-  #flushUntil = Infinity;
   /** Unset once it is over. */
   #end: { resolve(): void; reject(reason: unknown): void } | undefined;
 
@@ -65,6 +63,7 @@ export class Link {
     this.#broker = broker;
     this.#options = options;
     this.#topics = machine.topics();
+    this.#dialer = new Dialer(broker.shown, nonce());
     this.#report = report;
   }
 
@@ -76,15 +75,17 @@ export class Link {
     try {
       await new Promise<void>((resolve, reject) => {
         this.#end = { resolve, reject };
-        this.#connect();
+        this.turn();
       });
     } catch (error) {
-      if (!this.#stopped) throw this.#withOutage(error);
+      const hasRunOut = error instanceof TallygradError && error.code === "deadline_exceeded";
+      if (hasRunOut && this.#outage) error.cause = this.#outage;
+      if (!this.#stopped) throw error;
     } finally {
       signal?.removeEventListener("abort", abort);
-      clearTimeout(this.#retry);
+      this.#dialer.free();
       this.#alarm.set();
-      await this.#connection?.close(FLUSH);
+      await this.#connection?.close(Dialer.flush());
     }
     if (this.#stopped) throw this.#stopped.reason;
   }
@@ -117,10 +118,12 @@ export class Link {
     if (!this.#isTurnDue && machine.poll_work?.()) this.#turnSoon();
     const hasSentAll = this.#transmit(time);
     this.#tell(this.#report);
-    this.#wake = machine.poll_at() ?? Infinity;
-    if (this.#wake === Infinity) this.#wake = this.#flushUntil = Math.min(this.#flushUntil, time + 1000 * FLUSH);
+    if (machine.is_done(this.#dialer, hasSentAll, time)) return true;
+    const limit = this.#dialer.poll_dial(time);
+    if (limit !== undefined) this.#dial(limit);
+    this.#wake = Math.min(machine.poll_at() ?? Infinity, this.#dialer.poll_at() ?? Infinity);
     this.#alarm.set(this.#wake + this.#suspended);
-    return (hasSentAll || time >= this.#flushUntil) && machine.is_done();
+    return false;
   }
 
   #transmit(time: number): boolean {
@@ -133,38 +136,36 @@ export class Link {
     return true;
   }
 
-  #connect(): void {
-    const { onConnection } = this.#options;
-    const open = (packet: number, time: number): void => {
-      this.#machine.handle_connected(this.#machine.frame_limit(packet), time);
-      // A coordinator may have nothing to say for minutes, and is to learn now whether it may publish.
-      if (!this.#machine.last_will) this.#connection!.publish(this.#topics[1], new Uint8Array());
-      [this.#pause, this.#outage] = [FIRST_PAUSE, undefined];
-      this.#tell(() => onConnection?.());
-    };
-    const ended = (error: TallygradError): void => {
-      if (error.code !== "closed") throw error;
-      this.#retry = setTimeout(() => this.#connect(), this.#pause);
-      this.#pause = Math.min(2 * this.#pause, LONGEST_PAUSE);
-      if (!this.#outage) this.#tell(() => onConnection?.(error));
-      this.#outage = error;
-    };
-    this.turn(() => {
-      const will = this.#machine.last_will?.();
-      try {
-        this.#connection = new Connection(this.#broker, this.#topics, will, {
-          open: (packet) => this.turn((time) => open(packet, time)),
-          message: (topic, frame) => this.turn((time) => this.#machine.handle_frame(topic, frame, time)),
-          room: () => this.turn(),
-          ended: (error) => this.turn(() => ended(error)),
-        });
-      } catch (cause) {
-        // A page that came by HTTPS may not use ws://, for one.
-        throw new TallygradError("failed_precondition", `the broker at ${this.#broker.shown}: ${describe(cause)}`, {
-          cause,
-        });
-      }
-    });
+  #dial(limit: number): void {
+    const will = this.#machine.last_will?.();
+    try {
+      this.#connection = new Connection(this.#broker, this.#topics, will, limit, {
+        open: (packet) => this.turn((time) => this.#open(packet, time)),
+        message: (topic, frame) => this.turn((time) => this.#machine.handle_frame(topic, frame, time)),
+        room: () => this.turn(),
+        ended: (kind, text) => this.turn((time) => this.#ended(kind, text, time)),
+      });
+    } catch (cause) {
+      // A page that came by HTTPS may not use ws://, for one.
+      const message = `the broker at ${this.#broker.shown}: ${describe(cause)}`;
+      throw new TallygradError("failed_precondition", message, { cause });
+    }
+  }
+
+  #open(packet: number, time: number): void {
+    this.#machine.handle_connected(this.#machine.frame_limit(packet), time);
+    this.#dialer.handle_connected();
+    this.#outage = undefined;
+    // A coordinator may have nothing to say for minutes, and is to learn now whether it may publish.
+    if (!this.#machine.last_will) this.#connection!.publish(this.#topics[1], new Uint8Array());
+    this.#tell(() => this.#options.onConnection?.());
+  }
+
+  #ended(kind: FaultKind, text: string, time: number): void {
+    const outage = this.#dialer.handle_fault(kind, text, time);
+    if (!outage) return;
+    this.#outage = outage;
+    this.#tell(() => this.#options.onConnection?.(outage));
   }
 
   /** Runs the caller's code, unless that has stopped the machine. */
@@ -187,10 +188,5 @@ export class Link {
     const over = time - this.#suspended - this.#wake;
     if (over > LATENESS) this.#suspended += over;
     return time - this.#suspended;
-  }
-
-  #withOutage(error: unknown): unknown {
-    if (!this.#outage || !(error instanceof TallygradError) || error.code !== "deadline_exceeded") return error;
-    return new TallygradError(error.code, `${error.message}; ${this.#outage.message}`, { cause: this.#outage });
   }
 }

@@ -13,6 +13,7 @@ use tallygrad_core::{
 };
 use wasm_bindgen::prelude::*;
 
+use super::dialer::Dialer;
 use crate::{
     error::Result,
     js::{self, Record, array, zeros},
@@ -98,8 +99,8 @@ impl Client {
         Some(Record::new().with("frame", Uint8Array::from(&self.buffer[..len])))
     }
 
-    pub fn is_done(&self) -> Result<bool> {
-        Ok(self.machine.poll_outcome()?.is_ready())
+    pub fn is_done(&self, dialer: &mut Dialer, has_sent_all: bool, now: f64) -> Result<bool> {
+        dialer.is_done(self.machine.poll_outcome(), has_sent_all, now)
     }
 
     /// The coordinator is not told why, since that could quote the worker's data.

@@ -15,6 +15,7 @@ use tallygrad_core::{
 };
 use wasm_bindgen::prelude::*;
 
+use super::dialer::Dialer;
 use crate::{
     error::{Failure, Result, invalid},
     js::{self, Elements, Record, array, zeros},
@@ -198,8 +199,8 @@ impl Server {
         Ok(Some(transmit))
     }
 
-    pub fn is_done(&self) -> Result<bool> {
-        Ok(self.machine.poll_outcome()?.is_ready())
+    pub fn is_done(&self, dialer: &mut Dialer, has_sent_all: bool, now: f64) -> Result<bool> {
+        dialer.is_done(self.machine.poll_outcome(), has_sent_all, now)
     }
 
     pub fn stop(&mut self, has_failed: bool, now: f64) {
