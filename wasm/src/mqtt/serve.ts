@@ -122,6 +122,20 @@ function checkFederation(federation: Federation, quorum: number | undefined): wi
   };
 }
 
+/**
+ * Whether a run that resumes is sure to have the same frozen weights, so that checkpoints can leave them out. It is if
+ * they come from the seed, or if the model is from a file, since that cannot be served without its weights.
+ */
+function suppliesWeights({ model, weights }: ServeOptions): boolean {
+  if (weights === undefined) return true;
+  try {
+    model.initialise();
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 function checkRun(options: ServeOptions): wire.Run {
   const { model, data, federated, scaling, classes, resume, quorum = 1, maxMembers = 4096 } = options;
   if (typeof model?.program !== "function") refuse("expected a model");
@@ -142,6 +156,7 @@ function checkRun(options: ServeOptions): wire.Run {
       prediction: prediction.bytes(),
       weights,
       settings: checkSettings(options),
+      leanCheckpoints: suppliesWeights(options),
       quorum: whole(quorum, "quorum"),
       maxMembers: whole(maxMembers, "maxMembers"),
       deadline: micros(options.deadline ?? 60_000, "deadline"),

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Model } from "tallygrad";
+import { Builder, Model, encodeModelFile, loadModelFile } from "tallygrad";
 import { join, serve } from "tallygrad/mqtt";
 import { readDigits } from "../../examples/data.mjs";
 import { f32, failure, native } from "../common.mjs";
@@ -93,5 +93,36 @@ test("a run that cannot start ends with the reason", options, async (t) => {
     { resume: new Uint8Array(9) },
   ]) {
     await assert.rejects(as("coordinator", wrong), failure("invalid_argument"));
+  }
+});
+
+test("a checkpoint leaves out the frozen weights that the model is sure to have again", options, async (t) => {
+  const { tcp: broker } = await startBroker(t);
+  const graph = new Builder();
+  const x = graph.input({ shape: [null, 64] });
+  const logits = graph.dense("last", graph.dense("first", x, 32), 10);
+  graph.freeze("first.weight");
+  const model = graph.classifier(x, logits);
+  const weights = model.initialise(7);
+  const loaded = loadModelFile(encodeModelFile({ model, weights }));
+
+  let runs = 0;
+  async function finish(given) {
+    const run = `frozen${runs++}`;
+    let resume;
+    const onEvent = ({ step, checkpoint }) => step === 2 && (resume = checkpoint());
+    const offer = { ...synchronous, epochs: 1, batch: 256, broker, run, onEvent, ...given };
+    const [{ weightsSha256 }] = await Promise.all([serve(offer), join({ broker, run })]);
+    return { weightsSha256, resume };
+  }
+
+  for (const [first, again, isLean] of [
+    [{ model }, { model }, true],
+    [loaded, loaded, true],
+    [{ model, weights }, { model }, false],
+  ]) {
+    const { weightsSha256, resume } = await finish(first);
+    assert.equal(resume.length < weights.byteLength, isLean);
+    assert.equal((await finish({ ...again, resume })).weightsSha256, weightsSha256);
   }
 });

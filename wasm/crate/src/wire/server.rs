@@ -31,7 +31,7 @@ export interface Federation {
 }
 export interface Run {
   name: string; parameters: { name: string; shape: Shape }[]; training: Uint8Array; prediction: Uint8Array;
-  weights: Float32Array; settings: CheckedSettings; quorum: number; maxMembers: number;
+  weights: Float32Array; settings: CheckedSettings; leanCheckpoints: boolean; quorum: number; maxMembers: number;
   deadline: number; patience: number; heartbeat: number; schema: string; scaling: Scaling | undefined;
   resume: Uint8Array | undefined; federation: Federation | undefined; rows: CheckedRows | undefined;
 }
@@ -78,6 +78,8 @@ extern "C" {
     fn weights(this: &JsRun) -> Elements;
     #[wasm_bindgen(method, getter)]
     fn settings(this: &JsRun) -> JsSettings;
+    #[wasm_bindgen(method, getter = leanCheckpoints)]
+    fn lean_checkpoints(this: &JsRun) -> bool;
     #[wasm_bindgen(method, getter)]
     fn quorum(this: &JsRun) -> usize;
     #[wasm_bindgen(method, getter = maxMembers)]
@@ -135,7 +137,8 @@ pub struct Server {
 impl Server {
     #[wasm_bindgen(constructor)]
     pub fn new(given: &JsRun, nonce: u64) -> Result<Self> {
-        let (name, model, settings) = (given.name(), given.model()?, given.settings().read());
+        let (name, model) = (given.name(), given.model()?);
+        let settings = given.settings().read().lean_checkpoints(given.lean_checkpoints());
         let run = match (given.federation(), given.rows()) {
             (Some(federation), None) => {
                 wire::Run::federated(&name, &model, settings, federation.read())
