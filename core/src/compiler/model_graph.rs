@@ -37,7 +37,7 @@ pub struct ModelGraph {
 
 const ENVELOPE: Envelope = Envelope {
     magic: *b"TGGR",
-    newest: 1,
+    newest: 2,
     tags: &[],
     foreign: Message::new("it is not a tallygrad graph"),
     unreadable: Message::new("it has format version {}, but this release reads 1 to {}"),
