@@ -12,6 +12,7 @@ use crate::{
     envelope::{Envelope, Outline, Words},
     error::{Error, Message, Result},
     ops::Op,
+    parts,
     program::{
         Optionals, Program,
         format::{decode_type, encode_type},
@@ -249,7 +250,7 @@ impl Reader<'_> {
             .iter(0)
             .zip(&mut words)
             .for_each(|(word, to)| *to = word);
-        let op = Op::read(code, &words, ty)?;
+        let op = Op::read::<{ parts::ALL }>(code, &words, ty)?;
         if let Op::Constant(constant) = op {
             constant.words(self.graph.constants())?;
         }

@@ -20,9 +20,11 @@ pub(crate) mod windows;
 use core::{fmt, ops::Range};
 
 use self::attributes::{Attribute, attributes};
+#[cfg(feature = "alloc")]
+pub(crate) use self::tape::Tape;
 pub(crate) use self::{
     attributes::PerAxis,
-    tape::{Edge, Expr, Tape},
+    tape::{Edge, Expr},
 };
 use crate::{
     envelope::Words,
@@ -201,6 +203,16 @@ fn own_mut<T, const N: usize>(all: &mut [T]) -> &mut [T; N] {
     all.first_chunk_mut().expect("there is room for the most that any operation has")
 }
 
+/// Not inlined, or the stack would have room for every operation's shapes at once.
+#[inline(never)]
+fn write_types<const IN: usize, const OUT: usize>(
+    op: &impl Operation<IN, OUT>,
+    operands: &[TensorType; IN],
+    results: &mut [TensorType; OUT],
+) -> Result<()> {
+    op.types(operands).map(|types| *results = types)
+}
+
 fn left_out() -> Error {
     Error::invalid("the program has an operation that was left out")
 }
@@ -238,9 +250,15 @@ macro_rules! operations {
             }
 
             /// The operation whose attributes are in `words`, and whose first result is a `result`.
-            pub(crate) fn read(code: u32, mut words: &[u32], result: &TensorType) -> Option<Self> {
+            pub(crate) fn read<const PARTS: u32>(
+                code: u32,
+                mut words: &[u32],
+                result: &TensorType,
+            ) -> Option<Self> {
                 match code {
-                    $($(#[$only])* $code => Some(Self::$op(Attribute::read(&mut words, result))),)*
+                    $($(#[$only])* $code if has(PARTS, $family::$op::PART) => {
+                        Some(Self::$op(Attribute::read(&mut words, result)))
+                    })*
                     _ => None,
                 }
             }
@@ -262,8 +280,11 @@ macro_rules! operations {
                 match self { $($(#[$only])* Self::$op(_) => Arity::of::<$family::$op, _, _>(),)* }
             }
 
-            pub(crate) fn part(&self) -> u32 {
-                match self { $($(#[$only])* Self::$op(_) => $family::$op::PART,)* }
+            pub(crate) fn part_of(code: u32) -> u32 {
+                match code {
+                    $($(#[$only])* $code => $family::$op::PART,)*
+                    _ => 0,
+                }
             }
 
             pub(crate) fn broadcasts(&self) -> bool {
@@ -281,8 +302,7 @@ macro_rules! operations {
             ) -> Result<()> {
                 match self {
                     $($(#[$only])* Self::$op(op) if has(PARTS, $family::$op::PART) => {
-                        *own_mut(results) = op.types(own(operands))?;
-                        Ok(())
+                        write_types(op, own(operands), own_mut(results))
                     })*
                     _ => Err(left_out()),
                 }
@@ -324,6 +344,11 @@ macro_rules! operations {
             }
         }
     };
+}
+
+impl Op {
+    /// The code of [`Op::Outfeed`], whose one word is its consumer.
+    pub(crate) const OUTFEED: u32 = 43;
 }
 
 // Files know an operation by its code, which therefore never changes. Messages use its name.

@@ -124,7 +124,7 @@ impl Branch {
 /// records as those need.
 #[derive(Clone, Copy)]
 pub(crate) struct Instruction {
-    code: u32,
+    pub(crate) code: u32,
     /// It runs only if this branch, and every one around it, is the chosen one.
     pub(crate) branch: u32,
     arity: Arity,
@@ -161,8 +161,8 @@ impl Instruction {
     }
 
     /// Its operation, given the type of its first result.
-    pub(crate) fn op(&self, result: &TensorType) -> Option<Op> {
-        Op::read(self.code, self.attributes(), result)
+    pub(crate) fn op<const PARTS: u32>(&self, result: &TensorType) -> Option<Op> {
+        Op::read::<PARTS>(self.code, self.attributes(), result)
     }
 
     #[cfg(feature = "alloc")]

@@ -83,14 +83,8 @@ impl Executable for Interpreter<'_> {
     }
 
     fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
-        let mut sends =
-            self.program.instructions().filter_map(|it| match self.program.op(&it)? {
-                Op::Outfeed(send) => {
-                    Some((send.consumer, self.program.tensor(it.operands()[0])?.ty))
-                }
-                _ => None,
-            });
-        sends.nth(index)
+        let send = self.program.instructions().filter(|it| it.code == Op::OUTFEED).nth(index)?;
+        Some((send.attributes()[0], self.program.tensor(send.operands()[0])?.ty))
     }
 
     fn trainable(&self, index: usize) -> Option<Trainable> {
@@ -144,16 +138,17 @@ pub(super) struct Pace {
 }
 
 pub(super) type Advance =
-    fn(&Op, &Operands<Input>, &mut Results<Output>, &mut Context, &mut Pace) -> Result<()>;
+    fn(&Instruction, &Operands<Input>, &mut Results<Output>, &mut Context, &mut Pace) -> Result<()>;
 
 /// Does as many of an operation's units as the budget allows, and at least one.
 pub(super) fn advance<const PARTS: u32>(
-    op: &Op,
+    instruction: &Instruction,
     operands: &Operands<Input>,
     results: &mut Results<Output>,
     context: &mut Context,
     pace: &mut Pace,
 ) -> Result<()> {
+    let op = instruction.op::<PARTS>(&results[0].ty()).ok_or_else(unverified)?;
     let Work { units, cost } = op.work::<PARTS>(operands, results)?;
     let start = pace.done.min(units);
     let count = (pace.budget / cost.max(1)).max(1).min(units - start);
@@ -258,7 +253,6 @@ impl<'p> Run<'p> {
             };
             *result = Output::new(ty, words.ok_or_else(unverified)?);
         }
-        let op = instruction.op(&results[0].ty()).ok_or_else(unverified)?;
         let mut operands: Operands<Input> = Default::default();
         for (operand, &tensor) in operands.iter_mut().zip(instruction.operands()) {
             *operand = self.read(tensor, frame.arguments, &arena)?;
@@ -269,6 +263,6 @@ impl<'p> Run<'p> {
             outfeed: frame.outfeed.as_mut().map(|sink| &mut **sink as _),
             ..Context::new(frame.simd.isa(), self.program.constants())
         };
-        (self.program.advance)(&op, &operands, &mut results, context, pace)
+        (self.program.advance)(instruction, &operands, &mut results, context, pace)
     }
 }

@@ -146,8 +146,8 @@ impl<'a> Program<'a> {
     /// The parts of the core that running and training it takes.
     pub(crate) fn parts(&self) -> u32 {
         let is_sparse = self.trainables().any(|tensor| matches!(tensor.form, Form::Rows { .. }));
-        let ops = self.instructions().filter_map(|instruction| self.op(&instruction));
-        ops.fold(if is_sparse { parts::TABLES } else { 0 }, |parts, op| parts | op.part())
+        let first = if is_sparse { parts::TABLES } else { 0 };
+        self.instructions().fold(first, |parts, instruction| parts | Op::part_of(instruction.code))
     }
 
     pub(crate) fn constants(&self) -> Words<'_> {
@@ -199,7 +199,7 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn op(&self, instruction: &Instruction) -> Option<Op> {
-        instruction.op(&self.tensor(instruction.results()[0])?.ty)
+        instruction.op::<{ parts::ALL }>(&self.tensor(instruction.results()[0])?.ty)
     }
 
     pub(crate) fn trainables(&self) -> impl Iterator<Item = Trainable> + '_ {

@@ -39,8 +39,12 @@ impl Program<'_> {
         })?;
         let (mut at, end) = (0, self.count(Section::Instructions));
         while at < end {
-            let is_sound =
-                |it: &Instruction| at + it.records() <= end && self.fits::<PARTS>(it) == Some(true);
+            let is_sound = |it: &Instruction| {
+                at + it.records() <= end
+                    && it.branch <= self.count(Section::Branches)
+                    && self.fits::<PARTS>(it) == Some(true)
+                    && (0..it.results().len()).all(|result| self.is_apart(it, result) == Some(true))
+            };
             let Some(instruction) = self.instruction(at).filter(is_sound) else {
                 let error = Error::invalid("the program's instruction {} does not fit its tensors");
                 return Err(error.numbers([at]));
@@ -97,36 +101,43 @@ impl Program<'_> {
         None
     }
 
-    /// Whether its tensors have the shapes that its operation needs, and are where it can use them.
+    /// Whether its tensors have the shapes that its operation needs.
     fn fits<const PARTS: u32>(&self, instruction: &Instruction) -> Option<bool> {
-        let mut operands = [TensorType::f32(Shape::SCALAR); MOST.operands];
+        let first = self.tensor(instruction.results()[0])?.ty;
+        let (mut operands, mut results) = ([first; MOST.operands], [first; MOST.results]);
         for (ty, &index) in operands.iter_mut().zip(instruction.operands()) {
-            *ty = self.tensor(index).filter(|it| !matches!(it.place, Place::Output { .. }))?.ty;
+            *ty = self.tensor(index)?.ty;
         }
-        let (op, mut expected) = (self.op(instruction)?, [operands[0]; MOST.results]);
-        op.types::<PARTS>(&operands, &mut expected).ok()?;
+        let op = instruction.op::<PARTS>(&first)?;
+        op.types::<PARTS>(&operands, &mut results).ok()?;
         if let Op::Constant(constant) = op {
             constant.words(self.constants())?;
         }
-        for (position, &index) in instruction.results().iter().enumerate() {
-            let result = self.tensor(index)?;
-            let is_writable = match result.place {
-                Place::Argument { .. } => false,
-                Place::Output { .. } => position == 0,
-                Place::Fixed(_) | Place::PerRow(_) => true,
-            };
-            // Selectors are read again after each pause, so writing one would make the budget matter.
-            let selectors = self.around(instruction.branch).map(|branch| branch.selector);
-            let others = instruction.operands().iter().chain(&instruction.results()[..position]);
-            let mut others = others.copied().chain(selectors).filter_map(|at| self.tensor(at));
-            if !is_writable
-                || result.ty.shape != expected[position].shape
-                || others.any(|other| overlap(&other, &result))
-            {
+        for (ty, &index) in results.iter().zip(instruction.results()) {
+            if ty.shape != self.tensor(index)?.ty.shape {
                 return None;
             }
         }
-        Some(instruction.branch <= self.count(Section::Branches))
+        Some(true)
+    }
+
+    /// Whether its result at `position` can be written, and is apart from its other tensors, none of
+    /// which is in an output.
+    fn is_apart(&self, instruction: &Instruction, position: usize) -> Option<bool> {
+        let result = self.tensor(instruction.results()[position])?;
+        let is_clear = |index| {
+            let other = self.tensor(index)?;
+            (!matches!(other.place, Place::Output { .. }) && !overlap(&other, &result))
+                .then_some(())
+        };
+        for &index in instruction.operands().iter().chain(&instruction.results()[position + 1..]) {
+            is_clear(index)?;
+        }
+        // Selectors are read again after each pause, so writing one would make the budget matter.
+        for branch in self.around(instruction.branch) {
+            is_clear(branch.selector)?;
+        }
+        Some(!matches!(result.place, Place::Argument { .. }))
     }
 }
 
