@@ -112,6 +112,13 @@ impl Lanes for Scalar {
 
     #[inline(always)]
     fn sqrt(self, value: f32) -> f32 {
+        // Without `std`, wasm's instruction for this can be had only for a vector.
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        {
+            use core::arch::wasm32::{f32x4_extract_lane, f32x4_splat, f32x4_sqrt};
+            f32x4_extract_lane::<0>(f32x4_sqrt(f32x4_splat(value)))
+        }
+        #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
         libm::sqrtf(value)
     }
 

@@ -26,23 +26,23 @@ type Pairwise<'a> = &'a dyn Fn([bool; 2], [&[f32]; 2], &mut [f32]);
 /// Computes `range` of `out`, whose shape both operands broadcast to. Only the innermost loop is
 /// compiled for each `function`, and on a microcontroller not even that.
 pub(crate) fn binary(
-    simd: Isa,
+    isa: Isa,
     function: impl Fn(f32, f32) -> f32 + Copy,
     operands: [(&Shape, &[f32]); 2],
     out: (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
     if SMALL {
-        return one_by_one(simd, &function, operands, out, range);
+        return one_by_one(isa, &function, operands, out, range);
     }
     let pairwise: Pairwise<'_> =
-        &|advances, [a, b], out| dispatch!(simd, _ => zip(advances, a, b, out, function));
-    walk_pairs(simd, pairwise, operands, out, range);
+        &|advances, [a, b], out| dispatch!(isa, _ => zip(advances, a, b, out, function));
+    walk_pairs(isa, pairwise, operands, out, range);
 }
 
 #[inline(never)]
 fn one_by_one(
-    simd: Isa,
+    isa: Isa,
     function: &dyn Fn(f32, f32) -> f32,
     operands: [(&Shape, &[f32]); 2],
     out: (&Shape, &mut [f32]),
@@ -52,19 +52,19 @@ fn one_by_one(
         let [i, j] = advances.map(usize::from);
         out.iter_mut().enumerate().for_each(|(at, out)| *out = function(a[at * i], b[at * j]));
     };
-    walk_pairs(simd, pairwise, operands, out, range);
+    walk_pairs(isa, pairwise, operands, out, range);
 }
 
 #[inline(never)]
 fn walk_pairs(
-    simd: Isa,
+    isa: Isa,
     pairwise: Pairwise<'_>,
     [(a_shape, a), (b_shape, b)]: [(&Shape, &[f32]); 2],
     (full, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
     let walk = Walk::new(full, &strides(a_shape, full.rank()), &strides(b_shape, full.rank()));
-    if simd.has_vectors() && a.len() == out.len() && walk.repeats() && b.len() <= SHORT {
+    if isa.has_vectors() && a.len() == out.len() && walk.repeats() && b.len() <= SHORT {
         return with_short_row(pairwise, [a, b], out, range);
     }
     let advances = [walk.steps()[0] != 0, walk.steps()[1] != 0];
@@ -95,12 +95,50 @@ fn with_short_row(
 
 #[inline(always)]
 fn zip(advances: [bool; 2], a: &[f32], b: &[f32], out: &mut [f32], f: impl Fn(f32, f32) -> f32) {
+    if cfg!(target_arch = "wasm32") {
+        let [i, j] = [usize::from(advances[0]), usize::from(advances[1])];
+        for at in zip_fours(advances, a, b, out, &f)..out.len() {
+            out[at] = f(a[at * i], b[at * j]);
+        }
+        return;
+    }
     match advances {
         [true, true] => out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = f(a, b)),
         [true, false] => out.iter_mut().zip(a).for_each(|(out, &a)| *out = f(a, b[0])),
         [false, true] => out.iter_mut().zip(b).for_each(|(out, &b)| *out = f(a[0], b)),
         [false, false] => out.fill(f(a[0], b[0])),
     }
+}
+
+/// Does the pairs that come in whole fours, and counts them. Compiled for size, as in the npm
+/// package, no loop is vectorised, but four like operations side by side still become one.
+#[inline(always)]
+fn zip_fours(
+    advances: [bool; 2],
+    a: &[f32],
+    b: &[f32],
+    out: &mut [f32],
+    f: impl Fn(f32, f32) -> f32,
+) -> usize {
+    let (out, a_fours, b_fours) = (out.as_chunks_mut().0, a.as_chunks().0, b.as_chunks().0);
+    let len = out.len();
+    macro_rules! each {
+        ($at:ident => $a:expr, $b:expr) => {
+            for $at in 0..len {
+                let (a, b): ([f32; 4], [f32; 4]) = ($a, $b);
+                out[$at] = [f(a[0], b[0]), f(a[1], b[1]), f(a[2], b[2]), f(a[3], b[3])];
+            }
+        };
+    }
+    match advances {
+        [true, true] if a_fours.len() >= len && b_fours.len() >= len => {
+            each!(at => a_fours[at], b_fours[at])
+        }
+        [true, false] if a_fours.len() >= len => each!(at => a_fours[at], [b[0]; 4]),
+        [false, true] if b_fours.len() >= len => each!(at => [a[0]; 4], b_fours[at]),
+        _ => return 0,
+    }
+    4 * len
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,7 +151,7 @@ pub(crate) enum Fold {
 /// at zero clears `out` first.
 #[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn reduce(
-    simd: Isa,
+    isa: Isa,
     op: Fold,
     (full, input): (&Shape, &[f32]),
     (shape, out): (&Shape, &mut [f32]),
@@ -131,17 +169,17 @@ pub(crate) fn reduce(
     let by_runs = |range, out: &mut [f32]| {
         walk.runs(range, &mut |run, to, _| {
             let (run, out) = (&input[run], &mut out[to..]);
-            dispatch!(simd, _ => match op {
+            dispatch!(isa, _ => match op {
                 Fold::Largest => fold(advances, run, out, maximum),
                 Fold::Sum => fold(advances, run, out, |sum, x| sum + x),
             });
         });
     };
-    if simd.has_vectors() && op == Fold::Sum && walk.repeats() && out.len() <= SHORT {
+    if isa.has_vectors() && op == Fold::Sum && walk.repeats() && out.len() <= SHORT {
         let start = range.start.next_multiple_of(out.len()).min(range.end);
         let end = range.end - (range.end - start) % out.len();
         by_runs(range.start..start, out);
-        dispatch!(simd, lanes => for rows in input[start..end].chunks(SHORT * out.len()) {
+        dispatch!(isa, lanes => for rows in input[start..end].chunks(SHORT * out.len()) {
             in_strips(lanes, out.len(), &mut ColumnSums { rows, sums: out });
         });
         range.start = end;
@@ -197,7 +235,7 @@ mod tests {
     #[test]
     fn broadcasts_like_plain_indexing_in_any_pieces() {
         let (a, b) = (noise(1, LEN), noise(2, LEN));
-        for ((a_shape, i), simd) in
+        for ((a_shape, i), isa) in
             operands().flat_map(|a| Isa::available().map(move |s| (a.clone(), s)))
         {
             for (b_shape, j) in operands() {
@@ -205,9 +243,9 @@ mod tests {
                 let mut out = vec![f32::NAN; LEN];
                 for range in [0..5, 5..70, 70..LEN] {
                     let operands = [(&a_shape, &a[..]), (&b_shape, &b[..])];
-                    binary(simd, |a, b| a - b, operands, (&FULL, &mut out), range);
+                    binary(isa, |a, b| a - b, operands, (&FULL, &mut out), range);
                 }
-                assert_eq!(bits(&out), bits(&expected), "{simd:?} {a_shape} {b_shape}");
+                assert_eq!(bits(&out), bits(&expected), "{isa:?} {a_shape} {b_shape}");
             }
         }
     }
@@ -218,12 +256,12 @@ mod tests {
         for (shape, index) in operands() {
             let mut expected = vec![0.0; shape.elements().unwrap()];
             index.iter().zip(&input).for_each(|(&to, x)| expected[to] += x);
-            for simd in Isa::available() {
+            for isa in Isa::available() {
                 let mut out = vec![f32::NAN; expected.len()];
                 for range in [0..5, 5..70, 70..LEN] {
-                    reduce(simd, Fold::Sum, (&FULL, &input), (&shape, &mut out), range);
+                    reduce(isa, Fold::Sum, (&FULL, &input), (&shape, &mut out), range);
                 }
-                assert_eq!(bits(&out), bits(&expected), "{simd:?} {shape}");
+                assert_eq!(bits(&out), bits(&expected), "{isa:?} {shape}");
             }
         }
     }

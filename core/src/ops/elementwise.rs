@@ -4,7 +4,10 @@
 use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attributes, ensure};
 use crate::{
     error::Result,
-    kernel::broadcast::{self, maximum},
+    kernel::{
+        broadcast::{self, maximum},
+        lanes::{Lanes, Scalar},
+    },
     parts,
     shape::Shape,
     tensor::{
@@ -56,7 +59,7 @@ unary! {
     Log: F32 -> F32, libm::logf,
     gradient |g, x, _| g / x;
 
-    Sqrt: F32 -> F32, libm::sqrtf,
+    Sqrt: F32 -> F32, |x| Scalar.sqrt(x),
     gradient |g, _, y| g.with(DivUnlessZero {}, y + y);
 
     Tanh: F32 -> F32, libm::tanhf,

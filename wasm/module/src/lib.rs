@@ -1,4 +1,4 @@
-//! Links the bindings into a wasm module. It is a crate of its own for its optimisation level.
+//! Links the bindings into a wasm module. `module-mqtt` is this file with other features.
 
 #![no_std]
 
