@@ -145,12 +145,6 @@ impl Model {
         self.graph.as_ref()
     }
 
-    /// Undoes [`Model::from_programs`].
-    #[doc(hidden)] // For the wasm bindings, and not stable.
-    pub fn into_parts(self) -> (Parameters, Program<'static>, Program<'static>) {
-        (self.parameters, self.training, self.prediction)
-    }
-
     /// The names and shapes of its weights.
     pub fn parameters(&self) -> &Parameters {
         &self.parameters
