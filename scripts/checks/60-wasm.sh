@@ -11,13 +11,15 @@ need_cli
 TALLYGRAD_NODES=$(node_at 20):$(node_at 24)
 export TALLYGRAD_NODES
 
-step "its lints, types and size"
+step "its lints and types"
 need_linters
 cargo fmt --manifest-path wasm/Cargo.toml --all --check
 scripts/build-wasm clippy
 cd wasm || exit
 npm run --silent lint
-node scripts/size.mjs
 
 step "its tests, in Node and Chromium"
 npm test --silent
+
+step "its size"
+node scripts/size.mjs

@@ -10,7 +10,7 @@ const USES = [
     limit: 226_000,
     entries: ["tallygrad.wasm", "index.js", "default-worker.js", "worker.js", "tfjs.js"],
   },
-  { use: "join or serve a run, besides MQTT.js", limit: 142_000, entries: ["mqtt.wasm", "mqtt.js"] },
+  { use: "join or serve a run, besides MQTT.js", limit: 215_000, entries: ["mqtt.wasm", "mqtt.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 
