@@ -5,7 +5,7 @@
 use core::ops::Range;
 
 use super::{
-    Isa, SMALL, dispatch,
+    Isa, dispatch,
     lanes::{Lanes, Scalar, Strips, in_strips},
     walk::{Walk, strides},
 };
@@ -20,61 +20,64 @@ pub(crate) fn maximum(a: f32, b: f32) -> f32 {
     Scalar.maximum(a, b)
 }
 
-/// A function over a run of pairs. Each operand either advances or stays at its first element.
-type Pairwise<'a> = &'a dyn Fn([bool; 2], [&[f32]; 2], &mut [f32]);
+/// Applies one function to each pair.
+pub(crate) type Pairwise = fn(Isa, Pairs<'_>);
 
-/// Computes `range` of `out`, whose shape both operands broadcast to. Only the innermost loop is
-/// compiled for each `function`, and on a microcontroller not even that.
+/// A run of pairs, and room for their results.
+pub(crate) struct Pairs<'a> {
+    operands: [&'a [f32]; 2],
+    /// Whether each operand moves on, or else stays at its first element.
+    advances: [bool; 2],
+    out: &'a mut [f32],
+}
+
+/// The [`Pairwise`] of a function of two numbers. Each gets a vectorised loop of its own, but on a
+/// microcontroller all share one.
+macro_rules! pairwise {
+    ($function:expr) => {
+        |isa, pairs| match $crate::kernel::SMALL {
+            true => pairs.one_by_one($function),
+            false => pairs.vectorised(isa, $function),
+        }
+    };
+}
+pub(crate) use pairwise;
+
+impl Pairs<'_> {
+    pub(crate) fn one_by_one(self, function: fn(f32, f32) -> f32) {
+        let ([a, b], [i, j]) = (self.operands, self.advances.map(usize::from));
+        (0..self.out.len()).for_each(|at| self.out[at] = function(a[at * i], b[at * j]));
+    }
+
+    pub(crate) fn vectorised(self, isa: Isa, function: impl Fn(f32, f32) -> f32 + Copy) {
+        let Self { operands: [a, b], advances, out } = self;
+        dispatch!(isa, _ => zip(advances, a, b, out, function));
+    }
+}
+
+/// Computes `range` of `out`, which has the shape `full` that both operands broadcast to.
 pub(crate) fn binary(
     isa: Isa,
-    function: impl Fn(f32, f32) -> f32 + Copy,
-    operands: [(&Shape, &[f32]); 2],
-    out: (&Shape, &mut [f32]),
-    range: Range<usize>,
-) {
-    if SMALL {
-        return one_by_one(isa, &function, operands, out, range);
-    }
-    let pairwise: Pairwise<'_> =
-        &|advances, [a, b], out| dispatch!(isa, _ => zip(advances, a, b, out, function));
-    walk_pairs(isa, pairwise, operands, out, range);
-}
-
-#[inline(never)]
-fn one_by_one(
-    isa: Isa,
-    function: &dyn Fn(f32, f32) -> f32,
-    operands: [(&Shape, &[f32]); 2],
-    out: (&Shape, &mut [f32]),
-    range: Range<usize>,
-) {
-    let pairwise: Pairwise<'_> = &|advances, [a, b], out| {
-        let [i, j] = advances.map(usize::from);
-        out.iter_mut().enumerate().for_each(|(at, out)| *out = function(a[at * i], b[at * j]));
-    };
-    walk_pairs(isa, pairwise, operands, out, range);
-}
-
-#[inline(never)]
-fn walk_pairs(
-    isa: Isa,
-    pairwise: Pairwise<'_>,
+    pairwise: Pairwise,
     [(a_shape, a), (b_shape, b)]: [(&Shape, &[f32]); 2],
     (full, out): (&Shape, &mut [f32]),
     range: Range<usize>,
 ) {
     let walk = Walk::new(full, &strides(a_shape, full.rank()), &strides(b_shape, full.rank()));
     if isa.has_vectors() && a.len() == out.len() && walk.repeats() && b.len() <= SHORT {
-        return with_short_row(pairwise, [a, b], out, range);
+        return with_short_row(isa, pairwise, [a, b], out, range);
     }
     let advances = [walk.steps()[0] != 0, walk.steps()[1] != 0];
-    walk.runs(range, &mut |run, i, j| pairwise(advances, [&a[i..], &b[j..]], &mut out[run]));
+    walk.runs(range, &mut |run, i, j| {
+        pairwise(isa, Pairs { operands: [&a[i..], &b[j..]], advances, out: &mut out[run] })
+    });
 }
 
 /// Pairs each row of `a` with `row`, which is first repeated to make long runs.
 #[inline(never)]
 fn with_short_row(
-    pairwise: Pairwise<'_>,
+    isa: Isa,
+    pairwise: Pairwise,
     [a, row]: [&[f32]; 2],
     out: &mut [f32],
     range: Range<usize>,
@@ -88,7 +91,10 @@ fn with_short_row(
     let mut at = range.start;
     while at < range.end {
         let end = range.end.min(at + len);
-        pairwise([true; 2], [&a[at..], &repeated], &mut out[at..end]);
+        pairwise(
+            isa,
+            Pairs { operands: [&a[at..], &repeated], advances: [true; 2], out: &mut out[at..end] },
+        );
         at = end;
     }
 }
@@ -243,7 +249,8 @@ mod tests {
                 let mut out = vec![f32::NAN; LEN];
                 for range in [0..5, 5..70, 70..LEN] {
                     let operands = [(&a_shape, &a[..]), (&b_shape, &b[..])];
-                    binary(isa, |a, b| a - b, operands, (&FULL, &mut out), range);
+                    let subtract: Pairwise = pairwise!(|a, b| a - b);
+                    binary(isa, subtract, operands, (&FULL, &mut out), range);
                 }
                 assert_eq!(bits(&out), bits(&expected), "{isa:?} {a_shape} {b_shape}");
             }

@@ -5,7 +5,7 @@ use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attribut
 use crate::{
     error::Result,
     kernel::{
-        broadcast::{self, maximum},
+        broadcast::{Pairwise, binary, maximum, pairwise},
         lanes::{Lanes, Scalar},
     },
     parts,
@@ -121,10 +121,8 @@ macro_rules! binary {
                 paired(operands, $to)
             }
 
-            fn run(&self, Step { operands: [a, b], results: [y], units, context }: Step<2>) -> Result<()> {
-                let operands = [(&a.shape, a.data), (&b.shape, b.data)];
-                broadcast::binary(context.simd, $function, operands, (&y.shape, y.data), units);
-                Ok(())
+            fn run(&self, step: Step<2>) -> Result<()> {
+                zip(step, pairwise!($function))
             }
 
             fn gradient<'t>(&self, edge: Edge<'t, 2>) -> Option<Expr<'t>> {
@@ -186,6 +184,13 @@ binary! {
     /// The bits of both. Of a [`When`] and an [`Unless`], that is a selection that keeps NaN and -0.
     Either: [None, None] -> None, |a, b| f32::from_bits(a.to_bits() | b.to_bits()),
     gradients |g, _, _, _| g, g;
+}
+
+fn zip(step: Step<2>, function: Pairwise) -> Result<()> {
+    let Step { operands: [a, b], results: [y], units, context } = step;
+    let operands = [(&a.shape, a.data), (&b.shape, b.data)];
+    binary(context.simd, function, operands, (&y.shape, y.data), units);
+    Ok(())
 }
 
 fn paired([a, b]: &[TensorType; 2], dtype: Option<DType>) -> Result<[TensorType; 1]> {

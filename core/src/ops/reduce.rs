@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    kernel::broadcast::{Fold, binary, reduce},
+    kernel::broadcast::{Fold, Pairwise, binary, pairwise, reduce},
     shape::Shape,
     tensor::TensorType,
 };
@@ -23,7 +23,8 @@ impl Operation<1> for Broadcast {
     }
 
     fn run(&self, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
-        binary(context.simd, |x, _| x, [(&x.shape, x.data); 2], (&y.shape, y.data), units);
+        let first: Pairwise = pairwise!(|x, _| x);
+        binary(context.simd, first, [(&x.shape, x.data); 2], (&y.shape, y.data), units);
         Ok(())
     }
 
