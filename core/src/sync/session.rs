@@ -185,7 +185,7 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
                 .wait(Interest::Device(device), pin!(pending()), next)
                 .await
             {
-                Ok(Some(task)) => self.work(device, task, worker, budget).await,
+                Ok(Some(task)) => self.work(device, &task, worker, budget).await,
                 Ok(None) => return,
                 Err(error) => Err(error),
             };
@@ -200,12 +200,12 @@ impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {
     async fn work<E: Executable, D: Dataset, const PARTS: u32>(
         &self,
         device: u32,
-        task: Task,
+        task: &Task,
         worker: &mut Worker<E, D, PARTS>,
         budget: usize,
     ) -> Result<()> {
-        let mut lease = self.block.lease(worker.claim(&task))?;
-        worker.start(task);
+        let mut lease = self.block.lease(worker.claim(task))?;
+        worker.start(task.clone());
         self.outfeed
             .drive(device, |outfeed| Ok(worker.poll_slices(Ok(lease.slices()), outfeed, budget)))
             .await
