@@ -2,10 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use anyhow::Result;
 use clap::{Args, value_parser};
 use tallygrad::Simd;
 
-use crate::{checkpoints::CheckpointFlags, job::JobFlags, values::positive};
+use crate::{
+    checkpoints::CheckpointFlags,
+    job::{JobFlags, Prepared},
+    values::positive,
+};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -44,6 +49,12 @@ pub struct Train {
 }
 
 impl Train {
+    pub fn prepare(&self) -> Result<Prepared> {
+        let mut prepared = self.job.prepare()?;
+        prepared.settings = prepared.settings.lean_checkpoints(self.checkpoints.lean_checkpoints);
+        Ok(prepared)
+    }
+
     pub fn simd(&self) -> Simd {
         self.simd.unwrap_or_else(Simd::best)
     }

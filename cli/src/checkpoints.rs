@@ -26,6 +26,9 @@ pub struct CheckpointFlags {
     /// How often to save it
     #[arg(long, value_name = "SECONDS", default_value_t = 1.0, value_parser = crate::values::positive)]
     checkpoint_every: f32,
+    /// Leave the frozen weights out of it, so that reading it needs the same --model and --init
+    #[arg(long)]
+    pub lean_checkpoints: bool,
     /// Go on from a checkpoint, and keep saving to it [default: that of --checkpoint, if it exists yet]
     #[arg(long, value_name = "FILE")]
     resume: Option<Option<PathBuf>>,

@@ -115,8 +115,6 @@ impl JobFlags {
         let Fitted { model: unfrozen, mut weights, data, split_seed } =
             self.model.fit(&self.data, flags.seed)?;
         let model = start::freeze(&unfrozen, &self.freeze)?;
-        // Whoever reads a checkpoint has the model, but need not have the file of --init.
-        let has_own_weights = weights.is_some() && self.init.is_none();
         if let Some(path) = &self.init {
             let given = start::init(path, model.parameters(), weights, flags.seed);
             weights = Some(given.with_context(|| format!("--init {}", path.display()))?);
@@ -129,7 +127,6 @@ impl JobFlags {
             .epochs(epochs)
             .replicas(flags.replicas)
             .seed(flags.seed)
-            .lean_checkpoints(has_own_weights)
             .fingerprint(fingerprint(&data, &self.model, &unfrozen, weights.as_deref()));
         Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, split_seed })
     }

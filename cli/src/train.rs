@@ -26,7 +26,7 @@ type Run = Trainer<Interpreter<'static>, Examples<'static>>;
 pub fn run(args: &args::Train) -> Result<()> {
     let Outputs { model, saver, metrics } = Outputs::check(args)?;
     let resumed = args.checkpoints.load()?;
-    let prepared = args.job.prepare()?;
+    let prepared = args.prepare()?;
     let mut trainer = trainer(args, &prepared);
     let (job, memory, mut from) = (trainer.job()?, trainer.memory()?.total(), Position::default());
     if let Some((path, bytes)) = resumed {

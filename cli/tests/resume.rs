@@ -199,7 +199,7 @@ fn the_metrics_have_each_epoch_once_and_then_the_summary() {
 }
 
 #[test]
-fn a_checkpoint_leaves_out_the_frozen_weights_that_a_model_file_has() {
+fn a_checkpoint_leaves_out_the_frozen_weights_if_it_is_asked_to() {
     let folder = folder();
     let hash =
         |flags: &str| folder.train(&format!("--data data {flags}"))["weights_sha256"].clone();
@@ -208,8 +208,8 @@ fn a_checkpoint_leaves_out_the_frozen_weights_that_a_model_file_has() {
     hash("--model mlp:8 --epochs 2 --out other");
 
     let tuning = "--model base --freeze dense0";
-    hash(&format!("{tuning} --epochs 1 --checkpoint lean --out tuned"));
-    hash("--model mlp:8 --init base --freeze dense0 --epochs 1 --checkpoint whole");
+    hash(&format!("{tuning} --epochs 1 --checkpoint lean --lean-checkpoints --out tuned"));
+    hash(&format!("{tuning} --epochs 1 --checkpoint whole"));
     assert!(is_lean("lean") && !is_lean("whole"));
 
     let expected = hash("--model tuned --epochs 1");

@@ -102,7 +102,7 @@ pub fn serve(args: &Serve) -> Result<()> {
     );
     let (broker, train) = (args.broker.broker()?, &args.train);
     let Outputs { model, mut saver, metrics } = Outputs::check(train)?;
-    let (resumed, prepared) = (train.checkpoints.load()?, train.job.prepare()?);
+    let (resumed, prepared) = (train.checkpoints.load()?, train.prepare()?);
     let mut server = match resumed {
         Some((path, bytes)) => Server::new(&broker, args.run(&prepared).resume(bytes))
             .with_context(|| format!("cannot resume from {}", path.display()))?,

@@ -74,6 +74,8 @@ export interface ServeOptions extends BrokerOptions, Settings {
   heartbeat?: number;
   /** A checkpoint to go on from. */
   resume?: Uint8Array | undefined;
+  /** Leaves the frozen weights out of checkpoints, so that `resume` needs the same first weights. */
+  leanCheckpoints?: boolean | undefined;
   /** An error from it ends the run, and rejects it. */
   onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -88,7 +90,8 @@ export interface Served {
 }
 
 const FILE_OPTIONS = ["model", "weights", "scaling", "classes", "schema", "splitSeed"];
-const RUN_OPTIONS = ["data", "federated", "quorum", "maxMembers", "deadline", "heartbeat", "resume", "onEvent"];
+const RUN_OPTIONS = ["data", "federated", "quorum", "maxMembers", "deadline", "heartbeat", "onEvent"];
+const CHECKPOINT_OPTIONS = ["resume", "leanCheckpoints"];
 
 /** The schema of docs/formats.md, for `width` numbers and then a class. */
 function plainSchema(width: number, classes: readonly string[]): string {
@@ -122,20 +125,6 @@ function checkFederation(federation: Federation, quorum: number | undefined): wi
   };
 }
 
-/**
- * Whether a run that resumes is sure to have the same frozen weights, so that checkpoints can leave them out. It is if
- * they come from the seed, or if the model is from a file, since that cannot be served without its weights.
- */
-function suppliesWeights({ model, weights }: ServeOptions): boolean {
-  if (weights === undefined) return true;
-  try {
-    model.initialise();
-    return false;
-  } catch {
-    return true;
-  }
-}
-
 function checkRun(options: ServeOptions): wire.Run {
   const { model, data, federated, scaling, classes, resume, quorum = 1, maxMembers = 4096 } = options;
   if (typeof model?.program !== "function") refuse("expected a model");
@@ -156,7 +145,7 @@ function checkRun(options: ServeOptions): wire.Run {
       prediction: prediction.bytes(),
       weights,
       settings: checkSettings(options),
-      leanCheckpoints: suppliesWeights(options),
+      leanCheckpoints: Boolean(options.leanCheckpoints),
       quorum: whole(quorum, "quorum"),
       maxMembers: whole(maxMembers, "maxMembers"),
       deadline: micros(options.deadline ?? 60_000, "deadline"),
@@ -176,7 +165,7 @@ function checkRun(options: ServeOptions): wire.Run {
 
 /** Coordinates a run, until it has finished and its workers have been told. */
 export async function serve(options: ServeOptions): Promise<Served> {
-  known(options, "serve", [...BROKER_OPTIONS, ...SETTINGS, ...FILE_OPTIONS, ...RUN_OPTIONS]);
+  known(options, "serve", [...BROKER_OPTIONS, ...SETTINGS, ...FILE_OPTIONS, ...RUN_OPTIONS, ...CHECKPOINT_OPTIONS]);
   const broker = checkBroker(options);
   await load(options.wasm);
   checkSignal(options.signal);

@@ -117,8 +117,8 @@ test("a checkpoint leaves out the frozen weights that the model is sure to have 
   }
 
   for (const [first, again, isLean] of [
-    [{ model }, { model }, true],
-    [loaded, loaded, true],
+    [{ model, leanCheckpoints: true }, { model }, true],
+    [{ ...loaded, leanCheckpoints: true }, loaded, true],
     [{ model, weights }, { model }, false],
   ]) {
     const { weightsSha256, resume } = await finish(first);
