@@ -99,8 +99,6 @@ impl<E, W: FnMut(&[u8]) -> Result<(), E>> Sealer<W> {
 /// A file whose checksum matches.
 #[derive(Clone, Debug)]
 pub(crate) struct Opened<'a> {
-    #[allow(dead_code)]
-    pub(crate) version: u32,
     pub(crate) body: Words<'a>,
     /// The body and all that follows it, but for the checksum.
     pub(crate) content: Words<'a>,
@@ -219,7 +217,7 @@ impl Envelope {
         let mut content = Self::body(sealed);
         let sections = self.sections(version, content.len(), &mut content)?;
         let body = Words(&content.0[..4 * sections.body_len()]);
-        Ok(Opened { version, body, content, sections })
+        Ok(Opened { body, content, sections })
     }
 
     /// Checks the magic word and, if the head is all there, the version, which it gives.
@@ -352,7 +350,7 @@ mod tests {
             let bytes = file(asked, sections);
             let opened = FORMAT.open(&bytes).unwrap();
             assert_eq!(
-                (opened.version, opened.body.iter(0).collect()),
+                (FORMAT.version(&bytes).unwrap(), opened.body.iter(0).collect()),
                 (written, Vec::from([7, 8]))
             );
         }

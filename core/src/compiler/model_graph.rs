@@ -60,7 +60,7 @@ impl ModelGraph {
         self.builder.freeze_where(frozen);
     }
 
-    #[cfg_attr(not(feature = "model-file"), expect(dead_code))]
+    #[cfg_attr(not(feature = "model-file"), expect(dead_code, reason = "the file calls it"))]
     pub(crate) fn encode(&self) -> Vec<u8> {
         let (Builder { graph, tensors, .. }, mut file) = (&self.builder, Writer(Vec::new()));
         file.list(&graph.branches.0, |file, branch| {
@@ -89,7 +89,7 @@ impl ModelGraph {
 
     /// Reads the graph of a model that has these `parameters`, and checks every node as the builder
     /// did.
-    #[cfg_attr(not(feature = "model-file"), expect(dead_code))]
+    #[cfg_attr(not(feature = "model-file"), expect(dead_code, reason = "the file calls it"))]
     pub(crate) fn load(bytes: &[u8], parameters: &Parameters) -> Result<Self> {
         let mut file = Reader { words: ENVELOPE.open(bytes)?.body, graph: Graph::default() };
         file.model(parameters).ok_or_else(|| Error::invalid("it is malformed"))
