@@ -132,8 +132,14 @@ impl Matrix {
                 Kind::Category { categories, .. } => readers.push(reader(categories)?),
             }
         }
-        let mut features = Vec::with_capacity(width * survey.rows);
-        let mut labels = Vec::with_capacity(survey.rows);
+        let (mut features, mut labels) = (Vec::new(), Vec::new());
+        ensure!(
+            features.try_reserve_exact(width * survey.rows).is_ok()
+                && labels.try_reserve_exact(survey.rows).is_ok(),
+            "there is no memory for {} rows of {} features",
+            count(survey.rows),
+            count(width)
+        );
         table.for_each(|row| {
             let value = label.as_mut().map_or(Ok(Some(0.0)), |label| label.value(row))?;
             let Some(value) = value else { return Ok(()) };

@@ -105,11 +105,11 @@ impl Source for Csv {
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
         about(&self.name, || {
             let table = self.table(Some(schema), options)?;
-            let kept =
-                keep(&table, if purpose == Purpose::Prediction { &options.keep } else { &[] })?;
+            let keep = if purpose == Purpose::Prediction { &options.keep[..] } else { &[] };
+            let keep = table.find_all("--keep", keep)?;
             let mut matrix = apply(&table, schema, purpose, options)?;
             matrix.impute(&table, schema)?;
-            let examples = matrix.into_examples(schema)?;
+            let (examples, kept) = (matrix.into_examples(schema)?, copy(&table, &keep)?);
             Ok(Encoded { examples, kept, notices: table.into_notices(&self.name) })
         })
     }
@@ -147,13 +147,12 @@ fn apply(table: &Table, schema: &Schema, purpose: Purpose, options: &Options) ->
     Matrix::encode(table, &survey, schema, &places)
 }
 
-fn keep(table: &Table, names: &[String]) -> Result<Vec<Kept>> {
-    let columns = table.find_all("--keep", names)?;
+fn copy(table: &Table, columns: &[usize]) -> Result<Vec<Kept>> {
     let empty = |&at: &usize| Kept { name: table.name_or_number(at), cells: Vec::new() };
     let mut kept = Vec::from_iter(columns.iter().map(empty));
     if !kept.is_empty() {
         table.for_each(|row| {
-            for (kept, &at) in kept.iter_mut().zip(&columns) {
+            for (kept, &at) in kept.iter_mut().zip(columns) {
                 kept.cells.push(row.cell(at).to_owned());
             }
             Ok(())
