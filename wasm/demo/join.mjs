@@ -1,7 +1,7 @@
 // The form that joins a run on other machines. What comes from the network is only ever set as text.
 
+import { MOST_BYTES, readTable } from "tallygrad/data";
 import { digitsFor } from "../examples/digits.mjs";
-import { MOST_BYTES, readTable } from "../examples/table.mjs";
 import { find, setText } from "./dom.mjs";
 
 const form = find("#join", HTMLFormElement);
@@ -41,15 +41,11 @@ async function work(digits, signal) {
     password: field("password").value || undefined,
     finalWeights: false,
     signal,
-    data(plan) {
-      try {
-        return bytes ? readTable(bytes, plan) : digitsFor(digits, plan);
-      } catch (cause) {
-        throw new Error(
-          `${file?.name ?? "The digits"} cannot be used for this run: ${/** @type {Error} */ (cause).message}`,
-          { cause },
-        );
-      }
+    async data(plan) {
+      if (!bytes) return digitsFor(digits, plan);
+      const table = await readTable(bytes, plan.schema, { name: file.name });
+      setText("#join-notices", table.notices.join("; "));
+      return table;
     },
     onConnection: (outage) =>
       show("", outage ? `Trying again: ${outage.message}` : "Connected, and calling the coordinator…"),
@@ -74,6 +70,7 @@ export function enableJoining(digits) {
     if (joined) return joined.abort();
     const { signal } = (joined = new AbortController());
     show("", "Connecting…");
+    setText("#join-notices", "");
     showJoined();
     await work(digits, signal).catch((error) =>
       signal.aborted ? show("", "Left the run.") : show("failed", error.message),

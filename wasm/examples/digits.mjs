@@ -2,7 +2,7 @@
 // UCI Machine Learning Repository, CC BY 4.0. This module runs in a browser too.
 
 import { Examples } from "tallygrad";
-import { readTable } from "./table.mjs";
+import { readTable } from "tallygrad/data";
 
 /**
  * @typedef {object} Data
@@ -35,11 +35,11 @@ export function splitDigits(all, seed) {
 
 /**
  * What a worker brings to a federated run by default: all but the fifth that the coordinator tests on.
- * @type {(csv: Uint8Array, plan: import("tallygrad/mqtt").Plan) => Examples}
+ * @type {(csv: Uint8Array, plan: import("tallygrad/mqtt").Plan) => Promise<Examples>}
  */
-export function digitsFor(csv, plan) {
-  const { labels, ...rows } = readTable(csv, plan);
+export async function digitsFor(csv, plan) {
+  const { width, features, labels } = await readTable(csv, plan.schema, { name: "the digits" });
   if (labels instanceof Float32Array) throw new Error("the run is a regression, and the digits have classes");
-  const all = new Examples({ ...rows, labels });
+  const all = new Examples({ width, features, labels });
   return all.split(Math.floor(all.rows / 5), plan.seed)[0];
 }

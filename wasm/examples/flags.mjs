@@ -21,9 +21,11 @@ export function numberFlags(values) {
   return { number, positive, count };
 }
 
+/** Text from a file or from another machine must not steer the terminal. @type {(text: string) => string} */
+export const printable = (text) => text.replace(/\p{Cc}/gu, " ");
+
 /** Prints one line, and sets the exit status. @type {(error: Error & { code?: unknown }, hint?: string) => void} */
 export function fail(error, hint = "") {
-  // The text may have come from another machine, and must not steer the terminal.
-  console.error(`error: ${`${error.message.split("\n")[0]}`.replace(/\p{Cc}/gu, " ")}${hint}`);
+  console.error(`error: ${printable(`${error.message.split("\n")[0]}`)}${hint}`);
   process.exitCode = error instanceof UsageError || `${error.code}`.startsWith("ERR_PARSE_ARGS") ? 2 : 1;
 }

@@ -5,11 +5,11 @@ import { readFileSync, statSync } from "node:fs";
 import { constants } from "node:os";
 import { parseArgs } from "node:util";
 import { init } from "tallygrad";
+import { MOST_BYTES, readTable } from "tallygrad/data";
 import { join } from "tallygrad/mqtt";
 import { readIdx } from "./data.mjs";
 import { digitsFor } from "./digits.mjs";
-import { UsageError, fail, numberFlags } from "./flags.mjs";
-import { MOST_BYTES, readTable } from "./table.mjs";
+import { UsageError, fail, numberFlags, printable } from "./flags.mjs";
 
 const USAGE = `Usage: node join.mjs --broker URL --run NAME [FLAGS]
 
@@ -53,12 +53,12 @@ function ownRows(path) {
   if (stats.isDirectory()) return readIdx(path).train;
   if (stats.size > MOST_BYTES) throw new Error(`${path}: the file is larger than the limit of ${MOST_BYTES >> 20} MiB`);
   const bytes = readFileSync(path);
-  return (plan) => {
-    try {
-      return readTable(bytes, plan);
-    } catch (cause) {
-      throw new Error(`the data does not fit the run: ${path}: ${/** @type {Error} */ (cause).message}`, { cause });
-    }
+  return async ({ schema }) => {
+    const table = await readTable(bytes, schema, { name: path }).catch((cause) => {
+      throw new Error(`the data does not fit the run: ${cause.message}`, { cause });
+    });
+    for (const notice of table.notices) console.error(printable(notice));
+    return table;
   };
 }
 

@@ -149,8 +149,7 @@ export class Model extends Resource {
   /** How many rows a classifier gets right. */
   evaluate(weights: Weights, examples: Examples): { correct: number; rows: number; accuracy: number } {
     const flat = flatWeights(this, weights);
-    const correct = modelOf(this).evaluate(flat, dataOf(examples));
-    return { correct, rows: examples.rows, accuracy: correct / examples.rows };
+    return modelOf(this).evaluate(flat, dataOf(examples));
   }
 }
 

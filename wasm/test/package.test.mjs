@@ -32,6 +32,7 @@ test("the README's example learns", () => {
 
 test("its types are complete without the packages of Node, TF.js or MQTT.js", () => {
   const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
+    import "tallygrad/data";
     using mean = new Accumulator({ dtype: "f64" });
     export const data: Float64Array | Trained = (await mean.take(1)).data;
     // @ts-expect-error

@@ -35,7 +35,7 @@ pub fn parse(cell: &str, mark: Mark) -> Option<f64> {
     if cell.contains(|c| ('０'..='９').contains(&c)) {
         return parse(&String::from_iter(cell.nfkc()), mark);
     }
-    let money = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
+    let money = |c: char| matches!(c, '$' | '€' | '£' | '¥' | '₹') || c.is_whitespace();
     // Spreadsheets mark a number as text with an apostrophe.
     let cell = cell.strip_prefix('\'').unwrap_or(cell).trim_matches(money);
     let bracketed = cell.strip_prefix('(').and_then(|cell| cell.strip_suffix(')'));
@@ -73,7 +73,7 @@ fn is_grouped(whole: &str, separates: impl Fn(char) -> bool) -> bool {
 /// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`, and an accent is the
 /// same however it is encoded.
 pub fn category(cell: &str, mark: Mark) -> Cow<'_, str> {
-    let starts = |c: char| c.is_ascii_digit() || "+-.,".contains(c);
+    let starts = |c: char| matches!(c, '0'..='9' | '+' | '-' | '.' | ',');
     let is_bare = cell.starts_with(starts) && cell.chars().all(|c| starts(c) || "eE".contains(c));
     match is_bare.then(|| parse(cell, mark)).flatten().filter(|number| number.abs() < 1e15) {
         Some(number) => (number + 0.0).to_string().into(),

@@ -143,9 +143,13 @@ impl Model {
         Ok(weights[..].into())
     }
 
-    /// The rows that a classifier gets right.
-    pub fn evaluate(&self, weights: &Elements, examples: &Examples) -> Result<usize> {
-        Ok(self.built()?.evaluate(&weights.copy()?, &examples.0)?.correct)
+    #[wasm_bindgen(unchecked_return_type = "{ correct: number; rows: number; accuracy: number }")]
+    pub fn evaluate(&self, weights: &Elements, examples: &Examples) -> Result<Record> {
+        let result = self.built()?.evaluate(&weights.copy()?, &examples.0)?;
+        Ok(Record::new()
+            .with("correct", result.correct)
+            .with("rows", result.rows)
+            .with("accuracy", result.accuracy()))
     }
 
     /// The model file.

@@ -41,15 +41,20 @@ test(
 );
 
 test(
-  "a federated round gives the native worker's bits, from the digits and from a table with categories",
+  "a federated round gives the native worker's bits, from the digits and from a table with awkward cells",
   options,
   async (t) => {
     const [broker, table] = [await startBroker(t), joinPath(temporaryFolder(), "table.csv")];
-    const rows = Array.from(
-      { length: 60 },
-      (_, at) => `${at % 7 ? at / 8 : ""},${["red", '"dark, blue"', "green"][at % 3]},${(at * at) / 7}`,
-    );
-    writeFileSync(table, ["size,colour,price", ...rows].join("\r\n"));
+    const sizes = ["#N/A", "1,5", "", "1.234,5", "<NA>", "(2,5)", "12 %", "-", "3 €"];
+    const colours = ["red", '"dark; blue"', "grün", "#N/A"];
+    const rows = Array.from({ length: 60 }, (_, at) => [
+      sizes[at % 9],
+      colours[at % 4],
+      at % 11 ? `${at * at},25` : "?",
+    ]);
+    const lines = ["Prices of 2024", "größe;colour;price", ...rows.map((cells) => cells.join(";"))];
+    // In Windows-1252.
+    writeFileSync(table, lines.join("\r\n").replaceAll("€", "\x80"), "latin1");
     for (const data of [[], ["--data", table]]) {
       const hashes = [];
       for (const worker of [nativeJoin, nodeJoin]) {
@@ -82,7 +87,7 @@ test("data or memory that does not fit is refused with the cause, and the run go
   const table = joinPath(temporaryFolder(), "table.csv");
   writeFileSync(table, "1,2,3\n");
   const { status, stderr } = await nodeJoin(t, broker.tcp, "--data", table).ended;
-  assert.deepEqual([status, /^error: the data does not fit the run: .*it has 3 columns/m.test(stderr)], [1, true]);
+  assert.deepEqual([status, /^error: the data does not fit the run: .*has 3 columns/m.test(stderr)], [1, true]);
 
   // The run's scaling takes the place of this one.
   const [done, summary] = await Promise.all([
@@ -193,7 +198,7 @@ test("the demo works for a synchronous run, and shows what comes from the networ
   writeFileSync(table, "<b>size</b>,kind\n" + "1,a\n2,b\n".repeat(10));
   nativeServe(t, broker.tcp, ...FEDERATED, "--data", table);
   await tab.submit({});
-  assert.match(await tab.outcome(), /no column named "<b>size<\/b>"/);
+  assert.match(await tab.outcome(), /needs the column "<b>size<\/b>"/);
 });
 
 test("a Vite production build joins, with no need of the main wasm module", options, async (t) => {
