@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-/** The first is the whole package but `tallygrad/mqtt`, held to TF.js's size. The second's limit only guards against growth. */
+/** The first is held to TF.js's size. The other limits only guard against growth. */
 const USES = [
   {
     use: "train, on workers and with TF.js too",
@@ -11,6 +11,7 @@ const USES = [
     entries: ["tallygrad.wasm", "index.js", "default-worker.js", "worker.js", "tfjs.js"],
   },
   { use: "join or serve a run, besides MQTT.js", limit: 215_000, entries: ["mqtt.wasm", "mqtt.js"] },
+  { use: "read a table", limit: 400_000, entries: ["data.wasm", "data.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 
