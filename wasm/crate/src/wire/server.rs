@@ -148,7 +148,7 @@ impl Server {
         };
         let mut run = run
             .weights(given.weights().copy()?)
-            .schema(&given.schema())
+            .schema(given.schema())
             .quorum(given.quorum())
             .max_members(given.max_members())
             .deadline(js::duration(given.deadline()))
