@@ -5,6 +5,7 @@ mod frozen;
 mod joining;
 mod members;
 mod rounds;
+mod state;
 
 use std::time::Duration;
 
