@@ -60,12 +60,12 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     out.write(&export)?;
     rows_out.iter().zip(&rows).try_for_each(|(file, rows)| file.write(rows))?;
 
-    let (needs, rows_bytes) = (Export::needs_in_place(&export), rows.map(|rows| rows.len()));
+    let (needs, rows_bytes) = (Export::needs(&export), rows.map(|rows| rows.len()));
     let (arena, ram) = (4 * needs.block_len, ram_bytes(&prepared, &needs)?);
     print(&if flags.json {
         let sizes = json!({
-            "arena_bytes": 4 * Export::needs(&export).block_len,
-            "arena_in_place_bytes": arena,
+            "arena_bytes": arena,
+            "arena_in_place_bytes": 4 * Export::needs_in_place(&export).block_len,
             "ram_bytes": ram,
             "export_bytes": export.len(),
             "examples_bytes": rows_bytes,

@@ -20,25 +20,17 @@ pub fn init(
     seed: u64,
 ) -> Result<Vec<f32>> {
     let bytes = files::read(path)?;
+    let is_seeded = own.is_none();
+    let mut weights = own.unwrap_or_else(|| vec![0.0; parameters.elements()]);
+    if is_seeded {
+        parameters.initialise(seed, &mut weights)?;
+    }
     if bytes.starts_with(checkpoints::MAGIC) {
-        let checkpoint = Checkpoint::load(&bytes)?;
-        ensure!(
-            own.is_some() || !checkpoint.is_lean(),
-            "the checkpoint leaves out its frozen weights; give --model the file that they came from"
-        );
-        let mut weights = own.unwrap_or_else(|| vec![0.0; parameters.elements()]);
-        checkpoint.restore_weights(&mut weights)?;
+        Checkpoint::load(&bytes)?.restore_weights(&mut weights)?;
         return Ok(weights);
     }
     let tensors = SafeTensors::deserialize(&bytes)
         .map_err(|error| anyhow!("it is truncated, or is not a safetensors file ({error})"))?;
-    let mut weights = match own {
-        Some(weights) => weights,
-        None => {
-            let mut weights = vec![0.0; parameters.elements()];
-            parameters.initialise(seed, &mut weights).map(|()| weights)?
-        }
-    };
     let (mut used, mut notices, mut lacking, mut misfit) = (0, Vec::new(), Vec::new(), None);
     for Parameter { name, shape, range, .. } in parameters.iter() {
         let Ok(tensor) = tensors.tensor(name) else {

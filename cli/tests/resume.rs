@@ -216,7 +216,10 @@ fn a_checkpoint_leaves_out_the_frozen_weights_if_it_is_asked_to() {
     assert_eq!(hash("--model base --init lean --epochs 1"), expected);
     assert_eq!(hash("--model mlp:8 --init whole --epochs 1"), expected);
     folder.refuses("--data data --model other --init lean", "is of a run with other ones");
-    folder.refuses("--data data --model mlp:8 --init lean", "give --model the file");
+    folder.refuses("--data data --model mlp:8 --init lean", "is of a run with other ones");
+    let seeded = "--model mlp:8 --freeze dense0 --epochs 1";
+    hash(&format!("{seeded} --checkpoint seeded --lean-checkpoints --out tuned"));
+    assert_eq!(hash("--model mlp:8 --init seeded --epochs 1"), hash("--model tuned --epochs 1"));
     assert_eq!(
         hash(&format!("{tuning} --epochs 3 --resume lean")),
         hash(&format!("{tuning} --epochs 3"))

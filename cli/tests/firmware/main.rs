@@ -77,11 +77,14 @@ fn a_frozen_layer_stays_in_flash() {
         "--model mlp:256,8 --freeze dense0 --optimizer sgd --batch 32 --replicas 8 --epochs 1";
     let (_only, folder) = (TRAINING.lock(), Folder::new());
     // The frozen layer alone has 66,560 bytes.
-    let (board, native) = (run(&folder, &format!("{JOB} --ram 65536")), folder.train(JOB));
+    let (board, native) =
+        (run(&folder, &format!("{JOB} --in-place --ram 65536")), folder.train(JOB));
     assert_eq!(board["weights_sha256"], native["weights_sha256"]);
     assert!((number(&board, "test_accuracy") - number(&native, "test_accuracy")).abs() < 1e-6);
 
-    let foretold = number(&sizes(&folder, JOB), "ram_bytes");
+    let foretold = |name| number(&sizes(&folder, JOB), name);
+    let foretold =
+        foretold("ram_bytes") - foretold("arena_bytes") + foretold("arena_in_place_bytes");
     assert!((1.0..1.05).contains(&(foretold / number(&board, "ram_bytes"))), "{foretold}");
 }
 

@@ -7,6 +7,8 @@
 
 use core::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use super::{
     Program,
     format::{ENVELOPE, HEADER_WORDS, RECORD_WORDS, SECTIONS, Section, decode_trainable},
@@ -66,6 +68,16 @@ impl<'a> Frozen<'a> {
     fn trained(&self) -> impl Iterator<Item = Range<usize>> + '_ {
         let records = self.trainables.chunks(4 * RECORD);
         records.map_while(|record| Some(decode_trainable(Words::of(record).record(0))?.weights))
+    }
+
+    /// A hash of which weights are frozen, and of their values. The packed ones show neither.
+    pub(crate) fn hash(&self) -> u32 {
+        let (mut hash, mut end) = (Sha256::new_with_prefix(&*self.trainables), 0);
+        for tensor in self.trained().chain(core::iter::once(self.stored.len()..0)) {
+            hash.update(bytemuck::cast_slice::<f32, u8>(&self.stored[end..tensor.start]));
+            end = tensor.end;
+        }
+        Words::of(&hash.finalize()).get(0)
     }
 
     pub(super) fn packed_len(&self) -> usize {

@@ -45,7 +45,7 @@ pub(super) trait Machine {
 
 enum State {
     Down,
-    Connecting(Connection),
+    Connecting { connection: Connection, until: Instant },
     Up { connection: Connection, can_retain: bool, qos: QoS },
 }
 
@@ -110,7 +110,14 @@ impl<M: Machine> Link<M> {
             {
                 return self.end(fault, now);
             }
-            let deadlines = [self.machine.poll_at(), self.dialer.poll_at()];
+            let attempt_ends = match self.state {
+                State::Connecting { until, .. } if until <= now => {
+                    return self.end(Fault::Broken("it does not answer".into()), now);
+                }
+                State::Connecting { until, .. } => Some(until),
+                _ => None,
+            };
+            let deadlines = [self.machine.poll_at(), self.dialer.poll_at(), attempt_ends];
             let wake = deadlines.into_iter().flatten().fold(until, Instant::min);
             if let Some(notice) = self.wait(if has_work { now } else { wake })? {
                 return Ok(Some(notice));
@@ -143,7 +150,7 @@ impl<M: Machine> Link<M> {
                 std::thread::sleep(until.since(asleep));
                 None
             }
-            State::Connecting(connection) | State::Up { connection, .. } => {
+            State::Connecting { connection, .. } | State::Up { connection, .. } => {
                 connection.receive(until.since(asleep))
             }
         };
@@ -170,12 +177,14 @@ impl<M: Machine> Link<M> {
         if let Some(will) = self.machine.last_will() {
             options.set_last_will(LastWill::new(&*self.own, will, QoS::AtMostOnce, false, None));
         }
-        self.state = State::Connecting(Connection::start(options, &self.filter, &self.own)?);
+        let connection = Connection::start(options, &self.filter, &self.own)?;
+        self.state = State::Connecting { connection, until: self.clock.now() + limit };
         Ok(())
     }
 
     fn open(&mut self, properties: Option<&ConnAckProperties>, now: Instant) -> Result<()> {
-        let State::Connecting(connection) = mem::replace(&mut self.state, State::Down) else {
+        let State::Connecting { connection, .. } = mem::replace(&mut self.state, State::Down)
+        else {
             return Ok(());
         };
         let packet = properties.and_then(|it| it.max_packet_size).unwrap_or(u32::MAX);

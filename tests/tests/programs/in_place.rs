@@ -80,3 +80,22 @@ fn frozen_weights_have_no_gradient_and_no_optimizer_state() -> Result<()> {
     assert_eq!([memory.optimizer, memory.sum, memory.gradients], [3 * 64, 64, 64]);
     Ok(())
 }
+
+#[test]
+fn the_fingerprint_tells_which_weights_are_frozen_and_at_what_values() -> Result<()> {
+    let settings = |name: &str, changed: &str| {
+        let model = frozen(&[name])?;
+        let mut weights = vec![0.0; model.parameters().elements()];
+        weights[model.parameters().get(changed).unwrap().range.start] = 1.0;
+        let bytes = ExportWriter::new(model.training(), SETTINGS).weights(&weights).encode()?;
+        let mut flash = vec![0_u32; bytes.len() / 4];
+        bytemuck::cast_slice_mut(&mut flash).copy_from_slice(&bytes);
+        let mut export = Export::load(bytemuck::cast_slice(&flash))?;
+        export.in_place().map(|()| format!("{:?}", export.settings()))
+    };
+    let first = settings("head0", "trunk.bias")?;
+    assert_eq!(first, settings("head0", "head2.bias")?);
+    assert_ne!(first, settings("head1", "trunk.bias")?);
+    assert_ne!(first, settings("head0", "head0.bias")?);
+    Ok(())
+}

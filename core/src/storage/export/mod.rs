@@ -96,6 +96,8 @@ pub struct Export<'a> {
     scaling: Words<'a>,
     weights: Words<'a>,
     parameters: usize,
+    /// The hash of the weights that are read in place, or else 0.
+    frozen: u32,
 }
 
 impl<'a> Export<'a> {
@@ -129,7 +131,7 @@ impl<'a> Export<'a> {
             return Err(uneven());
         }
         let parameters = flat_argument(&training)?;
-        let export = Self { header, training, prediction, scaling, weights, parameters };
+        let export = Self { header, training, prediction, scaling, weights, parameters, frozen: 0 };
         export.check().map(|()| export)
     }
 
@@ -188,6 +190,8 @@ impl<'a> Export<'a> {
     /// From here on, "the weights" are only the trained and state tensors, one after another: in
     /// [`Export::parameters`], in [`Export::initialise`] and in the programs' first argument, and so
     /// in a job's block. They train to the same bits. [`Export::all_weights`] gives the whole model.
+    /// The fingerprint of [`Export::settings`] then covers the frozen weights, so that a checkpoint
+    /// resumes only onto the same ones.
     ///
     /// Fails with `InvalidArgument` if some weights are frozen and the export has no first weights,
     /// its bytes do not start at a multiple of 4, or the target is big-endian.
@@ -203,6 +207,7 @@ impl<'a> Export<'a> {
         if let Some(prediction) = &mut self.prediction {
             prediction.read_in_place(frozen.clone());
         }
+        self.frozen = frozen.hash();
         self.training.read_in_place(frozen);
         self.parameters = packed;
         Ok(())
@@ -233,7 +238,7 @@ impl<'a> Export<'a> {
             .batch(self.header.get(field::BATCH) as usize)
             .replicas(self.header.get(field::REPLICAS))
             .seed(whole(self.header.record(field::SEED)))
-            .fingerprint(whole(self.header.record(field::FINGERPRINT)))
+            .fingerprint(whole(self.header.record(field::FINGERPRINT)) ^ whole([0, self.frozen]))
     }
 
     /// The seed of the settings.

@@ -1,6 +1,6 @@
 //! Trains the model that `tallygrad export` wrote, from flash and with no allocator. It saves a
-//! checkpoint after each epoch, and goes on from the latest one after a reset. Frozen weights are
-//! read from flash, so the job's weights are only those that change.
+//! checkpoint after each epoch, and goes on from the latest one after a reset. With
+//! `TALLYGRAD_IN_PLACE` set, frozen weights are read from flash, and the job has only the others.
 
 #![no_std]
 #![no_main]
@@ -31,7 +31,9 @@ struct Aligned<T: ?Sized>(T);
 static EXPORT: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXPORT")));
 static EXAMPLES: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("TALLYGRAD_EXAMPLES")));
 
-const NEEDS: Needs = Export::needs_in_place(&EXPORT.0);
+const IN_PLACE: bool = option_env!("TALLYGRAD_IN_PLACE").is_some();
+const NEEDS: Needs =
+    if IN_PLACE { Export::needs_in_place(&EXPORT.0) } else { Export::needs(&EXPORT.0) };
 /// Room for two of the largest item.
 const OUTFEED_BYTES: usize = 2 * (HEADER_BYTES + 4 * NEEDS.item_len);
 
@@ -97,7 +99,7 @@ fn spawn<T>(spawner: Spawner, task: Result<SpawnToken<T>, SpawnError>) {
 fn with_export<R>(read: impl FnOnce(&Export<'static>) -> Result<R>) -> Result<R> {
     let mut export = Export::load_only::<{ NEEDS.parts }>(&EXPORT.0);
     let export = export.as_mut().map_err(|error| error.clone())?;
-    if const { NEEDS.block_len < Export::needs(&EXPORT.0).block_len } {
+    if IN_PLACE {
         export.in_place()?;
     }
     read(export)
