@@ -106,7 +106,7 @@ impl<'a, T: Float> SparseGradient<'a, T> {
         }
 
         // Where the declared one is known, the two agree.
-        let limit = dense.dim(0).filter(|&dim| dim != Shape::ANY).map(|dim| dim as i64);
+        let limit = dense.dim(0).filter(|&dim| Shape::is_fixed(dim)).map(|dim| dim as i64);
         for index in self.indices.iter() {
             if index < 0 {
                 return Err(Error::invalid("the index {} is negative").numbers([index]));

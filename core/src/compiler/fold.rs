@@ -13,10 +13,14 @@ use crate::{
     tensor::DType,
 };
 
+/// The most elements that folding reads from one tensor, and that it adds to a program in all.
+const BUDGET: usize = 1 << 16;
+
 pub(super) fn fold(Function { graph, .. }: &mut Function) {
+    let full = graph.constants().len() + BUDGET;
     for value in graph.values() {
         let ty = graph[value].ty;
-        if let Some(words) = evaluate(graph, value) {
+        if let Some(words) = evaluate(graph, value, full - graph.constants().len()) {
             let op: Op = match words[..] {
                 [value] if ty.dtype == DType::F32 => Fill { value, shape: ty.shape }.into(),
                 _ => graph.store(ty, &words).into(),
@@ -28,13 +32,17 @@ pub(super) fn fold(Function { graph, .. }: &mut Function) {
     }
 }
 
-/// The elements of a node whose operands are all known, unless storing them would take more room
-/// than those do. An operation that fails is left to fail in the run.
-fn evaluate(graph: &Graph, value: Value) -> Option<Vec<f32>> {
+/// The elements of a node whose operands are all known, unless they are more than those, or than
+/// there is `room` for. An operation that fails is left to fail in the run.
+fn evaluate(graph: &Graph, value: Value, room: usize) -> Option<Vec<f32>> {
     let node = &graph[value];
     let op = node.op().filter(|_| !node.operands.is_empty() && !node.has_effect())?;
     let known = node.operands.iter().map(|&it| known(graph, it)).collect::<Option<Vec<_>>>()?;
-    let len = node.ty.shape.elements().filter(|&len| len <= known.iter().map(Vec::len).sum())?;
+    let len = node
+        .ty
+        .shape
+        .elements()
+        .filter(|&len| len <= room.min(known.iter().map(Vec::len).sum()))?;
 
     let mut words = vec![0.0; len];
     let (mut operands, mut results): (Operands<Input>, Results<Output>) = Default::default();
@@ -52,7 +60,7 @@ fn evaluate(graph: &Graph, value: Value) -> Option<Vec<f32>> {
 fn known(graph: &Graph, value: Value) -> Option<Vec<f32>> {
     match graph[graph.owner(value)].op()? {
         Op::Fill(Fill { value, shape }) if shape.elements() == Some(1) => Some(vec![value]),
-        Op::Constant(it) => {
+        Op::Constant(it) if it.shape.per_row() <= BUDGET => {
             Some(it.words(graph.constants())?.iter(0).map(f32::from_bits).collect())
         }
         _ => None,
@@ -75,7 +83,7 @@ mod tests {
     use super::*;
     use crate::{
         View,
-        compiler::testing::{Compared, compare, compare_at_random},
+        compiler::testing::{Compared, builder, compare, compare_at_random},
     };
 
     #[test]
@@ -87,6 +95,15 @@ mod tests {
         });
         assert_eq!(before, "constant sqrt fill div mul");
         assert_eq!(after, "constant constant fill div");
+    }
+
+    #[test]
+    fn it_adds_no_more_than_its_budget_to_a_program() -> crate::Result<()> {
+        let mut g = builder();
+        let table = g.constant(View::f32([BUDGET], &vec![0.5; BUDGET])?)?;
+        let outputs = [g.exp(table)?, g.neg(table)?, g.sqrt(table)?];
+        assert_eq!(g.compile(&[], &outputs)?.constants().len(), 2 * BUDGET);
+        Ok(())
     }
 
     #[test]

@@ -158,6 +158,11 @@ impl Graph {
         node.operands.iter().copied().chain(selectors)
     }
 
+    /// The nodes that are not aliases.
+    pub(super) fn owners(&self) -> impl Iterator<Item = Value> + '_ {
+        self.values().filter(|&value| !matches!(self[value].kind, Kind::Alias | Kind::Stop))
+    }
+
     /// The node that has a value's elements.
     pub(super) fn owner(&self, mut value: Value) -> Value {
         while let Kind::Alias | Kind::Stop = self[value].kind {

@@ -14,6 +14,7 @@ use crate::{
         Program,
         format::{Instruction, Place, Tensor},
     },
+    shape::Shape,
 };
 
 /// It is `None` if the program reads what no instruction wrote, which a compiled one never does.
@@ -33,11 +34,9 @@ pub(super) fn lift(program: &Program<'_>) -> Option<Function> {
             _ => {}
         }
     }
-    // An output can have been written under another shape.
-    let (mut graph, types) =
-        (Graph { scope: Scope::OUTSIDE, ..lifter.graph }, program.outputs().skip(1));
-    let outputs = outputs.into_iter().zip(types).map(|(it, ty)| graph.reshape(it, ty.shape).ok());
-    let outputs = outputs.collect::<Option<_>>()?;
+    let mut graph = lifter.graph;
+    let outputs = outputs.into_iter().zip(program.outputs().skip(1));
+    let outputs = outputs.map(|(value, ty)| graph.view(value, ty.shape)).collect::<Option<_>>()?;
     let (arguments, trainables) = (program.arguments().collect(), program.trainables().collect());
     Some(Function { graph, arguments, flat, outputs, trainables })
 }
@@ -94,8 +93,7 @@ impl Lifter<'_> {
             graph[**value].pieces().any(|(piece, _)| !graph.branches.exclusive(piece.scope, scope))
         };
         let writer = *self.writers.get(&place)?.iter().rfind(has_run)?;
-        graph.scope = graph[writer].scope;
-        graph.reshape(writer, ty.shape).ok()
+        graph.view(writer, ty.shape)
     }
 
     fn scope(&mut self, number: u32) -> Option<Scope> {
@@ -121,6 +119,12 @@ impl Lifter<'_> {
 }
 
 impl Graph {
+    /// A value in the shape under which it is read, which need not be the one it was written under.
+    fn view(&mut self, value: Value, shape: Shape) -> Option<Value> {
+        self.scope = self[value].scope;
+        self.reshape(value, shape).ok()
+    }
+
     /// Whether two values of one element are in the same place.
     fn is_same(&self, a: Value, b: Value) -> bool {
         let argument = |value| match self[value].kind {
@@ -136,7 +140,7 @@ mod tests {
     use std::{vec, vec::Vec};
 
     use crate::{
-        Result,
+        Result, View,
         compiler::{
             Init, freeze,
             testing::{builder, random, run},
@@ -154,6 +158,8 @@ mod tests {
             let y = random(&mut g, key, vec![a], 2)?;
             let y = random(&mut g, key.fold(99), vec![b, y], 2)?;
             let loss = g.add(y, b).and_then(|y| g.reduce_mean(y, &[0, 1], false))?;
+            let zero = g.constant(View::i32([], &[0])?)?;
+            let loss = g.case(zero, 1 + seed as usize % 3, |_, _| Ok(loss))?;
             let late = freeze(&g.compile_training(&[], loss)?, |it| it.weights.start == 0)?;
             g.freeze("a")?;
             let early = g.compile_training(&[], loss)?;

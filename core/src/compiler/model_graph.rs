@@ -87,8 +87,8 @@ impl ModelGraph {
         ENVELOPE.sealed(Outline::plain(file.0.len()), file.0.into_iter())
     }
 
-    /// Reads the graph of a model that has these `parameters`, and checks every node as the builder
-    /// did.
+    /// Reads the graph of a model that has these `parameters`, and checks every node's operands
+    /// and type.
     #[cfg_attr(not(feature = "model-file"), expect(dead_code, reason = "the file calls it"))]
     pub(crate) fn load(bytes: &[u8], parameters: &Parameters) -> Result<Self> {
         let mut file = Reader { words: ENVELOPE.open(bytes)?.body, graph: Graph::default() };

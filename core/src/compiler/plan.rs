@@ -40,7 +40,7 @@ pub(super) fn plan(function: &Function) -> Result<Plan> {
     let (graph, results) = (&function.graph, results(function));
     let mut uses = vec![Use::default(); graph.nodes.len()];
     results.iter().for_each(|&(value, _)| uses[graph.owner(value).0].results += 1);
-    for reader in graph.values().filter(|&value| graph.owner(value) == value) {
+    for reader in graph.owners() {
         for owner in graph.reads(reader).map(|value| graph.owner(value)) {
             uses[owner.0].last_read = Some(reader.0);
             uses[owner.0].is_unshared |=
@@ -103,7 +103,7 @@ impl Plan {
         place: fn(u32) -> Place,
     ) -> Result<usize> {
         let (graph, mut buffers) = (&function.graph, Vec::new());
-        for value in graph.values().filter(|&value| graph.owner(value) == value) {
+        for value in graph.owners() {
             let (node, used) = (&graph[value], self.uses[value.0]);
             if used.place.is_none() && node.ty.shape.is_known() == fixed {
                 let first = graph.results(value).min().unwrap_or(value).0;

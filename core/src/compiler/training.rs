@@ -76,7 +76,9 @@ impl Builder {
     fn lookups(&self, gradient: Value) -> Option<Vec<Lookup>> {
         let shape = |value: Value| self.graph[value].ty.shape;
         let (mut pending, mut found) = (vec![(gradient, None)], Vec::new());
-        while let Some((value, present)) = pending.pop() {
+        // A value that is added to itself again and again has more terms than could be listed.
+        for _ in 0..1 << 16 {
+            let Some((value, present)) = pending.pop() else { return Some(found) };
             let node = &self.graph[value];
             match (node.op()?, &node.operands[..]) {
                 (Op::Add(_), &[a, b]) if shape(a) == shape(b) => {
@@ -89,7 +91,7 @@ impl Builder {
                 _ => return None,
             }
         }
-        Some(found)
+        None
     }
 
     /// A table's two outputs: the indices as `[rows, lookups]`, and the rows to add at them as
@@ -119,20 +121,20 @@ pub(crate) fn freeze(
     let unknown = || Error::invalid("the program does not say which gradients it gives");
     let mut function = lift(program).ok_or_else(unknown)?;
     let all = core::mem::take(&mut function.trainables);
-    // Whose each result is: the flat output's by form, and then the loss and two for each table.
     let of = |is_of: fn(Form) -> bool| all.iter().filter(move |tensor| is_of(tensor.form));
-    let flat = of(|form| matches!(form, Form::Dense | Form::Optional))
-        .chain(of(|form| form == Form::Optional))
-        .chain(of(|form| form == Form::State));
-    let tables = of(|form| matches!(form, Form::Rows { .. })).flat_map(|table| [Some(table); 2]);
-    let owners = [Vec::from_iter(flat.map(Some)), [None].into_iter().chain(tables).collect()];
-    for (results, owners) in [&mut function.flat, &mut function.outputs].into_iter().zip(owners) {
-        if results.len() != owners.len() {
-            return Err(unknown());
-        }
-        let mut owners = owners.into_iter();
-        results.retain(|_| !owners.next().flatten().is_some_and(&frozen));
-    }
+    let gradients = of(|form| matches!(form, Form::Dense | Form::Optional));
+    let (flags, states) = (of(|form| form == Form::Optional), of(|form| form == Form::State));
+    let flat = gradients.chain(flags).chain(states).map(|tensor| !frozen(tensor));
+    let tables = of(|form| matches!(form, Form::Rows { .. })).flat_map(|table| [!frozen(table); 2]);
+    let loss = [true].into_iter();
+    function.flat = keep(&function.flat, flat.collect()).ok_or_else(unknown)?;
+    function.outputs = keep(&function.outputs, loss.chain(tables).collect()).ok_or_else(unknown)?;
     function.trainables = all.into_iter().filter(|tensor| !frozen(tensor)).collect();
     function.compile()
+}
+
+/// Those of the `results` that stay, if each has an answer.
+fn keep(results: &[Value], stays: Vec<bool>) -> Option<Vec<Value>> {
+    let kept = results.iter().zip(&stays).filter(|(_, stays)| **stays).map(|(&result, _)| result);
+    (results.len() == stays.len()).then(|| kept.collect())
 }

@@ -362,7 +362,7 @@ impl<V, S: Tables> Handles<V, S> {
     /// [`Handles::poll`] does, or if there is no such axis.
     pub fn poll_dim(&self, handle: Handle, axis: usize) -> Poll<Result<usize>> {
         self.ask(handle, |shape| match shape.dim(axis) {
-            Some(Shape::ANY) => None,
+            Some(dim) if !Shape::is_fixed(dim) => None,
             Some(dim) => Some(Ok(dim)),
             None => {
                 let error = Error::invalid("there is no axis {} at rank {}");

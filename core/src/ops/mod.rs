@@ -114,7 +114,8 @@ pub(crate) struct Work {
 /// About how many multiplications an exponential is worth.
 const EXP_COST: usize = 16;
 
-/// What a kernel has besides its tensors.
+/// What a kernel has besides its tensors. Only an operation with no operands may read the seed or the
+/// rows, since one whose operands are constants is run when compiling.
 pub(crate) struct Context<'a> {
     pub(crate) simd: Isa,
     pub(crate) seed: u64,

@@ -25,6 +25,8 @@ use crate::{
 /// One key holds everything, since safetensors writes several in no fixed order.
 const KEY: &str = "tallygrad";
 const FORMAT: u32 = 1;
+/// The most bytes of programs and graph that are sure to fit in a safetensors header, as base64.
+const MOST_WITH_GRAPH: usize = 1 << 26;
 
 /// A model with its weights, and what is needed to feed it.
 #[derive(Clone, Debug)]
@@ -99,6 +101,8 @@ impl ModelFile {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let Model { parameters, training, prediction, graph } = &self.model;
         self.check()?;
+        let programs = training.as_bytes().len() + prediction.as_bytes().len();
+        let fits = |graph: &Vec<u8>| programs + graph.len() <= MOST_WITH_GRAPH;
         let about = About {
             format: FORMAT,
             parameters: parameters
@@ -119,7 +123,11 @@ impl ModelFile {
             }),
             training: STANDARD.encode(training.as_bytes()),
             prediction: STANDARD.encode(prediction.as_bytes()),
-            graph: graph.as_ref().map(|graph| STANDARD.encode(graph.encode())),
+            graph: graph
+                .as_ref()
+                .map(ModelGraph::encode)
+                .filter(fits)
+                .map(|it| STANDARD.encode(it)),
         };
         let bytes = Vec::from_iter(self.weights.iter().flat_map(|weight| weight.to_le_bytes()));
         let tensors = parameters.iter().map(|parameter| {

@@ -180,8 +180,9 @@ pub(super) fn scratch_len(
 #[cfg_attr(target_os = "none", inline(never))]
 fn classes(program: &Program<'_>) -> Result<usize> {
     let scores = program.outputs().next().filter(|ty| ty.shape.rank() == 2);
-    let classes =
-        scores.and_then(|ty| ty.shape.dim(1)).filter(|classes| (1..Shape::ANY).contains(classes));
+    let classes = scores
+        .and_then(|ty| ty.shape.dim(1))
+        .filter(|&classes| classes > 0 && Shape::is_fixed(classes));
     classes
         .ok_or_else(|| Error::invalid("the program must give a row of scores for each row of data"))
 }

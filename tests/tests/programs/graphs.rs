@@ -41,6 +41,22 @@ fn an_axis_folds_into_the_rows_and_out_again() -> Result<()> {
     let [x] = inputs(&mut g, [&[ANY, 3, 2]]);
     let error = g.reshape(x, [Shape::rows(2), 2]).unwrap_err();
     assert_eq!(error.to_string(), "reshape: cannot turn [?, 3, 2] into [2*?, 2]");
+    let error = g.input(TensorType::f32([Shape::rows(2)])).unwrap_err();
+    assert!(error.to_string().starts_with("input: f32[2*?] must have the row count itself"));
+    Ok(())
+}
+
+#[test]
+fn a_multiple_of_the_rows_is_not_taken_for_a_number_of_classes() -> Result<()> {
+    let mut g = builder();
+    let ([x], labels) = (inputs(&mut g, [&[ANY, 2]]), g.input(TensorType::i32([ANY]))?);
+    let logits = g.dense("out", x, 2)?;
+    let (wide, loss) =
+        (g.reshape(logits, [1, Shape::rows(2)])?, g.cross_entropy_loss(logits, labels)?);
+    let model = Model::new(&g, &[x], &[labels], wide, loss)?;
+    let error =
+        model.evaluate(&[0.0; 6], &Examples::floats(2, vec![0.0; 2], vec![0])?).unwrap_err();
+    assert_eq!(error.code(), tallygrad::Code::InvalidArgument);
     Ok(())
 }
 

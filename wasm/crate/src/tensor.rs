@@ -54,7 +54,7 @@ impl From<JsDType> for DType {
 
 impl JsShape {
     pub fn new(shape: &Shape) -> Self {
-        let dim = |dim| if dim == Shape::ANY { JsValue::NULL } else { JsValue::from(dim) };
+        let dim = |dim| if dim > Shape::MAX_ELEMENTS { JsValue::NULL } else { JsValue::from(dim) };
         array(shape.dims().map(dim)).unchecked_into()
     }
 

@@ -86,6 +86,8 @@ impl Builder {
     /// A tensor that each run is given.
     pub fn input(&mut self, ty: TensorType) -> Result<Value> {
         named("tensor", || check(&ty.shape))?;
+        let is_plain = ty.shape.dims().all(|dim| Shape::is_fixed(dim) || dim == Shape::ANY);
+        ensure!(is_plain, "input: {ty} must have the row count itself, and be reshaped afterwards");
         let value = self.graph.push(Kind::Input, &[], ty);
         self.graph[value].scope = Scope::OUTSIDE;
         Ok(value)

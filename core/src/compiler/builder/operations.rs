@@ -259,10 +259,10 @@ impl Builder {
     pub fn outfeed(&mut self, consumer: u32, value: Value) -> Result<()> {
         let (graph, ty) = (&self.graph, self.ty(value)?);
         ensure!(consumer != 0, "outfeed: consumer 0 is reserved for shutdown");
-        let first = graph.nodes.iter().find(|node| {
+        let earlier = graph.nodes.iter().rfind(|node| {
             matches!(&node.kind, Kind::Op { op: Op::Outfeed(it), .. } if it.consumer == consumer)
         });
-        let takes = first.map_or(ty, |node| graph[node.operands[0]].ty);
+        let takes = earlier.map_or(ty, |node| graph[node.operands[0]].ty);
         ensure!(takes == ty, "outfeed: consumer {consumer} takes {takes}, not {ty}");
         self.graph.apply(Outfeed { consumer }, &[value]).map(drop)
     }

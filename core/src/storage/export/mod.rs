@@ -311,7 +311,7 @@ impl<'a> Export<'a> {
 /// The length of the flat vector of weights that a program takes first.
 fn flat_argument(program: &Program<'_>) -> Result<usize> {
     let first = program.arguments().next();
-    let len = first.and_then(|ty| ty.shape.dim(0)).filter(|&len| len != Shape::ANY);
+    let len = first.and_then(|ty| ty.shape.elements());
     len.filter(|&len| first == Some(TensorType::f32([len]))).ok_or_else(|| {
         Error::invalid("an export's programs must take a flat vector of weights first")
     })
