@@ -7,7 +7,7 @@ import instantiate, { read_table } from "../generated/data.js";
 import { known, text, typed } from "./check.js";
 import { TallygradError, describe, refuse } from "./errors.js";
 import type { Rows } from "./mqtt/rows.js";
-import { type WasmSource, loader } from "./platform.js";
+import { type WasmSource, loader } from "./compile.js";
 
 export { TallygradError } from "./errors.js";
 

@@ -39,7 +39,7 @@ export {
 } from "./model.js";
 export type { Value, WindowOptions } from "./operations.js";
 export { type Item, Outfeed, type OutfeedOptions } from "./outfeed.js";
-export type { WasmSource } from "./platform.js";
+export type { WasmSource } from "./compile.js";
 export { type AnyWorker, type PoolOptions, type PoolWorker, WorkerPool } from "./pool.js";
 export { Program, type RunOptions } from "./program.js";
 export type { WorkerExport } from "./protocol.js";

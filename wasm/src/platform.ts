@@ -1,7 +1,3 @@
-// What differs between Node and a browser: Node's own modules, and how a wasm file is fetched.
-
-import { TallygradError, describe, refuse } from "./errors.js";
-
 interface Builtins {
   "node:fs/promises": typeof import("node:fs/promises");
   "node:worker_threads": typeof import("node:worker_threads");
@@ -11,34 +7,4 @@ interface Builtins {
 /** One of Node's modules, or nothing in a browser. Unlike an import, it leaves bundlers nothing to resolve. */
 export function builtin<Name extends keyof Builtins>(name: Name): Builtins[Name] | undefined {
   return globalThis.process?.getBuiltinModule?.(name) as Builtins[Name] | undefined;
-}
-
-/** Where the wasm file is, its bytes, or the compiled module. */
-export type WasmSource = URL | string | BufferSource | WebAssembly.Module;
-
-async function compile(source: WasmSource): Promise<WebAssembly.Module> {
-  if (typeof source === "string" || source instanceof URL) {
-    const files = /^(https?|blob|data):/.test(`${source}`) ? undefined : builtin("node:fs/promises");
-    if (files) {
-      source = await files.readFile(`${source}`.startsWith("file:") ? new URL(source) : source);
-    } else {
-      const response = await fetch(source);
-      source = response.ok ? await response.arrayBuffer() : refuse(`${source} gave status ${response.status}`);
-    }
-  }
-  return source instanceof WebAssembly.Module ? source : WebAssembly.compile(source);
-}
-
-/** Makes a function that compiles a module and instantiates it. Later calls wait for the first, and try again if that failed. */
-export function loader(
-  instantiate: (module: WebAssembly.Module) => Promise<unknown>,
-): (source: WasmSource) => Promise<void> {
-  let loading: Promise<void> | undefined;
-  return (source) =>
-    (loading ??= compile(source)
-      .then(async (module) => void (await instantiate(module)))
-      .catch((cause: unknown) => {
-        loading = undefined;
-        throw new TallygradError("failed", `cannot load the wasm module: ${describe(cause)}`, { cause });
-      }));
 }

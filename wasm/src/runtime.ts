@@ -1,6 +1,6 @@
 import instantiate from "../generated/core.js";
 import { refuse } from "./errors.js";
-import { type WasmSource, loader } from "./platform.js";
+import { type WasmSource, loader } from "./compile.js";
 
 let loaded: { module: WebAssembly.Module; memory: WebAssembly.Memory } | undefined;
 

@@ -23,8 +23,8 @@ export interface Declaration {
   sparse: boolean; wholeRoundMean: boolean; capacity: number;
 }
 export interface Gradient {
-  tensor: number; dtype: FloatType; data: ArrayBufferView; shape: Shape | undefined;
-  indices: BigInt64Array | undefined; denseShape: Shape | undefined;
+  tensor: number; dtype: "f16" | "bf16" | "f32" | "f64"; data: ArrayBufferView;
+  shape: Shape | undefined; indices: BigInt64Array | undefined; denseShape: Shape | undefined;
 }
 export interface Sum { data: Float32Array | Float64Array; shape: number[]; indices?: number[]; denseShape?: Shape }
 "#;

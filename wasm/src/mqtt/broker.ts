@@ -1,6 +1,7 @@
 import { object, text, whole } from "../check.js";
 import { type TallygradError, refuse } from "../errors.js";
-import { type WasmSource, builtin } from "../platform.js";
+import type { WasmSource } from "../compile.js";
+import { builtin } from "../platform.js";
 
 /** What a worker and a coordinator both choose. */
 export interface BrokerOptions {

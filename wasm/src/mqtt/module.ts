@@ -1,5 +1,5 @@
 import instantiate from "../../generated/wire.js";
-import { type WasmSource, loader } from "../platform.js";
+import { type WasmSource, loader } from "../compile.js";
 
 const loadOnce = loader((module) => instantiate({ module_or_path: module }));
 
