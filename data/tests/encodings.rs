@@ -4,11 +4,11 @@ use encoding_rs::WINDOWS_1252;
 use tallygrad_data::{Csv, Options, Source};
 
 #[rustfmt::skip]
-const WORDS: [&str; 40] = [
+const WORDS: [&str; 42] = [
     "größe", "Zürich", "Öl", "ß", "é", "été", "Crème brûlée", "À", "garçon", "cœur", "naïve",
     "año", "¿Sí?", "Nº", "São João", "AÇÃO", "città", "Ærø", "Å", "Växjö", "hyvää päivää", "Škoda",
     "Þórður", "£", "£ per kg", "€", "Preis (€)", "¥", "°C", "µg/m³", "m²", "½", "±", "‰", "×", "©",
-    "it’s", "“so”", "a – b", "a\u{a0}b",
+    "it’s", "“so”", "a – b", "a\u{a0}b", "prix\u{a0}€", "de 1\u{a0}200\u{a0}€",
 ];
 
 /// The first column's name and the classes of a file.

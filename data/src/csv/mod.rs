@@ -13,7 +13,7 @@ mod table;
 use std::{borrow::Cow, io::Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, IBM866, UTF_8, WINDOWS_1252};
 use tallygrad_core::{
     Result, ViewMut,
     train::{Dataset, Examples, Rows},
@@ -125,6 +125,8 @@ fn decode(bytes: Vec<u8>) -> Result<(String, &'static Encoding)> {
     detector.feed(&bytes[..end], end == bytes.len());
     // A Western domain makes Windows-1252 the answer where a few letters leave doubt.
     let guess = detector.guess(Some(b"uk"), Utf8Detection::Allow);
+    // A no-break space and a euro sign, as in a French price, are a word in this code page of DOS.
+    let guess = if guess == IBM866 { WINDOWS_1252 } else { guess };
 
     let (text, encoding, is_damaged) = guess.decode(&bytes);
     ensure!(
