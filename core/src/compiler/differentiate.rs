@@ -136,11 +136,13 @@ impl Backward<'_> {
         for &term in terms {
             let branch = self.graph.borrow().branches.towards(scope, term.scope);
             match branch {
-                Some(branch) => inner.push((branch, term)),
+                Some(branch) => {
+                    let after = inner.partition_point(|&(other, _)| other <= branch);
+                    inner.insert(after, (branch, term));
+                }
                 None => sum = Some(self.add(scope, sum, term.gradient)),
             }
         }
-        inner.sort_by_key(|&(branch, _)| branch);
         let first = |&(branch, _): &(Scope, Term)| self.graph.borrow().branches.first(branch);
         for conditional in inner.chunk_by(|a, b| first(a) == first(b)) {
             let totals = conditional.chunk_by(|a, b| a.0 == b.0).filter_map(|branch| {

@@ -2,7 +2,6 @@
 //! not alive together share.
 
 use alloc::{vec, vec::Vec};
-use core::cmp::Reverse;
 
 use super::{
     Function,
@@ -148,10 +147,12 @@ impl Buffer {
 
 /// Puts each buffer into the first gap, the largest first. Two scopes that are `exclusive` never
 /// both run.
-fn pack(mut buffers: Vec<Buffer>, exclusive: impl Fn(Scope, Scope) -> bool) -> Vec<Buffer> {
-    buffers.sort_by_key(|buffer| Reverse(buffer.len));
-    let mut by_offset: Vec<Buffer> = Vec::new();
-    for mut buffer in buffers {
+fn pack(buffers: Vec<Buffer>, exclusive: impl Fn(Scope, Scope) -> bool) -> Vec<Buffer> {
+    let (mut by_len, mut by_offset) = (Vec::<Buffer>::new(), Vec::<Buffer>::new());
+    for buffer in buffers {
+        by_len.insert(by_len.partition_point(|other| other.len >= buffer.len), buffer);
+    }
+    for mut buffer in by_len {
         for other in &by_offset {
             if other.meets(&buffer) && !exclusive(buffer.scope, other.scope) {
                 if buffer.end() <= other.offset {

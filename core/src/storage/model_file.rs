@@ -68,11 +68,15 @@ struct About {
     graph: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum StoredScaling {
-    PerFeature { shifts: Vec<f32>, divisors: Vec<f32> },
-    Divide { divisor: f32 },
+/// Either a `divisor`, or `shifts` and `divisors`.
+#[derive(Default, Serialize, Deserialize)]
+struct StoredScaling {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shifts: Option<Vec<f32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    divisors: Option<Vec<f32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    divisor: Option<f32>,
 }
 
 fn invalid(reason: impl Display) -> Error {
@@ -115,10 +119,13 @@ impl ModelFile {
             schema: self.schema.clone(),
             weights_sha256: Some(WeightsHash::of(&self.weights).to_string()),
             scaling: self.scaling.as_ref().map(|scaling| match scaling {
-                &Scaling::Divide(divisor) => StoredScaling::Divide { divisor },
-                Scaling::PerFeature { shifts, divisors } => StoredScaling::PerFeature {
-                    shifts: shifts.to_vec(),
-                    divisors: divisors.to_vec(),
+                &Scaling::Divide(divisor) => {
+                    StoredScaling { divisor: Some(divisor), ..Default::default() }
+                }
+                Scaling::PerFeature { shifts, divisors } => StoredScaling {
+                    shifts: Some(shifts.to_vec()),
+                    divisors: Some(divisors.to_vec()),
+                    divisor: None,
                 },
             }),
             training: STANDARD.encode(training.as_bytes()),
@@ -168,21 +175,18 @@ impl ModelFile {
             )
             .numbers([format, FORMAT]));
         }
-        let mut about: About = serde_json::from_str(text).map_err(damaged)?;
+        let about: About = serde_json::from_str(text).map_err(damaged)?;
 
-        about.parameters.sort();
         let (mut parameters, mut weights) = (Parameters::new(), Vec::new());
         for (name, dims) in &about.parameters {
-            let found = tensors
-                .tensor(name)
-                .ok()
-                .filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.shape() == dims);
-            let (tensor, shape) = found
-                .zip(Shape::from_slice(dims))
-                .ok_or_else(|| invalid(format!("the file has no f32 tensor {name} of {dims:?}")))?;
-            parameters.add(name, shape, Init::Stored)?;
-            weights
-                .extend(tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)));
+            let is_stored = |it: TensorView<'_>| it.dtype() == Dtype::F32 && it.shape() == dims;
+            let shape =
+                Shape::from_slice(dims).filter(|_| tensors.tensor(name).is_ok_and(is_stored));
+            let lacking = || invalid(format!("the file has no f32 tensor {name} of {dims:?}"));
+            parameters.add(name, shape.ok_or_else(lacking)?, Init::Stored)?;
+        }
+        for tensor in parameters.iter().filter_map(|it| tensors.tensor(&it.name).ok()) {
+            weights.extend(tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes));
         }
         let program = |name: &str, text: &str| {
             let program =
@@ -196,12 +200,18 @@ impl ModelFile {
             program("the training program", &about.training)?,
             program("the prediction program", &about.prediction)?,
         );
-        let scaling = about.scaling.map(|scaling| match scaling {
-            StoredScaling::Divide { divisor } => Scaling::Divide(divisor),
-            StoredScaling::PerFeature { shifts, divisors } => {
-                Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
+        let scaling = match about.scaling {
+            None => None,
+            Some(StoredScaling { shifts: Some(shifts), divisors: Some(divisors), .. }) => {
+                Some(Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() })
             }
-        });
+            Some(StoredScaling { divisor: Some(divisor), .. }) => Some(Scaling::Divide(divisor)),
+            Some(_) => {
+                return Err(Error::invalid(
+                    "the file's metadata is damaged (its scaling is incomplete)",
+                ));
+            }
+        };
         let graph =
             about.graph.as_deref().map(|text| ModelGraph::load(&decode(text)?, &parameters));
         let graph = graph.transpose().map_err(|error| error.named("the graph"))?;
