@@ -48,6 +48,7 @@ fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
             None => ", frozen",
             Some(Form::Optional) => ", used by some branches",
             Some(Form::Rows { .. }) => ", with a sparse gradient",
+            Some(Form::State) => ", state",
             Some(_) => "",
         };
         writeln!(

@@ -15,10 +15,12 @@ use crate::{
     training::{Fitting, MOST_BLOCK},
 };
 
-const PROGRAMS: [&str; 2] = ["training", "prediction"];
+/// The fields that are files of their own, with their magic words.
+const PARTS: [(&str, &[u8; 4]); 3] =
+    [("training", b"TGPR"), ("prediction", b"TGPR"), ("graph", b"TGGR")];
 
 /// An input is a whole file or, so that changes reach further, the metadata with its schema inline
-/// and then its two programs as they are.
+/// and then its programs and graph as they are.
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = vec![formats::read("v1/model.safetensors")];
     let mut files = vec![formats::model()];
@@ -49,21 +51,28 @@ fn unpack(file: &ModelFile) -> Option<Vec<u8>> {
     let mut about: Value =
         serde_json::from_str(header.metadata().as_ref()?.get("tallygrad")?).ok()?;
     about["schema"] = serde_json::from_str(file.schema.as_deref().unwrap_or("null")).ok()?;
-    for field in PROGRAMS.into_iter().chain(["weights_sha256"]) {
-        about[field] = Value::Null;
-    }
-    let programs = [file.model.training(), file.model.prediction()].map(|it| it.as_bytes());
-    Some([about.to_string().as_bytes(), programs[0], programs[1]].concat())
+    about["weights_sha256"] = Value::Null;
+    let parts = PARTS.map(|(field, _)| STANDARD.decode(about[field].take().as_str()?).ok());
+    Some(
+        parts
+            .into_iter()
+            .flatten()
+            .fold(about.to_string().into(), |all, part| [all, part].concat()),
+    )
 }
 
-fn pack(bytes: &[u8]) -> Option<Vec<u8>> {
-    let start = |bytes: &[u8]| bytes.windows(4).rposition(|magic| magic == b"TGPR");
-    let (rest, prediction) = bytes.split_at(start(bytes)?);
-    let (text, training) = rest.split_at(start(rest)?);
-    let mut about: serde_json::Map<_, _> = serde_json::from_slice(text).ok()?;
-    for (field, program) in PROGRAMS.into_iter().zip([training, prediction]) {
-        about.insert(field.into(), STANDARD.encode(seal::file(program)).into());
+fn pack(mut bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut parts = Vec::new();
+    for (field, magic) in PARTS.into_iter().rev() {
+        if let Some(start) = bytes.windows(4).rposition(|found| found == magic) {
+            parts.push((
+                field.into(),
+                STANDARD.encode(seal::file(bytes.split_off(start..)?)).into(),
+            ));
+        }
     }
+    let mut about: serde_json::Map<_, _> = serde_json::from_slice(bytes).ok()?;
+    about.extend(parts);
     if let Some(schema) = about.get_mut("schema").filter(|schema| schema.is_object()) {
         *schema = schema.to_string().into();
     }
