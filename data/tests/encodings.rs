@@ -4,11 +4,11 @@ use encoding_rs::WINDOWS_1252;
 use tallygrad_data::{Csv, Options, Source};
 
 #[rustfmt::skip]
-const WORDS: [&str; 42] = [
+const WORDS: [&str; 43] = [
     "größe", "Zürich", "Öl", "ß", "é", "été", "Crème brûlée", "À", "garçon", "cœur", "naïve",
     "año", "¿Sí?", "Nº", "São João", "AÇÃO", "città", "Ærø", "Å", "Växjö", "hyvää päivää", "Škoda",
     "Þórður", "£", "£ per kg", "€", "Preis (€)", "¥", "°C", "µg/m³", "m²", "½", "±", "‰", "×", "©",
-    "it’s", "“so”", "a – b", "a\u{a0}b", "prix\u{a0}€", "de 1\u{a0}200\u{a0}€",
+    "it’s", "“so”", "a – b", "a\u{a0}b", "ºC ºF", "prix\u{a0}€", "de 1\u{a0}200\u{a0}€",
 ];
 
 /// The first column's name and the classes of a file.
@@ -49,5 +49,14 @@ fn a_file_that_is_cut_within_a_letter_is_refused() {
     for bytes in [little_endian, big_endian, marked] {
         let error = Csv::from_reader("file", &bytes[..bytes.len() - 1]).unwrap_err();
         assert!(error.to_string().starts_with("file: line 2 is not UTF-"), "{error}");
+    }
+}
+
+#[test]
+fn another_code_page_gives_the_same_names_in_any_order_of_rows() {
+    for rows in ["1;да\n2;Москва\n3;да\n4;Москва\n5;да", "2;Москва\n1;да\n3;да\n4;Москва\n5;да"]
+    {
+        let text = format!("x;y\n{rows}");
+        assert_eq!(read(&encoding_rs::WINDOWS_1251.encode(&text).0).1, ["Ìîñêâà", "äà"]);
     }
 }

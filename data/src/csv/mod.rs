@@ -12,8 +12,7 @@ mod table;
 
 use std::{borrow::Cow, io::Read};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, IBM866, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use tallygrad_core::{
     Result, ViewMut,
     train::{Dataset, Examples, Rows},
@@ -59,9 +58,8 @@ impl Csv {
 
     fn table(&self, schema: Option<&Schema>, options: &Options) -> Result<Table<'_>> {
         let table = layout::find(&self.text, schema, options)?;
-        if !self.encoding.name().starts_with("UTF") {
-            let encoding = self.encoding.name().replace("windows", "Windows");
-            table.notice(format!("it is not UTF-8, so it is read as {encoding}"));
+        if self.encoding == WINDOWS_1252 {
+            table.notice("it is not UTF-8, so it is read as Windows-1252".into());
         }
         Ok(table)
     }
@@ -115,20 +113,15 @@ impl Source for Csv {
     }
 }
 
-/// The text, by its byte-order mark or else by the detector's guess.
+/// The text, by its byte-order mark, or else by whether its first letter beyond ASCII is UTF-8.
+///
+/// A statistical detector would not do. Its guess depends on the rows, and a model's names must be
+/// read alike from every file.
 fn decode(bytes: Vec<u8>) -> Result<(String, &'static Encoding)> {
-    // The detector is slow past the first byte that is not ASCII, so it gets only that line.
-    let ascii = Encoding::ascii_valid_up_to(&bytes);
-    let line = bytes[ascii..].iter().take(1024).take_while(|byte| !b"\r\n".contains(byte));
-    let end = bytes.len().min(ascii + line.count() + 1);
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&bytes[..end], end == bytes.len());
-    // A Western domain makes Windows-1252 the answer where a few letters leave doubt.
-    let guess = detector.guess(Some(b"uk"), Utf8Detection::Allow);
-    // A no-break space and a euro sign, as in a French price, are a word in this code page of DOS.
-    let guess = if guess == IBM866 { WINDOWS_1252 } else { guess };
-
-    let (text, encoding, is_damaged) = guess.decode(&bytes);
+    let valid = Encoding::utf8_valid_up_to(&bytes);
+    let unmarked =
+        if valid < bytes.len() && bytes[..valid].is_ascii() { WINDOWS_1252 } else { UTF_8 };
+    let (text, encoding, is_damaged) = unmarked.decode(&bytes);
     ensure!(
         !is_damaged,
         "line {} is not {}, though other lines are; save the file again in one encoding",
