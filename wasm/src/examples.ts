@@ -45,7 +45,8 @@ export class Examples extends Resource {
 
   /** These examples with another scaling. */
   scaled(scaling: Scaling): Examples {
-    return wrap(dataOf(this).scaled(checkScaling(scaling)));
+    const checked = checkScaling(scaling);
+    return wrap(dataOf(this).scaled(checked));
   }
 
   /** The scaled features and the labels of rows `start` to `end - 1`. */

@@ -173,5 +173,16 @@ export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffe
 export function loadModelFile(bytes: Uint8Array): ModelFile {
   runtime();
   const file = core.load_model_file(typed(bytes, "a model file", "Uint8Array"));
-  return { ...file, model: wrapModel(() => file.model) };
+  return { ...file, model: wrapModel(() => file.model), scaling: file.scaling && asWritten(file.scaling) };
+}
+
+/** A file has the shortest decimal of each f32, such as 0.1 for what would widen to 0.10000000149. */
+function asWritten(scaling: Scaling): Scaling {
+  const shortest = (value: number, digits = 1): number => {
+    const rounded = Number(value.toPrecision(digits));
+    return Math.fround(rounded) === value ? rounded : shortest(value, digits + 1);
+  };
+  const each = (values: ArrayLike<number>): number[] => Array.from(values, (value) => shortest(value));
+  if ("divisor" in scaling) return { divisor: shortest(scaling.divisor) };
+  return { shifts: each(scaling.shifts), divisors: each(scaling.divisors) };
 }

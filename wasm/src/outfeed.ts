@@ -47,7 +47,8 @@ export class Outfeed extends Resource {
    */
   register(consumer: number, arrays: readonly TensorType[], options: { whenFull?: "stall" | "drop" } = {}): void {
     const drops = choice(object(options, "the options").whenFull ?? "stall", "whenFull", ["stall", "drop"]) === "drop";
-    machineOf(this).register(checkConsumer(consumer), checkTypes(arrays), drops);
+    const types = checkTypes(arrays);
+    machineOf(this).register(checkConsumer(consumer), types, drops);
   }
 
   /** Queues a copy of an item, and waits for room if its consumer stalls. An aborted send sends nothing. */

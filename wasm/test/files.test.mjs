@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { encodeModelFile, loadModelFile } from "tallygrad";
+import { Model, encodeModelFile, init, loadModelFile } from "tallygrad";
 import { REFERENCE, example, failure, native, temporaryFolder } from "./common.mjs";
 
 const folder = temporaryFolder();
@@ -84,5 +84,13 @@ test("a damaged model file is refused with the cause", () => {
     [edited(/....$/s, "\0\0\0\0"), /checksum/],
   ]) {
     assert.throws(() => loadModelFile(bytes), failure("invalid_argument", cause));
+  }
+});
+
+test("a model file's scaling reads back as it was typed", async () => {
+  await init();
+  const model = Model.mlp({ features: 2, hidden: [], classes: 2 });
+  for (const scaling of [{ divisor: 0.1 }, { shifts: [0, -1e-30], divisors: [3.3, 16_777_216] }]) {
+    assert.deepEqual(loadModelFile(encodeModelFile({ model, weights: model.initialise(), scaling })).scaling, scaling);
   }
 });

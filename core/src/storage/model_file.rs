@@ -2,7 +2,7 @@
 //! `docs/formats.md` specifies it.
 
 use alloc::{
-    borrow::ToOwned,
+    borrow::{Cow, ToOwned},
     format,
     string::{String, ToString},
     vec,
@@ -15,9 +15,11 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    buffer::zeros,
     data::Scaling,
+    envelope::Words,
     error::{Code, Error, Result},
-    program::{Init, ModelGraph, Parameters, Program},
+    program::{Init, ModelGraph, Parameter, Parameters, Program},
     shape::Shape,
     train::{Model, WeightsHash},
 };
@@ -136,14 +138,20 @@ impl ModelFile {
                 .filter(fits)
                 .map(|it| STANDARD.encode(it)),
         };
-        let bytes = Vec::from_iter(self.weights.iter().flat_map(|weight| weight.to_le_bytes()));
+        let bytes: Cow<'_, [u8]> = match cfg!(target_endian = "little") {
+            true => bytemuck::cast_slice(&self.weights).into(),
+            false => self.weights.iter().flat_map(|weight| weight.to_le_bytes()).collect(),
+        };
         let tensors = parameters.iter().map(|parameter| {
             let bytes = &bytes[4 * parameter.range.start..4 * parameter.range.end];
             TensorView::new(Dtype::F32, parameter.shape.dims().collect(), bytes)
                 .map(|view| (&parameter.name, view))
         });
         let tensors = tensors.collect::<Result<Vec<_>, _>>().map_err(invalid)?;
-        let metadata = [(KEY.to_owned(), serde_json::to_string(&about).map_err(invalid)?)];
+        let text = serde_json::to_string(&about).map_err(invalid)?;
+        // safetensors would abort if there were no room for the file.
+        core::hint::black_box(zeros::<u8>(bytes.len().saturating_add(2 * text.len()))?);
+        let metadata = [(KEY.to_owned(), text)];
         safetensors::serialize(tensors, Some(metadata.into_iter().collect())).map_err(invalid)
     }
 
@@ -177,7 +185,7 @@ impl ModelFile {
         }
         let about: About = serde_json::from_str(text).map_err(damaged)?;
 
-        let (mut parameters, mut weights) = (Parameters::new(), Vec::new());
+        let mut parameters = Parameters::new();
         for (name, dims) in &about.parameters {
             let is_stored = |it: TensorView<'_>| it.dtype() == Dtype::F32 && it.shape() == dims;
             let shape =
@@ -185,8 +193,10 @@ impl ModelFile {
             let lacking = || invalid(format!("the file has no f32 tensor {name} of {dims:?}"));
             parameters.add(name, shape.ok_or_else(lacking)?, Init::Stored)?;
         }
-        for tensor in parameters.iter().filter_map(|it| tensors.tensor(&it.name).ok()) {
-            weights.extend(tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes));
+        let mut weights = zeros(parameters.elements())?;
+        for Parameter { name, range, .. } in parameters.iter() {
+            Words::of(tensors.tensor(name).map_err(invalid)?.data())
+                .copy_to(&mut weights[range.clone()]);
         }
         let program = |name: &str, text: &str| {
             let program =

@@ -22,8 +22,8 @@ extern "C" {
     #[wasm_bindgen(typescript_type = "ArrayBufferView")]
     pub type Elements;
 
-    #[wasm_bindgen(method, getter = byteLength)]
-    fn byte_length(this: &Elements) -> usize;
+    #[wasm_bindgen(catch, method, getter = byteLength)]
+    fn byte_length(this: &Elements) -> Result<usize, JsValue>;
 }
 
 #[wasm_bindgen(raw_module = "../src/tensor.js")]
@@ -57,7 +57,8 @@ impl Elements {
     /// there is no memory, or its buffer has been detached.
     #[expect(unsafe_code, reason = "clearing the memory first would slow every large gradient")]
     pub fn copy<T: Pod>(&self) -> Result<Vec<T>> {
-        let len = self.byte_length() / size_of::<T>();
+        let len =
+            self.byte_length().map_err(|_| invalid("an array has no length"))? / size_of::<T>();
         let mut copy = Vec::<T>::new();
         copy.try_reserve_exact(len).map_err(|_| out_of_memory())?;
         // SAFETY: the vector has room for that many bytes.
