@@ -18,6 +18,7 @@ use crate::{
     files::Destination,
     job::{JobFlags, Prepared},
     output::{count, counted, print},
+    start,
 };
 
 #[derive(Args)]
@@ -90,11 +91,8 @@ fn job(Prepared { model, settings, data, .. }: &Prepared, devices: u32) -> Resul
 
 fn export(prepared: &Prepared) -> Result<Vec<u8>> {
     let Prepared { model, settings, weights, data, .. } = prepared;
-    let (parameters, job) = (model.parameters(), job(prepared, 1)?);
-    let mut first = weights.clone().unwrap_or_else(|| vec![0.0; parameters.elements()]);
-    if weights.is_none() {
-        parameters.initialise(job.seed(), &mut first)?;
-    }
+    let job = job(prepared, 1)?;
+    let first = start::own_or_seeded(model.parameters(), weights.clone(), job.seed())?;
     let writer = ExportWriter::new(model.training(), *settings).prediction(model.prediction());
     Ok(writer.scaling(data.train.scaling()).weights(&first).planned(&job).encode()?)
 }

@@ -12,6 +12,20 @@ use tallygrad::{
 
 use crate::{checkpoints, files, output::note};
 
+/// A model's `own` weights, or else those from the seed.
+pub fn own_or_seeded(
+    parameters: &Parameters,
+    own: Option<Vec<f32>>,
+    seed: u64,
+) -> Result<Vec<f32>> {
+    if let Some(weights) = own {
+        return Ok(weights);
+    }
+    let mut weights = vec![0.0; parameters.elements()];
+    parameters.initialise(seed, &mut weights)?;
+    Ok(weights)
+}
+
 /// The weights in a file, and for the parameters that it lacks, those in `own` or from the seed.
 pub fn init(
     path: &Path,
@@ -20,11 +34,7 @@ pub fn init(
     seed: u64,
 ) -> Result<Vec<f32>> {
     let bytes = files::read(path)?;
-    let is_seeded = own.is_none();
-    let mut weights = own.unwrap_or_else(|| vec![0.0; parameters.elements()]);
-    if is_seeded {
-        parameters.initialise(seed, &mut weights)?;
-    }
+    let mut weights = own_or_seeded(parameters, own, seed)?;
     if bytes.starts_with(checkpoints::MAGIC) {
         Checkpoint::load(&bytes)?.restore_weights(&mut weights)?;
         return Ok(weights);
