@@ -116,7 +116,7 @@ impl Parameters {
         Ok(())
     }
 
-    fn search(&self, name: &str) -> Result<usize, usize> {
+    pub(super) fn search(&self, name: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|parameter| parameter.name.as_str().cmp(name))
     }
 }

@@ -162,7 +162,7 @@ impl Builder {
 
     /// The value of the parameter or state of this name.
     pub fn value(&self, name: &str) -> Option<Value> {
-        self.parameters.iter().position(|it| it.name == name).map(|at| self.tensors[at].value)
+        self.parameters.search(name).ok().map(|at| self.tensors[at].value)
     }
 
     /// The type of a value. Fails if it belongs to a branch that is not being built.
