@@ -48,11 +48,18 @@ impl<T: Clone + Default> Buffer for Vec<T> {
 /// So many zeros, or `ResourceExhausted` if the allocator does not have them.
 #[cfg(feature = "alloc")]
 pub(crate) fn zeros<T: Clone + Default>(len: usize) -> crate::Result<Vec<T>> {
-    let (mut zeros, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
-    let refused = |_| crate::Error::exhausted("could not allocate {} bytes").numbers([bytes]);
-    zeros.try_reserve_exact(len).map_err(refused)?;
+    let mut zeros = room(len)?;
     zeros.resize(len, T::default());
     Ok(zeros)
+}
+
+/// An empty vector with room for `len` elements, or an error if there is not so much memory.
+#[cfg(feature = "alloc")]
+pub(crate) fn room<T>(len: usize) -> crate::Result<Vec<T>> {
+    let (mut room, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
+    let refused = |_| crate::Error::exhausted("could not allocate {} bytes").numbers([bytes]);
+    room.try_reserve_exact(len).map_err(refused)?;
+    Ok(room)
 }
 
 /// Whether `new` can hold whatever `old` can.

@@ -15,7 +15,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    buffer::zeros,
+    buffer::{room, zeros},
     data::Scaling,
     envelope::Words,
     error::{Code, Error, Result},
@@ -150,7 +150,7 @@ impl ModelFile {
         let tensors = tensors.collect::<Result<Vec<_>, _>>().map_err(invalid)?;
         let text = serde_json::to_string(&about).map_err(invalid)?;
         // safetensors would abort if there were no room for the file.
-        core::hint::black_box(zeros::<u8>(bytes.len().saturating_add(2 * text.len()))?);
+        core::hint::black_box(room::<u8>(bytes.len().saturating_add(2 * text.len()))?);
         let metadata = [(KEY.to_owned(), text)];
         safetensors::serialize(tensors, Some(metadata.into_iter().collect())).map_err(invalid)
     }
