@@ -1,0 +1,3 @@
+//! Brings ONNX models in, and takes them back out.
+
+mod proto;
