@@ -1,4 +1,4 @@
-//! The usual data set: rows of numbers, each with a class or a number to predict.
+//! The usual data set: rows of numbers, each with a class or some numbers to predict.
 
 use super::{Dataset, Rows};
 use crate::{
@@ -63,9 +63,12 @@ pub struct Examples<'a> {
     width: usize,
     features: Features<'a>,
     labels: Labels<'a>,
+    /// The words in a row's label.
+    outputs: usize,
     scaling: Scaling<'a>,
-    /// These examples are positions `start..start + rows` of the stored rows, in this order.
+    /// These examples are positions `start..start + rows` of `all` the stored rows, in this order.
     order: Option<Key>,
+    all: u32,
     start: u32,
     rows: u32,
 }
@@ -78,7 +81,8 @@ impl<'a> Examples<'a> {
         labels: impl Into<Data<'a, i32>>,
     ) -> Result<Self> {
         let features = features.into();
-        Self::new(width, features.len(), Features::Bytes(features), Labels::Classes(labels.into()))
+        let labels = Labels::Classes(labels.into());
+        Self::new(width, features.len(), Features::Bytes(features), 1, labels)
     }
 
     /// Rows of `width` numbers. Fails unless there is one label for each row.
@@ -88,7 +92,8 @@ impl<'a> Examples<'a> {
         labels: impl Into<Data<'a, i32>>,
     ) -> Result<Self> {
         let features = features.into();
-        Self::new(width, features.len(), Features::Floats(features), Labels::Classes(labels.into()))
+        let labels = Labels::Classes(labels.into());
+        Self::new(width, features.len(), Features::Floats(features), 1, labels)
     }
 
     /// Like [`Examples::floats`], with a number to predict for each row. The labels' column is
@@ -98,24 +103,73 @@ impl<'a> Examples<'a> {
         features: impl Into<Data<'a, f32>>,
         labels: impl Into<Data<'a, f32>>,
     ) -> Result<Self> {
-        let features = features.into();
-        Self::new(width, features.len(), Features::Floats(features), Labels::Numbers(labels.into()))
+        Self::vector_regression(width, features, 1, labels)
     }
 
-    fn new(width: usize, len: usize, features: Features<'a>, labels: Labels<'a>) -> Result<Self> {
-        let rows = Shape::new([labels.len()]).len()?;
+    /// Like [`Examples::regression`], with so many `outputs` to predict for each row. The labels'
+    /// column is `f32[rows, outputs]`.
+    pub fn vector_regression(
+        width: usize,
+        features: impl Into<Data<'a, f32>>,
+        outputs: usize,
+        labels: impl Into<Data<'a, f32>>,
+    ) -> Result<Self> {
+        let features = features.into();
+        let labels = Labels::Numbers(labels.into());
+        Self::new(width, features.len(), Features::Floats(features), outputs, labels)
+    }
+
+    /// Like [`Examples::vector_regression`], with rows of bytes.
+    pub fn byte_regression(
+        width: usize,
+        features: impl Into<Data<'a, u8>>,
+        outputs: usize,
+        labels: impl Into<Data<'a, f32>>,
+    ) -> Result<Self> {
+        let features = features.into();
+        let labels = Labels::Numbers(labels.into());
+        Self::new(width, features.len(), Features::Bytes(features), outputs, labels)
+    }
+
+    fn new(
+        width: usize,
+        len: usize,
+        features: Features<'a>,
+        outputs: usize,
+        labels: Labels<'a>,
+    ) -> Result<Self> {
+        let words = Shape::new([labels.len()]).len()?;
+        if !(1..=Shape::MAX_ELEMENTS).contains(&outputs) || !words.is_multiple_of(outputs) {
+            return Err(Error::invalid("{} labels are not rows of {}").numbers([words, outputs]));
+        }
+        let rows = words / outputs;
         if !(1..=Shape::MAX_ELEMENTS).contains(&width) || rows.checked_mul(width) != Some(len) {
             return Err(
                 Error::invalid("{} features are not {} rows of {}").numbers([len, rows, width])
             );
         }
-        let scaling = Scaling::Divide(1.0);
-        Ok(Self { width, features, labels, scaling, order: None, start: 0, rows: rows as u32 })
+        let (scaling, rows) = (Scaling::Divide(1.0), rows as u32);
+        Ok(Self {
+            width,
+            features,
+            labels,
+            outputs,
+            scaling,
+            order: None,
+            all: rows,
+            start: 0,
+            rows,
+        })
     }
 
     /// The features in a row.
     pub fn width(&self) -> usize {
         self.width
+    }
+
+    /// The numbers in a row's label, which is 1 for a class.
+    pub fn outputs(&self) -> usize {
+        self.outputs
     }
 
     /// What is done to each feature as it is read.
@@ -181,7 +235,7 @@ impl<'a> Examples<'a> {
 
     fn stored(&self, row: u32) -> usize {
         let position = self.start + row;
-        self.order.map_or(position, |key| key.permute(position, self.labels.len() as u32)) as usize
+        self.order.map_or(position, |key| key.permute(position, self.all)) as usize
     }
 
     fn features(&self, stored: usize) -> Row<'_> {
@@ -202,7 +256,7 @@ impl Dataset for Examples<'_> {
         match (index, &self.labels) {
             (0, _) => Some(TensorType::f32([Shape::ANY, self.width])),
             (1, Labels::Classes(_)) => Some(TensorType::i32([Shape::ANY])),
-            (1, Labels::Numbers(_)) => Some(TensorType::f32([Shape::ANY, 1])),
+            (1, Labels::Numbers(_)) => Some(TensorType::f32([Shape::ANY, self.outputs])),
             _ => None,
         }
     }
@@ -224,7 +278,8 @@ impl Dataset for Examples<'_> {
         };
         let (simd, features) = (rows.simd.isa(), features.as_f32()?);
         let mut ahead = rows.clone().skip(LOOKAHEAD);
-        for (at, row) in rows.enumerate().take(labels.len().min(features.len() / self.width)) {
+        let fit = (labels.len() / self.outputs).min(features.len() / self.width);
+        for (at, row) in rows.enumerate().take(fit) {
             if LOOKAHEAD > 0
                 && let Some(row) = ahead.next().filter(|&row| row < self.rows())
             {
@@ -242,7 +297,9 @@ impl Dataset for Examples<'_> {
                 scale,
                 &mut features[at * self.width..][..self.width],
             );
-            labels[at] = all[stored];
+            for word in 0..self.outputs {
+                labels[at * self.outputs + word] = all[stored * self.outputs + word];
+            }
         }
         Ok(())
     }

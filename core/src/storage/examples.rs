@@ -9,13 +9,19 @@ use crate::{
 
 const ENVELOPE: Envelope = Envelope {
     magic: *b"TGDS",
-    newest: 2,
+    newest: VECTORS,
     tags: &[],
     foreign: Message::new("it is not a file of tallygrad examples"),
     unreadable: Message::new("the examples have format version {}, but this release reads 1 to {}"),
 };
 
-/// The features in a row, the bytes in a feature, the training and the test rows, and the divisor.
+/// The first version in which a label can have several numbers.
+const VECTORS: u32 = 3;
+/// The most numbers in a label. One less than their count is above the low byte of the sizes.
+#[cfg(feature = "alloc")]
+const MOST_OUTPUTS: usize = 1 << 24;
+/// The features in a row, the sizes of a feature and a label, the training and the test rows, and
+/// the divisor.
 const HEADER: usize = 5;
 /// Where the labels' divisor is, which is zero for classes.
 const DIVISOR: usize = 4;
@@ -50,19 +56,22 @@ impl<'a> StoredExamples<'a> {
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let uneven = || Error::invalid("the examples do not add up to their file's length");
         let mut rest = ENVELOPE.open(bytes)?.body;
-        let [width, size, train, test, divisor] =
+        let [width, sizes, train, test, divisor] =
             rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
+        let (size, outputs) = (sizes & 0xff, (sizes >> 8) as usize + 1);
         let mut part = |rows: u32| {
             let (rows, width) = (rows as usize, width as usize);
             let len = rows.checked_mul(width).and_then(|len| len.checked_mul(size as usize));
-            let len =
-                len.filter(|_| (size == 1 && divisor == 0) || size == 4).ok_or_else(uneven)?;
-            let labels = rest.split_off(rows).ok_or_else(uneven)?.as_bytes();
+            let is_known = if divisor == 0 { sizes == 1 || sizes == 4 } else { size == 4 };
+            let len = len.filter(|_| is_known).ok_or_else(uneven)?;
+            let labels =
+                rest.split_off(rows.saturating_mul(outputs)).ok_or_else(uneven)?.as_bytes();
             let features = &rest.split_off(len.div_ceil(4)).ok_or_else(uneven)?.as_bytes()[..len];
             if divisor != 0 {
-                Examples::regression(
+                Examples::vector_regression(
                     width,
                     read_in_place::<f32>(features)?,
+                    outputs,
                     read_in_place::<f32>(labels)?,
                 )
             } else if size == 1 {
@@ -84,25 +93,31 @@ impl<'a> StoredExamples<'a> {
     /// The file of these examples, in their present order and without their scaling. If a
     /// classification's features are all whole numbers from 0 to 255, each takes one byte.
     ///
-    /// Fails with `InvalidArgument` if the two parts' columns differ, or the divisor is not above zero.
+    /// Fails with `InvalidArgument` if the two parts' columns differ, a label has more than 2^24
+    /// numbers, or the divisor is not above zero.
     #[cfg(feature = "alloc")]
     pub fn encode(&self) -> Result<alloc::vec::Vec<u8>> {
         use alloc::vec::Vec;
 
-        use crate::{data::Dataset, tensor::DType};
+        use crate::{data::Dataset, envelope::Outline, tensor::DType};
 
         let Self { train, test, label_divisor } = self;
         if [0, 1].map(|at| train.column(at)) != [0, 1].map(|at| test.column(at)) {
             return Err(Error::invalid("the training rows and the test rows have other columns"));
         }
         check_divisor(*label_divisor)?;
+        let outputs = train.outputs();
+        if outputs > MOST_OUTPUTS {
+            return Err(Error::invalid("a stored label has at most 2^24 numbers"));
+        }
         let has_classes = train.column(1).is_some_and(|ty| ty.dtype == DType::I32);
         let parts = [unscaled(train)?, unscaled(test)?];
         let is_byte = |&x: &f32| f32::from(x as u8).to_bits() == x.to_bits();
         let all_bytes = parts.iter().all(|[features, _]| features.iter().all(is_byte));
         let size = if has_classes && all_bytes { 1 } else { 4 };
+        let sizes = size | (outputs - 1) << 8;
         let mut body =
-            Vec::from([train.width(), size, train.rows(), test.rows()].map(|n| n as u32));
+            Vec::from([train.width(), sizes, train.rows(), test.rows()].map(|n| n as u32));
         body.push(if has_classes { 0 } else { label_divisor.to_bits() });
         for [features, labels] in parts {
             body.extend(labels.into_iter().map(f32::to_bits));
@@ -111,7 +126,8 @@ impl<'a> StoredExamples<'a> {
                 _ => word[0].to_bits(),
             }));
         }
-        Ok(ENVELOPE.sealed(crate::envelope::Outline::plain(body.len()), body.into_iter()))
+        let version = if outputs > 1 { VECTORS } else { 1 };
+        Ok(ENVELOPE.sealed(Outline { version, ..Outline::plain(body.len()) }, body.into_iter()))
     }
 }
 
@@ -131,7 +147,8 @@ fn unscaled(examples: &Examples<'_>) -> Result<[alloc::vec::Vec<f32>; 2]> {
     };
 
     let rows = examples.rows();
-    let mut words = [examples.width(), 1].map(|each| alloc::vec![0.0; rows * each]);
+    let mut words =
+        [examples.width(), examples.outputs()].map(|each| alloc::vec![0.0; rows * each]);
     let types = Columns::of(examples)?;
     let views = types.types(rows).zip(&mut words).map(|(ty, words)| ViewMut::from_words(ty, words));
     let mut columns = views.collect::<Result<alloc::vec::Vec<_>>>()?;
