@@ -13,7 +13,9 @@ use tallygrad_core::{
 
 use crate::{
     file,
-    message::{about, bail, ensure, invalid},
+    input::Input,
+    message::{about, bail, ensure, invalid, named},
+    rows::{self, Labels, Values},
     schema::{MOST_FEATURES, Schema, Target},
     source::{Encoded, Options, Purpose, Source, Split},
 };
@@ -29,7 +31,7 @@ const TEST_LABELS: [&str; 2] = ["t10k-labels", "idx1-ubyte"];
 pub struct Folder(pub PathBuf);
 
 impl Source for Folder {
-    fn split(&self, schema: Option<&Schema>, _: &Options) -> Result<Split> {
+    fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
         let (images, labels) = (self.array(TRAIN_IMAGES)?, self.array(TRAIN_LABELS)?);
         let (test_images, test_labels) = (self.array(TEST_IMAGES)?, self.array(TEST_LABELS)?);
         let (shape, test_shape) = (images.image_shape()?, test_images.image_shape()?);
@@ -38,10 +40,13 @@ impl Source for Folder {
             "{}: the images are {test_shape:?}, but those to train on are {shape:?}",
             test_images.name
         );
-        let schema = schema.cloned().unwrap_or_else(|| {
-            let most = labels.elements.iter().chain(&test_labels.elements).max().unwrap_or(&0);
-            Schema::plain(shape.iter().product(), Target::numbered(usize::from(*most) + 1))
-        });
+        let most = labels.elements.iter().chain(&test_labels.elements).max().unwrap_or(&0);
+        let target = Target::numbered(usize::from(*most) + 1);
+        let schema = match known {
+            Some(schema) => schema.clone(),
+            None if options.inputs.is_empty() => Schema::plain(shape.iter().product(), target),
+            None => Schema::of_inputs(&images.fill(&options.inputs)?, target)?,
+        };
         let image = match *shape {
             [height, width] => Some([height, width, 1]),
             _ => shape.try_into().ok(),
@@ -49,12 +54,13 @@ impl Source for Folder {
         let mut crc = Crc::new();
         crc.update(&images.elements);
         crc.update(&labels.elements);
-        let scaling = Scaling::Divide(255.0);
+        let scaling = options.fixed_scaling(known).unwrap_or(Scaling::Divide(255.0));
         let train = images.into_examples(Some(&labels), &schema)?.scaled(scaling.clone())?;
         let test = test_images.into_examples(Some(&test_labels), &schema)?.scaled(scaling)?;
         ensure!(schema.classes().len() > 1, "{}: every label is 0", labels.name);
         let name = self.0.display().to_string();
-        Ok(Split { name, train, test, schema, image, checksum: crc.sum(), notices: Vec::new() })
+        let notices = self.notices(&schema, options);
+        Ok(Split { name, train, test, schema, image, checksum: crc.sum(), notices })
     }
 
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
@@ -62,14 +68,26 @@ impl Source for Folder {
         ensure!(options.keep.is_empty(), "--keep is for tables, but {folder} is a folder");
         let (images, labels) = match purpose {
             Purpose::Training => (self.array(TRAIN_IMAGES)?, Some(self.array(TRAIN_LABELS)?)),
+            Purpose::Testing => (self.array(TEST_IMAGES)?, Some(self.array(TEST_LABELS)?)),
             Purpose::Prediction => (self.array(TEST_IMAGES)?, None),
         };
         let examples = images.into_examples(labels.as_ref(), schema)?;
-        Ok(Encoded { examples, kept: Vec::new(), notices: Vec::new() })
+        Ok(Encoded { examples, kept: Vec::new(), notices: self.notices(schema, options) })
+    }
+
+    fn inputs(&self, options: &Options) -> Result<Vec<Input>> {
+        self.array(TEST_IMAGES)?.fill(&options.inputs)
     }
 }
 
 impl Folder {
+    fn notices(&self, schema: &Schema, options: &Options) -> Vec<String> {
+        let are_raw = schema.pixels.is_none() && schema.inputs().iter().any(|it| !it.is_integer);
+        let raw = are_raw.then(|| "the pixels are read as they are, from 0 to 255".into());
+        let notices = raw.into_iter().chain(options.unused_for_images()).collect();
+        named(&self.0.display().to_string(), notices)
+    }
+
     pub fn files(&self) -> Vec<PathBuf> {
         NAMES.into_iter().filter_map(|name| self.find(name)).collect()
     }
@@ -142,16 +160,28 @@ impl Array {
         Ok(shape)
     }
 
-    /// These images with their classes, or else with the class 0.
+    /// A model's `inputs`, with the sizes of these images.
+    fn fill(&self, inputs: &[Input]) -> Result<Vec<Input>> {
+        self.image_shape()?;
+        about(&self.name, || match inputs {
+            [] => Ok(Vec::new()),
+            [input] => Ok(vec![input.fit("the array", &self.dims)?]),
+            _ => bail!("the model has {} inputs, but an image is one", inputs.len()),
+        })
+    }
+
+    /// These images with their classes, if they have any.
     fn into_examples(self, labels: Option<&Self>, schema: &Schema) -> Result<Examples<'static>> {
         let (name, rows, takes) = (&self.name, self.dims[0], schema.width());
         let width: usize = self.image_shape()?.iter().product();
+        self.fill(&schema.inputs())?;
         ensure!(
             width == takes,
             "{name}: an image has {width} elements, but the model takes {takes} features"
         );
         let Some(labels) = labels else {
-            return Examples::bytes(width, self.elements, vec![0; rows]);
+            let labels = Labels::none(rows, &schema.target)?;
+            return rows::examples(schema, Values::Bytes(self.elements), labels);
         };
         let [len] = labels.dims[..] else {
             bail!("{}: labels have one dimension, not {}", labels.name, labels.dims.len())

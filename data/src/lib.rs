@@ -1,6 +1,6 @@
-//! Reads users' data into examples. A [`Source`] is a table or a folder of images, and a [`Schema`]
-//! says how its rows become a model's features and labels. Nothing here trains or prints: what the
-//! user should be told comes back as notices.
+//! Reads users' data into examples. A [`Source`] is a table, some arrays or a folder of images, and
+//! a [`Schema`] says how its rows become a model's features and labels. Nothing here trains or
+//! prints: what the user should be told comes back as notices.
 //!
 //! ```
 //! use tallygrad_data::{Csv, Options, Purpose, Source};
@@ -15,10 +15,15 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
+mod arrays;
 mod csv;
 mod file;
 mod idx;
+mod input;
 mod message;
+pub mod npy;
+mod pixels;
+mod rows;
 mod schema;
 mod signature;
 mod source;
@@ -28,19 +33,30 @@ use std::path::{Path, PathBuf};
 use tallygrad_core::Result;
 
 pub use self::{
+    arrays::{Array, Arrays},
     csv::Csv,
+    input::Input,
     schema::{Column, Kind, Mark, Schema, Target, Task},
     signature::Signature,
     source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
 };
 
-/// Opens a CSV or TSV file, or a folder of IDX files. Any file may be gzipped.
+/// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. A file is known by
+/// its content, and may be gzipped.
 pub fn open(path: &Path) -> Result<Box<dyn Source>> {
     if path.is_dir() {
         return Ok(Box::new(idx::Folder(path.into())));
     }
     let name = path.display().to_string();
-    Ok(Box::new(Csv::from_reader(&name, message::about(&name, || file::open(path))?)?))
+    let check = |start: &[u8]| match Arrays::recognises(start) {
+        true => Ok(()),
+        false => file::check_table(start),
+    };
+    let bytes = message::about(&name, || file::read(file::open(path)?, check))?;
+    Ok(match Arrays::recognises(&bytes) {
+        true => Box::new(Arrays::from_bytes(&name, bytes)?),
+        false => Box::new(Csv::from_bytes(&name, bytes)?),
+    })
 }
 
 /// The files that [`open`] would read, so that a program can keep from writing over them.

@@ -52,3 +52,15 @@ pub fn counted(number: usize, noun: &str) -> String {
 pub fn and_more(more: usize) -> String {
     if more == 0 { String::new() } else { format!(" and {more} more") }
 }
+
+/// The first few of some items, and how many more there are.
+pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    const SHOWN: usize = 12;
+    let more = and_more(items.len().saturating_sub(SHOWN));
+    Vec::from_iter(items.take(SHOWN)).join(", ") + &more
+}
+
+/// Notices, each after the `name` of the data.
+pub fn named(name: &str, notices: Vec<String>) -> Vec<String> {
+    notices.iter().map(|notice| format!("{name}: {notice}")).collect()
+}

@@ -1,15 +1,22 @@
-//! What was understood of a table: how its columns become a model's features and labels.
+//! What was understood of some data: how its columns become a model's features and labels.
 
 use serde::{Deserialize, Serialize};
 use tallygrad_core::{Result, train::Scaling};
 
-use crate::message::{ensure, invalid};
+use crate::{
+    input::Input,
+    message::{bail, ensure, invalid, listed, quote},
+    pixels::Pixels,
+};
 
-const FORMAT: u32 = 1;
+/// This release reads every format from 1 to this one, which adds arrays and several outputs.
+const NEWEST: u32 = 2;
 /// The most numbers in a row that a model takes or gives.
 pub const MOST_FEATURES: usize = 1 << 20;
+/// The most classes, where a label is its class's index.
+pub const MOST_INDICES: usize = 1 << 16;
 
-/// How a table's columns become features and labels. `docs/formats.md` specifies its JSON.
+/// How columns, arrays or images become features and labels. `docs/formats.md` specifies its JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Schema {
     format: u32,
@@ -19,6 +26,12 @@ pub struct Schema {
     pub target: Target,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) decimal: Option<Mark>,
+    /// The columns of the table that filled the arrays, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) table: Option<Vec<Column>>,
+    /// How an image becomes a row, if the training data was images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pixels: Option<Pixels>,
 }
 
 /// A column of the training file.
@@ -53,6 +66,15 @@ pub enum Kind {
         /// What a missing or unknown cell becomes: each category's share of the training rows.
         fill: Vec<f32>,
     },
+    /// A feature for each element, in C order.
+    #[non_exhaustive]
+    Array {
+        /// The shape of one row.
+        shape: Vec<usize>,
+        /// Whether a fraction is refused.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        integer: bool,
+    },
     /// What is predicted.
     Label,
     /// Nothing.
@@ -77,7 +99,18 @@ pub enum Target {
         shift: f64,
         /// Their standard deviation.
         divisor: f64,
+        /// The numbers in a label.
+        #[serde(default = "one", skip_serializing_if = "is_one")]
+        outputs: usize,
     },
+}
+
+fn one() -> usize {
+    1
+}
+
+fn is_one(number: &usize) -> bool {
+    *number == 1
 }
 
 /// The kind of a [`Target`].
@@ -102,11 +135,39 @@ pub enum Mark {
 }
 
 impl Target {
-    pub(crate) const UNSCALED: Self = Self::Regression { shift: 0.0, divisor: 1.0 };
+    /// So many numbers, which are trained on as they are.
+    pub(crate) fn unscaled(outputs: usize) -> Self {
+        Self::Regression { shift: 0.0, divisor: 1.0, outputs }
+    }
 
     /// So many classes, named by their numbers from 0.
     pub(crate) fn numbered(classes: usize) -> Self {
         Self::Classification { classes: (0..classes).map(|class| class.to_string()).collect() }
+    }
+
+    /// The classes of a model that was trained elsewhere, where a whole number is an output's
+    /// index. `names` are the different labels in order, and the notice says how words are numbered.
+    pub(crate) fn of_outputs(names: Vec<String>) -> Result<(Self, Option<String>)> {
+        let numbers = names.iter().map(|name| name.parse::<i64>().ok());
+        let Some(numbers) = numbers.collect::<Option<Vec<_>>>() else {
+            let notice = sorted_notice(&names);
+            return Ok((Self::Classification { classes: names }, Some(notice)));
+        };
+        let is_index = |number: &&i64| (0..MOST_INDICES as i64).contains(number);
+        if let Some(number) = numbers.iter().find(|number| !is_index(number)) {
+            bail!(
+                "the label {number} is not the index of an output, from 0 to 65,535; renumber the classes, or see --head and --task"
+            );
+        }
+        Ok((Self::numbered(numbers.into_iter().max().unwrap_or(0) as usize + 1), None))
+    }
+
+    /// The numbers that a model must give: one for each class, or those of a regression's label.
+    pub fn outputs(&self) -> usize {
+        match self {
+            Self::Classification { classes } => classes.len(),
+            Self::Regression { outputs, .. } => *outputs,
+        }
     }
 
     /// Its kind.
@@ -118,12 +179,21 @@ impl Target {
     }
 }
 
+/// Says which output each of some named classes is.
+pub(crate) fn sorted_notice(classes: &[String]) -> String {
+    format!(
+        "the classes are the model's outputs in sorted order: {}",
+        listed(classes.iter().map(|it| quote(it)))
+    )
+}
+
 impl Kind {
     /// How many features it gives.
     pub fn width(&self) -> usize {
         match self {
             Self::Number { .. } => 1,
             Self::Category { categories, .. } => categories.len(),
+            Self::Array { shape, .. } => shape.iter().fold(1, |len, &dim| len.saturating_mul(dim)),
             Self::Label | Self::Ignored => 0,
         }
     }
@@ -131,7 +201,80 @@ impl Kind {
 
 impl Schema {
     pub(crate) fn new(columns: Vec<Column>, target: Target, decimal: Option<Mark>) -> Self {
-        Self { format: FORMAT, columns, target, decimal }
+        Self { format: 1, columns, target, decimal, table: None, pixels: None }
+    }
+
+    /// The schema of a model that has met no data: an array for each of its `inputs`, and then so
+    /// many `outputs`, which are numbered classes or unscaled numbers.
+    ///
+    /// Fails if an input has an unknown size, which [`Source::inputs`](crate::Source::inputs) can
+    /// take from the data, or if a row would have none or more than 2^20 features or outputs.
+    pub fn for_model(inputs: &[Input], task: Task, outputs: usize) -> Result<Self> {
+        ensure!(
+            (1..=MOST_FEATURES).contains(&outputs),
+            "the model gives {outputs} numbers for a row, but must give from 1 to 2^20"
+        );
+        let target = match task {
+            Task::Classification => Target::numbered(outputs),
+            Task::Regression => Target::unscaled(outputs),
+        };
+        Self::of_inputs(inputs, target)
+    }
+
+    pub(crate) fn of_inputs(inputs: &[Input], target: Target) -> Result<Self> {
+        let array = |input: &Input| {
+            let kind = Kind::Array { shape: input.known_shape()?, integer: input.is_integer };
+            Ok(Column { name: Some(input.name.clone()), kind })
+        };
+        let label = Ok(Column { name: None, kind: Kind::Label });
+        let columns = inputs.iter().map(array).chain([label]).collect::<Result<_>>()?;
+        let schema = Self::new(columns, target, None);
+        let width = schema.width();
+        ensure!(
+            (1..=MOST_FEATURES).contains(&width),
+            "a row has {width} features, but must have from 1 to 2^20"
+        );
+        Ok(schema)
+    }
+
+    /// Gives a model with so many `outputs` a class for each, if the classes so far are the numbers
+    /// from 0. Other data can then have the classes that the training rows lacked.
+    pub fn widen(&mut self, outputs: usize) {
+        let classes = self.classes().len();
+        if classes < outputs && self.target == Target::numbered(classes) {
+            self.target = Target::numbered(outputs);
+        }
+    }
+
+    /// The name and the shape of a row of each array, in order. A table's schema has none.
+    pub fn arrays(&self) -> Vec<(String, Vec<usize>)> {
+        let named = |input: Input| (input.name, input.shape.into_iter().flatten().collect());
+        self.inputs().into_iter().map(named).collect()
+    }
+
+    pub(crate) fn inputs(&self) -> Vec<Input> {
+        let input = |Column { name, kind }: &Column| {
+            let Kind::Array { shape, integer } = kind else { return None };
+            let shape = shape.iter().copied().map(Some).collect();
+            Some(Input::new(name.clone().unwrap_or_default(), shape, *integer))
+        };
+        self.columns.iter().filter_map(input).collect()
+    }
+
+    /// The schema by which a table is read: this one, or else that of the table which filled the
+    /// arrays, or else a column with no name for each of their elements.
+    pub(crate) fn for_table(&self) -> Self {
+        match &self.table {
+            Some(columns) => Self::new(columns.clone(), self.target.clone(), self.decimal),
+            None if self.inputs().is_empty() => self.clone(),
+            None => Self::plain(self.width(), self.target.clone()),
+        }
+    }
+
+    /// The normalisation of the images that the model was trained on, which is its scaling.
+    /// Every [`Source`](crate::Source) gives such a schema rows that still need it, once.
+    pub fn image_scaling(&self) -> Option<Scaling<'static>> {
+        self.pixels.as_ref().map(Pixels::scaling)
     }
 
     /// So many numbers with no names, and then the label.
@@ -142,7 +285,10 @@ impl Schema {
 
     /// What a model file and a federated plan hold.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a schema has only lists, strings and numbers")
+        let has_vectors = matches!(self.target, Target::Regression { outputs: 2.., .. });
+        let format = if has_vectors || !self.inputs().is_empty() { NEWEST } else { 1 };
+        serde_json::to_string(&Self { format, ..self.clone() })
+            .expect("a schema has only lists, strings and numbers")
     }
 
     /// Fails if it is damaged, or of another version.
@@ -155,26 +301,39 @@ impl Schema {
         let damaged = |error| invalid(format!("{DAMAGED}: {error}"));
         let Version { format } = serde_json::from_str(text).map_err(damaged)?;
         ensure!(
-            format == FORMAT,
-            "the model's schema has version {format}, but this release reads {FORMAT}"
+            (1..=NEWEST).contains(&format),
+            "the model's schema has version {format}, but this release reads 1 to {NEWEST}"
         );
         let schema: Self = serde_json::from_str(text).map_err(damaged)?;
+        ensure!(schema.is_sound(), "{DAMAGED}");
+        Ok(schema)
+    }
+
+    fn is_sound(&self) -> bool {
+        let (arrays, width) = (self.inputs().len(), self.width());
         let is_sound = |column: &Column| match &column.kind {
             Kind::Category { categories, fill } => {
                 !fill.is_empty() && categories.len() == fill.len()
             }
+            Kind::Array { .. } => column.name.is_some() && column.kind.width() > 0,
             _ => true,
         };
-        let labels = schema.columns.iter().filter(|column| column.kind == Kind::Label).count();
-        let has_target = match schema.target {
+        let has_target = match self.target {
             Target::Classification { ref classes } => !classes.is_empty(),
-            Target::Regression { divisor, .. } => divisor > 0.0,
+            Target::Regression { divisor, outputs, .. } => {
+                divisor > 0.0 && (1..=MOST_FEATURES).contains(&outputs)
+            }
         };
-        ensure!(
-            labels == 1 && has_target && schema.width() > 0 && schema.columns.iter().all(is_sound),
-            "{DAMAGED}"
-        );
-        Ok(schema)
+        let fills_arrays = |table: Self| {
+            arrays > 0 && table.inputs().is_empty() && table.width() == width && table.is_sound()
+        };
+        self.columns.iter().filter(|column| column.kind == Kind::Label).count() == 1
+            && has_target
+            && width > 0
+            && self.columns.iter().all(is_sound)
+            && (arrays == 0 || arrays == self.features().count() && width <= MOST_FEATURES)
+            && (self.table.is_none() || fills_arrays(self.for_table()))
+            && self.pixels.as_ref().is_none_or(|pixels| arrays == 1 && pixels.is_sound(width))
     }
 
     /// The columns that give features.
@@ -184,12 +343,13 @@ impl Schema {
 
     /// The features in a row.
     pub fn width(&self) -> usize {
-        self.columns.iter().map(|column| column.kind.width()).sum()
+        self.columns.iter().map(|column| column.kind.width()).fold(0, usize::saturating_add)
     }
 
     /// The name of the label's column.
     pub fn label(&self) -> Option<&str> {
-        self.columns.iter().find(|column| column.kind == Kind::Label)?.name.as_deref()
+        let columns = self.table.as_ref().unwrap_or(&self.columns);
+        columns.iter().find(|column| column.kind == Kind::Label)?.name.as_deref()
     }
 
     /// The classes' names, of which a regression has none.

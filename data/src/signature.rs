@@ -3,11 +3,11 @@
 use tallygrad_core::{Result, Shape, TensorType, train::ModelFile};
 
 use crate::{
-    message::{bail, ensure},
+    message::{bail, counted, ensure},
     schema::{MOST_FEATURES, Schema, Target, Task},
 };
 
-/// How a model file takes rows of numbers, and gives a class or a number for each.
+/// How a model file takes rows of numbers, and gives a class or some numbers for each.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Signature {
@@ -42,8 +42,8 @@ impl Signature {
                 [] => Target::numbered(outputs),
                 classes => Target::Classification { classes: classes.to_vec() },
             }
-        } else if outputs == 1 && labels == output {
-            Target::UNSCALED
+        } else if labels == output {
+            Target::unscaled(outputs)
         } else {
             return unsuited(&takes, &gives);
         };
@@ -70,12 +70,18 @@ impl Signature {
             classes <= outputs,
             "the model gives {outputs} scores, not a score for each of {classes} classes"
         );
+        ensure!(
+            task == Task::Classification || schema.target.outputs() == outputs,
+            "the model gives {} for a row, but a label has {}",
+            counted(outputs, "number"),
+            schema.target.outputs()
+        );
         Ok(())
     }
 }
 
 fn unsuited(takes: &[TensorType], gives: &[TensorType]) -> Result<Signature> {
     bail!(
-        "the model takes {takes:?} and gives {gives:?}, but needs to take rows of features and a label, and give a score for each class or one number"
+        "the model takes {takes:?} and gives {gives:?}, but needs to take rows of features and a label, and give a score for each class or numbers like the label"
     )
 }

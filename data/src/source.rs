@@ -1,8 +1,15 @@
 //! What every kind of data is asked, and what it answers.
 
-use tallygrad_core::{Result, train::Examples};
+use tallygrad_core::{
+    Result,
+    train::{Dataset, Examples, Scaling},
+};
 
-use crate::schema::{Mark, Schema, Task};
+use crate::{
+    input::Input,
+    message::{counted, ensure},
+    schema::{Mark, Schema, Task},
+};
 
 /// One of a table's rows in so many is held out for testing.
 pub const HELD_OUT: usize = 5;
@@ -14,32 +21,41 @@ pub trait Source {
 
     /// All the rows, unscaled, as a model with this schema needs them.
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded>;
+
+    /// [`Options::inputs`], with the sizes that they leave open taken from the data where it shows
+    /// them. It needs no labels, so it serves before a prediction.
+    fn inputs(&self, options: &Options) -> Result<Vec<Input>> {
+        Ok(options.inputs.clone())
+    }
 }
 
 /// What rows are read for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Purpose {
-    /// To train or to test: a row with no label is left out. A folder gives its training images.
+    /// A row with no label is left out. Data that has parts gives the one to train on.
     Training,
-    /// No row needs a label, and the examples' labels mean nothing. A folder gives its test images.
+    /// No row needs a label, and the examples' labels mean nothing. Data that has parts gives the
+    /// one to test on.
     Prediction,
+    /// Like [`Purpose::Training`], but data that has parts gives the one to test on.
+    Testing,
 }
 
-/// How to read a table. What is `None` is detected. A column is given by its name or by its number
+/// How to read data. What is `None` is detected. A column is given by its name or by its number
 /// from 1, and a message names an option as the command line does: `--label`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The column to predict.
+    /// The column or the array to predict.
     pub label: Option<String>,
     /// Whether it holds a class or a quantity.
     pub task: Option<Task>,
-    /// Columns to leave out.
+    /// Columns or arrays to leave out.
     pub ignore: Vec<String>,
     /// Columns that hold categories, though they have numbers in them.
     pub categorical: Vec<String>,
-    /// Columns to copy to [`Encoded::kept`], in a prediction.
+    /// Columns or arrays to copy to [`Encoded::kept`], in a prediction.
     pub keep: Vec<String>,
     /// What separates the cells.
     pub delimiter: Option<u8>,
@@ -53,6 +69,50 @@ pub struct Options {
     pub split_seed: u64,
     /// Whether to hold out no rows, as when another file has those to test on.
     pub train_on_all: bool,
+    /// What a model that was trained elsewhere takes, if there is no schema. The schema that is
+    /// inferred then has an array for each, nothing is rescaled but images, and a table's
+    /// whole-number labels are indices of outputs. It is empty for a model that is built for the data.
+    pub inputs: Vec<Input>,
+    /// Whether the model gets a new last layer (`--head`), so that a table's classes are the
+    /// different labels that it has, in spite of [`Options::inputs`].
+    pub new_classes: bool,
+    /// The height and the width that images are resized to, where the model leaves them open.
+    pub resize: Option<[usize; 2]>,
+    /// What is subtracted from pixels that run from 0 to 1: one number, or one for each channel.
+    pub mean: Vec<f32>,
+    /// What they are then divided by, likewise.
+    pub std: Vec<f32>,
+}
+
+impl Options {
+    /// How many of so many `rows` are held out. Fails if they are too few to spare one.
+    pub(crate) fn held_out(&self, rows: usize) -> Result<usize> {
+        ensure!(
+            rows >= HELD_OUT || self.train_on_all,
+            "the file has {} of data, but at least {HELD_OUT} are needed",
+            counted(rows, "row")
+        );
+        Ok(if self.train_on_all { 0 } else { rows / HELD_OUT })
+    }
+
+    /// The rows to train on and those to test on, of data that has no parts of its own.
+    pub(crate) fn hold_out(&self, all: &Examples<'static>) -> Result<[Examples<'static>; 2]> {
+        Ok(all.split(self.held_out(all.rows())?, self.split_seed)?.into())
+    }
+
+    /// The scaling of a model that has its own, or that must be given its inputs as they are.
+    pub(crate) fn fixed_scaling(&self, known: Option<&Schema>) -> Option<Scaling<'static>> {
+        let has_inputs = !known.map_or_else(|| self.inputs.clone(), Schema::inputs).is_empty();
+        has_inputs.then(|| known.and_then(Schema::image_scaling).unwrap_or(Scaling::Divide(1.0)))
+    }
+
+    /// The notice for data that is not a folder of images, if it was given their options.
+    pub(crate) fn unused_for_images(&self) -> Option<String> {
+        let is_given = self.resize.is_some() || !self.mean.is_empty() || !self.std.is_empty();
+        is_given.then(|| {
+            "--resize, --mean and --std are for image files, so they do not change it".into()
+        })
+    }
 }
 
 /// Rows to train on and rows to test on.
@@ -81,7 +141,7 @@ pub struct Split {
 pub struct Encoded {
     /// Their features and labels, in the file's order.
     pub examples: Examples<'static>,
-    /// The columns in [`Options::keep`].
+    /// The columns in [`Options::keep`], or images' file names.
     pub kept: Vec<Kept>,
     /// What was skipped, guessed or filled in.
     pub notices: Vec<String>,

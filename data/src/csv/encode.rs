@@ -13,7 +13,9 @@ use super::{
 };
 use crate::{
     message::{bail, count, counted, ensure, quote},
+    rows::{self, Labels, Values},
     schema::{Kind, Mark, Schema, Target},
+    source::Purpose,
 };
 
 const MOST_WIDTH: usize = 1 << 16;
@@ -128,7 +130,7 @@ impl Matrix {
             match &column.kind {
                 Kind::Ignored => {}
                 Kind::Label => label = Some(reader(schema.classes())?),
-                Kind::Number { .. } => readers.push(reader(&[])?),
+                Kind::Number { .. } | Kind::Array { .. } => readers.push(reader(&[])?),
                 Kind::Category { categories, .. } => readers.push(reader(categories)?),
             }
         }
@@ -170,7 +172,7 @@ impl Matrix {
         self.labels.len()
     }
 
-    /// Sets the schema's fills, and a regression's scaling, from these `rows` alone.
+    /// Sets the schema's fills from these `rows` alone.
     pub fn fit(&self, schema: &mut Schema, rows: &[usize]) {
         let mut totals = vec![(0.0, 0_u32); self.width];
         for &row in rows {
@@ -186,10 +188,14 @@ impl Matrix {
             match &mut column.kind {
                 Kind::Number { fill } => *fill = means.next(),
                 Kind::Category { fill, .. } => *fill = means.by_ref().take(fill.len()).collect(),
-                Kind::Label | Kind::Ignored => {}
+                Kind::Array { .. } | Kind::Label | Kind::Ignored => {}
             }
         }
-        if let Target::Regression { shift, divisor } = &mut schema.target {
+    }
+
+    /// Sets a regression's scaling from these `rows` alone.
+    pub fn standardise(&self, target: &mut Target, rows: &[usize]) {
+        if let Target::Regression { shift, divisor, .. } = target {
             let labels = || rows.iter().map(|&row| self.labels[row]);
             *shift = labels().sum::<f64>() / rows.len() as f64;
             let squares = labels().map(|label| (label - *shift) * (label - *shift));
@@ -238,17 +244,19 @@ impl Matrix {
         crc.sum()
     }
 
-    pub fn into_examples(self, schema: &Schema) -> Result<Examples<'static>> {
-        let labels = self.labels.into_iter();
-        match schema.target {
-            Target::Classification { .. } => {
-                let classes = Vec::from_iter(labels.map(|class| class as i32));
-                Examples::floats(self.width, self.features, classes)
+    /// The rows for a model with this schema, which may have arrays.
+    pub fn into_examples(self, schema: &Schema, purpose: Purpose) -> Result<Examples<'static>> {
+        let (rows, labels) = (self.rows(), self.labels.into_iter());
+        let labels = match schema.target {
+            _ if purpose == Purpose::Prediction => Labels::none(rows, &schema.target)?,
+            Target::Classification { .. } => Labels::Classes(labels.map(|it| it as i32).collect()),
+            Target::Regression { shift, divisor, outputs: 1 } => {
+                Labels::Numbers(labels.map(|label| ((label - shift) / divisor) as f32).collect())
             }
-            Target::Regression { shift, divisor } => {
-                let scaled = labels.map(|label| ((label - shift) / divisor) as f32);
-                Examples::regression(self.width, self.features, Vec::from_iter(scaled))
-            }
-        }
+            Target::Regression { outputs, .. } => bail!(
+                "the model gives {outputs} numbers for a row, but a table has one label; save the data as .npz"
+            ),
+        };
+        rows::examples(schema, Values::Floats(self.features), labels)
     }
 }

@@ -56,11 +56,27 @@ pub fn schema(table: &Table, survey: &Survey, options: &Options) -> Result<Schem
     }
     count_values(table, survey, &mut named)?;
     let labels = named.remove(named.partition_point(|values| values.at < label));
+    let is_imported = !options.inputs.is_empty();
     for values in named {
-        columns[values.at].kind = categories(table, survey, &values, forced.contains(&values.at))?;
+        let (at, is_forced) = (values.at, forced.contains(&values.at));
+        ensure!(
+            is_forced || !is_imported,
+            "{} is text, but the model takes numbers; leave it out with --ignore {}",
+            table.column(at),
+            table.argument(at)
+        );
+        columns[at].kind = categories(table, survey, &values, is_forced)?;
     }
     let task = options.task.or(forced.contains(&label).then_some(Task::Classification));
-    let target = target(table, &survey.columns[label], &labels, task)?;
+    let mut target = target(table, &survey.columns[label], &labels, task)?;
+    if is_imported
+        && !options.new_classes
+        && let Target::Classification { classes } = target
+    {
+        let notice;
+        (target, notice) = Target::of_outputs(classes)?;
+        notice.into_iter().for_each(|notice| table.notice(notice));
+    }
     let schema = Schema::new(columns, target, survey.mark);
     ensure!(schema.width() > 0, "no column is left to be a feature");
     Ok(schema)
@@ -210,7 +226,7 @@ fn target(table: &Table, tally: &Tally, values: &Values, task: Option<Task>) -> 
             _ => {}
         }
     } else if task.map_or_else(|| !are_classes(values), |task| task == Task::Regression) {
-        return Ok(Target::UNSCALED);
+        return Ok(Target::unscaled(1));
     }
     ensure!(
         !values.is_past_limit(),

@@ -114,6 +114,6 @@ fn by_position(
         "the file has {} columns, but the model takes {} features{}",
         have.len() + usize::from(label.is_some()),
         schema.features().count(),
-        if purpose == Purpose::Training { " and a label" } else { "" }
+        if purpose == Purpose::Prediction { "" } else { " and a label" }
     )
 }

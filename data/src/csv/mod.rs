@@ -21,9 +21,10 @@ use tallygrad_core::{
 use self::{encode::Matrix, rows::line_at, survey::Survey, table::Table};
 use crate::{
     file,
-    message::{about, bail, ensure, invalid},
+    input::{self, Input},
+    message::{about, bail, counted, ensure, invalid, listed},
     schema::Schema,
-    source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
+    source::{Encoded, Kept, Options, Purpose, Source, Split},
 };
 
 /// The text of a table, with any delimiter.
@@ -52,7 +53,11 @@ impl Csv {
 
     /// The same from a file's bytes, which may be gzipped, in any encoding that spreadsheets save.
     pub fn from_reader(name: &str, file: impl Read) -> Result<Self> {
-        let (text, encoding) = about(name, || decode(file::read_table(file)?))?;
+        Self::from_bytes(name, about(name, || file::read(file, file::check_table))?)
+    }
+
+    pub(crate) fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
+        let (text, encoding) = about(name, || decode(bytes))?;
         Ok(Self { encoding, ..Self::new(name, text)? })
     }
 
@@ -61,6 +66,7 @@ impl Csv {
         if self.encoding == WINDOWS_1252 {
             table.notice("it is not UTF-8, so it is read as Windows-1252".into());
         }
+        options.unused_for_images().into_iter().for_each(|notice| table.notice(notice));
         Ok(table)
     }
 }
@@ -68,10 +74,12 @@ impl Csv {
 impl Source for Csv {
     fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
         about(&self.name, || {
-            let table = self.table(known, options)?;
-            let (mut schema, mut matrix) = match known {
-                Some(schema) => {
-                    (schema.clone(), apply(&table, schema, Purpose::Training, options)?)
+            let columns = known.map(Schema::for_table);
+            let table = self.table(columns.as_ref(), options)?;
+            let (mut columns, mut matrix) = match columns {
+                Some(columns) => {
+                    let matrix = apply(&table, &columns, Purpose::Training, options)?;
+                    (columns, matrix)
                 }
                 None => {
                     let survey = Survey::of(&table, options.decimal, None)?;
@@ -82,18 +90,25 @@ impl Source for Csv {
                 }
             };
             let (rows, seed) = (matrix.rows(), options.split_seed);
-            ensure!(
-                rows >= HELD_OUT || options.train_on_all,
-                "the file has {rows} rows of data, but at least {HELD_OUT} are needed"
-            );
-            let held_out = if options.train_on_all { 0 } else { rows / HELD_OUT };
+            let held_out = options.held_out(rows)?;
             if known.is_none() {
-                matrix.fit(&mut schema, &training_rows(rows, held_out, seed)?);
+                let rows = training_rows(rows, held_out, seed)?;
+                matrix.fit(&mut columns, &rows);
+                if options.inputs.is_empty() {
+                    matrix.standardise(&mut columns.target, &rows);
+                }
             }
-            matrix.impute(&table, &schema)?;
+            matrix.impute(&table, &columns)?;
+            let schema = match known {
+                Some(schema) => schema.clone(),
+                None if options.inputs.is_empty() => columns,
+                None => filling(&options.inputs, columns)?,
+            };
             let checksum = matrix.checksum();
-            let (train, test) = matrix.into_examples(&schema)?.split(held_out, seed)?;
-            let scaling = schema.scaling(train.standard_scaling());
+            let (train, test) =
+                matrix.into_examples(&schema, Purpose::Training)?.split(held_out, seed)?;
+            let standard = || schema.scaling(train.standard_scaling());
+            let scaling = options.fixed_scaling(known).unwrap_or_else(standard);
             let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
             let (name, notices) = (self.name.clone(), table.into_notices(&self.name));
             Ok(Split { name, train, test, schema, image: None, checksum, notices })
@@ -102,12 +117,13 @@ impl Source for Csv {
 
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
         about(&self.name, || {
-            let table = self.table(Some(schema), options)?;
+            let columns = schema.for_table();
+            let table = self.table(Some(&columns), options)?;
             let keep = if purpose == Purpose::Prediction { &options.keep[..] } else { &[] };
             let keep = table.find_all("--keep", keep)?;
-            let mut matrix = apply(&table, schema, purpose, options)?;
-            matrix.impute(&table, schema)?;
-            let (examples, kept) = (matrix.into_examples(schema)?, copy(&table, &keep)?);
+            let mut matrix = apply(&table, &columns, purpose, options)?;
+            matrix.impute(&table, &columns)?;
+            let (examples, kept) = (matrix.into_examples(schema, purpose)?, copy(&table, &keep)?);
             Ok(Encoded { examples, kept, notices: table.into_notices(&self.name) })
         })
     }
@@ -134,6 +150,21 @@ fn decode(bytes: Vec<u8>) -> Result<(String, &'static Encoding)> {
         Cow::Borrowed(_) => String::from_utf8(bytes).map_err(invalid)?,
     };
     Ok((text, encoding))
+}
+
+/// The schema in which a table's features, in their order, fill a model's `inputs`.
+fn filling(inputs: &[Input], table: Schema) -> Result<Schema> {
+    let width = table.width();
+    let Some(inputs) = input::filled(inputs, width) else {
+        bail!(
+            "the table has {}, but the model takes {}; see --label, --ignore and --dim",
+            counted(width, "feature"),
+            listed(inputs.iter().map(Input::to_string))
+        )
+    };
+    let mut schema = Schema::of_inputs(&inputs, table.target)?;
+    (schema.table, schema.decimal) = (Some(table.columns), table.decimal);
+    Ok(schema)
 }
 
 fn apply(table: &Table, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Matrix> {

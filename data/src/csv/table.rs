@@ -8,7 +8,7 @@ use super::{
     cell::same_name,
     rows::{Row, RowReader, line_at},
 };
-use crate::message::{and_more, bail, counted, quote};
+use crate::message::{bail, counted, listed, named, quote};
 
 pub struct Table<'a> {
     text: &'a str,
@@ -144,12 +144,10 @@ impl<'a> Table<'a> {
 
     /// Says which columns there are.
     pub fn listing(&self) -> String {
-        const SHOWN: usize = 12;
         let Some(names) = &self.names else {
             return format!("the file has no header, so its columns are 1 to {}", self.width);
         };
-        let shown = Vec::from_iter(names.iter().take(SHOWN).map(|name| quote(name))).join(", ");
-        format!("the file has {shown}{}", and_more(names.len().saturating_sub(SHOWN)))
+        format!("the file has {}", listed(names.iter().map(|name| quote(name))))
     }
 
     /// Keeps something to tell the user once the file has been read.
@@ -158,6 +156,6 @@ impl<'a> Table<'a> {
     }
 
     pub fn into_notices(self, name: &str) -> Vec<String> {
-        self.notices.take().iter().map(|notice| format!("{name}: {notice}")).collect()
+        named(name, self.notices.take())
     }
 }

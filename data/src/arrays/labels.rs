@@ -1,0 +1,171 @@
+//! What an array of labels means: classes by number, by name or one-hot, or numbers to predict.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tallygrad_core::Result;
+
+use crate::{
+    message::{bail, count, ensure, quote},
+    npy::read::Npy,
+    rows::Labels,
+    schema::{MOST_FEATURES, MOST_INDICES, Target, Task},
+    source::Options,
+};
+
+/// An array of labels, once it is known what kind they are.
+pub enum Found {
+    Indices(Vec<i32>),
+    /// Each row's class, and how many columns there were.
+    OneHot(Vec<i32>, usize),
+    Names(Vec<String>),
+    /// With how many there are in a row.
+    Numbers(Vec<f32>, usize),
+}
+
+impl Found {
+    /// The dtype decides, unless the `task` is known. A notice is about the array, and lacks its name.
+    pub fn read(array: Npy, task: Option<Task>, notice: &mut Option<String>) -> Result<Self> {
+        let (shape, width) = (array.shape.clone(), array.shape.iter().skip(1).product());
+        ensure!(
+            (1..=MOST_FEATURES).contains(&width),
+            "it is {shape:?}, but a label must have from 1 to 2^20 numbers"
+        );
+        let Some(dtype) = array.dtype else {
+            ensure!(
+                task != Some(Task::Regression),
+                "it holds text, but a regression needs numbers"
+            );
+            ensure!(width == 1, "it is {shape:?}, but a row has one class");
+            return Ok(Self::Names(array.texts()?));
+        };
+        let numbers = array.finite_numbers()?.into_floats()?;
+        let fraction = numbers.iter().position(|x| x.fract() != 0.0);
+        let hot = || numbers.chunks(width).map(one_hot).collect::<Option<Vec<_>>>();
+        if task.map_or(dtype.is_float(), |task| task == Task::Regression) {
+            let like = match width {
+                _ if task.is_some() || fraction.is_some() => None,
+                1 => numbers.iter().all(|&x| x >= 0.0).then_some("whole numbers"),
+                _ => hot().map(|_| "one-hot rows"),
+            };
+            *notice = like.map(|like| {
+                format!("holds floats, so this is a regression, though they are {like}; if they are classes, pass --task classification")
+            });
+            return Ok(Self::Numbers(numbers, width));
+        }
+        if width > 1 {
+            let is_flat = shape[1..].contains(&width);
+            let Some(classes) = hot().filter(|_| is_flat) else {
+                bail!(
+                    "it is {shape:?}, but classes are one whole number for each row, or one-hot rows; for several numbers, pass --task regression"
+                )
+            };
+            *notice = Some(format!("is read as one-hot rows of {} classes", count(width)));
+            return Ok(Self::OneHot(classes, width));
+        }
+        if let Some(row) = fraction.or_else(|| numbers.iter().position(|&x| x < 0.0)) {
+            bail!(
+                "row {row} (from 0) has {}, but a class is a whole number from 0; renumber the classes, or pass --task regression",
+                numbers[row]
+            );
+        }
+        Ok(Self::Indices(numbers.into_iter().map(|class| class as i32).collect()))
+    }
+
+    /// What a model would give for all these `parts`, which were read for one task.
+    pub fn target(parts: &[&Self], options: &Options, notices: &mut Vec<String>) -> Result<Target> {
+        let (mut classes, mut used, mut names) = (0, BTreeSet::new(), BTreeSet::new());
+        for part in parts {
+            match part {
+                Self::Numbers(_, outputs) => return Ok(Target::unscaled(*outputs)),
+                Self::Names(all) => names.extend(all),
+                Self::Indices(all) => used.extend(all),
+                Self::OneHot(all, width) => {
+                    used.extend(all);
+                    classes = classes.max(*width);
+                }
+            }
+        }
+        classes = classes.max(used.last().map_or(0, |&most: &i32| most as usize + 1));
+        ensure!(
+            classes.max(names.len()) <= MOST_INDICES,
+            "the labels make more than the limit of 65,536 classes; if they are quantities, pass --task regression"
+        );
+        let keeps_outputs = !options.inputs.is_empty() && !options.new_classes;
+        ensure!(
+            keeps_outputs || used.len().max(names.len()) > 1,
+            "every row has the same label, so there is nothing to learn"
+        );
+        if names.is_empty() {
+            if !keeps_outputs && 2 * used.len() < classes {
+                notices.push(format!(
+                    "a label is its class's number, so there are {} classes, of which only {} occur; if they are quantities, pass --task regression",
+                    count(classes),
+                    count(used.len())
+                ));
+            }
+            return Ok(Target::numbered(classes));
+        }
+        let classes = names.into_iter().cloned().collect();
+        if !keeps_outputs {
+            return Ok(Target::Classification { classes });
+        }
+        let (target, notice) = Target::of_outputs(classes)?;
+        notices.extend(notice);
+        Ok(target)
+    }
+
+    pub fn task(&self) -> Task {
+        if matches!(self, Self::Numbers(..)) { Task::Regression } else { Task::Classification }
+    }
+
+    /// The labels for a model with this `target`, whose task they were read for.
+    pub fn encode(self, target: &Target) -> Result<Labels> {
+        let classes = match *target {
+            Target::Classification { ref classes } => classes,
+            Target::Regression { shift, divisor, outputs } => {
+                let Self::Numbers(mut numbers, width) = self else { bail!("it holds classes") };
+                ensure!(
+                    width == outputs,
+                    "a row has {width} numbers, but the model gives {outputs}"
+                );
+                numbers.iter_mut().for_each(|y| *y = ((f64::from(*y) - shift) / divisor) as f32);
+                return Ok(Labels::Numbers(numbers));
+            }
+        };
+        let known = HashMap::<_, _>::from_iter(classes.iter().map(String::as_str).zip(0..));
+        let by_name = |(row, name): (usize, String)| match known.get(&*name) {
+            Some(&class) => Ok(class),
+            None => bail!(
+                "row {row} (from 0) has the label {}, which is none of the model's {} classes",
+                quote(&name),
+                count(classes.len())
+            ),
+        };
+        // Where a table's classes were 1, 2 and 3, the label 1 is still the class of that name.
+        let are_numbers = classes.iter().all(|name| name.parse::<i64>().is_ok());
+        let indices = match self {
+            Self::Numbers(..) => bail!("it holds no classes"),
+            Self::Names(names) => {
+                names.into_iter().enumerate().map(by_name).collect::<Result<_>>()?
+            }
+            Self::Indices(all) if are_numbers => {
+                all.iter().map(i32::to_string).enumerate().map(by_name).collect::<Result<_>>()?
+            }
+            Self::Indices(all) | Self::OneHot(all, _) => all,
+        };
+        if let Some(row) = indices.iter().position(|&class| class as usize >= classes.len()) {
+            let (class, last) = (indices[row], classes.len() - 1);
+            bail!("row {row} (from 0) has the class {class}, but the model's are 0 to {last}");
+        }
+        Ok(Labels::Classes(indices))
+    }
+}
+
+/// The place of a row's one 1, if the rest are 0.
+fn one_hot(row: &[f32]) -> Option<i32> {
+    let mut hot = row.iter().zip(0..).filter(|&(&x, _)| x != 0.0);
+    match (hot.next(), hot.next()) {
+        (Some((1.0, class)), None) => Some(class),
+        _ => None,
+    }
+}
