@@ -11,6 +11,14 @@ pub(crate) const UNARY: u32 = 1 << 3;
 pub(crate) const DROPOUT: u32 = 1 << 4;
 pub(crate) const ADAM: u32 = 1 << 5;
 pub(crate) const CLIPPING: u32 = 1 << 6;
+/// Convolution with groups or dilation.
+pub(crate) const GROUPS: u32 = 1 << 7;
+/// Products of many matrices at once.
+pub(crate) const BATCHES: u32 = 1 << 8;
+/// `erf`, `softplus`, `pow` and rounding.
+pub(crate) const FUNCTIONS: u32 = 1 << 9;
+pub(crate) const TRIGONOMETRY: u32 = 1 << 10;
+pub(crate) const IOTA: u32 = 1 << 11;
 pub(crate) const ALL: u32 = u32::MAX;
 
 /// Always inlined, so that the code behind a constant's missing bit is never linked.

@@ -36,6 +36,14 @@ impl Axis {
         padded.checked_sub(self.pad).filter(|&position| position < self.input)
     }
 
+    /// The outputs whose `tap` falls inside the input, and where that of the first falls, if any does.
+    pub(crate) fn reach(&self, tap: usize) -> Option<(Range<usize>, usize)> {
+        let first_from = |padded: usize| padded.saturating_sub(tap).div_ceil(self.stride);
+        let outputs = first_from(self.pad)..first_from(self.pad + self.input).min(self.output);
+        let position = self.position(outputs.start, tap)?;
+        (!outputs.is_empty()).then_some((outputs, position))
+    }
+
     /// Cuts output `rows`, counted across the batch, into each image's number and its own rows.
     pub(crate) fn by_image(
         &self,

@@ -4,12 +4,11 @@ use alloc::{vec, vec::Vec};
 
 use super::{
     Function,
+    evaluate::run,
     graph::{Graph, Value},
 };
 use crate::{
-    kernel::Isa,
-    ops::{Context, Input, Op, Operands, Output, Results, Step, sources::Fill},
-    parts::ALL,
+    ops::{Input, Op, sources::Fill},
     tensor::DType,
 };
 
@@ -45,14 +44,9 @@ fn evaluate(graph: &Graph, value: Value, room: usize) -> Option<Vec<f32>> {
         .filter(|&len| len <= room.min(known.iter().map(Vec::len).sum()))?;
 
     let mut words = vec![0.0; len];
-    let (mut operands, mut results): (Operands<Input>, Results<Output>) = Default::default();
-    for ((input, &operand), words) in operands.iter_mut().zip(&node.operands).zip(&known) {
-        *input = Input::new(graph[operand].ty, words);
-    }
-    results[0] = Output::new(node.ty, &mut words);
-    let units = 0..op.work::<ALL>(&operands, &results).ok()?.units;
-    let context = &mut Context::new(Isa::best(), graph.constants());
-    op.run::<ALL>(Step { operands: &operands, results: &mut results, units, context }).ok()?;
+    let operands = node.operands.iter().zip(&known);
+    let operands = operands.map(|(&operand, words)| Input::new(graph[operand].ty, &words[..]));
+    run(graph, op, operands, (node.ty, &mut words), None)?;
     Some(words)
 }
 

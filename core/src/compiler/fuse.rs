@@ -40,6 +40,12 @@ fn merged(graph: &Graph, reader: Value, position: usize) -> Option<(Op, Value)> 
             product.transposed[position] ^= first.axes.iter().eq([1, 0]);
             product.into()
         }
+        (Op::BatchMatMul(mut product), Op::Transpose(first)) => {
+            let last = first.axes.len() - 1;
+            first.axes.iter().eq((0..last - 1).chain([last, last - 1])).then_some(())?;
+            product.transposed[position] ^= true;
+            product.into()
+        }
         (Op::Transpose(second), Op::Transpose(first)) => {
             let axes = second.axes.iter().map(|axis| first.axes.get(axis));
             Transpose { axes: PerAxis::new(axes) }.into()

@@ -12,6 +12,7 @@ mod branches;
 mod builder;
 mod differentiate;
 mod emit;
+mod evaluate;
 mod fold;
 mod fuse;
 mod graph;
@@ -33,7 +34,7 @@ pub use self::{
     differentiate::Gradient,
     graph::Value,
     model_graph::ModelGraph,
-    parameters::{Init, Parameter, Parameters},
+    parameters::{Init, Parameter, Parameters, covers},
 };
 use crate::{error::Result, launch::Trainable, program::Program, tensor::TensorType};
 

@@ -121,6 +121,29 @@ impl Parameters {
     }
 }
 
+/// Whether `pattern` chooses the parameter called `name`. A pattern is a name, or a layer: the part of
+/// a name before a `.`. In either, `*` stands for any text. Spaces around the pattern are ignored.
+///
+/// ```
+/// use tallygrad_core::program::covers;
+///
+/// assert!(covers("head", "head.bias") && !covers("head", "header.bias"));
+/// assert!(covers("*.query", "layer.3.query.weight") && covers("conv*", "conv2.weight"));
+/// ```
+pub fn covers(pattern: &str, name: &str) -> bool {
+    let is_end = |rest: &str| rest.is_empty() || rest.starts_with('.');
+    let Some((front, last)) = pattern.trim().rsplit_once('*') else {
+        return name.strip_prefix(pattern.trim()).is_some_and(is_end);
+    };
+    let mut pieces = front.split('*');
+    let rest = pieces.next().and_then(|first| name.strip_prefix(first));
+    let rest = pieces.fold(rest, |rest, piece| Some(rest?.split_once(piece)?.1));
+    rest.is_some_and(|rest| {
+        let mut ends = rest.match_indices('.').map(|(at, _)| at).chain([rest.len()]);
+        ends.any(|end| rest[..end].ends_with(last))
+    })
+}
+
 /// `fan_in + fan_out`.
 fn fans(shape: &Shape) -> u64 {
     let outputs = shape.before_last(0) as u64;

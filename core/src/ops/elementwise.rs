@@ -1,6 +1,8 @@
 //! Operations on each element, or on each pair under NumPy's broadcasting. Integers and booleans
 //! travel as the bits of `f32` words.
 
+use core::f32::consts::FRAC_2_SQRT_PI;
+
 use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attributes, ensure};
 use crate::{
     error::Result,
@@ -19,14 +21,14 @@ use crate::{
 /// Defines operations on one element: their types, their function, and the gradient of `x` given
 /// the result `y` and its gradient `g`.
 macro_rules! unary {
-    ($(
+    (in $part:expr; $(
         $(#[$doc:meta])* $name:ident: $from:ident -> $to:ident, $function:expr,
         gradient |$g:pat_param, $x:pat_param, $y:pat_param| $rule:expr;
     )*) => {$(
         attributes! { $(#[$doc])* $name {} }
 
         impl Operation<1> for $name {
-            const PART: u32 = parts::UNARY;
+            const PART: u32 = $part;
             const OPERANDS: [Option<DType>; 1] = [Some($from)];
 
             fn types(&self, [x]: &[TensorType; 1]) -> Result<[TensorType; 1]> {
@@ -50,6 +52,8 @@ macro_rules! unary {
 }
 
 unary! {
+    in parts::UNARY;
+
     Neg: F32 -> F32, |x| -x,
     gradient |g, _, _| -g;
 
@@ -74,6 +78,37 @@ unary! {
 
     ToFloat: I32 -> F32, |x| x.to_bits().cast_signed() as f32,
     gradient |_, _, _| None;
+}
+
+unary! {
+    in parts::FUNCTIONS;
+
+    Erf: F32 -> F32, libm::erff,
+    gradient |g, x, _| g * g.scalar(FRAC_2_SQRT_PI) * (-(x * x)).map(Exp {});
+
+    /// `log(1 + exp(x))`, in a form whose exponential cannot overflow.
+    Softplus: F32 -> F32, |x| maximum(0.0, x) + libm::log1pf(libm::expf(-x.abs())),
+    gradient |g, x, _| g * x.map(Sigmoid {});
+
+    Floor: F32 -> F32, libm::floorf,
+    gradient |_, _, _| None;
+
+    /// To the nearest integer, or the even one at a tie.
+    Round: F32 -> F32, libm::roundevenf,
+    gradient |_, _, _| None;
+}
+
+unary! {
+    in parts::TRIGONOMETRY;
+
+    Sin: F32 -> F32, libm::sinf,
+    gradient |g, x, _| g * x.map(Cos {});
+
+    Cos: F32 -> F32, libm::cosf,
+    gradient |g, x, _| -(g * x.map(Sin {}));
+
+    Atan: F32 -> F32, libm::atanf,
+    gradient |g, x, _| g / (g.scalar(1.0) + x * x);
 }
 
 attributes! {
@@ -184,6 +219,44 @@ binary! {
     /// The bits of both. Of a [`When`] and an [`Unless`], that is a selection that keeps NaN and -0.
     Either: [None, None] -> None, |a, b| f32::from_bits(a.to_bits() | b.to_bits()),
     gradients |g, _, _, _| g, g;
+}
+
+attributes! {
+    /// `a` to the power of `b`.
+    Pow {}
+}
+
+impl Operation<2> for Pow {
+    const PART: u32 = parts::FUNCTIONS;
+    const BROADCASTS: bool = true;
+
+    fn types(&self, operands: &[TensorType; 2]) -> Result<[TensorType; 1]> {
+        paired(operands, FLOAT)
+    }
+
+    fn work(&self, _: &[Input; 2], [y]: &[Output; 1]) -> Work {
+        Work { units: y.data.len(), cost: EXP_COST }
+    }
+
+    fn run(&self, step: Step<2>) -> Result<()> {
+        zip(step, |_, pairs| {
+            pairs.one_by_one(|a, b| if b == 2.0 { a * a } else { libm::powf(a, b) })
+        })
+    }
+
+    /// `a^0` has no slope in `a`, and `0^b` none in `b` unless that is negative. At those points an
+    /// operand is moved by one, so that the formula gives zero and not zero times infinity.
+    fn gradient<'t>(&self, edge: Edge<'t, 2>) -> Option<Expr<'t>> {
+        let Edge { operands: [a, b], results: [y], g, to, .. } = edge;
+        let (zero, one) = (g.scalar(0.0), g.scalar(1.0));
+        Some(if to == 0 {
+            let step = b.with(Equal {}, zero).with(Unless {}, one);
+            g * (b * a.with(Self {}, b - step))
+        } else {
+            let step = zero.with(Greater {}, b).with(Unless {}, one);
+            g * (y * (a + a.with(Equal {}, zero).with(When {}, step)).map(Log {}))
+        })
+    }
 }
 
 fn zip(step: Step<2>, function: Pairwise) -> Result<()> {

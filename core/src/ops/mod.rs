@@ -5,11 +5,13 @@
 
 pub(crate) mod arrange;
 mod attributes;
+pub(crate) mod convolution;
 pub(crate) mod elementwise;
 #[cfg(test)]
 pub(crate) mod example;
 pub(crate) mod matmul;
 pub(crate) mod outfeed;
+pub(crate) mod pooling;
 pub(crate) mod reduce;
 pub(crate) mod softmax;
 pub(crate) mod sources;
@@ -112,7 +114,7 @@ pub(crate) struct Work {
 }
 
 /// About how many multiplications an exponential is worth.
-const EXP_COST: usize = 16;
+pub(crate) const EXP_COST: usize = 16;
 
 /// What a kernel has besides its tensors. Only an operation with no operands may read the seed or the
 /// rows, since one whose operands are constants is run when compiling.
@@ -392,12 +394,25 @@ operations! {
     35 "paste" arrange::Paste,
     36 "gather" tables::Gather,
     37 "scatter" tables::Scatter,
-    38 "conv2d" windows::Conv,
-    39 "conv2d_image_gradient" windows::ConvToImages,
-    40 "conv2d_filter_gradient" windows::ConvToFilter,
-    41 "max_pool" windows::MaxPool,
-    42 "max_pool_gradient" windows::MaxPoolGradient,
+    38 "conv2d" convolution::Conv,
+    39 "conv2d_image_gradient" convolution::ConvToImages,
+    40 "conv2d_filter_gradient" convolution::ConvToFilter,
+    41 "max_pool" pooling::MaxPool,
+    42 "max_pool_gradient" pooling::MaxPoolGradient,
     43 "outfeed" outfeed::Outfeed,
+    44 "grouped_conv" convolution::Grouped,
+    45 "grouped_conv_image_gradient" convolution::GroupedToImages,
+    46 "grouped_conv_filter_gradient" convolution::GroupedToFilter,
+    47 "batch_matmul" matmul::BatchMatMul,
+    48 "iota" sources::Iota,
+    49 "erf" elementwise::Erf,
+    50 "softplus" elementwise::Softplus,
+    51 "floor" elementwise::Floor,
+    52 "round" elementwise::Round,
+    53 "pow" elementwise::Pow,
+    54 "sin" elementwise::Sin,
+    55 "cos" elementwise::Cos,
+    56 "atan" elementwise::Atan,
     #[cfg(test)]
     1000 "example" example::Example,
 }

@@ -51,6 +51,28 @@ impl Operation<0> for Rows {
 }
 
 attributes! {
+    /// Each element is its own position, from 0.
+    Iota { shape: Shape }
+}
+
+impl Operation<0> for Iota {
+    const PART: u32 = parts::IOTA;
+
+    fn types(&self, []: &[TensorType; 0]) -> Result<[TensorType; 1]> {
+        Ok([TensorType::f32(self.shape)])
+    }
+
+    fn run(&self, Step { results: [y], units, .. }: Step<0>) -> Result<()> {
+        units.for_each(|at| y.data[at] = at as f32);
+        Ok(())
+    }
+
+    fn gradient<'t>(&self, _: Edge<'t, 0>) -> Option<Expr<'t>> {
+        None
+    }
+}
+
+attributes! {
     /// The program's constants from `offset` on.
     Constant { offset: usize, dtype: DType, shape: Shape }
 }

@@ -49,8 +49,8 @@ use crate::{
 };
 #[cfg(feature = "alloc")]
 pub use crate::{
-    compiler::{Builder, Gradient, Init, ModelGraph, Parameter, Parameters, Value},
-    ops::windows::Padding,
+    compiler::{Builder, Gradient, Init, ModelGraph, Parameter, Parameters, Value, covers},
+    ops::windows::{Padding, Window},
 };
 
 /// A compiled computation, in which every tensor has its place. It is its file's bytes, read in

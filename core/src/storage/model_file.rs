@@ -27,7 +27,7 @@ use crate::{
 /// One key holds everything, since safetensors writes several in no fixed order.
 const KEY: &str = "tallygrad";
 const FORMAT: u32 = 1;
-/// The most bytes of programs and graph that are sure to fit in a safetensors header, as base64.
+/// The most bytes of programs, origin and graph that are sure to fit in a safetensors header, as base64.
 const MOST_WITH_GRAPH: usize = 1 << 26;
 
 /// A model with its weights, and what is needed to feed it.
@@ -47,6 +47,8 @@ pub struct ModelFile {
     pub split_seed: Option<u64>,
     /// How a table's columns became its features and labels. It is kept, but never read, here.
     pub schema: Option<String>,
+    /// What it was imported from, such as an ONNX graph. It too is kept, but never read, here.
+    pub origin: Option<Vec<u8>>,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +70,8 @@ struct About {
     prediction: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     graph: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<String>,
 }
 
 /// Either a `divisor`, or `shifts` and `divisors`.
@@ -99,7 +103,8 @@ impl ModelFile {
 
     /// A model with these weights, and with no scaling or class names.
     pub fn new(model: Model, weights: Vec<f32>) -> Self {
-        Self { model, weights, scaling: None, classes: Vec::new(), split_seed: None, schema: None }
+        let (scaling, classes, split_seed, schema, origin) = Default::default();
+        Self { model, weights, scaling, classes, split_seed, schema, origin }
     }
 
     /// The file. Fails if there are not as many weights as the model has, or if they or the scaling
@@ -108,7 +113,8 @@ impl ModelFile {
         let Model { parameters, training, prediction, graph } = &self.model;
         self.check()?;
         let programs = training.as_bytes().len() + prediction.as_bytes().len();
-        let fits = |graph: &Vec<u8>| programs + graph.len() <= MOST_WITH_GRAPH;
+        let origin = self.origin.as_ref().map_or(0, Vec::len);
+        let fits = |graph: &Vec<u8>| programs + origin + graph.len() <= MOST_WITH_GRAPH;
         let about = About {
             format: FORMAT,
             parameters: parameters
@@ -137,6 +143,7 @@ impl ModelFile {
                 .map(ModelGraph::encode)
                 .filter(fits)
                 .map(|it| STANDARD.encode(it)),
+            origin: self.origin.as_ref().map(|it| STANDARD.encode(it)),
         };
         let bytes: Cow<'_, [u8]> = match cfg!(target_endian = "little") {
             true => bytemuck::cast_slice(&self.weights).into(),
@@ -229,8 +236,9 @@ impl ModelFile {
         if about.inputs != roles(&model) {
             return Err(Error::invalid("the file's inputs are not those of its programs"));
         }
+        let origin = about.origin.as_deref().map(decode).transpose()?;
         let About { classes, split_seed, schema, weights_sha256, .. } = about;
-        let file = Self { model, weights, scaling, classes, split_seed, schema };
+        let file = Self { model, weights, scaling, classes, split_seed, schema, origin };
         file.check()?;
         if weights_sha256.is_some_and(|hash| hash != WeightsHash::of(&file.weights).to_string()) {
             return Err(Error::invalid(

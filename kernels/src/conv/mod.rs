@@ -4,6 +4,7 @@
 //! loop, and no scratch memory is needed. Each element's sum is in the order of the result's rows,
 //! then the taps (or for the filter, the result's pixels), then the channels.
 
+pub mod grouped;
 mod sparse;
 mod tile;
 

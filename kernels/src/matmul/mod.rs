@@ -44,25 +44,81 @@ const BAND: usize = 48;
 /// Elements in a block of `b`, which fill half of a typical first-level cache, and its most columns.
 const BLOCK: usize = 4096;
 const BLOCK_COLUMNS: usize = 128;
+/// Below so many elements of `b`, tiles take longer to start than a plain loop does to finish.
+const FEW_TERMS: usize = 16;
 
 #[repr(align(64))]
-struct Aligned([f32; BLOCK]);
+struct Aligned([f32; if crate::SMALL { 0 } else { BLOCK }]);
 
 impl Aligned {
     fn zeros() -> Self {
-        Self([0.0; BLOCK])
+        Self([0.0; _])
     }
 }
 
 /// `out = a * b`, where `b` is `depth` by `columns` and `out` is row-major.
 pub fn matmul(isa: Isa, a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) {
-    if out.is_empty() || depth == 0 {
-        return out.fill(0.0);
-    }
     if crate::SMALL {
         return plainly(a, b, depth, columns, out);
     }
-    dispatch!(isa, lanes => product(lanes, a, b, depth, columns, out));
+    Multiplier::new(isa).multiply(a, b, depth, columns, out);
+}
+
+/// Does one product after another. They share the room for a block of `b`, which takes longer to
+/// clear than a small product does.
+pub struct Multiplier {
+    isa: Isa,
+    packed: Option<Aligned>,
+}
+
+impl Multiplier {
+    #[inline(always)]
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, packed: None }
+    }
+
+    /// As [`matmul`].
+    pub fn multiply(
+        &mut self,
+        a: Matrix,
+        b: Matrix,
+        depth: usize,
+        columns: usize,
+        out: &mut [f32],
+    ) {
+        if crate::SMALL {
+            plainly(a, b, depth, columns, out);
+        } else if out.is_empty() || depth == 0 {
+            out.fill(0.0);
+        } else {
+            self.in_blocks(a, Block { b, depth, columns, first: true }, out, columns);
+        }
+    }
+
+    /// Adds the terms of `a * b` to the start of the rows of `out`, which are `stride` apart. No
+    /// size may be zero.
+    pub(crate) fn add(
+        &mut self,
+        a: Matrix,
+        b: Matrix,
+        [rows, depth, columns]: [usize; 3],
+        (out, stride): (&mut [f32], usize),
+    ) {
+        let out = &mut out[..(rows - 1) * stride + columns];
+        if !crate::SMALL && depth * columns >= FEW_TERMS && columns > 1 {
+            return self.in_blocks(a, Block { b, depth, columns, first: false }, out, stride);
+        }
+        for (k, j) in (0..depth).flat_map(|k| (0..columns).map(move |j| (k, j))) {
+            let (a, factor) = (a.skip(0, k), b.skip(k, j).data[0]);
+            (0..rows).for_each(|i| out[i * stride + j] += a.data[i * a.row_stride] * factor);
+        }
+    }
+
+    #[inline(never)]
+    fn in_blocks(&mut self, a: Matrix, whole: Block, out: &mut [f32], stride: usize) {
+        let packed = &mut self.packed;
+        dispatch!(self.isa, lanes => product(lanes, a, whole, packed, out, stride));
+    }
 }
 
 /// It counts by hand, since iterators are not inlined when optimising for size.
@@ -83,21 +139,21 @@ fn plainly(a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) 
 fn product<L: Lanes>(
     lanes: L,
     a: Matrix,
-    b: Matrix,
-    depth: usize,
-    columns: usize,
+    whole: Block,
+    packed: &mut Option<Aligned>,
     out: &mut [f32],
+    stride: usize,
 ) {
+    let Block { b, depth, columns, first } = whole;
     if L::LEN == 1 {
         // Single elements can be read from anywhere, so a microcontroller's stack is spared the copy.
-        return Block { b, depth, columns, first: true }.multiply(lanes, a, out, columns);
+        return whole.multiply(lanes, a, out, stride);
     }
     // Blocks are wide and shallow, so that `b` is read and `out` is written along their rows.
     let padded = dense::padded::<L>(columns.min(BLOCK_COLUMNS));
     let in_place = (b.row_stride, b.column_stride, columns) == (padded, 1, padded);
     // CPUs with the widest vectors have larger or quicker caches, and gain from deeper blocks.
     let most = if in_place && L::LEN == 16 { 2 * BLOCK } else { BLOCK } / padded;
-    let mut packed = None;
     for column in (0..columns).step_by(BLOCK_COLUMNS) {
         for start in (0..depth).step_by(most) {
             let (depth, used) = (most.min(depth - start), BLOCK_COLUMNS.min(columns - column));
@@ -111,9 +167,9 @@ fn product<L: Lanes>(
                 b: Matrix { column_stride: 1, ..b },
                 depth,
                 columns: used,
-                first: start == 0,
+                first: first && start == 0,
             };
-            block.multiply(lanes, a.skip(0, start), &mut out[column..], columns);
+            block.multiply(lanes, a.skip(0, start), &mut out[column..], stride);
         }
     }
 }

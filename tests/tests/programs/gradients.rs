@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tallygrad::{
     Result, TensorType,
-    program::{Builder, Optionals, Padding, Value},
+    program::{Builder, Optionals, Value},
 };
 use tallygrad_tests::tensors::{Tensor, run, run_with};
 
@@ -137,27 +137,17 @@ fn random_programs_agree_with_finite_differences_to_second_order() -> Result<()>
 }
 
 #[test]
-fn a_second_derivative_through_convolution_or_pooling_is_a_clear_error() -> Result<()> {
-    for pools in [false, true] {
-        let mut g = builder();
-        let [images, filter] = inputs(&mut g, [&[1, 2, 2, 1], &[2, 2, 1, 1]]);
-        let y = if pools {
-            g.pool(images, 2)?
-        } else {
-            g.conv2d(images, filter, [1, 1], Padding::Valid)?
-        };
-        let loss = g.mul(y, y)?;
-        let first = gradients(&mut g, loss, &[images])[0];
-        let sum = g.reduce_sum(first, &[1, 2], false)?;
-        let mut untouched = g.clone();
-        assert!(
-            g.gradients(sum, &[images])
-                .unwrap_err()
-                .to_string()
-                .ends_with("have no second derivative")
-        );
-        // A dropout's mask depends on its place in the graph, which the refusal must not move.
-        assert_eq!(g.dropout(sum, 0.5)?, untouched.dropout(sum, 0.5)?);
-    }
+fn a_second_derivative_through_max_pooling_is_a_clear_error() -> Result<()> {
+    let mut g = builder();
+    let [images] = inputs(&mut g, [&[1, 2, 2, 1]]);
+    let y = g.pool(images, 2)?;
+    let loss = g.mul(y, y)?;
+    let first = gradients(&mut g, loss, &[images])[0];
+    let sum = g.reduce_sum(first, &[1, 2], false)?;
+    let mut untouched = g.clone();
+    let error = g.gradients(sum, &[images]).unwrap_err();
+    assert!(error.to_string().ends_with("have no second derivative"));
+    // A dropout's mask depends on its place in the graph, which the refusal must not move.
+    assert_eq!(g.dropout(sum, 0.5)?, untouched.dropout(sum, 0.5)?);
     Ok(())
 }

@@ -16,6 +16,7 @@ mod multitask;
 mod outfeed;
 mod state;
 mod training;
+mod windows;
 
 use tallygrad::{
     Shape, TensorType,

@@ -1,8 +1,10 @@
 //! The builder: how users make a graph, and compile it.
 
 mod control;
+mod functions;
 mod layers;
 mod operations;
+mod windows;
 
 use alloc::vec::Vec;
 
@@ -11,6 +13,7 @@ use super::{
     Function, Gradient, Init, Parameter, Parameters,
     branches::Scope,
     differentiate::differentiate,
+    evaluate::evaluate,
     graph::{Graph, Kind, Value, check},
 };
 use crate::{
@@ -170,6 +173,23 @@ impl Builder {
         self.graph.visible(value)
     }
 
+    /// The elements of a value that depends on no input, parameter, row count, seed or conditional,
+    /// computed now. Integers and booleans are the bits of their words.
+    ///
+    /// It takes one from `fuel` for each node that it visits, each element that it makes, and about
+    /// 16 further multiplications. It is `None` for any other value, if a step needs more fuel than
+    /// is left, or if an operation fails.
+    pub fn evaluate(&self, value: Value, fuel: &mut usize) -> Option<Vec<f32>> {
+        self.graph.visible(value).ok()?;
+        evaluate(&self.graph, value, fuel)
+    }
+
+    /// How many nodes the graph has.
+    #[doc(hidden)] // For importers' limits, and not stable.
+    pub fn node_count(&self) -> usize {
+        self.graph.nodes.len()
+    }
+
     /// The shape of a value that must be `f32`.
     fn floats(&self, value: Value) -> Result<Shape> {
         self.graph.expect(value, DType::F32)
@@ -178,7 +198,7 @@ impl Builder {
     /// The gradient of the scalar `loss` with respect to each of `values`, or `None` where the loss
     /// does not depend on it in any branch. The graph's earlier operations stay as they were.
     ///
-    /// A gradient can be differentiated again, but not through convolution or pooling.
+    /// A gradient can be differentiated again, but not through max pooling.
     pub fn gradients(&mut self, loss: Value, values: &[Value]) -> Result<Vec<Option<Gradient>>> {
         named("gradients", || {
             let shape = self.floats(loss)?;

@@ -11,13 +11,12 @@ use crate::{
         arrange::{Paste, Slice, Transpose},
         elementwise::*,
         ensure,
-        matmul::MatMul,
+        matmul::{BatchMatMul, MatMul},
         outfeed::Outfeed,
-        reduce::{ReduceMax, ReduceSum},
+        reduce::{Broadcast, ReduceMax, ReduceSum},
         softmax::{CrossEntropy, Softmax},
-        sources::{Fill, Rows},
-        tables::Gather,
-        windows::{Conv, MaxPool, Padding},
+        sources::{Fill, Iota, Rows},
+        tables::{Gather, Scatter},
     },
     shape::Shape,
     tensor::{DType, TensorType, View},
@@ -48,6 +47,13 @@ impl Builder {
         maximum(a, b) = Maximum;
         /// The booleans `a > b`.
         greater(a, b) = Greater;
+        /// The booleans `a == b`.
+        equal(a, b) = Equal;
+        /// `b` where `a` is above zero or NaN, and zero elsewhere. No gradient goes to `a`.
+        gate(a, b) = Gate;
+        /// `a` to the power of `b`. The gradient of `a` is zero where `b` is, and that of `b` is zero
+        /// where `a` is, unless `b` is negative.
+        pow(a, b) = Pow;
         /// `-x`.
         neg(x) = Neg;
         /// `e` to the power of `x`.
@@ -60,6 +66,20 @@ impl Builder {
         tanh(x) = Tanh;
         /// `1 / (1 + exp(-x))`.
         sigmoid(x) = Sigmoid;
+        /// `log(1 + exp(x))`, which does not overflow.
+        softplus(x) = Softplus;
+        /// The error function.
+        erf(x) = Erf;
+        /// The sine.
+        sin(x) = Sin;
+        /// The cosine.
+        cos(x) = Cos;
+        /// The inverse tangent.
+        atan(x) = Atan;
+        /// The largest integer that is not above `x`. No gradient goes through it.
+        floor(x) = Floor;
+        /// The nearest integer, or the even one at a tie. No gradient goes through it.
+        round(x) = Round;
         /// The softmax along the last axis.
         softmax(x) = Softmax;
         /// One loss for each row of `logits`, whose class is the `i32` in `classes`. A class that is
@@ -78,6 +98,31 @@ impl Builder {
     /// A tensor whose elements are all `value`.
     pub fn fill(&mut self, shape: impl Into<Shape>, value: f32) -> Result<Value> {
         self.graph.apply(Fill { value, shape: shape.into() }, &[])
+    }
+
+    /// A tensor whose elements count up from 0, in their order. They are exact up to 2^24.
+    pub fn iota(&mut self, shape: impl Into<Shape>) -> Result<Value> {
+        self.graph.apply(Iota { shape: shape.into() }, &[])
+    }
+
+    /// `x`, repeated to fill `shape`.
+    pub fn broadcast(&mut self, x: Value, shape: impl Into<Shape>) -> Result<Value> {
+        let shape = shape.into();
+        if named("broadcast", || self.floats(x))? == shape {
+            return Ok(x);
+        }
+        self.graph.apply(Broadcast { shape }, &[x])
+    }
+
+    /// A table of zeros of this `shape`, with `rows` added at the `i32` `indices`. An index that is
+    /// out of range fails the run.
+    pub fn scatter_add(
+        &mut self,
+        rows: Value,
+        indices: Value,
+        shape: impl Into<Shape>,
+    ) -> Result<Value> {
+        self.graph.apply(Scatter { shape: shape.into() }, &[rows, indices])
     }
 
     /// `x` where it is above zero, and zero elsewhere. Its gradient at zero is zero.
@@ -132,6 +177,18 @@ impl Builder {
         transpose_b: bool,
     ) -> Result<Value> {
         self.graph.apply(MatMul { transposed: [transpose_a, transpose_b] }, &[a, b])
+    }
+
+    /// The products of the matrices in the last two axes, either of which is read transposed. There
+    /// must be axes before those, and the same in both.
+    pub fn batch_matmul(
+        &mut self,
+        a: Value,
+        transpose_a: bool,
+        b: Value,
+        transpose_b: bool,
+    ) -> Result<Value> {
+        self.graph.apply(BatchMatMul { transposed: [transpose_a, transpose_b] }, &[a, b])
     }
 
     /// The sum over `axes`, which stay with length 1 if `keep_dims`.
@@ -225,33 +282,6 @@ impl Builder {
             Piece { op: Paste { begin, shape }.into(), scope }
         });
         Ok(self.graph.push(Kind::Joined(pastes.collect()), parts, joined))
-    }
-
-    /// Convolves NHWC `images` with an HWIO `filter`. `strides` are down and across.
-    pub fn conv2d(
-        &mut self,
-        images: Value,
-        filter: Value,
-        strides: [usize; 2],
-        padding: Padding,
-    ) -> Result<Value> {
-        let conv = named("conv2d", || {
-            Conv::new(&self.floats(images)?, &self.floats(filter)?, strides, padding)
-        })?;
-        self.graph.apply(conv, &[images, filter])
-    }
-
-    /// The largest in each `window` of NHWC `images`. At a tie, the gradient goes to the first.
-    pub fn max_pool(
-        &mut self,
-        images: Value,
-        window: [usize; 2],
-        strides: [usize; 2],
-        padding: Padding,
-    ) -> Result<Value> {
-        let pool =
-            named("max_pool", || MaxPool::new(&self.floats(images)?, window, strides, padding))?;
-        self.graph.apply(pool, &[images])
     }
 
     /// Sends `value` to `consumer` in each run that gets here, in the order of these calls. This
