@@ -1,3 +1,4 @@
 //! Brings ONNX models in, and takes them back out.
 
 mod proto;
+mod write;

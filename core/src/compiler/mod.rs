@@ -17,6 +17,7 @@ mod fold;
 mod fuse;
 mod graph;
 mod lift;
+pub mod lifted;
 mod model_graph;
 mod parameters;
 mod plan;

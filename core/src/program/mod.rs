@@ -37,6 +37,9 @@ pub use self::{interpreter::Interpreter, optionals::Optionals};
 #[cfg(feature = "alloc")]
 #[doc(hidden)] // For the wasm bindings, and not stable.
 pub use crate::compiler::Conditional;
+#[cfg(feature = "alloc")]
+#[doc(hidden)] // For the ONNX crate, and not stable.
+pub use crate::compiler::lifted;
 use crate::{
     buffer::Data,
     envelope::{Envelope, HEAD, Words},
