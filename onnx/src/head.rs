@@ -1,0 +1,205 @@
+//! Rewrites of a model's last layer. They change the ONNX graph itself, so an export has them too.
+
+use std::collections::HashMap;
+
+use tallygrad_core::Result;
+
+use crate::{
+    Dim, Element, Onnx, Options, Port, Task,
+    array::count,
+    ending::Ending,
+    graph::Names,
+    lora,
+    lower::{Graph, Statistics},
+    message::{bail, ensure},
+    network::{Network, zeros},
+    proto::{Attribute, Node, Tensor},
+};
+
+/// What a fresh head is put on.
+struct Features {
+    name: String,
+    dims: Vec<usize>,
+    batch_axis: Option<usize>,
+    /// The axis that the head reads. Any others are pooled.
+    axis: usize,
+    /// The input that says which places count, and whether it marks the padding instead.
+    mask: Option<(String, bool)>,
+}
+
+/// Nodes and initializers to add to a graph.
+struct Addition {
+    names: Names,
+    nodes: Vec<Node>,
+    tensors: Vec<Tensor>,
+}
+
+impl Addition {
+    fn node(&mut self, op: &str, inputs: &[&str], attributes: Vec<Attribute>) -> String {
+        let output = self.names.fresh(&format!("/head/{op}"));
+        self.nodes.push(Node::new(op, inputs, &output, attributes));
+        output
+    }
+
+    fn tensor(&mut self, name: &str, element: Element, dims: &[usize], values: &[f32]) -> String {
+        let name = self.names.fresh(name);
+        self.tensors.push(Tensor::new(&name, element, dims, values));
+        name
+    }
+
+    fn reshape(&mut self, x: &str, dims: &[f32]) -> String {
+        let shape = self.tensor("/head/shape", Element::I64, &[dims.len()], dims);
+        self.node("Reshape", &[x, &shape], vec![])
+    }
+
+    fn float(&mut self, x: &str) -> String {
+        self.node("Cast", &[x], vec![Attribute::int("to", Element::F32.code().into())])
+    }
+
+    /// The features as `[rows, width]`. The operators are those that are alike in every opset.
+    fn pool(&mut self, features: &Features) -> String {
+        let (mut x, width) = (self.float(&features.name), features.dims[features.axis]);
+        if count(&features.dims) > width {
+            let first = Vec::from_iter(features.batch_axis.into_iter().chain([features.axis]));
+            let others = (0..features.dims.len()).filter(|axis| !first.contains(axis));
+            let axes = first.iter().copied().chain(others).map(|axis| axis as i64);
+            x = self.node("Transpose", &[&x], vec![Attribute::ints("perm", axes)]);
+            let places = (count(&features.dims) / width) as f32;
+            x = self.reshape(&x, &[-1.0, width as f32, places]);
+            x = match &features.mask {
+                Some((mask, is_padding)) => self.masked_mean(&x, mask, *is_padding, places),
+                None => self.node("GlobalAveragePool", &[&x], vec![]),
+            };
+        }
+        self.reshape(&x, &[-1.0, width as f32])
+    }
+
+    fn masked_mean(&mut self, x: &str, mask: &str, is_padding: bool, places: f32) -> String {
+        let mask =
+            self.node("Cast", &[mask], vec![Attribute::int("to", Element::Bool.code().into())]);
+        let mask = if is_padding { self.node("Not", &[&mask], vec![]) } else { mask };
+        let mask = self.float(&mask);
+        let mask = self.reshape(&mask, &[-1.0, 1.0, places]);
+        let kept = self.node("Mul", &[x, &mask], vec![]);
+        let [total, share] = [kept, mask].map(|it| self.node("GlobalAveragePool", &[&it], vec![]));
+        let least = self.tensor("/head/least", Element::F32, &[], &[1e-9]);
+        let share = self.node("Max", &[&share, &least], vec![]);
+        self.node("Div", &[&total, &share], vec![])
+    }
+}
+
+impl Onnx {
+    /// Puts a fresh dense layer in place of the last, or after the output if that is no layer's.
+    /// Gives the names of its tensors, and a notice of what was done.
+    pub(crate) fn replace_head(
+        &mut self,
+        outputs: usize,
+        options: &Options,
+    ) -> Result<(Vec<String>, String)> {
+        ensure!(outputs > 0, "a head needs at least one output");
+        let ending = Ending::of(self);
+        let features = self.features(&ending, options)?;
+        let squashing = ending.squashing.filter(|_| options.task != Some(Task::Regression));
+        let is_log = ending.path.iter().any(|it| it.is(&["Log", "LogSoftmax"]));
+        let squashing = squashing.map(|_| if is_log { "LogSoftmax" } else { "Softmax" });
+        let (is_replaced, width) = (ending.layer.is_some(), features.dims[features.axis]);
+
+        let old = self.graph.output.remove(0);
+        let kept = Port { name: features.name.clone(), element: Element::F32, dims: None };
+        self.graph.output.insert(0, kept.declaration());
+        self.graph.prune();
+        let names = Names::of(&self.graph);
+        let mut new = Addition { names, nodes: Vec::new(), tensors: Vec::new() };
+        let mut weights = zeros(count(&[outputs, width]))?;
+        lora::as_linear("head.weight", width, options.seed, &mut weights)?;
+        let weight = new.tensor("head.weight", Element::F32, &[outputs, width], &weights);
+        let bias = new.tensor("head.bias", Element::F32, &[outputs], &vec![0.0; outputs]);
+        let pooled = new.pool(&features);
+        let mut last =
+            new.node("Gemm", &[&pooled, &weight, &bias], vec![Attribute::int("transB", 1)]);
+        if let Some(op) = squashing.filter(|_| outputs > 1) {
+            last = new.node(op, &[&last], vec![Attribute::int("axis", 1)]);
+        }
+        let name = new.names.fresh(if is_replaced { &old.name } else { "logits" });
+        new.nodes.push(Node::new("Identity", &[&last], &name, vec![]));
+
+        let inputs = self.inputs();
+        let batch = inputs.first().and_then(|it| it.dims.as_ref()?.get(it.batch_axis()).cloned());
+        let dims = Some(vec![batch.unwrap_or(Dim::Unknown), Dim::Fixed(outputs)]);
+        self.graph.output[0] = Port { name, element: Element::F32, dims }.declaration();
+        self.graph.node.extend(new.nodes);
+        self.graph.initializer.extend(new.tensors);
+        let place = if is_replaced { "replaces the last layer" } else { "follows the output" };
+        let pooling = match features.mask {
+            _ if count(&features.dims) == width => String::new(),
+            Some((mask, false)) => format!(", averaged where {mask} is not zero"),
+            Some((mask, true)) => format!(", averaged where {mask} is zero"),
+            None => format!(", averaged over {} places", count(&features.dims) / width),
+        };
+        let notice =
+            format!("a fresh head with {outputs} outputs {place}, on {width} features{pooling}");
+        Ok((vec![weight, bias], notice))
+    }
+
+    fn features(&self, ending: &Ending, options: &Options) -> Result<Features> {
+        let name = ending.layer.map_or(ending.logits(), |layer| layer.input(0));
+        let (network, graph) = (Network::by_rows(self, options)?, Graph::new());
+        let walk = network.lower(&network.bind(&graph)?, Statistics::Stored, &[name])?;
+        let (tensor, (row, _)) = (walk.get(name)?, network.row(&walk, name)?);
+        // Whatever made the tensor left its channels innermost.
+        let axis = match ending.layer {
+            Some(layer) => tensor.axis(if layer.is(&["Conv"]) { 1 } else { -1 })?,
+            None => tensor.innermost().map_or(tensor.axis(-1), Ok)?,
+        };
+        let places = row.len() / tensor.dims[axis];
+        let is_mask =
+            |name: &str| ["mask", "padding"].iter().any(|it| name.to_lowercase().contains(it));
+        let masks = network.rows.inputs.iter().filter(|it| is_mask(&it.name) && places > 1);
+        let mask = match Vec::from_iter(masks.filter(|it| count(&it.shape) == places))[..] {
+            [] => None,
+            [mask] => Some((mask.name.clone(), mask.name.to_lowercase().contains("pad"))),
+            [a, b, ..] => bail!("either {} or {} could be the mask to pool by", a.name, b.name),
+        };
+        let batch_axis = network.batch_axis(name, &tensor).filter(|&it| it != axis);
+        Ok(Features { name: name.into(), dims: tensor.dims, batch_axis, axis, mask })
+    }
+
+    /// Makes a quantized last layer one of floats, and stops rounding between it and the output.
+    /// Says whether there was one.
+    pub(crate) fn dequantize_head(&mut self) -> Result<bool> {
+        let (ending, makers) = (Ending::of(self), self.graph.makers());
+        let is_quantized =
+            |name: &&str| makers.get(name).is_some_and(|it| it.is(&["DequantizeLinear"]));
+        let wanted = Vec::from_iter(ending.stored().into_iter().filter(is_quantized));
+        if wanted.is_empty() {
+            return Ok(false);
+        }
+        let (mut floats, mut renamed) = (Vec::new(), HashMap::new());
+        for (&name, array) in wanted.iter().zip(self.evaluate(&wanted)?) {
+            let integers = makers[name].input(0).to_owned();
+            floats.push((Tensor::new(name, array.element, &array.shape, &array.values), integers));
+        }
+        for pair in ending.path.windows(2) {
+            if pair[0].is(&["DequantizeLinear"]) && pair[1].is(&["QuantizeLinear"]) {
+                renamed.insert(pair[0].first_output().to_owned(), pair[1].input(0).to_owned());
+            }
+        }
+        self.graph.node.retain(|node| floats.iter().all(|it| it.0.name != node.first_output()));
+        for node in &mut self.graph.node {
+            if let Some(source) = renamed.get(node.first_output()) {
+                *node = Node::new("Identity", &[source], node.first_output(), vec![]);
+            }
+        }
+        self.graph.prune();
+        // Each takes the name that it had as integers, which is its own.
+        let mut names = Names::of(&self.graph);
+        for (mut tensor, integers) in floats {
+            let name = names.fresh(integers.trim_end_matches("_quantized"));
+            let inputs = self.graph.node.iter_mut().flat_map(|node| &mut node.input);
+            inputs.filter(|it| **it == tensor.name).for_each(|it| it.clone_from(&name));
+            tensor.name = name;
+            self.graph.initializer.push(tensor);
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,90 @@
+//! A model's inputs and outputs, as its file declares them.
+
+use std::fmt;
+
+use crate::{Element, proto};
+
+/// An input or an output. It displays as `x f32[batch, 1, 32, 20]`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name.
+    pub name: String,
+    /// The type of its elements.
+    pub element: Element,
+    /// Its dimensions, the batch among them, if the file gives its rank.
+    pub dims: Option<Vec<Dim>>,
+}
+
+/// A dimension of a [`Port`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Dim {
+    /// Always this.
+    Fixed(usize),
+    /// Any size, but the same wherever it has this name.
+    Named(String),
+    /// Any size.
+    Unknown,
+}
+
+impl Port {
+    pub(crate) fn of(info: &proto::ValueInfo) -> Self {
+        let ty = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
+        let dim = |dim: &proto::Dimension| match (dim.value.map(usize::try_from), &dim.param) {
+            (Some(Ok(size)), _) => Dim::Fixed(size),
+            (_, Some(name)) if !name.is_empty() => Dim::Named(name.clone()),
+            _ => Dim::Unknown,
+        };
+        Self {
+            name: info.name.clone(),
+            element: Element::of(ty.map_or(0, |ty| ty.elem_type)),
+            dims: ty.and_then(|ty| Some(ty.shape.as_ref()?.dim.iter().map(dim).collect())),
+        }
+    }
+
+    pub(crate) fn declaration(&self) -> proto::ValueInfo {
+        let dim = |dim: &Dim| proto::Dimension {
+            value: if let Dim::Fixed(size) = dim { Some(*size as i64) } else { None },
+            param: if let Dim::Named(name) = dim { Some(name.clone()) } else { None },
+            ..Default::default()
+        };
+        let shape =
+            self.dims.as_ref().map(|dims| proto::Shape { dim: dims.iter().map(dim).collect() });
+        let tensor = Some(proto::TensorType { elem_type: self.element.code(), shape });
+        let ty = Some(proto::Type { tensor, ..Default::default() });
+        proto::ValueInfo { name: self.name.clone(), ty, ..Default::default() }
+    }
+
+    pub(crate) fn admits(&self, shape: &[usize]) -> bool {
+        let fits = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(own) if own != size);
+        self.dims
+            .as_ref()
+            .is_none_or(|it| it.len() == shape.len() && it.iter().zip(shape).all(fits))
+    }
+
+    /// The axis of an input that holds the rows: one with `batch` in its name, or else the first.
+    pub fn batch_axis(&self) -> usize {
+        let is_batch =
+            |dim: &Dim| matches!(dim, Dim::Named(it) if it.to_lowercase().contains("batch"));
+        self.dims.iter().flatten().position(is_batch).unwrap_or(0)
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.element)?;
+        let Some(dims) = &self.dims else { return Ok(()) };
+        write!(f, "[{}]", Vec::from_iter(dims.iter().map(Dim::to_string)).join(", "))
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Named(name) => name.fmt(f),
+            Self::Unknown => f.write_str("?"),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Which of a file's initializers are weights. ONNX does not say, so this goes by what the exporter
+//! noted, by how each is used, and last by its name and values.
+
+mod exporters;
+mod guess;
+mod sharing;
+mod uses;
+
+use std::collections::HashMap;
+
+use tallygrad_core::program::covers;
+
+pub use self::sharing::transpose;
+use self::{
+    exporters::Provenance,
+    guess::Guess,
+    uses::{Use, uses},
+};
+use crate::{
+    Element, Onnx,
+    proto::{Node, Tensor},
+};
+
+/// A tensor that a model stores.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stored {
+    /// Its name in the file.
+    pub name: String,
+    /// The layer that it belongs to, if the file shows that and its name does not.
+    pub layer: Option<String>,
+    /// Its type in the file.
+    pub element: Element,
+    /// Its dimensions in the file.
+    pub shape: Vec<usize>,
+    /// What training does to it.
+    pub role: Role,
+    /// The weight that it is the transpose of, and that is trained in its place.
+    pub tied_to: Option<String>,
+    pub(crate) is_matrix: bool,
+    pub(crate) is_table: bool,
+    /// Whether its role rests on little evidence.
+    pub(crate) is_guess: bool,
+}
+
+/// What training does to a [`Stored`] tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// It is trained, unless it is frozen.
+    Weight,
+    /// A batch norm's running mean or variance, which changes only if that is asked for.
+    Statistic,
+    /// A weight that was rounded to integers, and stays as it is.
+    Quantized,
+    /// Anything else: a scale, a mask, positions, a shape.
+    Constant,
+}
+
+impl Stored {
+    pub(crate) fn constant(tensor: &Tensor) -> Self {
+        Self {
+            name: tensor.name.clone(),
+            layer: None,
+            element: tensor.element(),
+            shape: tensor.shape().unwrap_or_default(),
+            role: Role::Constant,
+            tied_to: None,
+            is_matrix: false,
+            is_table: false,
+            is_guess: false,
+        }
+    }
+
+    /// Whether a pattern of [`covers`] means it, by its own name or its layer's.
+    pub(crate) fn is_named(&self, pattern: &str) -> bool {
+        let own = if self.shape.len() > 1 { "weight" } else { "bias" };
+        let in_layer = |layer: &String| covers(pattern, &format!("{layer}.{own}"));
+        covers(pattern, &self.name) || self.layer.as_ref().is_some_and(in_layer)
+    }
+}
+
+/// The initializers that the first output needs.
+pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
+    let (graph, provenance) = (&onnx.graph, Provenance::of(onnx));
+    let (needed, uses, makers) = (graph.needed([onnx.first_output()]), uses(graph), graph.makers());
+    let (mut all, mut weights) = (Vec::new(), Vec::new());
+    for tensor in graph.initializer.iter().filter(|it| needed.contains(&*it.name)) {
+        let name = &tensor.name;
+        let (used, reader) =
+            uses.get(&**name).map_or((Use::Setting, None), |it| (it.0, Some(it.1)));
+        let can_train = tensor.element().is_float() && tensor.check().is_ok() && tensor.len() > 0;
+        let (role, is_guess) = match used {
+            Use::Quantized => (Role::Quantized, false),
+            _ if !can_train || used == Use::Setting => (Role::Constant, false),
+            _ if name.starts_with("scaling.") => (Role::Constant, false),
+            Use::Statistic => (Role::Statistic, false),
+            _ => {
+                let stated = provenance.is_weight(tensor).map(Guess::Sure);
+                let guess = stated.unwrap_or_else(|| guess::is_weight(tensor, used));
+                let (Guess::Sure(is_weight) | Guess::Unsure(is_weight)) = guess;
+                let role = if is_weight { Role::Weight } else { Role::Constant };
+                (role, matches!(guess, Guess::Unsure(_)))
+            }
+        };
+        weights.extend((role == Role::Weight).then_some(tensor));
+        let layer = reader.filter(|_| role != Role::Constant && !provenance.has(name));
+        let layer = layer.and_then(|reader| layer_of(reader, &provenance, &makers));
+        all.push(Stored {
+            layer: layer.filter(|layer| !covers(layer, name)),
+            role,
+            is_matrix: used == Use::Matrix && tensor.dims.len() == 2,
+            is_table: role == Role::Weight && reader.is_some_and(|it| it.is(&["Gather"])),
+            is_guess,
+            ..Stored::constant(tensor)
+        });
+    }
+    if provenance.is_pytorch {
+        let ties = sharing::transposes(&weights, &provenance);
+        all.iter_mut().for_each(|it| it.tied_to = ties.get(&*it.name).map(|&name| name.into()));
+    }
+    all
+}
+
+/// A converter may name the node that adds a bias itself. It is in the layer of the product.
+fn layer_of(
+    reader: &Node,
+    provenance: &Provenance,
+    makers: &HashMap<&str, &Node>,
+) -> Option<String> {
+    let mut before = reader.input.iter().filter_map(|name| makers.get(&**name));
+    let product = before.find(|it| reader.is(&["Add"]) && it.is(&["MatMul", "Conv"]));
+    provenance.layer(reader).or_else(|| provenance.layer(product?))
+}

@@ -1,0 +1,146 @@
+//! Undoes what exporters do to sharing. They store tensors once if they happen to be equal, and a
+//! tied one twice if it is used transposed.
+
+use std::collections::{HashMap, HashSet};
+
+use tallygrad_core::Result;
+
+use super::{
+    exporters::{Provenance, is_made_up, module},
+    guess::is_uniform,
+    uses::{Use, uses},
+};
+use crate::{
+    Onnx,
+    graph::Names,
+    message::ensure,
+    proto::{Graph, Tensor},
+};
+
+/// The most elements in a tensor that the default exporter and converters merge with an equal one.
+const MOST_MERGED: usize = 1024;
+
+impl Onnx {
+    /// Gives every tensor of the original model an initializer of its own, in the main graph.
+    pub(crate) fn separate(&mut self) -> Result<()> {
+        let (mut names, mut hoisted) = (Names::of(&self.graph), Vec::new());
+        self.graph.subgraphs_mut().for_each(|graph| hoist(graph, &mut names, &mut hoisted));
+        self.graph.initializer.extend(hoisted);
+        if Provenance::of(self).is_pytorch {
+            self.store_copies();
+        }
+        self.split_merged(&mut names);
+        let bytes = |it: &Tensor| it.len().saturating_mul(it.element().size());
+        let all = self.graph.initializer.iter().map(bytes).fold(0, usize::saturating_add);
+        ensure!(all <= Self::MAX_BYTES, "its tensors come to more than the limit of 2 GiB");
+        Ok(())
+    }
+
+    /// PyTorch's older exporter writes a tensor that equals another as an `Identity` of that.
+    fn store_copies(&mut self) {
+        let (stored, mut copies) = (self.graph.stored(), Vec::new());
+        for node in self.graph.node.iter().filter(|node| node.is(&["Identity"])) {
+            let name = node.first_output();
+            let is_named = !name.starts_with('/') && self.graph.output_names().all(|it| it != name);
+            let copy = |&tensor: &&Tensor| Tensor { name: name.into(), ..tensor.clone() };
+            copies.extend(stored.get(node.input(0)).filter(|_| is_named).map(copy));
+        }
+        let names = HashSet::<&str>::from_iter(copies.iter().map(|it| &*it.name));
+        self.graph.node.retain(|node| !names.contains(node.first_output()));
+        self.graph.initializer.extend(copies);
+    }
+
+    /// Others leave no mark. But layers share by chance what is still all zeros or all ones, and what
+    /// the layers of one list were copied with.
+    fn split_merged(&mut self, names: &mut Names) {
+        let (provenance, uses) = (Provenance::of(self), uses(&self.graph));
+        let (stored, mut first_readers) = (self.graph.stored(), HashMap::new());
+        let (mut copies, mut renamed) = (HashMap::<_, Tensor>::new(), Vec::new());
+        for (index, node) in self.graph.node.iter().enumerate() {
+            let Some(layer) = module(node).or(provenance.is_tensorflow.then(|| node.label()))
+            else {
+                continue;
+            };
+            for (at, name) in node.input.iter().enumerate() {
+                let is_small = |it: &&&Tensor| it.element().is_float() && it.len() <= MOST_MERGED;
+                let Some(&tensor) = stored.get(&**name).filter(is_small) else { continue };
+                let is_layers = match provenance.is_weight(tensor) {
+                    Some(true) => true,
+                    _ => uses.get(&**name).is_some_and(|it| it.0 >= Use::Statistic),
+                };
+                let first = *first_readers.entry(name).or_insert((layer, at));
+                let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+                let is_sibling =
+                    provenance.is_pytorch && first.0 != layer && letters(first.0) == letters(layer);
+                if is_layers && first != (layer, at) && (is_sibling || is_uniform(&tensor.values()))
+                {
+                    let copy = copies.entry((name, layer, at)).or_insert_with(|| {
+                        let own = format!("{layer}.{}", name.rsplit('.').next().unwrap_or(name));
+                        let name = names.fresh(if provenance.has(&own) { &own } else { name });
+                        Tensor { name, ..tensor.clone() }
+                    });
+                    renamed.push((index, at, copy.name.clone()));
+                }
+            }
+        }
+        let mut copies = Vec::from_iter(copies.into_values());
+        copies.sort_by(|a, b| a.name.cmp(&b.name));
+        self.graph.initializer.extend(copies);
+        for (index, at, name) in renamed {
+            self.graph.node[index].input[at] = name;
+        }
+    }
+}
+
+/// Takes the initializers out of a subgraph. Their names need not be unique until then.
+fn hoist(graph: &mut Graph, names: &mut Names, hoisted: &mut Vec<Tensor>) {
+    let mut renamed = HashMap::new();
+    for mut tensor in std::mem::take(&mut graph.initializer) {
+        let name = names.fresh(&tensor.name);
+        renamed.insert(std::mem::replace(&mut tensor.name, name.clone()), name);
+        hoisted.push(tensor);
+    }
+    graph.subgraphs_mut().for_each(|inner| hoist(inner, names, hoisted));
+    let Ok(()) = graph.each_mut::<std::convert::Infallible>(&mut |graph| {
+        let outputs = graph.output.iter_mut().map(|output| &mut output.name);
+        for name in graph.node.iter_mut().flat_map(|node| &mut node.input).chain(outputs) {
+            if let Some(new) = renamed.get(name) {
+                name.clone_from(new);
+            }
+        }
+        Ok(())
+    });
+}
+
+/// A matrix of `columns`, transposed.
+pub fn transpose(values: &[f32], columns: usize) -> Vec<f32> {
+    (0..columns).flat_map(|column| values.iter().skip(column).step_by(columns)).copied().collect()
+}
+
+/// Those of the `weights` that an exporter computed as the transpose of another, with that other.
+pub fn transposes<'m>(
+    weights: &[&'m Tensor],
+    provenance: &Provenance<'m>,
+) -> HashMap<&'m str, &'m str> {
+    let mut matrices =
+        Vec::from_iter(weights.iter().filter(|it| it.dims.len() == 2 && it.len() > 1));
+    matrices.sort_by_key(|it| is_made_up(&it.name));
+    let (mut firsts, mut ties) = (HashMap::<_, &Tensor>::new(), HashMap::new());
+    for &matrix in matrices {
+        let (values, [rows, columns]) = (matrix.values(), [matrix.dims[0], matrix.dims[1]]);
+        let sum = values.iter().map(|it| u64::from(it.to_bits())).fold(0, u64::wrapping_add);
+        let is_tied = |first: &&&'m Tensor| {
+            let turned = transpose(&values, columns as usize);
+            let sources = provenance.sources(matrix).zip(provenance.sources(first));
+            is_made_up(&matrix.name)
+                && sources.is_none_or(|(own, other)| own == other)
+                && turned != values
+                && turned == first.values()
+        };
+        match firsts.get(&(columns, rows, sum)).filter(is_tied) {
+            Some(first) => _ = ties.insert(&*matrix.name, &*first.name),
+            None => _ = firsts.entry((rows, columns, sum)).or_insert(matrix),
+        }
+    }
+    ties
+}
