@@ -1,50 +1,27 @@
 //! From a trained model back to ONNX.
 
 use prost::Message;
-use serde::{Deserialize, Serialize};
-use tallygrad_core::{
-    Result,
-    program::Parameters,
-    train::{ModelFile, Scaling},
-};
+use tallygrad_core::{Result, Shape, program::Parameters, train::ModelFile};
 
 use crate::{
-    Onnx, Stored,
+    About, Onnx,
+    about::is_of_images,
+    array::count,
     graph::lookup,
     lora,
-    message::{bail, ensure, invalid},
+    message::{ensure, invalid},
+    network::Network,
     proto::{Entry, Model},
     weights::transpose,
+    write,
 };
 
-/// The key of a model's metadata that holds an [`About`].
-const ABOUT: &str = "tallygrad";
+/// In an origin, the key of the model's metadata that has each input's dimensions for one row.
+const ROW: &str = "tallygrad.row";
 /// In an origin, the key of a tensor's metadata that names the weight which it is the transpose of.
 const TIED_TO: &str = "tallygrad.tied_to";
 
-/// What an export records beside the graph, so that the model reads data as it did before.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct About {
-    /// As in [`ModelFile`].
-    pub classes: Vec<String>,
-    /// As in [`ModelFile`].
-    pub schema: Option<String>,
-    /// As in [`ModelFile`].
-    pub split_seed: Option<u64>,
-    /// The scaling that the graph does not do itself.
-    #[serde(skip)]
-    pub scaling: Option<Scaling<'static>>,
-}
-
 impl Onnx {
-    /// What [`Onnx::export`] recorded. It is empty for another's model.
-    pub fn about(&self) -> About {
-        let text = lookup(&self.header.metadata_props, ABOUT);
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
     /// The ONNX model of a model file. An imported one has the graph that it came with, and the new
     /// weights under their own names, types and layouts. Any other is built from its prediction.
     pub fn export(file: &ModelFile) -> Result<Self> {
@@ -54,19 +31,38 @@ impl Onnx {
             "the model has {len} weights, not {}",
             file.weights.len()
         );
-        let Some(origin) = &file.origin else { bail!("only an imported model can be exported") };
-        let mut onnx = Self::restore(origin, file)?;
         let (classes, schema) = (file.classes.clone(), file.schema.clone());
-        let about = About { classes, schema, split_seed: file.split_seed, scaling: None };
-        let value = serde_json::to_string(&about).map_err(invalid)?;
-        onnx.header.metadata_props.retain(|entry| entry.key != ABOUT);
-        onnx.header.metadata_props.push(Entry { key: ABOUT.into(), value });
-        Ok(onnx)
+        let mut about = About { classes, schema, split_seed: file.split_seed, scaling: None };
+        let mut onnx = match &file.origin {
+            Some(origin) => Self::restore(origin, file)?,
+            None => {
+                about.schema = about.schema.as_deref().map(write::unscaled_schema).transpose()?;
+                Self::of(write::write(file)?)?
+            }
+        };
+        if let Some(at) = onnx.header.metadata_props.iter().position(|entry| entry.key == ROW) {
+            let row = onnx.header.metadata_props.remove(at).value;
+            let row: Vec<(String, Vec<usize>)> = serde_json::from_str(&row).map_err(invalid)?;
+            let width = row.iter().map(|it| count(&it.1)).fold(0, usize::saturating_add);
+            ensure!(width <= Shape::MAX_ELEMENTS, "the model's ONNX graph is damaged");
+            match &file.scaling {
+                // Whoever runs the original graph normalises its images already.
+                Some(scaling) if is_of_images(scaling, file.schema.as_deref()) => {
+                    about.scaling = Some(scaling.clone())
+                }
+                Some(scaling) => write::scale_input(&mut onnx.graph, scaling, &row)?,
+                None => {}
+            }
+        }
+        onnx.record(about).map(|()| onnx)
     }
 
     /// This model without the values that its `parameters` hold, for a model file to keep.
-    pub(crate) fn origin(&self, parameters: &Parameters, tensors: &[Stored]) -> Result<Vec<u8>> {
-        let mut bare = self.clone();
+    pub(crate) fn origin(&self, parameters: &Parameters, network: &Network) -> Result<Vec<u8>> {
+        let (mut bare, Network { rows, tensors, .. }) = (self.clone(), network);
+        let row = Vec::from_iter(rows.inputs.iter().map(|it| (&it.name, it.dims(1))));
+        let value = serde_json::to_string(&row).map_err(invalid)?;
+        bare.header.metadata_props.insert(0, Entry { key: ROW.into(), value });
         let ties = Vec::from_iter(tensors.iter().filter(|it| it.tied_to.is_some()));
         for tensor in &mut bare.graph.initializer {
             let tied_to =

@@ -73,7 +73,7 @@ impl Onnx {
             let constants = attributes.filter_map(|attribute| attribute.t.as_deref_mut());
             graph.initializer.iter_mut().chain(constants).try_for_each(|it| files.fill(it))
         })?;
-        Ok(onnx)
+        onnx.check_about().map(|()| onnx)
     }
 
     pub(crate) fn of(mut header: proto::Model) -> Result<Self> {

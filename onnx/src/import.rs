@@ -111,7 +111,7 @@ impl Onnx {
             crate::message::bail!("the tensor {} has a NaN or an infinity", bad.name);
         }
         let mut file = ModelFile::new(model, weights);
-        file.origin = Some(onnx.origin(file.model.parameters(), &network.tensors)?);
+        file.origin = Some(onnx.origin(file.model.parameters(), &network)?);
         file.scaling = Some(about.scaling.unwrap_or(Scaling::Divide(1.0)));
         (file.classes, file.schema, file.split_seed) =
             (about.classes, about.schema, about.split_seed);

@@ -20,6 +20,7 @@
 //! file -> weights -> head -> rows -> network -> lower, ops -> import (the loss) -> the core's compiler
 //! ```
 
+mod about;
 mod array;
 mod choice;
 mod ending;
@@ -36,13 +37,13 @@ mod ops;
 mod port;
 mod predict;
 mod proto;
-mod write;
 mod rows;
 mod weights;
+mod write;
 
 pub use self::{
+    about::About,
     array::{Array, Element},
-    export::About,
     file::Onnx,
     import::{Imported, Options, Task},
     port::{Dim, Port},

@@ -61,7 +61,9 @@ impl Rows {
                 }
                 Some(Dim::Named(_) | Dim::Unknown) => {}
                 _ => {
-                    return Err(not_by_rows(format!("the input {shown} has no axis for the batch")));
+                    return Err(not_by_rows(format!(
+                        "the input {shown} has no axis for the batch"
+                    )));
                 }
             }
             // Such a dimension is known by its input and its axis, as `x.1`.
