@@ -97,6 +97,9 @@ impl Graph {
     /// The tensors whose values depend on the inputs' values, and not just on their shapes.
     pub fn varying(&self) -> HashSet<&str> {
         let mut varying = HashSet::from_iter(self.given().into_iter().map(|input| &*input.name));
+        // What a loop carries is taken to vary. Its first two inputs count and end its turns.
+        let bodies = self.nodes().into_iter().flat_map(Node::graphs);
+        varying.extend(bodies.flat_map(|body| body.input.iter().skip(2).map(|it| &*it.name)));
         for node in self.nodes().into_iter().filter(|node| !node.is(&["Shape", "Size"])) {
             let reads = node.reads();
             let count = if node.is(&["CastLike"]) { 1 } else { reads.len() };

@@ -68,7 +68,7 @@ impl Batch {
         let inputs = || node.input.iter().zip(&call.inputs);
         let inputs = || inputs().filter_map(|(name, tensor)| Some((name, tensor.as_ref()?)));
         // Dynamic quantization takes its range from the row alone, which is no coarser.
-        if node.is(&["If", "Shape", "Size", "CastLike", "DynamicQuantizeLinear"]) {
+        if node.is(&["If", "Loop", "Shape", "Size", "CastLike", "DynamicQuantizeLinear"]) {
             return Ok(());
         }
         let mut totals = self.totals.borrow_mut();

@@ -95,6 +95,8 @@ impl<'a, 'g> Walk<'a, 'g> {
         let Some(operator) = ops::find(node).ok().filter(|it| it.faults(node).is_empty()) else {
             return Ok(Vec::new());
         };
+        // Even a node that adds no operation must cost something, since a loop repeats it.
+        self.graph.spend(64 + node.input.len())?;
         let mut inputs = Vec::new();
         for name in &node.input {
             match self.tensors.borrow().get(name) {

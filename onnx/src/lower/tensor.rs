@@ -230,6 +230,7 @@ impl<'g> Tensor<'g> {
         ensure!(count(dims) == self.len(), "cannot turn {:?} into {dims:?}", self.dims);
         shape(self.per_row, dims)?;
         Ok(match self.order_as(dims) {
+            _ if dims == self.dims => self.clone(),
             Some(order) => self.laid_out(self.value, dims.into(), order),
             None => self.laid_out(self.plain()?.value, dims.into(), in_order(dims.len())),
         })

@@ -11,21 +11,19 @@ use crate::{
 
 pub const OPERATORS: &[Operator] = &[
     one("Gather", "axis:i", gather),
-    one("GatherElements", "axis:i", |c| {
-        let x = c.x()?;
-        x.reshape(&[x.len()])?.gather(0, &element_offsets(c)?)
-    }),
+    one("GatherElements", "axis:i", |c| gather_elements(c.x()?, c.axis(0)?, c.input(1)?)),
     one("GatherND", "batch_dims:i", |c| {
         let x = c.x()?;
         let (offsets, depth) = part_offsets(c, c.int("batch_dims", 0))?;
         x.reshape(&[&[count(&x.dims[..depth])], &x.dims[depth..]].concat())?.gather(0, &offsets)
     }),
     one("ScatterElements", "axis:i reduction=none|add", |c| {
-        scatter(c, &element_offsets(c)?, c.x()?.rank())
+        scatter(c, &element_offsets(c.x()?, c.axis(0)?, c.input(1)?)?, c.x()?.rank())
     }),
     one("ScatterND", "reduction=none|add", |c| {
         part_offsets(c, 0).and_then(|(offsets, depth)| scatter(c, &offsets, depth))
     }),
+    one("ReverseSequence", "batch_axis=0|1 time_axis=0|1", reverse_sequence),
     one("OneHot", "axis:i", one_hot),
 ];
 
@@ -51,9 +49,20 @@ fn gather<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     x.take(axis, known.iter().map(|&at| at as usize))?.replace_axis(axis, &indices.dims)
 }
 
+fn gather_elements<'g>(x: &Tensor<'g>, axis: usize, indices: &Tensor<'g>) -> Result<Tensor<'g>> {
+    x.reshape(&[x.len()])?.gather(0, &element_offsets(x, axis, indices)?)
+}
+
+fn reverse_sequence<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
+    let x = c.x()?;
+    let (time, batch) = (x.axis(c.int("time_axis", 0))?, x.axis(c.int("batch_axis", 1))?);
+    let (steps, lengths) = (places(x, time)?, c.input(1)?.along(batch, x.rank())?);
+    let sources = steps.less(&lengths)?.select(lengths.sub(1.0)?.sub(&steps)?, &steps)?;
+    gather_elements(x, time, &sources.expand(&x.dims, false)?)
+}
+
 /// Where in the flat data each index points, if its own place gives all other coordinates.
-fn element_offsets<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
-    let (x, axis, indices) = (c.x()?, c.axis(0)?, c.input(1)?);
+fn element_offsets<'g>(x: &Tensor<'g>, axis: usize, indices: &Tensor<'g>) -> Result<Tensor<'g>> {
     let is_within = |at: usize| at == axis || indices.dims[at] <= x.dims[at];
     let fits = indices.rank() == x.rank() && (0..x.rank()).all(is_within);
     ensure!(fits, "indices of {:?} do not fit {:?}", indices.dims, x.dims);

@@ -2,11 +2,11 @@
 
 use tallygrad_core::Result;
 
-use super::{Operator, one};
+use super::{Operator, one, reduce::places};
 use crate::{
     array::count,
     lower::{Call, Tensor},
-    message::{bail, ensure},
+    message::ensure,
 };
 
 pub const OPERATORS: &[Operator] = &[
@@ -44,7 +44,7 @@ fn einsum<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
         let letters = spell(text, rest)?;
         ensure!(letters.len() == tensor.rank(), "\"{text}\" does not fit {:?}", tensor.dims);
         unnamed = unnamed.max(rest);
-        terms.push(Term { tensor, letters });
+        terms.push(Term::diagonal(tensor, letters)?);
     }
     let once = (b'A'..=b'z').filter(|it| left.bytes().filter(|other| other == it).count() == 1);
     let implied = format!("...{}", String::from_iter(once.map(char::from)));
@@ -66,14 +66,22 @@ fn spell(text: &str, unnamed: usize) -> Result<Vec<u8>> {
     let digits = String::from_iter((0..unnamed as u8).rev().map(|at| char::from(b'0' + at)));
     let is_plain = text.replacen("...", "", 1).bytes().all(|it| it.is_ascii_alphabetic());
     ensure!(is_plain, "\"{text}\" is not a list of axes");
-    let letters = text.replacen("...", &digits, 1).into_bytes();
-    if (0..letters.len()).any(|at| letters[..at].contains(&letters[at])) {
-        bail!("a diagonal, as in \"{text}\", is not supported");
-    }
-    Ok(letters)
+    Ok(text.replacen("...", &digits, 1).into_bytes())
 }
 
 impl<'g> Term<'g> {
+    /// One whose letters all differ: of two axes with one letter, the diagonal is left.
+    fn diagonal(mut tensor: Tensor<'g>, mut letters: Vec<u8>) -> Result<Self> {
+        for second in (0..letters.len()).rev() {
+            if let Some(first) = letters[..second].iter().position(|&it| it == letters[second]) {
+                let is_on = places(&tensor, first)?.equal(places(&tensor, second)?)?;
+                tensor = is_on.select(&tensor, 0.0)?.sum(&[second])?.replace_axis(second, &[])?;
+                letters.remove(second);
+            }
+        }
+        Ok(Self { tensor, letters })
+    }
+
     fn axis(&self, letter: u8) -> Option<usize> {
         self.letters.iter().position(|&it| it == letter)
     }

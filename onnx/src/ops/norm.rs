@@ -28,7 +28,7 @@ pub const OPERATORS: &[Operator] = &[
             1 => x.abs()?.sum(&axes)?,
             _ => x.square()?.sum(&axes)?.sqrt()?,
         };
-        x.div(norm.maximum(f32::MIN_POSITIVE)?)
+        x.div(norm)
     }),
 ];
 

@@ -11,11 +11,10 @@ use crate::{
 };
 
 pub const OPERATORS: &[Operator] = &[
-    // `extrapolation_value` and the region of interest are for `tf_crop_and_resize` alone.
     one(
         "Resize",
         "antialias=0|1 axes:is cubic_coeff_a:f exclude_outside=0|1 extrapolation_value:f \
-        coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn \
+        coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize \
         keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode=nearest|linear|cubic \
         nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
         resize,
@@ -28,6 +27,8 @@ struct Stretch {
     old: usize,
     new: usize,
     scale: f64,
+    /// The part of the input to take, as fractions of it.
+    region: Option<[f64; 2]>,
 }
 
 fn resize<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
@@ -48,7 +49,11 @@ fn resize<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
         "not_smaller" => ratios.reduce(f64::max),
         _ => None,
     };
-    axes.iter().zip(pairs()).try_fold(x.clone(), |x, (&axis, (old, given))| {
+    let is_cropped = c.text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
+    let region = if is_cropped { c.known(1)? } else { None };
+    let fits = region.as_ref().is_none_or(|it| are_sizes && it.len() == 2 * axes.len());
+    ensure!(fits && is_cropped == region.is_some(), "to crop, it needs sizes and a region");
+    axes.iter().zip(pairs()).enumerate().try_fold(x.clone(), |x, (at, (&axis, (old, given)))| {
         let (new, scale) = match shared {
             _ if !are_sizes => ((old as f32 * given as f32) as usize, given),
             Some(scale) => ((old as f64 * scale).round() as usize, scale),
@@ -56,17 +61,28 @@ fn resize<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
             None if c.spans_rows(&[axis])? => (old, 1.0),
             None => (given as usize, given / old as f64),
         };
-        if (new, scale) == (old, 1.0) {
-            Ok(x)
-        } else {
-            along(c, &x, axis, Stretch { old, new, scale })
+        let region = region.as_ref().map(|it| [it[at].into(), it[at + axes.len()].into()]);
+        let stretch = Stretch { old, new, scale, region };
+        match region {
+            None | Some([0.0, 1.0]) if (new, scale) == (old, 1.0) => Ok(x),
+            None => along(c, &x, axis, stretch),
+            Some(_) => {
+                let is_inside = |at| (0.0..=old as f64 - 1.0).contains(&source(c, stretch, at));
+                let inside = c.graph.integers((0..new).map(|at| is_inside(at).into()))?;
+                let outside = c.float("extrapolation_value", 0.0);
+                inside.along(axis, x.rank())?.select(along(c, &x, axis, stretch)?, outside)
+            }
         }
     })
 }
 
 /// Where in the input a result's element is.
-fn source(c: &Call, Stretch { old, new, scale }: Stretch, at: usize) -> f64 {
+fn source(c: &Call, Stretch { old, new, scale, region }: Stretch, at: usize) -> f64 {
     let (at, old, exact) = (at as f64, old as f64, old as f64 * scale);
+    if let Some([start, end]) = region {
+        let share = if new == 1 { 0.5 } else { at / (exact - 1.0) };
+        return (start + share * (end - start)) * (old - 1.0);
+    }
     let centred = (at + 0.5) / scale - 0.5;
     let default = if c.opset < 11 { "asymmetric" } else { "half_pixel" };
     match c.text("coordinate_transformation_mode", default) {
@@ -85,7 +101,7 @@ fn along<'g>(
     axis: usize,
     stretch: Stretch,
 ) -> Result<Tensor<'g>> {
-    let Stretch { old, new, scale } = stretch;
+    let Stretch { old, new, scale, .. } = stretch;
     let inside = |at: f64| (at as usize).min(old - 1);
     let (mode, a) = (c.text("mode", "nearest"), f64::from(c.float("cubic_coeff_a", -0.75)));
     c.graph.spend(new)?;

@@ -6,8 +6,9 @@ use tallygrad_core::{
     program::{Builder, Value, Window},
 };
 
-use super::{Operator, one};
+use super::{Operator, many, one, reduce::places};
 use crate::{
+    Element,
     array::{count, sizes},
     lower::{Call, Tensor},
     message::{bail, ensure},
@@ -25,8 +26,10 @@ macro_rules! sliding {
 pub const OPERATORS: &[Operator] = &[
     one("Conv", sliding!("group:i"), conv),
     one("ConvTranspose", sliding!("group:i output_padding:is output_shape:is"), conv_transposed),
-    // `storage_order` is about the indices, which are refused.
-    one("MaxPool", sliding!("ceil_mode=0|1 storage_order:i"), max_pool),
+    many("MaxPool", sliding!("ceil_mode=0|1 storage_order=0|1"), |c| {
+        let indices = c.node.output.get(1).map(|_| max_indices(c));
+        [max_pool(c)].into_iter().chain(indices).collect()
+    }),
     one("AveragePool", sliding!("ceil_mode=0|1 count_include_pad=0|1"), average_pool),
     one("LpPool", sliding!("ceil_mode=0|1 p:i"), |c| norm(c, |x| sums(x, &pooling(c)?))),
     one("GlobalAveragePool", "", |c| c.x()?.mean(&spatial(c.x()?))),
@@ -213,17 +216,39 @@ fn conv_transposed<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     biased(c, on_images(c.x()?, count(&[dims[1], groups]), &size, spread)?)
 }
 
-/// Folds each window along one axis of `x`, by writing out its taps. It serves where the core's
-/// windows do not.
+/// `x` with each window along an axis written out, as a new axis after that.
+fn unfold<'g>(x: &Tensor<'g>, (at, axis): (usize, Axis), filler: f32) -> Result<Tensor<'g>> {
+    let taps = x.pad(at, axis.padding(), &x.graph.fill(&[], filler)?)?.take(at, axis.taps())?;
+    taps.replace_axis(at, &[axis.outputs(), axis.size as usize])
+}
+
+/// Folds each window along one axis. It serves where the core's windows do not.
 fn fold_along<'g>(
     x: &Tensor<'g>,
     (at, axis): (usize, Axis),
     filler: f32,
     fold: fn(&Tensor<'g>, &[usize]) -> Result<Tensor<'g>>,
 ) -> Result<Tensor<'g>> {
-    let taps = x.pad(at, axis.padding(), &x.graph.fill(&[], filler)?)?.take(at, axis.taps())?;
-    let windows = taps.replace_axis(at, &[axis.outputs(), axis.size as usize])?;
-    fold(&windows, &[at + 1])?.replace_axis(at + 1, &[])
+    fold(&unfold(x, (at, axis), filler)?, &[at + 1])?.replace_axis(at + 1, &[])
+}
+
+/// Where in the flat input the first largest of each window is.
+fn max_indices<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
+    let (mut x, mut order) = (c.x()?.clone(), spatial(c.x()?));
+    if c.flag("storage_order") {
+        order.reverse();
+    }
+    let mut indices = c.graph.fill(&[], 0.0)?;
+    for axis in [0, 1].into_iter().chain(order) {
+        indices = indices.mul(x.dims[x.axis(axis as i64)?] as f32)?.add(places(&x, axis)?)?;
+    }
+    for (at, axis) in Vec::from_iter((2..).zip(pooling(c)?)).into_iter().rev() {
+        let (taps, own) = (unfold(&x, (at, axis), f32::NEG_INFINITY)?, [at + 1]);
+        let (most, tried) = (taps.max(&own)?, unfold(&indices, (at, axis), f32::MAX)?);
+        let first = taps.equal(&most)?.select(tried.neg()?, f32::MIN)?.max(&own)?.abs()?;
+        (x, indices) = (most.replace_axis(at + 1, &[])?, first.replace_axis(at + 1, &[])?);
+    }
+    Ok(indices.typed(Element::I64))
 }
 
 fn max_pool<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
