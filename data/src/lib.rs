@@ -19,9 +19,12 @@ mod arrays;
 mod csv;
 mod file;
 mod idx;
+#[cfg(feature = "images")]
+mod images;
 mod input;
 mod message;
 pub mod npy;
+mod part;
 mod pixels;
 mod rows;
 mod schema;
@@ -41,18 +44,31 @@ pub use self::{
     source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
 };
 
-/// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. A file is known by
-/// its content, and may be gzipped.
+/// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. With the feature
+/// `images`, it also opens an image or a folder of them. A file is known by its content, and may be
+/// gzipped.
 pub fn open(path: &Path) -> Result<Box<dyn Source>> {
-    if path.is_dir() {
-        return Ok(Box::new(idx::Folder(path.into())));
-    }
     let name = path.display().to_string();
-    let check = |start: &[u8]| match Arrays::recognises(start) {
-        true => Ok(()),
-        false => file::check_table(start),
+    if path.is_dir() {
+        let idx = idx::Folder(path.into());
+        #[cfg(feature = "images")]
+        if idx.files().is_empty() {
+            return Ok(Box::new(images::Images::folder(path)?));
+        }
+        return Ok(Box::new(idx));
+    }
+    let check = |start: &[u8]| {
+        #[cfg(feature = "images")]
+        if images::recognises(start) {
+            return Ok(());
+        }
+        if Arrays::recognises(start) { Ok(()) } else { file::check_table(start) }
     };
     let bytes = message::about(&name, || file::read(file::open(path)?, check))?;
+    #[cfg(feature = "images")]
+    if images::recognises(&bytes) {
+        return Ok(Box::new(images::Images::one(path, bytes)));
+    }
     Ok(match Arrays::recognises(&bytes) {
         true => Box::new(Arrays::from_bytes(&name, bytes)?),
         false => Box::new(Csv::from_bytes(&name, bytes)?),
@@ -61,5 +77,13 @@ pub fn open(path: &Path) -> Result<Box<dyn Source>> {
 
 /// The files that [`open`] would read, so that a program can keep from writing over them.
 pub fn files(path: &Path) -> Vec<PathBuf> {
-    if path.is_dir() { idx::Folder(path.into()).files() } else { vec![path.into()] }
+    if !path.is_dir() {
+        return vec![path.into()];
+    }
+    let idx = idx::Folder(path.into()).files();
+    #[cfg(feature = "images")]
+    if idx.is_empty() {
+        return images::Images::folder(path).map(|images| images.files()).unwrap_or_default();
+    }
+    idx
 }

@@ -5,37 +5,14 @@ use tallygrad_core::Result;
 use super::archive::Archive;
 use crate::{
     message::{bail, listed, quote},
-    source::Options,
+    part::Part,
+    source::{Options, Purpose},
 };
 
 /// Names in order of preference. Two arrays with names from one list are ambiguous.
 const FEATURES: [&[&str]; 2] =
     [&["x"], &["data", "features", "image", "images", "input", "inputs"]];
 const LABELS: [&[&str]; 2] = [&["y"], &["label", "labels", "target", "targets"]];
-
-/// A set of rows, known by a word before or after each name, as in `x_train` or `testImages`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    Whole,
-    Train,
-    Test,
-    Validation,
-}
-
-impl Part {
-    /// The parts to train on and those to test on, each in order of preference.
-    pub const TO_TRAIN: [Self; 4] = [Self::Whole, Self::Train, Self::Test, Self::Validation];
-    pub const TO_TEST: [Self; 4] = [Self::Test, Self::Validation, Self::Whole, Self::Train];
-
-    fn words(self) -> &'static [&'static str] {
-        match self {
-            Self::Whole => &[""],
-            Self::Train => &["train", "training"],
-            Self::Test => &["test", "testing"],
-            Self::Validation => &["val", "valid", "validation"],
-        }
-    }
-}
 
 /// The arrays of one part.
 pub struct Chosen {
@@ -59,10 +36,10 @@ impl<'a> Finder<'a> {
         Ok(Self { archive, inputs, label: options.label.as_deref(), ignored })
     }
 
-    /// The first of these `parts` that has every input. Failing that, a model with one input takes
+    /// The best part for a `purpose` that has every input. Failing that, a model with one input takes
     /// the one array that is not the labels, or the first of two that were saved with no names.
-    pub fn choose(&self, parts: &[Part]) -> Result<Chosen> {
-        for &part in parts {
+    pub fn choose(&self, purpose: Purpose) -> Result<Chosen> {
+        for part in Part::preferred(purpose) {
             if let Some(chosen) = self.part(part)? {
                 return Ok(chosen);
             }
