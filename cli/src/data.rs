@@ -8,7 +8,7 @@ use clap::{
     builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use tallygrad::train::Examples;
-use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Signature, Source, Split, Task};
+use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Source, Split, Task};
 
 use crate::output::note;
 
@@ -61,25 +61,40 @@ pub struct ReadFlags {
     pub skip: Option<usize>,
 }
 
+/// The data of a job, opened, with how to read it.
+pub struct Reader {
+    pub source: Box<dyn Source>,
+    pub options: Options,
+}
+
+impl Reader {
+    /// The rows to train and to test on, by a schema or else by one that is inferred.
+    pub fn split(&self, schema: Option<&Schema>) -> Result<Split> {
+        Ok(self.source.split(schema, &self.options)?)
+    }
+}
+
 impl DataFlags {
-    /// The rows to train and to test on, for a model that exists already or for a new one.
-    pub fn split(&self, model: Option<&Signature>, split_seed: u64) -> Result<Split> {
+    /// Opens `--data`, whose held-out rows `split_seed` chooses.
+    pub fn open(&self, split_seed: u64) -> Result<Reader> {
         if self.data.as_deref().is_some_and(Path::is_dir) {
             self.refuse_for_idx()?;
         }
         let mut options = self.read.options();
-        options.task = self.task.or(model.map(|model| model.schema.target.task()));
+        options.task = self.task;
         options.categorical = self.categorical.clone();
         options.split_seed = split_seed;
         options.train_on_all = self.test.is_some();
-        let schema = model.filter(|model| model.is_fitted).map(|model| &model.schema);
-        let mut split = open(self.data.as_deref())?.split(schema, &options)?;
-        split.notices.iter().for_each(note);
+        Ok(Reader { source: open(self.data.as_deref())?, options })
+    }
+
+    /// Puts the rows of `--test` in place of the held-out ones.
+    pub fn read_test(&self, split: &mut Split) -> Result<()> {
         if let Some(test) = &self.test {
             let rows = self.read.labelled(Some(test), &split.schema)?;
             split.test = rows.scaled(split.train.scaling().clone())?;
         }
-        Ok(split)
+        Ok(())
     }
 
     /// Refuses the flags that could only be passed over for a folder of IDX files.

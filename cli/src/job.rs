@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use flate2::Crc;
-use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Settings};
+use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Scaling, Settings};
 use tallygrad_data::{Kind, Split, Target};
 
 use crate::{
     data::DataFlags,
     model::{Choice, Fitted},
     output::{count, counted, note},
-    start,
+    start::{Init, Layout},
     summary::Score,
+    units::Scale,
     values::{fraction, positive},
 };
 
@@ -27,12 +28,21 @@ const FEWEST_STEPS: usize = 200;
 pub struct JobFlags {
     #[command(flatten)]
     pub data: DataFlags,
+    /// How to scale the inputs: standard, none or a number to divide by [default: as the weights need]
+    #[arg(long, value_name = "HOW", help_heading = "Data")]
+    scale: Option<Scale>,
     /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; or a model file
     #[arg(long, default_value = "mlp:128", help_heading = "Model")]
     pub model: Choice,
     /// Start from the weights in a safetensors file, matched by name, or in a checkpoint
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     init: Option<PathBuf>,
+    /// The layout of those tensors whose shapes do not tell [default: that of the others]
+    #[arg(long, value_name = "LAYOUT", requires = "init", help_heading = "Model")]
+    init_layout: Option<Layout>,
+    /// Parameters or layers to train, with all others frozen, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
+    only: Vec<String>,
     /// Parameters or layers to leave as they are, such as dense0 or conv*, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
     freeze: Vec<String>,
@@ -82,7 +92,7 @@ enum OptimizerName {
 
 /// A job that is ready to run.
 pub struct Prepared {
-    /// The model to train, with `--freeze` applied.
+    /// The model to train, with `--only` and `--freeze` applied.
     pub model: Model,
     /// With the fingerprint of the data and the model. The deadline and the SIMD level are the defaults.
     pub settings: Settings,
@@ -91,8 +101,9 @@ pub struct Prepared {
     pub data: Split,
     pub epochs: u32,
     pub rate: f32,
-    /// The model as it is saved: `--freeze` is for one run.
+    /// The model as it is saved: those flags are for one run.
     unfrozen: Model,
+    origin: Option<Vec<u8>>,
     split_seed: u64,
 }
 
@@ -112,13 +123,23 @@ impl JobFlags {
     pub fn prepare(&self) -> Result<Prepared> {
         let flags = &self.training;
         flags.check()?;
-        let Fitted { model: unfrozen, mut weights, data, split_seed } =
-            self.model.fit(&self.data, flags.seed)?;
-        let model = start::freeze(&unfrozen, &self.freeze)?;
+        let mut fitted = self.model.fit(&self.data, flags.seed)?;
+        let model = self.frozen(&fitted.model)?;
         if let Some(path) = &self.init {
-            let given = start::init(path, model.parameters(), weights, flags.seed);
-            weights = Some(given.with_context(|| format!("--init {}", path.display()))?);
+            let init = Init { path, layout: self.init_layout, scale: self.scale, seed: flags.seed };
+            init.apply(&mut fitted).with_context(|| format!("--init {}", path.display()))?;
         }
+        let mut data = fitted.units_with(self.scale).of(&fitted.reader, &fitted.data)?;
+        self.data.read_test(&mut data)?;
+        fitted
+            .notices
+            .iter()
+            .chain(fitted.why.iter().filter(|_| self.scale.is_none()))
+            .for_each(note);
+        let fingerprint = fingerprint(&data, &self.model, &fitted);
+        let Fitted { model: unfrozen, weights, origin, reader, .. } = fitted;
+        let split_seed = reader.options.split_seed;
+
         let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
         let epochs = flags.epochs.unwrap_or(EPOCHS.max(FEWEST_STEPS.div_ceil(steps)) as u32);
         let (rate, optimizer) = flags.optimizer(&data.schema.target);
@@ -127,8 +148,20 @@ impl JobFlags {
             .epochs(epochs)
             .replicas(flags.replicas)
             .seed(flags.seed)
-            .fingerprint(fingerprint(&data, &self.model, &unfrozen, weights.as_deref()));
-        Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, split_seed })
+            .fingerprint(fingerprint);
+        Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, origin, split_seed })
+    }
+
+    /// The model with `--only` and `--freeze` applied.
+    fn frozen(&self, model: &Model) -> Result<Model> {
+        let model = match &self.only[..] {
+            [] => model.clone(),
+            names => model.train_only(names).context("--only")?,
+        };
+        match &self.freeze[..] {
+            [] => Ok(model),
+            names => model.freeze_named(names).context("--freeze"),
+        }
     }
 }
 
@@ -164,18 +197,34 @@ impl TrainingFlags {
 
 /// It covers what was understood of the data, and not how the file was saved or what it is called.
 /// A built-in model counts by its name, since a later release may compile it in another way.
-fn fingerprint(data: &Split, choice: &Choice, model: &Model, weights: Option<&[f32]>) -> u64 {
+fn fingerprint(data: &Split, choice: &Choice, fitted: &Fitted) -> u64 {
+    let (model, weights) = (&fitted.model, fitted.weights.as_deref());
     let crc = |parts: &[&[u8]]| {
         let mut crc = Crc::new();
         parts.iter().for_each(|part| crc.update(part));
         u64::from(crc.sum())
     };
     let meaning = serde_json::json!([data.schema.target, Vec::from_iter(data.schema.features())]);
-    let of_data = crc(&[&data.checksum.to_le_bytes(), meaning.to_string().as_bytes()]);
+    // The usual scaling follows from the rest, and earlier releases' checkpoints have no other.
+    let usual = numbers(fitted.recorded.as_ref().unwrap_or(fitted.data.train.scaling()));
+    let scaling = Some(numbers(data.train.scaling())).filter(|it| *it != usual).unwrap_or_default();
+    let of_data = crc(&[
+        &data.checksum.to_le_bytes(),
+        meaning.to_string().as_bytes(),
+        bytemuck::cast_slice(&scaling),
+    ]);
     let name = choice.to_string();
     let program =
         if let Choice::File(_) = choice { model.training().as_bytes() } else { name.as_bytes() };
     crc(&[program, bytemuck::cast_slice(weights.unwrap_or_default())]) << 32 | of_data
+}
+
+fn numbers(scaling: &Scaling<'_>) -> Vec<f32> {
+    match scaling {
+        Scaling::PerFeature { shifts, divisors } => [&shifts[..], divisors].concat(),
+        Scaling::Divide(divisor) => vec![*divisor],
+        _ => Vec::new(),
+    }
 }
 
 impl Prepared {
@@ -207,6 +256,7 @@ impl Prepared {
     pub fn model_file(&self, weights: Vec<f32>) -> ModelFile {
         let mut file = ModelFile::new(self.unfrozen.clone(), weights);
         file.scaling = Some(self.data.train.scaling().clone());
+        file.origin = self.origin.clone();
         file.classes = self.data.schema.classes().to_vec();
         (file.split_seed, file.schema) = (Some(self.split_seed), Some(self.data.schema.to_json()));
         file

@@ -20,6 +20,7 @@ mod saving;
 mod start;
 mod summary;
 mod train;
+mod units;
 mod values;
 
 use std::process::ExitCode;

@@ -7,10 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use tallygrad::train::{Model, ModelFile};
+use tallygrad::train::{Model, ModelFile, Scaling};
 use tallygrad_data::{Signature, Split};
 
-use crate::{data::DataFlags, files};
+use crate::{
+    data::{DataFlags, Reader},
+    files,
+    output::note,
+    units::{Scale, Units},
+};
 
 /// A model as `--model` names it.
 #[derive(Clone)]
@@ -67,8 +72,53 @@ pub struct Fitted {
     pub model: Model,
     /// The weights to start from, if it has any yet.
     pub weights: Option<Vec<f32>>,
+    /// The ONNX graph that it was imported from.
+    pub origin: Option<Vec<u8>>,
+    pub reader: Reader,
+    /// As its reader scaled it.
     pub data: Split,
-    pub split_seed: u64,
+    /// The units that the weights need.
+    pub units: Units,
+    /// Why those, if that is not plain.
+    pub why: Option<String>,
+    /// Whether the model's file records its schema, and the scaling that it records.
+    pub has_schema: bool,
+    pub recorded: Option<Scaling<'static>>,
+    /// What to tell the user, unless the job is refused.
+    pub notices: Vec<String>,
+}
+
+impl Fitted {
+    /// A model that has no weights yet.
+    fn new(model: Model, reader: Reader, data: Split) -> Self {
+        let (weights, origin, units, why, has_schema, recorded, notices) = Default::default();
+        Self { model, weights, origin, reader, data, units, why, has_schema, recorded, notices }
+    }
+
+    /// The model of a file, which must fit the data.
+    pub fn stored(name: &str, file: ModelFile, reader: Reader, data: Split) -> Result<Self> {
+        let signature = Signature::of(&file)?;
+        signature.check(&data.schema)?;
+        let (units, why) = Units::of_model(&file, &signature, &data);
+        Ok(Self {
+            weights: Some(file.weights),
+            origin: file.origin,
+            units,
+            why: why.map(|why| format!("{name}: {why}")),
+            has_schema: file.schema.is_some(),
+            recorded: file.scaling,
+            ..Self::new(file.model, reader, data)
+        })
+    }
+
+    /// The units of the run, with `--scale`.
+    pub fn units_with(&self, scale: Option<Scale>) -> Units {
+        let own = self.units.clone();
+        match scale {
+            Some(scale) => own.asked(scale, self.has_schema, &self.data),
+            None => own,
+        }
+    }
 }
 
 impl Choice {
@@ -76,25 +126,27 @@ impl Choice {
     pub fn fit(&self, flags: &DataFlags, seed: u64) -> Result<Fitted> {
         let flag = || format!("--model {self}");
         let built = |build: &dyn Fn(&Split) -> Result<Model>| {
-            let data = flags.split(None, seed)?;
-            let model = build(&data).with_context(flag)?;
-            Ok(Fitted { model, weights: None, data, split_seed: seed })
+            let reader = flags.open(seed)?;
+            let data = reader.split(None)?;
+            data.notices.iter().for_each(note);
+            Ok(Fitted::new(build(&data).with_context(flag)?, reader, data))
         };
         match self {
             Self::Mlp(hidden) => built(&|data| mlp(data, hidden)),
             Self::Cnn => built(&cnn),
             Self::File(path) => {
                 let (file, signature) = read(path)?;
-                let is_same = |task| task == signature.schema.target.task();
-                ensure!(flags.task.is_none_or(is_same), "{}: it is for another --task", flag());
-                let split_seed = file.split_seed.unwrap_or(seed);
-                let mut data = flags.split(Some(&signature), split_seed)?;
-                signature.check(&data.schema).with_context(flag)?;
-                if let Some(scaling) = file.scaling {
-                    data.train = data.train.scaled(scaling.clone()).with_context(flag)?;
-                    data.test = data.test.scaled(scaling)?;
-                }
-                Ok(Fitted { model: file.model, weights: Some(file.weights), data, split_seed })
+                let task = signature.schema.target.task();
+                ensure!(
+                    flags.task.is_none_or(|it| it == task),
+                    "{}: it is for another --task",
+                    flag()
+                );
+                let mut reader = flags.open(file.split_seed.unwrap_or(seed))?;
+                reader.options.task = Some(task);
+                let data = reader.split(signature.is_fitted.then_some(&signature.schema))?;
+                data.notices.iter().for_each(note);
+                Fitted::stored(&self.to_string(), file, reader, data).with_context(flag)
             }
         }
     }

@@ -1,16 +1,39 @@
-//! `--init` and `--freeze`: where a model's weights start, and which of them stay there.
+//! `--init`: where a model's weights start, and what they then need of the data.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use half::{bf16, f16};
-use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
 use tallygrad::{
-    program::{Parameter, Parameters},
-    train::{Checkpoint, Model},
+    program::Parameters,
+    train::{Checkpoint, Dataset, Model, ModelFile, TakenWeights, WeightLayout},
+};
+use tallygrad_data::Split;
+
+use crate::{
+    checkpoints, files,
+    model::Fitted,
+    summary::Score,
+    units::{Scale, Units},
 };
 
-use crate::{checkpoints, files, output::note};
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Layout {
+    /// Outputs by inputs, OIHW filters, and images flattened as CHW
+    #[value(alias = "torch", alias = "pt")]
+    Pytorch,
+    /// Inputs by outputs, HWIO filters, and images flattened as HWC, as in Keras
+    #[value(alias = "keras")]
+    Tallygrad,
+}
+
+/// What `--init` and the flags that bear on it ask for.
+pub struct Init<'a> {
+    pub path: &'a Path,
+    pub layout: Option<Layout>,
+    pub scale: Option<Scale>,
+    pub seed: u64,
+}
 
 /// A model's `own` weights, or else those from the seed.
 pub fn own_or_seeded(
@@ -26,112 +49,118 @@ pub fn own_or_seeded(
     Ok(weights)
 }
 
-/// The weights in a file, and for the parameters that it lacks, those in `own` or from the seed.
-pub fn init(
-    path: &Path,
-    parameters: &Parameters,
-    own: Option<Vec<f32>>,
-    seed: u64,
-) -> Result<Vec<f32>> {
-    let bytes = files::read(path)?;
-    let mut weights = own_or_seeded(parameters, own, seed)?;
-    if bytes.starts_with(checkpoints::MAGIC) {
-        Checkpoint::load(&bytes)?.restore_weights(&mut weights)?;
-        return Ok(weights);
+impl Init<'_> {
+    /// Gives a model the file's weights, and the units that they have learned from.
+    pub fn apply(&self, fitted: &mut Fitted) -> Result<()> {
+        let bytes = files::read(self.path)?;
+        let weights = own_or_seeded(fitted.model.parameters(), fitted.weights.take(), self.seed)?;
+        let mut file = ModelFile::new(fitted.model.clone(), weights);
+        file.origin = fitted.origin.clone();
+        if bytes.starts_with(checkpoints::MAGIC) {
+            ensure!(self.layout.is_none(), "it is a checkpoint, so --init-layout does not apply");
+            Checkpoint::load(&bytes)?.restore_weights(&mut file.weights)?;
+            fitted.weights = Some(file.weights);
+            return Ok(());
+        }
+        let layout = self.layout.map(|layout| match layout {
+            Layout::Pytorch => WeightLayout::PyTorch,
+            Layout::Tallygrad => WeightLayout::Tallygrad,
+        });
+        let mut taken = file.take_weights(&bytes, layout)?;
+        if let Some((units, notice)) = units(&taken, &file, fitted)? {
+            fitted.units = units;
+            fitted.why = Some(format!("{}: {notice}", self.path.display()));
+        }
+        if taken.is_complete && !taken.assumed.is_empty() {
+            self.check_assumed(&taken, &file, &bytes, fitted)?;
+        }
+        let notices = taken.notices.drain(..);
+        fitted.notices.extend(notices.map(|notice| format!("{}: {notice}", self.path.display())));
+        fitted.weights = Some(file.weights);
+        Ok(())
     }
-    let tensors = SafeTensors::deserialize(&bytes)
-        .map_err(|error| anyhow!("it is truncated, or is not a safetensors file ({error})"))?;
-    let (mut used, mut notices, mut lacking, mut misfit) = (0, Vec::new(), Vec::new(), None);
-    for Parameter { name, shape, range, .. } in parameters.iter() {
-        let Ok(tensor) = tensors.tensor(name) else {
-            lacking.push(name.as_str());
-            continue;
+
+    /// Refuses a file that was converted by its shapes alone, if the data shows that it was.
+    fn check_assumed(
+        &self,
+        taken: &TakenWeights,
+        file: &ModelFile,
+        bytes: &[u8],
+        fitted: &Fitted,
+    ) -> Result<()> {
+        let mut other = file.clone();
+        if other.take_weights(bytes, Some(WeightLayout::PyTorch)).is_err() {
+            return Ok(());
+        }
+        let mut all = vec![fitted.units_with(self.scale)];
+        all.extend(self.scale.is_none().then(|| Units::raw(&fitted.data)));
+        let all = all.iter().map(|units| units.of(&fitted.reader, &fitted.data));
+        let all = all.collect::<Result<Vec<_>>>()?;
+        let best = |weights| {
+            let trials = all.iter().filter_map(|data| Trial::of(&file.model, weights, data));
+            trials.min_by(|a, b| a.error.total_cmp(&b.error))
         };
-        if tensor.shape().iter().copied().eq(shape.dims()) {
-            let values = values(&tensor).with_context(|| format!("the tensor {name}"))?;
-            weights[range.clone()].copy_from_slice(&values);
-            used += 1;
-            continue;
+        if Trial::is_better(best(&other.weights), best(&file.weights)) {
+            bail!(
+                "its shapes are tallygrad's, but it fits the data far better with {} in PyTorch's layout; pass --init-layout pytorch, or --init-layout tallygrad to take it as it is",
+                taken.assumed.join(", ")
+            );
         }
-        let difference =
-            format!("{name} is {:?} in the file, but {shape} in the model", tensor.shape());
-        if tensor.shape().len() == 2 && tensor.shape().iter().rev().copied().eq(shape.dims()) {
-            bail!("{difference}; transpose it, since dense weights are inputs by outputs");
-        }
-        // So a model can get a new last layer, for other classes.
-        notices.push(format!("{difference}, so it starts afresh"));
-        misfit.get_or_insert(difference);
+        Ok(())
     }
-    let mut unused =
-        Vec::from_iter(tensors.names().into_iter().filter(|name| parameters.get(name).is_none()));
-    unused.sort_unstable();
-    let taken_weights = |parameter: &Parameter| {
-        parameter.shape.rank() > 1
-            && tensors
-                .tensor(&parameter.name)
-                .is_ok_and(|found| found.shape().iter().copied().eq(parameter.shape.dims()))
-    };
-    match misfit {
-        Some(difference) if !parameters.iter().any(taken_weights) => {
-            bail!("no layer fits: {difference}")
-        }
-        _ => ensure!(
-            used > 0,
-            "the file has {}, but the model has {}",
-            list(&unused),
-            list(&lacking)
-        ),
-    }
-    notices.extend(
-        (!lacking.is_empty()).then(|| format!("it lacks {}, which start afresh", list(&lacking))),
-    );
-    notices.extend(
-        (!unused.is_empty()).then(|| format!("the model has no use for {}", list(&unused))),
-    );
-    notices.iter().for_each(|notice| note(format!("{}: {notice}", path.display())));
-    Ok(weights)
 }
 
-fn values(tensor: &TensorView<'_>) -> Result<Vec<f32>> {
-    fn each<const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-        bytes.as_chunks().0.iter().copied().map(read).collect()
+/// The units that the weights of `file` need now, and why, if those have changed.
+fn units(
+    taken: &TakenWeights,
+    file: &ModelFile,
+    fitted: &Fitted,
+) -> Result<Option<(Units, &'static str)>> {
+    let Fitted { reader, data, units: own, .. } = fitted;
+    if !taken.reads_inputs {
+        return Ok(None);
+    } else if let Some(source) = &taken.source {
+        return Ok(own.for_source(source, taken.is_complete, data));
+    } else if own.features.is_some() {
+        return Ok(None);
     }
-    let values = match tensor.dtype() {
-        Dtype::F32 => each(tensor.data(), f32::from_le_bytes),
-        Dtype::F64 => each(tensor.data(), |bytes| f64::from_le_bytes(bytes) as f32),
-        Dtype::F16 => each(tensor.data(), |bytes| f16::from_le_bytes(bytes).to_f32()),
-        Dtype::BF16 => each(tensor.data(), |bytes| bf16::from_le_bytes(bytes).to_f32()),
-        other => bail!("it is {other:?}, not F32, F64, F16 or BF16"),
-    };
-    ensure!(values.iter().all(|value| value.is_finite()), "it has a NaN or an infinity");
-    Ok(values)
+    // Another tool's file cannot say, so the weights themselves are asked.
+    if taken.is_complete {
+        let raw = Units::raw(data);
+        let trial = |data| Trial::of(&file.model, &file.weights, data);
+        if Trial::is_better(trial(&raw.of(reader, data)?), trial(data)) {
+            let notice = "it records no scaling, and fits the data far better as it is, so the inputs are not rescaled; see --scale";
+            return Ok(Some((raw, notice)));
+        }
+    }
+    let notice = "it records no scaling, so the inputs are scaled as for a new model; if it was trained on them as they are, pass --scale none";
+    Ok(Some((own.clone(), notice)))
 }
 
-/// Each of `names` is a parameter, a layer, or the start of a name and then `*`.
-pub fn freeze(model: &Model, names: &[String]) -> Result<Model> {
-    if names.is_empty() {
-        return Ok(model.clone());
-    }
-    let covers = |name: &str, parameter: &Parameter| match name.trim().strip_suffix('*') {
-        Some(start) => parameter.name.starts_with(start),
-        None => parameter
-            .name
-            .strip_prefix(name.trim())
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.')),
-    };
-    let all = || model.parameters().iter();
-    if let Some(name) = names.iter().find(|name| !all().any(|parameter| covers(name, parameter))) {
-        let known = Vec::from_iter(all().map(|parameter| parameter.name.as_str()));
-        bail!("--freeze: there is no parameter \"{name}\"; the model has {}", list(&known));
-    }
-    model.freeze(|parameter| names.iter().any(|name| covers(name, parameter))).context("--freeze")
+/// How some weights do on some of the training rows.
+#[derive(Clone, Copy)]
+struct Trial {
+    /// The share of wrong classes, or the RMSE.
+    error: f64,
+    /// How much of that could be chance.
+    margin: f64,
 }
 
-fn list(names: &[&str]) -> String {
-    const SHOWN: usize = 8;
-    match names.len() {
-        0 => "no tensors".into(),
-        1..=SHOWN => names.join(", "),
-        all => format!("{} and {} more", names[..SHOWN].join(", "), all - SHOWN),
+impl Trial {
+    /// It is `None` if the model fails on these rows.
+    fn of(model: &Model, weights: &[f32], data: &Split) -> Option<Self> {
+        const ROWS: usize = 512;
+        let (_, rows) = data.train.split(data.train.rows().min(ROWS), 0).ok()?;
+        let score = Score::of(model, weights, &rows, &data.schema).ok()?;
+        Some(match score {
+            Score::Error { rmse, .. } => Self { error: rmse, margin: rmse },
+            Score::Classes(_) => {
+                Self { error: 1.0 - score.headline().1, margin: 2.0 / (rows.rows() as f64).sqrt() }
+            }
+        })
+    }
+
+    fn is_better(one: Option<Self>, other: Option<Self>) -> bool {
+        one.is_some_and(|one| other.is_none_or(|other| one.error + one.margin < other.error))
     }
 }

@@ -202,7 +202,7 @@ fn init_takes_weights_by_name_and_freeze_leaves_them_alone() {
     };
     folder.train(foreign("dense0.weight", [2, 4], 0.5));
     assert_eq!(tensor(&folder, "model", "dense0.weight"), 0.5_f32.to_le_bytes().repeat(8));
-    folder.refuses(foreign("dense0.weight", [4, 2], 0.5), "transpose it");
+    assert!(folder.log(foreign("dense0.weight", [4, 2], 0.5)).contains("from PyTorch's layout"));
     folder.refuses(foreign("dense0.weight", [8, 1], 0.5), "no layer fits");
     folder.refuses(foreign("dense0.weight", [2, 4], f32::NAN), "has a NaN");
     folder.refuses(

@@ -116,7 +116,7 @@ impl Options {
 }
 
 /// Rows to train on and rows to test on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Split {
     /// What messages call the data.

@@ -25,6 +25,10 @@ mod prune;
 #[cfg(test)]
 mod testing;
 mod training;
+#[cfg(feature = "model-file")]
+mod untrained;
+#[cfg(feature = "model-file")]
+pub(crate) mod uses;
 
 use alloc::vec::Vec;
 

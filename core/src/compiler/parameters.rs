@@ -103,11 +103,9 @@ impl Parameters {
                     return Err(Error::invalid("its first values must be given").named(name));
                 }
                 Init::Uniform(limit) => limit,
-                Init::Glorot => libm::sqrtf(6.0 / fans(shape) as f32),
+                Init::Glorot => glorot(shape),
             };
-            let key = name
-                .bytes()
-                .fold(Key::new(seed, Stream::Initialise), |key, byte| key.fold(byte.into()));
+            let key = key(seed, name);
             weights
                 .iter_mut()
                 .zip(0..)
@@ -142,6 +140,16 @@ pub fn covers(pattern: &str, name: &str) -> bool {
         let mut ends = rest.match_indices('.').map(|(at, _)| at).chain([rest.len()]);
         ends.any(|end| rest[..end].ends_with(last))
     })
+}
+
+/// What the first values of the parameter of this name are drawn from.
+pub(super) fn key(seed: u64, name: &str) -> Key {
+    name.bytes().fold(Key::new(seed, Stream::Initialise), |key, byte| key.fold(byte.into()))
+}
+
+/// The limit of [`Init::Glorot`].
+pub(super) fn glorot(shape: &Shape) -> f32 {
+    libm::sqrtf(6.0 / fans(shape) as f32)
 }
 
 /// `fan_in + fan_out`.

@@ -7,15 +7,20 @@ mod export;
 mod flash;
 #[cfg(feature = "model-file")]
 mod model_file;
+#[cfg(feature = "model-file")]
+mod weights;
 
 #[cfg(feature = "alloc")]
 pub use self::export::ExportWriter;
 #[cfg(feature = "embedded-storage")]
 pub use self::flash::FlashCheckpoints;
-#[cfg(feature = "model-file")]
-pub use self::model_file::ModelFile;
 pub use self::{
     checkpoint::Checkpoint,
     examples::StoredExamples,
     export::{Export, Needs},
+};
+#[cfg(feature = "model-file")]
+pub use self::{
+    model_file::ModelFile,
+    weights::{TakenWeights, WeightLayout},
 };

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// One key holds everything, since safetensors writes several in no fixed order.
-const KEY: &str = "tallygrad";
+pub(super) const KEY: &str = "tallygrad";
 const FORMAT: u32 = 1;
 /// The most bytes of programs, origin and graph that are sure to fit in a safetensors header, as base64.
 const MOST_WITH_GRAPH: usize = 1 << 26;
@@ -38,8 +38,9 @@ pub struct ModelFile {
     pub model: Model,
     /// The parameters, one after another in name order.
     pub weights: Vec<f32>,
-    /// The scaling of the features. With none, a trainer chooses one, so a model that needs its
-    /// features as they are, such as ids, sets `Scaling::Divide(1.0)`.
+    /// The scaling of the features. With none, a trainer chooses one if the model
+    /// [is untrained](ModelFile::is_untrained), so one that needs its features as they are, such as
+    /// ids, sets `Scaling::Divide(1.0)`.
     pub scaling: Option<Scaling<'static>>,
     /// The name of each class, if it has been trained as a classifier.
     pub classes: Vec<String>,
@@ -105,6 +106,13 @@ impl ModelFile {
     pub fn new(model: Model, weights: Vec<f32>) -> Self {
         let (scaling, classes, split_seed, schema, origin) = Default::default();
         Self { model, weights, scaling, classes, split_seed, schema, origin }
+    }
+
+    /// Whether its weights are still first ones, from some seed. If not, they have learned from
+    /// features in some units, and a trainer must not choose others. It is false in doubt, and for
+    /// an imported model.
+    pub fn is_untrained(&self) -> bool {
+        self.origin.is_none() && self.model.parameters.are_initial(&self.weights)
     }
 
     /// The file. Fails if there are not as many weights as the model has, or if they or the scaling

@@ -43,7 +43,7 @@ mod hash;
 mod job;
 pub(crate) mod layout;
 #[cfg(feature = "alloc")]
-mod model;
+pub(crate) mod model;
 mod optimizer;
 mod peer;
 mod progress;

@@ -1,6 +1,6 @@
 //! A model: its parameters, a program that trains them and one that predicts.
 
-use alloc::{format, vec, vec::Vec};
+use alloc::{format, string::String, vec, vec::Vec};
 
 use super::{
     Dataset, Evaluation,
@@ -10,7 +10,10 @@ use crate::{
     compiler,
     error::{Error, Result},
     launch::{Form, Trainable},
-    program::{Builder, Interpreter, ModelGraph, Optionals, Parameter, Parameters, Program, Value},
+    ops::ensure,
+    program::{
+        Builder, Interpreter, ModelGraph, Optionals, Parameter, Parameters, Program, Value, covers,
+    },
     shape::Shape,
     tensor::{TensorType, View},
 };
@@ -139,6 +142,35 @@ impl Model {
         Ok(model)
     }
 
+    /// [`Model::freeze`] for the parameters that one of `names` [`covers`]. Fails as that does, or if
+    /// a name covers none.
+    pub fn freeze_named(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+        self.freeze(self.chosen(names)?)
+    }
+
+    /// [`Model::freeze`] for the parameters that none of `names` [`covers`]. A state, such as a
+    /// running mean, is still updated. Fails as [`Model::freeze_named`] does.
+    pub fn train_only(&self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let is_chosen = self.chosen(names)?;
+        let states = self.training.trainables().filter(|tensor| tensor.form == Form::State);
+        let states = Vec::from_iter(states.map(|tensor| tensor.weights));
+        self.freeze(|parameter| !is_chosen(parameter) && !states.contains(&parameter.range))
+    }
+
+    /// Whether one of `names` covers a parameter.
+    fn chosen(&self, names: &[impl AsRef<str>]) -> Result<impl Fn(&Parameter) -> bool> {
+        let known = Vec::from_iter(self.parameters.iter().map(|parameter| &*parameter.name));
+        let names = || names.iter().map(|name| name.as_ref());
+        for name in names() {
+            ensure!(
+                known.iter().any(|known| covers(name, known)),
+                "there is no parameter \"{name}\"; the model has {}",
+                list(&known)
+            );
+        }
+        Ok(move |parameter: &Parameter| names().any(|name| covers(name, &parameter.name)))
+    }
+
     /// The graph that it was compiled from. A model that was made of programs has none, and nor has
     /// one from a file that was saved without.
     pub fn graph(&self) -> Option<&ModelGraph> {
@@ -186,6 +218,16 @@ impl Model {
         let needs = |rows| scratch_len(&self.prediction, dataset, rows);
         let len = needs(MOST_ROWS).map_or(PLENTY, |len| len.min(PLENTY)).max(needs(1)?);
         Ok(vec![0.0; len as usize])
+    }
+}
+
+/// The first of some parameters' `names`, for a message.
+pub(crate) fn list(names: &[&str]) -> String {
+    const SHOWN: usize = 8;
+    match names.len() {
+        0 => "no tensors".into(),
+        1..=SHOWN => names.join(", "),
+        all => format!("{} and {} more", names[..SHOWN].join(", "), all - SHOWN),
     }
 }
 

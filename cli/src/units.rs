@@ -1,0 +1,152 @@
+//! The units of a run's features and labels: those that suit the data, unless the weights have
+//! learned from others or `--scale` says otherwise.
+
+use std::str::FromStr;
+
+use anyhow::Result;
+use tallygrad::train::{ModelFile, Scaling};
+use tallygrad_data::{Column, Kind, Schema, Signature, Split, Target};
+
+use crate::{data::Reader, values::positive};
+
+/// What `--scale` asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scale {
+    Standard,
+    Divide(f32),
+}
+
+impl FromStr for Scale {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "standard" => Ok(Self::Standard),
+            "none" => Ok(Self::Divide(1.0)),
+            number => positive(number)
+                .map(Self::Divide)
+                .map_err(|_| "expected standard, none or a number to divide by"),
+        }
+    }
+}
+
+/// What is `None` is as the data's reader chose.
+#[derive(Clone, Default)]
+pub struct Units {
+    pub features: Option<Scaling<'static>>,
+    pub labels: Option<Target>,
+}
+
+impl Units {
+    /// Features and labels as they are in the file.
+    pub fn raw(data: &Split) -> Self {
+        let mut labels = data.schema.target.clone();
+        if let Target::Regression { shift, divisor, .. } = &mut labels {
+            (*shift, *divisor) = (0.0, 1.0);
+        }
+        Self { features: Some(Scaling::Divide(1.0)), labels: Some(labels) }
+    }
+
+    /// Those that the weights of `--model` need, and what to say if the file does not record them.
+    pub fn of_model(
+        file: &ModelFile,
+        signature: &Signature,
+        data: &Split,
+    ) -> (Self, Option<&'static str>) {
+        let (is_untrained, own) = (file.is_untrained(), &signature.schema);
+        // Without names, output 3 is for the label 3, whichever labels this data has.
+        let is_numbered = data.schema.classes().iter().all(|it| own.classes().contains(it));
+        let labels = (!is_untrained && is_numbered).then(|| own.target.clone());
+        let (features, notice) = match &file.scaling {
+            Some(scaling) => (Some(scaling.clone()), None),
+            None if is_untrained => {
+                (None, Some("it is untrained and records no scaling, so it gets this data's"))
+            }
+            None => (Some(Scaling::Divide(1.0)), Some(UNRECORDED)),
+        };
+        (Self { features, labels }, notice)
+    }
+
+    /// These units, as the weights of `source` need them if they have learned from any, and why.
+    pub fn for_source(
+        &self,
+        source: &ModelFile,
+        is_complete: bool,
+        data: &Split,
+    ) -> Option<(Self, &'static str)> {
+        if source.is_untrained() && source.scaling.is_none() {
+            return None;
+        }
+        let schema = Signature::of(source).ok()?.schema;
+        if !has_same_features(&schema, &data.schema) {
+            let notice = "it was trained on other columns, so its scaling is not used";
+            return Some((self.clone(), notice));
+        }
+        let is_regression = |schema: &Schema| schema.classes().is_empty();
+        let has_same_label = is_complete
+            && is_regression(&schema)
+            && is_regression(&data.schema)
+            && schema.target.outputs() == data.schema.target.outputs()
+            && agree(schema.label(), data.schema.label());
+        let labels = has_same_label.then_some(schema.target).or(self.labels.clone());
+        Some(match source.scaling.clone() {
+            None => (Self { features: Some(Scaling::Divide(1.0)), labels }, UNRECORDED),
+            features => (Self { features, labels }, "the inputs are scaled as it records"),
+        })
+    }
+
+    /// These units, as `--scale` changes them. Labels stay in units that a model has recorded.
+    pub fn asked(self, scale: Scale, keeps_labels: bool, data: &Split) -> Self {
+        let keeps_labels = keeps_labels || !data.schema.classes().is_empty();
+        let features = match (scale, data.train.scaling()) {
+            (Scale::Divide(divisor), _) => Scaling::Divide(divisor),
+            // A table's reader knows to leave categories undivided.
+            (Scale::Standard, own @ Scaling::PerFeature { .. }) => own.clone(),
+            (Scale::Standard, _) => data.train.standard_scaling(),
+        };
+        let labels = match scale {
+            _ if keeps_labels => self.labels,
+            Scale::Standard => None,
+            Scale::Divide(_) => Self::raw(data).labels,
+        };
+        Self { features: Some(features), labels }
+    }
+
+    /// `data` in these units. Other labels take reading it again.
+    pub fn of(&self, reader: &Reader, data: &Split) -> Result<Split> {
+        let scaling = self.features.as_ref().unwrap_or(data.train.scaling());
+        let mut data = match &self.labels {
+            Some(labels) if *labels != data.schema.target => {
+                let mut schema = data.schema.clone();
+                schema.target = labels.clone();
+                reader.split(Some(&schema))?
+            }
+            _ => data.clone(),
+        };
+        data.train = data.train.scaled(scaling.clone())?;
+        data.test = data.test.scaled(scaling.clone())?;
+        Ok(data)
+    }
+}
+
+const UNRECORDED: &str =
+    "it has been trained but records no scaling, so the inputs are not rescaled; see --scale";
+
+fn has_same_features(a: &Schema, b: &Schema) -> bool {
+    let is_same = |(a, b): (&Column, &Column)| {
+        agree(a.name.as_deref(), b.name.as_deref())
+            && match (&a.kind, &b.kind) {
+                (Kind::Category { categories: a, .. }, Kind::Category { categories: b, .. }) => {
+                    a == b
+                }
+                _ => true,
+            }
+    };
+    let are_tables = a.arrays().is_empty() && b.arrays().is_empty();
+    a.width() == b.width() && (!are_tables || a.features().zip(b.features()).all(is_same))
+}
+
+/// Whether two columns can be the same one.
+fn agree(a: Option<&str>, b: Option<&str>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a.trim().eq_ignore_ascii_case(b.trim()))
+}
