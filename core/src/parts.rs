@@ -19,6 +19,8 @@ pub(crate) const BATCHES: u32 = 1 << 8;
 pub(crate) const FUNCTIONS: u32 = 1 << 9;
 pub(crate) const TRIGONOMETRY: u32 = 1 << 10;
 pub(crate) const IOTA: u32 = 1 << 11;
+/// What only a graph has, since the compiler replaces it.
+pub(crate) const GRAPHS: u32 = 1 << 15;
 pub(crate) const ALL: u32 = u32::MAX;
 
 /// Always inlined, so that the code behind a constant's missing bit is never linked.

@@ -120,6 +120,12 @@ impl Shape {
         shape
     }
 
+    /// The length of one axis that has all its elements.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn as_one_axis(&self) -> usize {
+        self.elements().unwrap_or(Self::rows(self.per_row()))
+    }
+
     /// The elements for each row, or [`usize::MAX`] if they are too many.
     pub(crate) fn per_row(&self) -> usize {
         self.with_rows(1).elements().unwrap_or(usize::MAX)

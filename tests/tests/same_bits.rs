@@ -1,5 +1,8 @@
 //! The seed, the data and the replica count fix the weights, and nothing else changes them.
 
+#[path = "programs/every_layer.rs"]
+mod every_layer;
+
 use std::{
     future::pending,
     pin::pin,
@@ -9,11 +12,11 @@ use std::{
 };
 
 use tallygrad::{
-    Fixed, Heap, Instant, Simd,
+    Fixed, Heap, Instant, Simd, Trainer,
     launch::Status,
     outfeed::{Outfeed, WhenFull},
     sync::{NoopRawMutex, Session},
-    train::{Coordinator, Job, Optimizer, Progress, Settings, WeightsHash, Worker},
+    train::{Coordinator, Examples, Job, Optimizer, Progress, Settings, WeightsHash, Worker},
 };
 use tallygrad_tests::fixtures::{blobs, hooked, model};
 
@@ -77,6 +80,24 @@ fn from_one_release_and_target_to_the_next() {
         hash(SETTINGS, 2).to_string(),
         "ff9193987cccf10bda72019ae732babf0ee8cc798ace2e01564cc9c1b32264b1"
     );
+}
+
+/// `wasm/test/builder.test.mjs` has the same hash.
+#[test]
+fn with_every_kind_of_layer() {
+    let model = every_layer::model().unwrap();
+    let features = Vec::from_iter((0..20 * 64).map(|at| (at * at % 61 - 30) as f32 / 16.0));
+    let data = Examples::floats(64, features, Vec::from_iter((0..20).map(|at| at % 10)));
+    let (data, settings) = (data.unwrap(), Settings::new(Optimizer::sgd(0.1)).batch(10).epochs(2));
+    for (simd, threads) in Simd::available().zip([1, 2].into_iter().cycle()) {
+        let trainer =
+            Trainer::new(model.executable(), model.parameters(), data.clone(), settings.simd(simd));
+        assert_eq!(
+            trainer.threads(threads).run().unwrap().hash().to_string(),
+            "6ca1fa31f9339cb39587f40df1816165b65079e4595eff72812ea7466dd3d6ea",
+            "{simd:?}"
+        );
+    }
 }
 
 #[test]

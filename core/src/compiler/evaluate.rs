@@ -50,7 +50,7 @@ fn own_elements(node: &Node) -> Option<usize> {
         Kind::Alias | Kind::Stop => Some(0),
         Kind::Joined(pieces) => pieces.iter().all(|it| it.scope == node.scope).then_some(len),
         _ => match node.op()? {
-            Op::Rows(_) | Op::DropoutMask(_) | Op::Outfeed(_) => None,
+            Op::Rows(_) | Op::DropoutMask(_) | Op::ByMode(_) | Op::Outfeed(_) => None,
             _ => Some(len),
         },
     }

@@ -28,6 +28,11 @@ pub(super) fn fold(Function { graph, .. }: &mut Function) {
         } else if let Some(factor) = times_one(graph, value) {
             graph[value].alias(factor);
         }
+        // No later pass has to follow a chain of aliases.
+        let owner = graph.owner(value);
+        if owner != value {
+            graph[value].alias(owner);
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod graph;
 mod lift;
 pub mod lifted;
 mod model_graph;
+mod pack;
 mod parameters;
 mod plan;
 mod prune;
@@ -35,13 +36,13 @@ use alloc::vec::Vec;
 use self::graph::Graph;
 pub(crate) use self::training::freeze;
 pub use self::{
-    builder::{Builder, Conditional},
+    builder::{Builder, Conditional, Norm},
     differentiate::Gradient,
     graph::Value,
     model_graph::ModelGraph,
     parameters::{Init, Parameter, Parameters, covers},
 };
-use crate::{error::Result, launch::Trainable, program::Program, tensor::TensorType};
+use crate::{error::Result, launch::Trainable, ops::Op, program::Program, tensor::TensorType};
 
 /// A graph whose inputs are bound to arguments, and what it is to give. Passes rewrite it in place.
 #[derive(Clone, Debug)]
@@ -57,6 +58,11 @@ struct Function {
 
 impl Function {
     fn compile(mut self) -> Result<Program<'static>> {
+        for node in &mut self.graph.nodes {
+            if let Some(Op::ByMode(_)) = node.op() {
+                node.alias(node.operands[0]);
+            }
+        }
         for pass in [prune::prune, fold::fold, fuse::fuse, prune::prune] {
             pass(&mut self);
         }

@@ -7,6 +7,7 @@ use super::{
     Function,
     branches::Scope,
     graph::{Kind, Value},
+    pack::{Buffer, pack},
 };
 use crate::{
     error::{Error, Result},
@@ -101,106 +102,33 @@ impl Plan {
         fixed: bool,
         place: fn(u32) -> Place,
     ) -> Result<usize> {
-        let (graph, mut buffers) = (&function.graph, Vec::new());
+        let (graph, mut values, mut buffers) = (&function.graph, Vec::new(), Vec::new());
         for value in graph.owners() {
             let (node, used) = (&graph[value], self.uses[value.0]);
             if used.place.is_none() && node.ty.shape.is_known() == fixed {
                 let first = graph.results(value).min().unwrap_or(value).0;
-                let last = used.last_read.unwrap_or(0).max(value.0);
+                let last = used.last_read.unwrap_or(0).clamp(value.0, graph.nodes.len());
                 // A slot of its own is written whichever branch runs.
                 let scope = if used.is_unshared { Scope::OUTSIDE } else { node.scope };
-                let len = node.ty.shape.per_row();
-                buffers.push(Buffer { value, len, first, last, scope, offset: 0 });
+                values.push(value);
+                buffers.push(Buffer { len: node.ty.shape.per_row(), first, last, scope });
             }
         }
-        let buffers = pack(buffers, |a, b| graph.branches.exclusive(a, b));
-        let len = buffers.iter().map(Buffer::end).max().unwrap_or(0);
+        let (offsets, mut len) = (pack(&buffers, |a, b| graph.branches.exclusive(a, b)), 0);
+        for (index, offset) in offsets.into_iter().enumerate() {
+            self.uses[values[index].0].place = Some(place(offset as u32));
+            len = offset.saturating_add(buffers[index].len).max(len);
+        }
         if len > Shape::MAX_ELEMENTS {
             return Err(Error::exhausted("the program needs an arena of over 2^31 - 1 elements"));
         }
-        buffers.iter().for_each(|it| self.uses[it.value.0].place = Some(place(it.offset as u32)));
         Ok(len)
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Buffer {
-    value: Value,
-    len: usize,
-    /// The node that writes it, and the last that reads it.
-    first: usize,
-    last: usize,
-    /// The branch in which it is written.
-    scope: Scope,
-    offset: usize,
-}
-
-impl Buffer {
-    fn meets(&self, other: &Self) -> bool {
-        self.first <= other.last && other.first <= self.last
-    }
-
-    fn end(&self) -> usize {
-        self.offset.saturating_add(self.len)
-    }
-}
-
-/// Puts each buffer into the first gap, the largest first. Two scopes that are `exclusive` never
-/// both run.
-fn pack(buffers: Vec<Buffer>, exclusive: impl Fn(Scope, Scope) -> bool) -> Vec<Buffer> {
-    let (mut by_len, mut by_offset) = (Vec::<Buffer>::new(), Vec::<Buffer>::new());
-    for buffer in buffers {
-        by_len.insert(by_len.partition_point(|other| other.len >= buffer.len), buffer);
-    }
-    for mut buffer in by_len {
-        for other in &by_offset {
-            if other.meets(&buffer) && !exclusive(buffer.scope, other.scope) {
-                if buffer.end() <= other.offset {
-                    break;
-                }
-                buffer.offset = buffer.offset.max(other.end());
-            }
-        }
-        by_offset.insert(by_offset.partition_point(|other| other.offset <= buffer.offset), buffer);
-    }
-    by_offset
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::{Key, Stream};
-
-    fn packed(buffers: impl Iterator<Item = [usize; 3]>) -> Vec<Buffer> {
-        let (value, scope) = (Value(0), Scope::OUTSIDE);
-        let buffer =
-            |[len, first, last]: [usize; 3]| Buffer { value, len, first, last, scope, offset: 0 };
-        pack(buffers.map(buffer).collect(), |_, _| false)
-    }
-
-    #[test]
-    fn a_chain_needs_only_two_buffers() {
-        let buffers = packed((0..9).map(|at| [10, at, at + 1]));
-        assert_eq!(buffers.iter().map(Buffer::end).max(), Some(20));
-    }
-
-    #[test]
-    fn buffers_that_are_alive_together_never_overlap() {
-        for seed in 0..200 {
-            let roll =
-                |at: u64, limit: u64| (Key::new(seed, Stream::Launch).bits(at) % limit) as usize;
-            let buffers = packed((0..25).map(|at| {
-                let first = roll(3 * at, 20);
-                [1 + roll(3 * at + 1, 50), first, first + roll(3 * at + 2, 6)]
-            }));
-            assert_eq!(buffers.len(), 25);
-            for (a, b) in
-                (0..25).flat_map(|i| (0..i).map(|j| (buffers[i], buffers[j])).collect::<Vec<_>>())
-            {
-                assert!(!a.meets(&b) || a.end() <= b.offset || b.end() <= a.offset);
-            }
-        }
-    }
 
     #[test]
     fn sharing_the_arena_changes_no_bit() {

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::SMALL;
 use crate::shape::Shape;
 
 /// How far a tensor's index moves for one step along each axis of the shape that is walked.
@@ -95,8 +96,66 @@ pub(crate) fn copy(
     range: Range<usize>,
 ) {
     let walk = Walk::new(shape, from_strides, to_strides);
-    let [from_step, to_step] = walk.steps();
+    match walk.steps() {
+        [1, 1] if !SMALL => walk.runs(range, &mut |run, i, j| {
+            to[j..][..run.len()].copy_from_slice(&from[i..][..run.len()]);
+        }),
+        [step, 1] if !SMALL && walk.axes[0].len >= TILE => in_tiles(&walk, (from, step), to, range),
+        [from_step, to_step] => walk.runs(range, &mut |run, i, j| {
+            (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
+        }),
+    }
+}
+
+/// The runs that a transpose copies together, and how much of each it does at a time.
+const BAND: usize = 16;
+const TILE: usize = 8;
+
+/// A run of a transpose reads one element from each of many cache lines, and the next runs read the
+/// rest of them. So several runs go along side by side.
+fn in_tiles(walk: &Walk, (from, step): (&[f32], usize), to: &mut [f32], range: Range<usize>) {
+    let (mut band, mut count, end) = ([[0; 3]; BAND], 0, range.end);
     walk.runs(range, &mut |run, i, j| {
-        (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
+        (band[count], count) = ([run.len(), i, j], count + 1);
+        if count < BAND && run.end < end {
+            return;
+        }
+        let longest = band[..count].iter().fold(0, |longest, &[len, ..]| len.max(longest));
+        for start in (0..longest).step_by(TILE) {
+            for &[len, i, j] in band[..count].iter().filter(|[len, ..]| start < *len) {
+                let (from, to) = (&from[i + start * step..], &mut to[j + start..j + len]);
+                match to.first_chunk_mut::<TILE>() {
+                    Some(tile) => *tile = core::array::from_fn(|at| from[at * step]),
+                    None => to.iter_mut().enumerate().for_each(|(at, to)| *to = from[at * step]),
+                }
+            }
+        }
+        count = 0;
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{vec, vec::Vec};
+
+    #[test]
+    fn copies_in_any_order_of_axes_and_in_any_pieces() {
+        let (dims, own) = ([5, 21, 16], [21 * 16, 16, 1]);
+        let from = Vec::from_iter((0..5 * 21 * 16).map(|at| at as f32));
+        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let (dims, mut steps) = (order.map(|axis| dims[axis]), Strides::default());
+            steps[..3].copy_from_slice(&order.map(|axis| own[axis]));
+            let (shape, mut to) = (Shape::new(dims), vec![-1.0; from.len()]);
+            for range in [0..3, 3..3, 3..700, 700..701, 701..from.len()] {
+                let end = range.end;
+                copy(&shape, (&from, &steps), (&mut to, &strides(&shape, 3)), range);
+                assert!(to[end..].iter().all(|&x| x == -1.0));
+            }
+            for (at, &found) in to.iter().enumerate() {
+                let [i, j, k] = [at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]];
+                assert_eq!(found, from[i * steps[0] + j * steps[1] + k * steps[2]], "{order:?}");
+            }
+        }
+    }
 }

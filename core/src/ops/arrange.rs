@@ -1,6 +1,8 @@
 //! Operations that move elements of any type without changing them.
 
-use super::{Edge, Expr, Input, Operation, Output, PerAxis, Step, Work, attributes, ensure};
+use super::{
+    Edge, Expr, Input, Operation, Output, PerAxis, Step, Work, attributes, ensure, sources::Fill,
+};
 use crate::{
     error::Result,
     kernel::walk::{Strides, copy, strides},
@@ -27,6 +29,29 @@ impl Operation<1> for Identity {
 
     fn gradient<'t>(&self, edge: Edge<'t, 1>) -> Option<Expr<'t>> {
         Some(edge.g)
+    }
+}
+
+attributes! {
+    /// The first operand, or in a prediction the second. The compiler puts that one in its place.
+    ByMode {}
+}
+
+impl Operation<2> for ByMode {
+    const PART: u32 = parts::GRAPHS;
+
+    fn types(&self, [a, b]: &[TensorType; 2]) -> Result<[TensorType; 1]> {
+        ensure!(a == b, "{a} and {b} differ");
+        Ok([*a])
+    }
+
+    fn run(&self, Step { operands: [x, _], results, units, context }: Step<2>) -> Result<()> {
+        Identity {}.run(Step { operands: &[*x], results, units, context })
+    }
+
+    fn gradient<'t>(&self, Edge { g, to, .. }: Edge<'t, 2>) -> Option<Expr<'t>> {
+        let zeros = g.apply(Fill { value: 0.0, shape: g.shape() }, []);
+        Some(g.apply(*self, if to == 0 { [g, zeros] } else { [zeros, g] }))
     }
 }
 

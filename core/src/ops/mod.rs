@@ -19,7 +19,7 @@ pub(crate) mod tables;
 mod tape;
 pub(crate) mod windows;
 
-use core::{fmt, ops::Range};
+use core::{fmt, num::NonZeroU8, ops::Range};
 
 use self::attributes::{Attribute, attributes};
 #[cfg(feature = "alloc")]
@@ -192,6 +192,28 @@ impl Arity {
     }
 }
 
+/// What is known of an operation from its code. Firmware has one for each, even for those that it
+/// leaves out, so it is small.
+#[derive(Clone, Copy)]
+struct Entry {
+    operands: u8,
+    results: NonZeroU8,
+    words: u8,
+    part: u16,
+}
+
+impl Entry {
+    const fn of<T: Operation<IN, OUT>, const IN: usize, const OUT: usize>() -> Option<Self> {
+        assert!((IN | OUT | T::WORDS) >> u8::BITS == 0 && T::PART >> u16::BITS == 0);
+        let results = NonZeroU8::new(OUT as u8).expect("an operation has a result");
+        Some(Self { operands: IN as u8, results, words: T::WORDS as u8, part: T::PART as u16 })
+    }
+
+    fn at(code: u32) -> Option<Self> {
+        *ENTRIES.get(code as usize)?
+    }
+}
+
 /// Room for the operands of any operation. Those past its own are ignored.
 pub(crate) type Operands<T> = [T; MOST.operands];
 pub(crate) type Results<T> = [T; MOST.results];
@@ -243,15 +265,19 @@ macro_rules! operations {
             most
         };
 
-        impl Op {
-            /// The arity of the operation that has this code, if one has.
-            pub(crate) fn arity_of(code: u32) -> Option<Arity> {
-                match code {
-                    $($(#[$only])* $code => Some(Arity::of::<$family::$op, _, _>()),)*
-                    _ => None,
-                }
-            }
+        /// One for each code, up to the last.
+        const ENTRIES: &[Option<Entry>] = &{
+            const LEN: usize = {
+                let mut len = 0;
+                $($(#[$only])* if $code >= len { len = $code + 1; })*
+                len
+            };
+            let mut entries = [None; LEN];
+            $($(#[$only])* { entries[$code] = Entry::of::<$family::$op, _, _>(); })*
+            entries
+        };
 
+        impl Op {
             /// The operation whose attributes are in `words`, and whose first result is a `result`.
             pub(crate) fn read<const PARTS: u32>(
                 code: u32,
@@ -281,13 +307,6 @@ macro_rules! operations {
 
             pub(crate) fn arity(&self) -> Arity {
                 match self { $($(#[$only])* Self::$op(_) => Arity::of::<$family::$op, _, _>(),)* }
-            }
-
-            pub(crate) fn part_of(code: u32) -> u32 {
-                match code {
-                    $($(#[$only])* $code => $family::$op::PART,)*
-                    _ => 0,
-                }
             }
 
             pub(crate) fn broadcasts(&self) -> bool {
@@ -352,6 +371,20 @@ macro_rules! operations {
 impl Op {
     /// The code of [`Op::Outfeed`], whose one word is its consumer.
     pub(crate) const OUTFEED: u32 = 43;
+
+    /// The arity of the operation that has this code, if one has.
+    pub(crate) fn arity_of(code: u32) -> Option<Arity> {
+        let Entry { operands, results, words, .. } = Entry::at(code)?;
+        Some(Arity {
+            operands: operands.into(),
+            results: results.get().into(),
+            words: words.into(),
+        })
+    }
+
+    pub(crate) fn part_of(code: u32) -> u32 {
+        Entry::at(code).map_or(0, |entry| entry.part.into())
+    }
 }
 
 // Files know an operation by its code, which therefore never changes. Messages use its name.
@@ -413,6 +446,7 @@ operations! {
     54 "sin" elementwise::Sin,
     55 "cos" elementwise::Cos,
     56 "atan" elementwise::Atan,
+    57 "by_mode" arrange::ByMode,
     #[cfg(test)]
     1000 "example" example::Example,
 }

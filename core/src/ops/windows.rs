@@ -77,6 +77,28 @@ impl Window {
         Ok(shape)
     }
 
+    /// The shape of the smallest images that [`Window::over`] turns into `images`.
+    pub(crate) fn under(&self, images: &Shape, size: [usize; 2]) -> Result<Shape> {
+        self.check()?;
+        ensure!(is_images(images), "expected NHWC images, found {images}");
+        let (Self { strides, dilations, padding, .. }, mut shape) = (self, *images);
+        for axis in 0..2 {
+            let last = |count: usize, apart: usize| {
+                (count as u64).checked_sub(1)?.checked_mul(apart as u64)
+            };
+            let len = last(images.at(1 + axis), strides[axis])
+                .zip(last(size[axis], dilations[axis]))
+                .and_then(|(place, tap)| (place + 1).checked_add(tap))
+                .and_then(|len| len.checked_sub(padding[axis][0] as u64 + padding[axis][1] as u64));
+            ensure!(
+                len.is_some_and(|len| (1..=Shape::MAX_ELEMENTS as u64).contains(&len)),
+                "a window of {size:?} with padding {padding:?} cannot give images of {images}"
+            );
+            shape.set(1 + axis, len.unwrap_or(0) as usize);
+        }
+        Ok(shape)
+    }
+
     pub(super) fn sliding(&self) -> Sliding {
         Sliding { strides: self.strides, overhang: self.padding.map(|[before, _]| before) }
     }

@@ -52,7 +52,7 @@ use crate::{
 };
 #[cfg(feature = "alloc")]
 pub use crate::{
-    compiler::{Builder, Gradient, Init, ModelGraph, Parameter, Parameters, Value, covers},
+    compiler::{Builder, Gradient, Init, ModelGraph, Norm, Parameter, Parameters, Value, covers},
     ops::windows::{Padding, Window},
 };
 

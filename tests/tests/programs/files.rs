@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 use tallygrad::{
     Code, Result, TensorType,
-    program::{Padding, Program},
+    program::{Padding, Program, Window},
     train::{Model, ModelFile, Scaling},
 };
 use tallygrad_tests::tensors::{Tensor, run};
@@ -70,6 +70,37 @@ fn a_truncated_or_altered_program_is_refused() -> Result<()> {
         message(&[&bytes[..4], &[3], &bytes[5..]].concat()),
         "the program has format version 3, but this release reads 1 to 2"
     );
+    Ok(())
+}
+
+#[test]
+fn a_program_with_any_word_changed_is_refused_or_runs_without_a_panic() -> Result<()> {
+    let (mut refused, mut ran) = (0, 0);
+    for filter in [[2, 2, 1, 8], [2, 2, 4, 8]] {
+        let (mut g, mut window) = (builder(), Window::default());
+        (window.dilations, window.padding, window.groups) = ([2, 1], [[1, 1]; 2], 8 / filter[2]);
+        let [images, filter] = inputs(&mut g, [&[ANY, 3, 3, 8], &filter]);
+        let x = g.convolve(images, filter, &window)?;
+        let loss = g.batch_matmul(x, true, x, false)?;
+        let loss = g.reduce_sum(loss, &[0, 1, 2, 3], false)?;
+        let outputs = gradients(&mut g, loss, &[images, filter]);
+        let program = g.compile(&[images, filter], &outputs)?;
+        let body = &program.as_bytes()[..program.as_bytes().len() - 32];
+        for (at, &word) in body.as_chunks().0.iter().enumerate() {
+            let word = u32::from_le_bytes(word);
+            for other in [0, word.wrapping_add(1), word.wrapping_sub(1), 9, !0 >> 1, 1 << 31, !0] {
+                let mut bytes = body.to_vec();
+                bytes[4 * at..][..4].copy_from_slice(&other.to_le_bytes());
+                match Program::load([&bytes[..], &Sha256::digest(&bytes)].concat()) {
+                    Ok(it) => {
+                        ran += usize::from(ones(&it, 2).is_some_and(|x| run(&it, &x).is_ok()))
+                    }
+                    Err(_) => refused += 1,
+                }
+            }
+        }
+    }
+    assert!(refused > 1000 && ran > 1000, "{refused} {ran}");
     Ok(())
 }
 

@@ -8,9 +8,11 @@ mod exports;
 mod files;
 mod flash;
 mod freezing;
+mod functions;
 mod gradients;
 mod graphs;
 mod in_place;
+mod layers;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;
 mod outfeed;
@@ -50,6 +52,20 @@ fn gradients(graph: &mut Builder, loss: Value, values: &[Value]) -> Vec<Value> {
 
 fn flat(tensors: Vec<Tensor>) -> Vec<f32> {
     tensors.iter().flat_map(Tensor::values).collect()
+}
+
+fn noise(random: &mut fastrand::Rng, dims: &[usize]) -> Tensor {
+    let values = (0..dims.iter().product()).map(|_| 2.0 * random.f32() - 1.0);
+    Tensor::new(TensorType::f32(Shape::from_slice(dims).unwrap()), values)
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    for (at, (&found, expected)) in found.iter().zip(expected).enumerate() {
+        let error = (f64::from(found) - expected).abs();
+        assert!(error < 2e-5 * (1.0 + expected.abs()), "element {at} is {found}, not {expected}");
+    }
 }
 
 #[test]

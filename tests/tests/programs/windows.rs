@@ -1,10 +1,10 @@
 //! Convolution and pooling with a `Window`, against plain loops.
 
 use fastrand::Rng;
-use tallygrad::{Result, Shape, program::Window};
+use tallygrad::{Result, Shape, Simd, program::Window};
 use tallygrad_tests::tensors::{Tensor, run, run_with};
 
-use crate::{ANY, builder, gradients, inputs};
+use crate::{ANY, builder, gradients, inputs, noise};
 
 /// Small integers, whose sums are exact in any order.
 fn integers(random: &mut Rng, shape: [usize; 4]) -> Tensor {
@@ -90,7 +90,14 @@ fn every_pass_and_its_gradients_agree_with_plain_loops() -> Result<()> {
                 "output {index} of {shapes:?} {window:?}"
             );
         }
-        assert_eq!(run_with(&program, &data, 500, |_| ())?, found);
+
+        let data = shapes.map(|shape| noise(random, &shape));
+        let whole = run(&program, &data)?;
+        for (simd, budget) in Simd::available().zip([0, 5_000, 700, usize::MAX].into_iter().cycle())
+        {
+            let found = run_with(&program, &data, budget, |frame| frame.simd = simd)?;
+            assert!(found == whole, "{simd:?} {shapes:?} {window:?}");
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::{Builder, Value, named};
-use crate::{error::Result, shape::Shape};
+use crate::{error::Result, ops::ensure, shape::Shape};
 
 impl Builder {
     /// The magnitude. Its gradient at zero is zero.
@@ -49,6 +49,31 @@ impl Builder {
         let above = self.relu(above).and_then(|above| self.times(above, -1.0))?;
         let product = self.maximum(six, above).and_then(|clipped| self.mul(x, clipped))?;
         self.div(product, six)
+    }
+
+    /// The softmax along any axis.
+    pub fn softmax_along(&mut self, x: Value, axis: usize) -> Result<Value> {
+        let shape = named("softmax", || self.floats(x))?;
+        ensure!(axis < shape.rank(), "softmax: {shape} has no axis {axis}");
+        let (mut order, last): ([_; Shape::MAX_RANK], _) =
+            (core::array::from_fn(|at| at), shape.rank() - 1);
+        if axis == last {
+            return self.softmax(x);
+        }
+        order.swap(axis, last);
+        let y = self.transpose(x, &order[..=last]).and_then(|x| self.softmax(x))?;
+        self.transpose(y, &order[..=last])
+    }
+
+    /// The logarithm of the softmax along `axis`, which stays finite where that would be zero.
+    pub fn log_softmax(&mut self, x: Value, axis: usize) -> Result<Value> {
+        named("log_softmax", || {
+            let largest =
+                self.reduce_max(x, &[axis], true).and_then(|it| self.stop_gradient(it))?;
+            let shifted = self.sub(x, largest)?;
+            let total = self.exp(shifted).and_then(|it| self.reduce_sum(it, &[axis], true))?;
+            self.log(total).and_then(|log| self.sub(shifted, log))
+        })
     }
 
     /// `(x - mean) / sqrt(variance + epsilon)`, with the mean and the biased variance over `axes`.

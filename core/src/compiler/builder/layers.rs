@@ -8,19 +8,24 @@ use crate::{
     ops::{
         ensure,
         sources::DropoutMask,
-        windows::{Padding, is_images},
+        windows::{Padding, Window, is_images},
     },
     shape::Shape,
 };
 
 /// A layer called `name` has the parameters `{name}.weight` and, if it has a bias, `{name}.bias`.
 impl Builder {
-    /// `x * weight + bias`, with a Glorot-uniform weight of inputs by `units` and a bias of zeros.
+    /// `x * weight + bias` along the last axis, with a Glorot-uniform weight of inputs by `units` and
+    /// a bias of zeros.
     pub fn dense(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
-        let shape = named(name, || self.floats(x))?;
-        ensure!(shape.rank() == 2, "{name}: expected rows of features, found {shape}");
-        let weight = self.weight(name, Shape::new([shape.at(1), units]), Init::Glorot)?;
-        self.matmul(x, weight).and_then(|y| self.biased(name, y, units))
+        let mut shape = named(name, || self.floats(x))?;
+        ensure!(shape.rank() >= 2, "{name}: expected rows of features, found {shape}");
+        let (last, features) = (shape.rank() - 1, shape.before_last(0));
+        let rows = self.reshape(x, [shape.only(|axis| axis < last).as_one_axis(), features])?;
+        let weight = self.weight(name, Shape::new([features, units]), Init::Glorot)?;
+        let y = self.matmul(rows, weight).and_then(|y| self.biased(name, y, units))?;
+        shape.set(last, units);
+        self.reshape(y, shape)
     }
 
     /// A square convolution of NHWC `x` with stride 1 and [`Padding::Same`], plus a bias.
@@ -42,6 +47,48 @@ impl Builder {
         self.conv2d(x, filter, [1, 1], Padding::Same)
     }
 
+    /// [`Builder::convolve`] with a filter of this `size` that gives so many `channels`, plus a bias.
+    pub fn conv_with(
+        &mut self,
+        name: &str,
+        x: Value,
+        size: [usize; 2],
+        channels: usize,
+        window: &Window,
+    ) -> Result<Value> {
+        let shape = named(name, || window.over(&self.floats(x)?, size))?;
+        let filter = self.filter(name, size, [shape.at(3), channels], window.groups)?;
+        self.convolve(x, filter, window).and_then(|y| self.biased(name, y, channels))
+    }
+
+    /// [`Builder::convolve_transposed`] to so many `channels`, plus a bias. It gives the smallest
+    /// images that [`Builder::conv_with`] would turn into the size of `x`.
+    pub fn conv_transposed(
+        &mut self,
+        name: &str,
+        x: Value,
+        size: [usize; 2],
+        channels: usize,
+        window: &Window,
+    ) -> Result<Value> {
+        let shape = named(name, || window.under(&self.floats(x)?, size))?;
+        let filter = self.filter(name, size, [channels, shape.at(3)], window.groups)?;
+        let y = self.convolve_transposed(x, filter, window, [shape.at(1), shape.at(2)])?;
+        self.biased(name, y, channels)
+    }
+
+    fn filter(
+        &mut self,
+        layer: &str,
+        [height, width]: [usize; 2],
+        [inputs, outputs]: [usize; 2],
+        groups: usize,
+    ) -> Result<Value> {
+        let fits = inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
+        ensure!(fits, "{layer}: {inputs} and {outputs} channels are not both in {groups} groups");
+        self.weight(layer, Shape::new([height, width, inputs / groups, outputs]), Init::Glorot)
+    }
+
     /// Max pooling over squares of `size` that do not overlap.
     pub fn pool(&mut self, x: Value, size: usize) -> Result<Value> {
         self.max_pool(x, [size; 2], [size; 2], Padding::Valid)
@@ -50,8 +97,7 @@ impl Builder {
     /// `x` with all axes after the first joined into one.
     pub fn flatten(&mut self, x: Value) -> Result<Value> {
         let shape = self.ty(x)?.shape;
-        let rest = shape.only(|axis| axis > 0);
-        self.reshape(x, [shape.at(0), rest.elements().unwrap_or(Shape::rows(rest.per_row()))])
+        self.reshape(x, [shape.at(0), shape.only(|axis| axis > 0).as_one_axis()])
     }
 
     /// A vector of `width` for each `i32` in `ids`, from a table of `rows`. In training its gradient
@@ -97,13 +143,16 @@ impl Builder {
         self.reduce_mean(x, &Vec::from_iter(0..self.ty(x)?.shape.rank()), false)
     }
 
-    fn weight(&mut self, layer: &str, shape: Shape, init: Init) -> Result<Value> {
+    pub(super) fn weight(&mut self, layer: &str, shape: Shape, init: Init) -> Result<Value> {
         ensure!(shape.dims().all(|dim| dim > 0), "{layer}: a weight of {shape} would be empty");
         self.parameter(&format!("{layer}.weight"), shape, init)
     }
 
     pub(crate) fn biased(&mut self, layer: &str, x: Value, len: usize) -> Result<Value> {
-        let bias = self.parameter(&format!("{layer}.bias"), [len], Init::Constant(0.0))?;
-        self.add(x, bias)
+        self.bias(layer, len).and_then(|bias| self.add(x, bias))
+    }
+
+    pub(super) fn bias(&mut self, layer: &str, len: usize) -> Result<Value> {
+        self.parameter(&format!("{layer}.bias"), [len], Init::Constant(0.0))
     }
 }

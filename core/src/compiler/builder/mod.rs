@@ -1,14 +1,17 @@
 //! The builder: how users make a graph, and compile it.
 
+mod arrange;
 mod control;
 mod functions;
 mod layers;
+mod norms;
 mod operations;
+mod sequences;
 mod windows;
 
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 
-pub use self::control::Conditional;
+pub use self::{control::Conditional, norms::Norm};
 use super::{
     Function, Gradient, Init, Parameter, Parameters,
     branches::Scope,
@@ -152,10 +155,18 @@ impl Builder {
     }
 
     pub(super) fn freeze_where(&mut self, frozen: impl Fn(&Parameter) -> bool) {
-        let tensors = self.parameters.iter().zip(&mut self.tensors);
-        tensors
-            .filter(|(parameter, _)| frozen(parameter))
-            .for_each(|(_, it)| it.role = Role::Frozen);
+        let mut is_frozen = vec![false; self.graph.nodes.len()];
+        for (parameter, tensor) in self.parameters.iter().zip(&mut self.tensors) {
+            if frozen(parameter) {
+                (tensor.role, is_frozen[tensor.value.0]) = (Role::Frozen, true);
+            }
+        }
+        // Statistics that no longer follow the batches must be the ones that training sees.
+        for node in &mut self.graph.nodes {
+            if matches!(node.op(), Some(Op::ByMode(_))) && is_frozen[node.operands[1].0] {
+                node.alias(node.operands[1]);
+            }
+        }
     }
 
     /// The parameters so far.
@@ -216,7 +227,8 @@ impl Builder {
         self.clone().bind(inputs, outputs)?.compile()
     }
 
-    /// Like [`Builder::compile`], with no dropout and no outfeed.
+    /// Like [`Builder::compile`], with no dropout and no outfeed, and with each batch norm's running
+    /// statistics.
     pub fn compile_prediction(
         &self,
         inputs: &[Value],
@@ -224,8 +236,12 @@ impl Builder {
     ) -> Result<Program<'static>> {
         let mut function = self.clone().bind(inputs, outputs)?;
         for node in &mut function.graph.nodes {
-            if let Some(Op::DropoutMask(_) | Op::Outfeed(_)) = node.op() {
-                node.replace(Fill { value: 1.0, shape: node.ty.shape }, &[]);
+            match node.op() {
+                Some(Op::DropoutMask(_) | Op::Outfeed(_)) => {
+                    node.replace(Fill { value: 1.0, shape: node.ty.shape }, &[]);
+                }
+                Some(Op::ByMode(_)) => node.alias(node.operands[1]),
+                _ => {}
             }
         }
         function.compile()

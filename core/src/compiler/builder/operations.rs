@@ -1,14 +1,10 @@
 //! The builder's method for each operation.
 
-use alloc::vec::Vec;
-
-use super::{Builder, Kind, Value, check, named};
+use super::{Builder, Kind, Value, named};
 use crate::{
-    compiler::graph::Piece,
     error::Result,
     ops::{
-        Op, PerAxis,
-        arrange::{Paste, Slice, Transpose},
+        Op,
         elementwise::*,
         ensure,
         matmul::{BatchMatMul, MatMul},
@@ -19,7 +15,7 @@ use crate::{
         tables::{Gather, Scatter},
     },
     shape::Shape,
-    tensor::{DType, TensorType, View},
+    tensor::{DType, View},
 };
 
 /// Defines the methods of operations that have no attributes.
@@ -205,14 +201,16 @@ impl Builder {
     pub fn reduce_mean(&mut self, x: Value, axes: &[usize], keep_dims: bool) -> Result<Value> {
         let sum =
             self.reduce("reduce_mean", |shape| ReduceSum { shape }.into(), x, axes, keep_dims)?;
-        let folded = self.ty(x)?.shape.only(|axis| axes.contains(&axis));
-        let count = match folded.elements() {
-            Some(count) => self.fill(Shape::SCALAR, count as f32)?,
-            None => {
-                self.graph.apply(Rows { factor: folded.per_row(), shape: Shape::SCALAR }, &[])?
-            }
-        };
-        self.div(sum, count)
+        self.count(&self.floats(x)?, axes).and_then(|count| self.div(sum, count))
+    }
+
+    /// The number of places along some `axes` of a `shape`.
+    pub(super) fn count(&mut self, shape: &Shape, axes: &[usize]) -> Result<Value> {
+        let folded = shape.only(|axis| axes.contains(&axis));
+        match folded.elements() {
+            Some(count) => self.fill(Shape::SCALAR, count as f32),
+            None => self.graph.apply(Rows { factor: folded.per_row(), shape: Shape::SCALAR }, &[]),
+        }
     }
 
     fn reduce(
@@ -233,55 +231,9 @@ impl Builder {
         self.reshape(reduced, if keep_dims { kept } else { shape.only(|it| !axes.contains(&it)) })
     }
 
-    /// The same elements under another shape. It costs nothing. With [`Shape::rows`], other axes can
-    /// be folded into that of the rows, or out of it.
-    pub fn reshape(&mut self, x: Value, shape: impl Into<Shape>) -> Result<Value> {
-        self.graph.reshape(x, shape.into())
-    }
-
     /// `x`, as a value that no gradient goes through.
     pub fn stop_gradient(&mut self, x: Value) -> Result<Value> {
         Ok(self.graph.push(Kind::Stop, &[x], self.graph.visible(x)?))
-    }
-
-    /// Axis `i` of the result is axis `axes[i]` of `x`.
-    pub fn transpose(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
-        self.graph.apply(Transpose { axes: PerAxis::new(axes.iter().copied()) }, &[x])
-    }
-
-    /// The part of `x` that starts at `begin` and has the shape `size`. The row count can only be
-    /// taken whole: from 0, with a size of [`Shape::ANY`].
-    pub fn slice(&mut self, x: Value, begin: &[usize], size: impl Into<Shape>) -> Result<Value> {
-        let begin = PerAxis::new(begin.iter().copied());
-        self.graph.apply(Slice { begin, shape: size.into() }, &[x])
-    }
-
-    /// `parts`, one after another along `axis`, which cannot be the row count.
-    pub fn concat(&mut self, parts: &[Value], axis: usize) -> Result<Value> {
-        ensure!(!parts.is_empty(), "concat: there is nothing to join");
-        let (first, mut starts, mut len) = (self.ty(parts[0])?, Vec::new(), 0_usize);
-        let mut joined = first;
-        for &part in parts {
-            let ty = self.ty(part)?;
-            let dim = ty.shape.at(axis);
-            joined.shape.set(axis, dim);
-            let fits = axis < first.shape.rank() && Shape::is_fixed(dim) && ty == joined;
-            ensure!(fits, "concat: cannot join {first} and {ty} along axis {axis}");
-            starts.push(len);
-            len = len.saturating_add(dim).min(Shape::MAX_ELEMENTS + 1);
-        }
-        if let [only] = parts {
-            return Ok(*only);
-        }
-        joined.shape.set(axis, len);
-        named("concat", || check(&joined.shape))?;
-        let (TensorType { shape, .. }, scope) = (joined, self.graph.scope);
-        let pastes = starts.into_iter().map(|start| {
-            let begin =
-                PerAxis::new((0..shape.rank()).map(|it| if it == axis { start } else { 0 }));
-            Piece { op: Paste { begin, shape }.into(), scope }
-        });
-        Ok(self.graph.push(Kind::Joined(pastes.collect()), parts, joined))
     }
 
     /// Sends `value` to `consumer` in each run that gets here, in the order of these calls. This

@@ -1,11 +1,14 @@
 //! Convolution and pooling, over NHWC images.
 
+use alloc::vec::Vec;
+
 use super::{Builder, Value, named};
 use crate::{
     error::Result,
     kernel::conv::Pass,
     ops::{
         convolution::{Conv, SWAP_CHANNELS},
+        elementwise::DivUnlessZero,
         ensure,
         pooling::MaxPool,
         windows::{Padding, Window, is_images},
@@ -116,6 +119,44 @@ impl Builder {
     ) -> Result<Value> {
         let pool = named("max_pool", || MaxPool::within(&self.floats(images)?, size, window))?;
         self.graph.apply(pool, &[images])
+    }
+
+    /// The mean of each window of this `size`, in which padding does not count. It takes no groups.
+    pub fn average_pool(
+        &mut self,
+        images: Value,
+        size: [usize; 2],
+        window: &Window,
+    ) -> Result<Value> {
+        named("average_pool", || {
+            let shape = self.floats(images)?;
+            window.over(&shape, size)?;
+            ensure!(window.groups == 1, "it takes no groups");
+            let ones = self.fill([1, shape.at(1), shape.at(2), 1], 1.0)?;
+            let mut sum = |x, groups| {
+                let filter = self.fill([size[0], size[1], 1, groups], 1.0)?;
+                self.convolve(x, filter, &Window { groups, ..*window })
+            };
+            let operands = [sum(images, shape.at(3))?, sum(ones, 1)?];
+            self.graph.apply(DivUnlessZero {}, &operands)
+        })
+    }
+
+    /// The mean over every axis but the first and the last, as of an image's pixels or a sequence's
+    /// steps.
+    pub fn global_average_pool(&mut self, x: Value) -> Result<Value> {
+        self.positions("global_average_pool", x).and_then(|axes| self.reduce_mean(x, &axes, false))
+    }
+
+    /// The largest over every axis but the first and the last.
+    pub fn global_max_pool(&mut self, x: Value) -> Result<Value> {
+        self.positions("global_max_pool", x).and_then(|axes| self.reduce_max(x, &axes, false))
+    }
+
+    fn positions(&self, name: &str, x: Value) -> Result<Vec<usize>> {
+        let shape = named(name, || self.floats(x))?;
+        ensure!(shape.rank() > 2, "{name}: {shape} has no axis between its rows and its channels");
+        Ok(Vec::from_iter(1..shape.rank() - 1))
     }
 }
 
