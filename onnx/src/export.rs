@@ -18,8 +18,9 @@ use crate::{
 
 /// In an origin, the key of the model's metadata that has each input's dimensions for one row.
 const ROW: &str = "tallygrad.row";
-/// In an origin, the key of a tensor's metadata that names the weight which it is the transpose of.
-const TIED_TO: &str = "tallygrad.tied_to";
+/// In an origin, the keys of a tensor's metadata that name the weight which it is a copy of, or the
+/// transpose.
+const TIES: [&str; 2] = ["tallygrad.copy_of", "tallygrad.transpose_of"];
 
 impl Onnx {
     /// The ONNX model of a model file. An imported one has the graph that it came with, and the new
@@ -65,14 +66,18 @@ impl Onnx {
         bare.header.metadata_props.insert(0, Entry { key: ROW.into(), value });
         let ties = Vec::from_iter(tensors.iter().filter(|it| it.tied_to.is_some()));
         for tensor in &mut bare.graph.initializer {
-            let tied_to =
-                ties.iter().find(|it| it.name == tensor.name).and_then(|it| it.tied_to.clone());
+            let tied_to = ties.iter().find(|it| it.name == tensor.name).and_then(|it| {
+                Some(Entry {
+                    key: TIES[usize::from(it.is_turned)].into(),
+                    value: it.tied_to.clone()?,
+                })
+            });
             // Wide integers would not come back whole from f32.
             let is_held = tensor.element().is_float() || tensor.element().size() <= 2;
             if tied_to.is_some() || is_held && parameters.get(&tensor.name).is_some() {
                 tensor.clear_values();
             }
-            tensor.metadata_props.extend(tied_to.map(|value| Entry { key: TIED_TO.into(), value }));
+            tensor.metadata_props.extend(tied_to);
         }
         bare.encode()
     }
@@ -82,16 +87,16 @@ impl Onnx {
         let damaged = |error| invalid(format!("the model's ONNX graph is damaged ({error})"));
         let mut onnx = Self::of(Model::decode(origin).map_err(damaged)?)?;
         for tensor in onnx.graph.initializer.iter_mut().filter(|it| it.len() == 0) {
-            let tied_to = lookup(&tensor.metadata_props, TIED_TO);
-            let name = tied_to.unwrap_or(&tensor.name);
+            let [copy_of, transpose_of] = TIES.map(|key| lookup(&tensor.metadata_props, key));
+            let name = copy_of.or(transpose_of).unwrap_or(&tensor.name);
             let Some(parameter) = file.model.parameters().get(name) else { continue };
             let mut values = file.weights[parameter.range.clone()].to_vec();
             lora::merge(name, file, &mut values)?;
-            if tied_to.is_some() {
+            if transpose_of.is_some() && !values.is_empty() {
                 values = transpose(&values, parameter.shape.dim(1).unwrap_or(1));
             }
             tensor.set_values(&values);
-            tensor.metadata_props.retain(|entry| entry.key != TIED_TO);
+            tensor.metadata_props.retain(|entry| !TIES.contains(&&*entry.key));
             let (name, element) = (&tensor.name, tensor.element());
             tensor.check().map_err(|error| invalid(format!("the tensor {name}: {error}")))?;
             let is_finite = element.size() >= 4 || tensor.values().iter().all(|it| it.is_finite());

@@ -38,6 +38,8 @@ mod port;
 mod predict;
 mod proto;
 mod rows;
+#[cfg(test)]
+mod tests;
 mod weights;
 mod write;
 

@@ -96,7 +96,11 @@ impl<'m> Network<'m> {
         }
         for tensor in tied {
             let first = made[tensor.tied_to.as_deref().unwrap_or_default()].clone();
-            named.push(("tensor", tensor.name.clone(), first.and_then(|it| it.transposed())));
+            named.push((
+                "tensor",
+                tensor.name.clone(),
+                first.and_then(|it| if tensor.is_turned { it.transposed() } else { Ok(it) }),
+            ));
         }
         // A program takes weights first, even if there are none.
         graph.build(|b| match b.parameters().iter().len() {

@@ -46,14 +46,16 @@ pub struct Walk<'a, 'g> {
     /// The next value of each running statistic, by its name.
     pub updates: RefCell<BTreeMap<String, Tensor<'g>>>,
     pub refusals: RefCell<Refusals>,
+    /// The parts that each `SplitToSequence` gives, which only `SequenceAt` may read.
+    pub sequences: RefCell<HashMap<String, Vec<Tensor<'g>>>>,
     /// A tensor is `None` if it could not be made.
     tensors: RefCell<HashMap<String, Option<Tensor<'g>>>>,
 }
 
 impl<'a, 'g> Walk<'a, 'g> {
     pub fn new(graph: &'g Graph, opset: i64, batch: &'a Batch, statistics: Statistics) -> Self {
-        let (updates, refusals, tensors) = Default::default();
-        Self { graph, opset, batch, statistics, updates, refusals, tensors }
+        let (updates, refusals, sequences, tensors) = Default::default();
+        Self { graph, opset, batch, statistics, updates, refusals, sequences, tensors }
     }
 
     /// Gives a name to an input or an initializer, which is a `kind` of thing.
@@ -63,6 +65,7 @@ impl<'a, 'g> Walk<'a, 'g> {
     }
 
     pub fn get(&self, name: &str) -> Result<Tensor<'g>> {
+        ensure!(!self.sequences.borrow().contains_key(name), "\"{name}\" is a sequence of tensors");
         let found = self.tensors.borrow().get(name).cloned().flatten();
         found.ok_or_else(|| invalid(format!("the tensor \"{name}\" could not be made")))
     }
@@ -102,7 +105,8 @@ impl<'a, 'g> Walk<'a, 'g> {
             match self.tensors.borrow().get(name) {
                 _ if name.is_empty() => inputs.push(None),
                 Some(None) => return Ok(Vec::new()),
-                Some(tensor) => inputs.push(tensor.clone()),
+                Some(tensor) if node.is(&["SequenceAt"]) => inputs.push(tensor.clone()),
+                Some(_) => inputs.push(Some(self.get(name)?)),
                 None => bail!("it reads \"{name}\", which no earlier node makes"),
             }
         }

@@ -9,10 +9,11 @@ use crate::{
     proto::Graph,
 };
 
-pub const OPERATORS: &[Operator] = &[
-    many("If", "then_branch:g else_branch:g", conditional),
-    many("Loop", "body:g", unroll),
-];
+pub const OPERATORS: &[Operator] =
+    &[many("If", "then_branch:g else_branch:g", conditional), many("Loop", "body:g", unroll)];
+
+/// What a turn of a loop counts as, in elements. It allows some 15,000 turns in a model.
+const TURN_COST: usize = 1 << 12;
 
 fn subgraph<'a>(c: &Call<'a, '_>, name: &str) -> Result<&'a Graph> {
     let graph = c.node.attribute(name).and_then(|it| it.g.as_deref());
@@ -41,6 +42,7 @@ fn unroll<'g>(c: &Call<'_, 'g>) -> Result<Vec<Tensor<'g>>> {
             Some(_) => {}
             None => bail!("the number of its turns must be known when importing"),
         }
+        c.graph.spend(TURN_COST)?;
         let turn = c.graph.integers([turn].into_iter())?.reshape(&[])?;
         for (port, tensor) in body.input.iter().zip([turn].into_iter().chain(carried)) {
             c.walk.bind("input", &port.name, Ok(tensor));
@@ -50,7 +52,12 @@ fn unroll<'g>(c: &Call<'_, 'g>) -> Result<Vec<Tensor<'g>>> {
             all.push(next.ranked(next.rank() + 1)?);
         }
     }
-    carried.into_iter().skip(1).map(Ok).chain(scans.iter().map(|it| Tensor::concat(it, 0))).collect()
+    carried
+        .into_iter()
+        .skip(1)
+        .map(Ok)
+        .chain(scans.iter().map(|it| Tensor::concat(it, 0)))
+        .collect()
 }
 
 /// Rows can differ in their condition. So each branch runs if any row takes it, and each row then
@@ -95,9 +102,9 @@ fn guarded<'g>(c: &Call<'_, 'g>, name: &str, takes: &Tensor<'g>) -> Result<Vec<T
     let results = build();
     if results.is_err() {
         _ = c.graph.build(|b| {
- b.abandon(&mut open);
- Ok(())
- });
+            b.abandon(&mut open);
+            Ok(())
+        });
     }
     results
 }

@@ -34,6 +34,8 @@ pub const OPERATORS: &[Operator] = &[
     one("Exp", "", |c| c.x()?.exp()),
     one("Log", "", |c| c.x()?.log()),
     one("Erf", "", |c| c.x()?.erf()),
+    // It is not in ONNX, but tf2onnx writes it for a GELU.
+    one("Erfc", "", |c| c.x()?.erf()?.not()),
     one("Sin", "", |c| c.x()?.sin()),
     one("Cos", "", |c| c.x()?.cos()),
     one("Tan", "", |c| c.x()?.sin()?.div(c.x()?.cos()?)),

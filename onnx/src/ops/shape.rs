@@ -6,7 +6,7 @@ use super::{Operator, many, one, sources::diagonals};
 use crate::{
     array::{count, sizes},
     lower::{Call, Operand, Tensor, in_order},
-    message::{bail, ensure},
+    message::{bail, ensure, invalid},
 };
 
 pub const OPERATORS: &[Operator] = &[
@@ -27,6 +27,15 @@ pub const OPERATORS: &[Operator] = &[
     one("Tile", "", tile),
     one("Concat", "axis:i", |c| Tensor::concat(&c.all()?, c.axis(0)?)),
     many("Split", "axis:i split:is num_outputs:i", split),
+    one("SplitToSequence", "axis:i keepdims=0|1", split_to_sequence),
+    one("SequenceAt", "", |c| {
+        let (sequences, at) = (c.walk.sequences.borrow(), c.number(1)?.unwrap_or(f32::MAX) as i64);
+        let parts = sequences.get(c.node.input(0)).map_or(&[][..], Vec::as_slice);
+        let at = usize::try_from(if at < 0 { at + parts.len() as i64 } else { at });
+        at.ok()
+            .and_then(|at| parts.get(at).cloned())
+            .ok_or_else(|| invalid("it finds no such part"))
+    }),
     one("Slice", "starts:is ends:is axes:is", slice),
     one("Pad", "mode=constant|reflect|edge|wrap pads:is value:f", pad),
     one("Trilu", "upper=0|1", |c| {
@@ -95,10 +104,31 @@ fn split<'g>(c: &Call<'_, 'g>) -> Result<Vec<Tensor<'g>>> {
     ensure!(c.size("num_outputs", parts)? == parts, "its num_outputs is not its outputs' count");
     let each = len.div_ceil(parts);
     let lengths: Vec<_> = match c.list(1, "split")? {
-        Some(given) => given.into_iter().map(|it| it.try_into().unwrap_or(usize::MAX)).collect(),
+        Some(given) => sizes_of(given),
         None => (0..parts).map(|at| each.min(len.saturating_sub(at * each))).collect(),
     };
     x.split(axis, &lengths)
+}
+
+/// It leaves its parts with the walk, and gives its input to stand for them.
+fn split_to_sequence<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
+    let (x, axis, given) = (c.x()?, c.axis(0)?, c.list(1, "")?);
+    let (len, mut lengths) = (x.dims[axis], sizes_of(given.clone().unwrap_or(vec![1])));
+    if let (&[each @ (1..)], 0) = (&lengths[..], c.optional(1).map_or(0, Tensor::rank)) {
+        c.graph.spend(len)?;
+        lengths = (0..len).step_by(each).map(|start| each.min(len - start)).collect();
+    }
+    let mut parts = x.split(axis, &lengths)?;
+    if given.is_none() && c.int("keepdims", 1) == 0 {
+        parts = parts.iter().map(|it| it.replace_axis(axis, &[])).collect::<Result<_>>()?;
+    }
+    c.walk.sequences.borrow_mut().insert(c.node.first_output().into(), parts);
+    Ok(x.clone())
+}
+
+/// Lengths, of which a negative one fits nothing.
+fn sizes_of(given: Vec<i64>) -> Vec<usize> {
+    given.into_iter().map(|it| it.try_into().unwrap_or(usize::MAX)).collect()
 }
 
 /// The axes in an input or attribute, which are by default the first `len`.

@@ -29,6 +29,11 @@ pub fn is_made_up(name: &str) -> bool {
     ["onnx::", "val_", "const_fold"].iter().any(|start| name.starts_with(start))
 }
 
+/// The layer of a tensor that Keras gave to PyTorch's exporter, such as `sequential/dense/kernel`.
+pub fn keras_layer(name: &str) -> Option<&str> {
+    name.split_once("_torch_params.")?.1.rsplit('/').nth(1)
+}
+
 /// The path of the module that a node is in, if PyTorch's default exporter recorded it.
 pub fn module(node: &Node) -> Option<&str> {
     quoted(lookup(&node.metadata_props, SCOPES)?).nth_back(1)
@@ -39,12 +44,17 @@ impl<'m> Provenance<'m> {
         let lines = lookup(&onnx.graph.metadata_props, SIGNATURE).unwrap_or_default().lines();
         let kind = |line: &'m str| Some((quoted(line).next()?, line.contains(": PARAMETER ")));
         let infos = onnx.graph.value_info.iter().chain(&onnx.graph.input);
-        Self {
+        let mut provenance = Self {
             is_parameter: lines.filter_map(kind).collect(),
             notes: infos.map(|info| (&*info.name, &*info.metadata_props)).collect(),
             is_pytorch: onnx.header.producer_name == "pytorch",
             is_tensorflow: onnx.header.producer_name.contains("2onnx"),
+        };
+        // Keras gives the exporter all its weights as constants.
+        if !onnx.graph.initializer.iter().any(|it| provenance.is_weight(it) == Some(true)) {
+            provenance.is_parameter.clear();
         }
+        provenance
     }
 
     pub fn has(&self, name: &str) -> bool {

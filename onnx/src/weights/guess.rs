@@ -11,8 +11,8 @@ pub enum Guess {
     Unsure(bool),
 }
 
-/// Whether a float initializer with this use is a weight.
-pub fn is_weight(tensor: &Tensor, used: Use) -> Guess {
+/// Whether a float initializer with this use is a weight. `is_added` says how it meets the data.
+pub fn is_weight(tensor: &Tensor, used: Use, is_added: bool) -> Guess {
     let name = tensor.name.to_lowercase();
     let own = name.rsplit('.').next().unwrap_or_default();
     let has =
@@ -22,14 +22,15 @@ pub fn is_weight(tensor: &Tensor, used: Use) -> Guess {
     }
     let values = tensor.values();
     let is_scale = own == "scale" && !name.contains("norm");
-    if is_mask(&values) || is_waves(tensor, &values) {
+    if is_mask(&values) || is_waves(tensor, &values) || has(&["moving", "running"]) {
         Guess::Sure(false)
     } else if has(WEIGHT_WORDS) && used > Use::Correction || used == Use::Weight {
         Guess::Sure(true)
     } else if has(CONSTANT_WORDS) || values.len() == 1 || is_made_up(&name) && is_uniform(&values) {
         Guess::Sure(false)
     } else {
-        Guess::Unsure(used == Use::Term && !is_scale || name.contains("embed"))
+        let is_positions = is_added && tensor.dims.iter().filter(|&&dim| dim > 1).count() > 1;
+        Guess::Unsure(used == Use::Term && !is_scale || is_positions)
     }
 }
 

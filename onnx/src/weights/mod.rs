@@ -35,8 +35,10 @@ pub struct Stored {
     pub shape: Vec<usize>,
     /// What training does to it.
     pub role: Role,
-    /// The weight that it is the transpose of, and that is trained in its place.
+    /// The weight that it is a copy or the transpose of, and that is trained in its place.
     pub tied_to: Option<String>,
+    /// Whether it is that weight's transpose.
+    pub(crate) is_turned: bool,
     pub(crate) is_matrix: bool,
     pub(crate) is_table: bool,
     /// Whether its role rests on little evidence.
@@ -66,6 +68,7 @@ impl Stored {
             shape: tensor.shape().unwrap_or_default(),
             role: Role::Constant,
             tied_to: None,
+            is_turned: false,
             is_matrix: false,
             is_table: false,
             is_guess: false,
@@ -97,7 +100,8 @@ pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
             Use::Statistic => (Role::Statistic, false),
             _ => {
                 let stated = provenance.is_weight(tensor).map(Guess::Sure);
-                let guess = stated.unwrap_or_else(|| guess::is_weight(tensor, used));
+                let is_added = reader.is_some_and(|it| it.is(&["Add"]));
+                let guess = stated.unwrap_or_else(|| guess::is_weight(tensor, used, is_added));
                 let (Guess::Sure(is_weight) | Guess::Unsure(is_weight)) = guess;
                 let role = if is_weight { Role::Weight } else { Role::Constant };
                 (role, matches!(guess, Guess::Unsure(_)))
@@ -106,6 +110,7 @@ pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
         weights.extend((role == Role::Weight).then_some(tensor));
         let layer = reader.filter(|_| role != Role::Constant && !provenance.has(name));
         let layer = layer.and_then(|reader| layer_of(reader, &provenance, &makers));
+        let layer = exporters::keras_layer(name).map(String::from).or(layer);
         all.push(Stored {
             layer: layer.filter(|layer| !covers(layer, name)),
             role,
@@ -116,8 +121,12 @@ pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
         });
     }
     if provenance.is_pytorch {
-        let ties = sharing::transposes(&weights, &provenance);
-        all.iter_mut().for_each(|it| it.tied_to = ties.get(&*it.name).map(|&name| name.into()));
+        let ties = sharing::ties(weights, &provenance);
+        for tensor in &mut all {
+            if let Some(&(first, is_turned)) = ties.get(&*tensor.name) {
+                (tensor.tied_to, tensor.is_turned) = (Some(first.into()), is_turned);
+            }
+        }
     }
     all
 }

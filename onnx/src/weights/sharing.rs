@@ -1,9 +1,9 @@
 //! Undoes what exporters do to sharing. They store tensors once if they happen to be equal, and a
-//! tied one twice if it is used transposed.
+//! tied one again for each use that they transpose or reorder it for.
 
 use std::collections::{HashMap, HashSet};
 
-use tallygrad_core::Result;
+use tallygrad_core::{Result, program::covers};
 
 use super::{
     exporters::{Provenance, is_made_up, module},
@@ -45,6 +45,12 @@ impl Onnx {
             let copy = |&tensor: &&Tensor| Tensor { name: name.into(), ..tensor.clone() };
             copies.extend(stored.get(node.input(0)).filter(|_| is_named).map(copy));
         }
+        // With a name made up, it can as well be one tensor that was transposed for two uses. It is
+        // taken for that, unless it is blank or whole layers are copies.
+        let is_blank = |it: &Tensor| is_uniform(&it.values());
+        if copies.iter().all(|it| is_made_up(&it.name) || is_blank(it)) {
+            copies.retain(is_blank);
+        }
         let names = HashSet::<&str>::from_iter(copies.iter().map(|it| &*it.name));
         self.graph.node.retain(|node| !names.contains(node.first_output()));
         self.graph.initializer.extend(copies);
@@ -70,10 +76,12 @@ impl Onnx {
                 };
                 let first = *first_readers.entry(name).or_insert((layer, at));
                 let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
-                let is_sibling =
-                    provenance.is_pytorch && first.0 != layer && letters(first.0) == letters(layer);
-                if is_layers && first != (layer, at) && (is_sibling || is_uniform(&tensor.values()))
-                {
+                let is_sibling = provenance.is_pytorch && letters(first.0) == letters(layer);
+                // A merged tensor has the first of its names, and a tied one the last.
+                let sources = provenance.sources(tensor).unwrap_or_default();
+                let is_tied = first.0 != layer && sources.iter().any(|it| !covers(first.0, it));
+                let is_chance = || is_sibling && first.0 != layer || is_uniform(&tensor.values());
+                if is_layers && first != (layer, at) && !is_tied && is_chance() {
                     let copy = copies.entry((name, layer, at)).or_insert_with(|| {
                         let own = format!("{layer}.{}", name.rsplit('.').next().unwrap_or(name));
                         let name = names.fresh(if provenance.has(&own) { &own } else { name });
@@ -117,29 +125,38 @@ pub fn transpose(values: &[f32], columns: usize) -> Vec<f32> {
     (0..columns).flat_map(|column| values.iter().skip(column).step_by(columns)).copied().collect()
 }
 
-/// Those of the `weights` that an exporter computed as the transpose of another, with that other.
-pub fn transposes<'m>(
-    weights: &[&'m Tensor],
+/// Those of the `weights` that an exporter computed from the same tensor as another. Each has that
+/// other's name, and whether it is its transpose.
+pub fn ties<'m>(
+    mut weights: Vec<&'m Tensor>,
     provenance: &Provenance<'m>,
-) -> HashMap<&'m str, &'m str> {
-    let mut matrices =
-        Vec::from_iter(weights.iter().filter(|it| it.dims.len() == 2 && it.len() > 1));
-    matrices.sort_by_key(|it| is_made_up(&it.name));
-    let (mut firsts, mut ties) = (HashMap::<_, &Tensor>::new(), HashMap::new());
-    for &matrix in matrices {
-        let (values, [rows, columns]) = (matrix.values(), [matrix.dims[0], matrix.dims[1]]);
-        let sum = values.iter().map(|it| u64::from(it.to_bits())).fold(0, u64::wrapping_add);
-        let is_tied = |first: &&&'m Tensor| {
-            let turned = transpose(&values, columns as usize);
-            let sources = provenance.sources(matrix).zip(provenance.sources(first));
-            is_made_up(&matrix.name)
-                && sources.is_none_or(|(own, other)| own == other)
-                && turned != values
-                && turned == first.values()
+) -> HashMap<&'m str, (&'m str, bool)> {
+    weights.sort_by_key(|it| is_made_up(&it.name));
+    let (mut alike, mut ties) = (HashMap::<_, Vec<&Tensor>>::new(), HashMap::new());
+    for weight in weights {
+        let (values, sources) = (weight.values(), provenance.sources(weight));
+        let tie = |first: &&'m Tensor| {
+            let is_same = sources.as_ref().zip(provenance.sources(first)).map(|(a, b)| *a == b);
+            let is_equal = weight.dims == first.dims && values == first.values();
+            let is_turned = || match weight.dims[..] {
+                [rows, columns] if first.dims == [columns, rows] => {
+                    transpose(&values, columns as usize) == first.values()
+                }
+                _ => false,
+            };
+            // Layers can be equal by chance, but one is hardly another's transpose.
+            let is_tied = if is_equal {
+                is_same == Some(true)
+            } else {
+                is_same != Some(false) && is_turned()
+            };
+            is_tied.then_some((&*first.name, !is_equal))
         };
-        match firsts.get(&(columns, rows, sum)).filter(is_tied) {
-            Some(first) => _ = ties.insert(&*matrix.name, &*first.name),
-            None => _ = firsts.entry((rows, columns, sum)).or_insert(matrix),
+        let sum = values.iter().map(|it| u64::from(it.to_bits())).fold(0, u64::wrapping_add);
+        let earlier = alike.entry((values.len(), sum)).or_default();
+        match earlier.iter().rev().take(64).filter(|_| is_made_up(&weight.name)).find_map(tie) {
+            Some(tie) => _ = ties.insert(&*weight.name, tie),
+            None => earlier.push(weight),
         }
     }
     ties

@@ -33,6 +33,8 @@ const MOVING: &[&str] = &[
     "Transpose",
     "Slice",
     "Split",
+    "SplitToSequence",
+    "SequenceAt",
     "Expand",
     "Tile",
     "Gather",
@@ -113,7 +115,9 @@ fn direct(node: &Node, at: usize, is_product: bool, is_raw: bool) -> Use {
         ("MatMulInteger", 1) => Use::Quantized,
         ("Conv" | "ConvTranspose" | "Gemm" | "PRelu", 1..) | ("Gather", 0) => Use::Weight,
         ("RNN" | "GRU" | "LSTM", 1..=3 | 7) | ("Attention", 0..=2) => Use::Weight,
-        ("RNN" | "GRU" | "LSTM", 5 | 6) | ("Attention", 3) | ("Concat" | "Where" | "Loop", _) => Use::Term,
+        ("RNN" | "GRU" | "LSTM", 5 | 6) | ("Attention", 3) | ("Concat" | "Where" | "Loop", _) => {
+            Use::Term
+        }
         (norm, 1 | 2) if norm.ends_with("Normalization") => Use::Weight,
         ("Add", _) if is_product => Use::Weight,
         ("Add" | "Mul" | "Sum", _) if !is_raw => Use::Term,
