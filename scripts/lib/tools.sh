@@ -128,3 +128,32 @@ cross() {
 readme_example() {
     awk -v fence="\`\`\`$1" '/^```/ && inside { exit } inside; $0 == fence { inside = 1 } END { exit !inside }' README.md
 }
+
+# python_env NAME PYTHON PACKAGE...: prints the Python of an environment that has PyPI's packages,
+# on top of those of that Python.
+python_env() (
+    local prefix=$TALLYGRAD_TOOLS/$1 base=$2
+    alone "$1"
+    shift 2
+    if ! installed "$prefix" "$base" "$@"; then
+        "$base" -m venv --clear --system-site-packages "$prefix" || return
+        "$prefix/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" >&2 || return
+        echo "$base $*" >"$prefix/packages"
+    fi
+    echo "$prefix/bin/python"
+)
+
+# The onnx wheel of this version is the last that holds ONNX's own tests.
+ONNX_PACKAGES=(onnx==1.19.1 onnxruntime==1.32.0 keras==3.15.1 numpy==2.4.6)
+
+# pytorch_env NAME PACKAGE...: the same, with PyTorch and what ONNX needs.
+pytorch_env() {
+    local packages=("${ONNX_PACKAGES[@]}" onnxscript==0.7.2 "${@:2}") prefix
+    # PyPI's build for Linux brings gigabytes of CUDA with it.
+    if has micromamba; then
+        prefix=$(conda_env peers/pytorch python=3.11 pytorch-cpu=2.13.0 numpy=2.4.6) || return
+        python_env "$1" "$prefix/bin/python" "${packages[@]}"
+    else
+        python_env "$1" python3 torch==2.13.0 "${packages[@]}"
+    fi
+}

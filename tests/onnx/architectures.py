@@ -431,7 +431,7 @@ VARIANTS = ("dynamo", "dynamo1", "dynamo-unfolded", "legacy", "legacy1", "legacy
 def export(model: nn.Module, inputs: Rows, variant: str, path: Path, **options: Any) -> Path:
     """Writes the model as that exporter does by default, but for the options."""
     is_fixed, is_dynamo = variant.endswith("1"), variant.startswith("dynamo")
-    is_folded = not variant.endswith("unfolded")
+    is_folded = "unfolded" not in variant
     if is_dynamo:
         options = {"external_data": False, "optimize": is_folded, **options}
         if not is_fixed:
