@@ -9,6 +9,7 @@ use tallygrad::Simd;
 use crate::{
     checkpoints::CheckpointFlags,
     job::{JobFlags, Prepared},
+    shapes::DimFlags,
     values::positive,
 };
 
@@ -19,6 +20,8 @@ pub struct Inspect {
     /// The rows on one device to give the memory for
     #[arg(long, value_name = "N", default_value_t = 32)]
     pub rows: u32,
+    #[command(flatten)]
+    pub dims: DimFlags,
 }
 
 /// A job, and how to run it on this machine.
@@ -37,7 +40,7 @@ pub struct Train {
     /// The vector instructions to use; never changes the result [default: the widest]
     #[arg(long, value_name = "LEVEL", env = "TALLYGRAD_SIMD", value_parser = simd)]
     simd: Option<Simd>,
-    /// Write the trained model to this safetensors file
+    /// Write the trained model to this file: as ONNX if it ends in .onnx, or else as safetensors
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Write each epoch's loss, and then the summary, to this file as JSON lines
@@ -52,6 +55,9 @@ impl Train {
     pub fn prepare(&self) -> Result<Prepared> {
         let mut prepared = self.job.prepare()?;
         prepared.settings = prepared.settings.lean_checkpoints(self.checkpoints.lean_checkpoints);
+        if let Some(out) = &self.out {
+            prepared.check_out(out)?;
+        }
         Ok(prepared)
     }
 

@@ -17,13 +17,13 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Train a model on a table or on images
+    /// Train or fine-tune a model on a table, arrays or images
     #[command(allow_negative_numbers = true, args_override_self = true, after_help = crate::data::DIGITS_CREDIT)]
     Train(Box<Train>),
-    /// Write a model's predictions for a file's rows to stdout, as CSV
+    /// Write a model's predictions for a file's rows to stdout as CSV, or its outputs to a NumPy file
     #[command(args_override_self = true)]
-    Predict(Predict),
-    /// Write a model and its training settings as the file that firmware embeds
+    Predict(Box<Predict>),
+    /// Write a model as ONNX, or with its training settings as the file that firmware embeds
     #[command(allow_negative_numbers = true, args_override_self = true)]
     Export(Box<crate::export::ExportFlags>),
     /// Coordinate a run across machines, through an MQTT 5 broker
@@ -32,7 +32,7 @@ pub enum Command {
     /// Work for a run that `serve` coordinates
     #[command(args_override_self = true)]
     Join(Box<crate::net::Join>),
-    /// Print a model or program file's parameters, operations and memory
+    /// Print an ONNX, model or program file's parameters, operations and memory
     Inspect(Inspect),
 }
 

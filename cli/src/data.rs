@@ -21,11 +21,11 @@ pub const DIGITS_CREDIT: &str = "The digits are from \"Optical Recognition of Ha
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Data")]
 pub struct DataFlags {
-    /// A CSV or TSV file, or a folder of IDX files; gzipped or not [default: the digits]
+    /// A CSV, TSV or .npz file, gzipped or not, or a folder of images or IDX files [default: the digits]
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    /// A file to test on [default: a fifth of the data, held out]
-    #[arg(long, value_name = "FILE")]
+    /// Data to test on, so that all of --data is trained on [default: a fifth of that, held out]
+    #[arg(long, value_name = "PATH")]
     pub test: Option<PathBuf>,
     /// Whether the label is a class or a quantity [default: guessed from the labels]
     #[arg(long, value_parser = task())]
@@ -37,11 +37,11 @@ pub struct DataFlags {
     pub read: ReadFlags,
 }
 
-/// How to read one table.
+/// How to read one file or folder.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Data")]
 pub struct ReadFlags {
-    /// The column to predict, by name or by number from 1 [default: the last]
+    /// The column or array to predict, by name or by number from 1 [default: the last]
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
     /// Columns to leave out, by name or number, separated by commas
@@ -59,7 +59,19 @@ pub struct ReadFlags {
     /// The lines above the table [default: detected]
     #[arg(long, value_name = "LINES")]
     pub skip: Option<usize>,
+    /// The size to make images, such as 224 or 96x128, height first [default: the model's, or their own]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    resize: Option<[usize; 2]>,
+    /// What to subtract from pixels of 0 to 1: a number, one for each channel, or imagenet [default: 0]
+    #[arg(long, value_name = "NUMBERS", allow_hyphen_values = true, value_parser = channels([0.485, 0.456, 0.406]))]
+    mean: Option<Channels>,
+    /// What to divide them by then, likewise [default: 1]
+    #[arg(long, value_name = "NUMBERS", value_parser = channels([0.229, 0.224, 0.225]))]
+    std: Option<Channels>,
 }
+
+/// Under another name, so that it is the value of one flag, and not a list of flags.
+type Channels = Vec<f32>;
 
 /// The data of a job, opened, with how to read it.
 pub struct Reader {
@@ -78,7 +90,7 @@ impl DataFlags {
     /// Opens `--data`, whose held-out rows `split_seed` chooses.
     pub fn open(&self, split_seed: u64) -> Result<Reader> {
         if self.data.as_deref().is_some_and(Path::is_dir) {
-            self.refuse_for_idx()?;
+            self.refuse_for_folder()?;
         }
         let mut options = self.read.options();
         options.task = self.task;
@@ -91,21 +103,21 @@ impl DataFlags {
     /// Puts the rows of `--test` in place of the held-out ones.
     pub fn read_test(&self, split: &mut Split) -> Result<()> {
         if let Some(test) = &self.test {
-            let rows = self.read.labelled(Some(test), &split.schema)?;
+            let rows = self.read.rows(Some(test), &split.schema, Purpose::Testing)?;
             split.test = rows.scaled(split.train.scaling().clone())?;
         }
         Ok(())
     }
 
-    /// Refuses the flags that could only be passed over for a folder of IDX files.
-    fn refuse_for_idx(&self) -> Result<()> {
+    /// Refuses the flags that could only be passed over for a folder.
+    fn refuse_for_folder(&self) -> Result<()> {
         let chooses = self.read.label.is_some() || !self.read.ignore.is_empty();
         for (given, flags) in [
             (self.task == Some(Task::Regression), "--task regression is"),
             (!self.categorical.is_empty(), "--categorical is"),
             (chooses && self.test.is_none(), "--label and --ignore are"),
         ] {
-            ensure!(!given, "{flags} for tables, but --data is a folder of IDX files");
+            ensure!(!given, "{flags} for tables, but --data is a folder of IDX files or images");
         }
         Ok(())
     }
@@ -120,12 +132,24 @@ impl ReadFlags {
         options.decimal = self.decimal;
         options.header = self.header;
         options.skip = self.skip;
+        options.resize = self.resize;
+        options.mean = self.mean.clone().unwrap_or_default();
+        options.std = self.std.clone().unwrap_or_default();
         options
     }
 
     /// Every row that has a label, unscaled.
     pub fn labelled(&self, path: Option<&Path>, schema: &Schema) -> Result<Examples<'static>> {
-        let rows = open(path)?.read(schema, Purpose::Training, &self.options())?;
+        self.rows(path, schema, Purpose::Training)
+    }
+
+    fn rows(
+        &self,
+        path: Option<&Path>,
+        schema: &Schema,
+        purpose: Purpose,
+    ) -> Result<Examples<'static>> {
+        let rows = open(path)?.read(schema, purpose, &self.options())?;
         rows.notices.iter().for_each(note);
         Ok(rows.examples)
     }
@@ -138,7 +162,7 @@ fn open(path: Option<&Path>) -> Result<Box<dyn Source>> {
     })
 }
 
-fn task() -> impl TypedValueParser<Value = Task> {
+pub fn task() -> impl TypedValueParser<Value = Task> {
     let classification = PossibleValue::new("classification").alias("classify");
     PossibleValuesParser::new([classification, PossibleValue::new("regression").alias("regress")])
         .map(|name| if name.starts_with("class") { Task::Classification } else { Task::Regression })
@@ -148,6 +172,25 @@ fn decimal() -> impl TypedValueParser<Value = Mark> {
     let point = PossibleValue::new("point").aliases([".", "dot"]);
     PossibleValuesParser::new([point, PossibleValue::new("comma").alias(",")])
         .map(|name| if name == "comma" || name == "," { Mark::Comma } else { Mark::Point })
+}
+
+fn size(text: &str) -> Result<[usize; 2], &'static str> {
+    let (height, width) = text.split_once(['x', 'X', ',']).unwrap_or((text, text));
+    let side =
+        |side: &str| side.trim().parse().ok().filter(|&side: &u16| side > 0).map(usize::from);
+    let size = side(height).zip(side(width)).map(Into::into);
+    size.ok_or("expected a side such as 224, or a height and a width such as 96x128")
+}
+
+fn channels(imagenet: [f32; 3]) -> impl Fn(&str) -> Result<Channels, &'static str> + Clone {
+    move |text| {
+        if text.eq_ignore_ascii_case("imagenet") {
+            return Ok(imagenet.into());
+        }
+        let number = |text: &str| text.trim().parse().ok().filter(|it: &f32| it.is_finite());
+        let numbers = text.trim_matches(['[', ']', '(', ')']).split(',').map(number);
+        numbers.collect::<Option<_>>().ok_or("expected imagenet, or numbers separated by commas")
+    }
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {

@@ -9,23 +9,28 @@ use tallygrad::{
     Heap,
     outfeed::HEADER_BYTES,
     sync::{NoopRawMutex, Session},
-    train::{Dataset, Export, ExportWriter, Job, Needs, Settings, StoredExamples},
+    train::{
+        Dataset, Export, ExportWriter, Job, ModelFile, Needs, Scaling, Settings, StoredExamples,
+    },
 };
 use tallygrad_data::{Schema, Target};
 
 use crate::{
     data::DataFlags,
-    files::Destination,
+    files::{self, Destination},
+    import,
     job::{JobFlags, Prepared},
-    output::{count, counted, print},
-    start,
+    model::Choice,
+    output::{count, counted, note, print},
+    stored::{self, Stored},
+    units::Scale,
 };
 
 #[derive(Args)]
 pub struct ExportFlags {
     #[command(flatten)]
     job: JobFlags,
-    /// Write the programs, the settings, the input scaling and the first weights to this file
+    /// Write the model to this file: as ONNX if it ends in .onnx, or else with its settings, for firmware
     #[arg(long, value_name = "FILE", required_unless_present = "shard", help_heading = "Output")]
     out: Option<PathBuf>,
     /// Also write the training and test rows, for firmware to embed
@@ -51,6 +56,15 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     let rows_out = flags.examples.as_deref().map(check).transpose()?;
     ensure!(rows_out.as_ref() != Some(&out), "--out and --examples must differ");
 
+    if let Some(path) = flags.out.as_deref().filter(|path| stored::is_onnx(path)) {
+        ensure!(rows_out.is_none(), "--examples is for firmware, but --out is an ONNX file");
+        let bytes = stored::encode(&convertible(&flags.job)?, path)?;
+        out.write(&bytes)?;
+        return print(&match flags.json {
+            true => json!({ "export_bytes": bytes.len() }).to_string(),
+            false => format!("{} bytes of ONNX", count(bytes.len())),
+        });
+    }
     let prepared = flags.job.prepare()?;
     if flags.shard.is_some() {
         return write_shard(&flags.job.data, &prepared.data.schema, &out);
@@ -84,15 +98,41 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     })
 }
 
+/// The model that the flags come to. A file needs no data, unless they fit it to some.
+fn convertible(job: &JobFlags) -> Result<ModelFile> {
+    let needs_data =
+        job.data.data.is_some() || job.import.head || job.scale == Some(Scale::Standard);
+    let (Choice::File(path), false) = (&job.model, needs_data) else {
+        let prepared = job.prepare()?;
+        prepared.describe();
+        return Ok(prepared.model_file(prepared.first_weights()?));
+    };
+    let mut file = match Stored::read(path)? {
+        Stored::Onnx(onnx) => import::alone(job, &onnx).with_context(|| stored::flag(path))?,
+        Stored::Own(file) if file.origin.is_some() => *file,
+        Stored::Own(file) => job.import.refuse().map(|()| *file)?,
+    };
+    if let Some(init) = job.init() {
+        let taken = files::read(init.path).and_then(|bytes| init.take(&bytes, &mut file));
+        for notice in taken.with_context(|| init.flag())?.into_iter().flat_map(|it| it.notices) {
+            note(format!("{}: {notice}", init.path.display()));
+        }
+    }
+    if let Some(Scale::Divide(divisor)) = job.scale {
+        file.scaling = Some(Scaling::Divide(divisor));
+    }
+    Ok(file)
+}
+
 fn job(Prepared { model, settings, data, .. }: &Prepared, devices: u32) -> Result<Job> {
     let parameters = model.parameters().elements();
     Ok(Job::new(*settings, parameters, &model.executable(), &data.train, devices)?)
 }
 
 fn export(prepared: &Prepared) -> Result<Vec<u8>> {
-    let Prepared { model, settings, weights, data, .. } = prepared;
+    let Prepared { model, settings, data, .. } = prepared;
     let job = job(prepared, 1)?;
-    let first = start::own_or_seeded(model.parameters(), weights.clone(), job.seed())?;
+    let first = prepared.first_weights()?;
     let writer = ExportWriter::new(model.training(), *settings).prediction(model.prediction());
     Ok(writer.scaling(data.train.scaling()).weights(&first).planned(&job).encode()?)
 }

@@ -11,10 +11,12 @@ use tallygrad_data::{Kind, Split, Target};
 
 use crate::{
     data::DataFlags,
+    import::ImportFlags,
     model::{Choice, Fitted},
     output::{count, counted, note},
-    start::{Init, Layout},
-    summary::Score,
+    start::{Init, Layout, own_or_seeded},
+    stored,
+    summary::{Score, baseline},
     units::Scale,
     values::{fraction, positive},
 };
@@ -30,8 +32,8 @@ pub struct JobFlags {
     pub data: DataFlags,
     /// How to scale the inputs: standard, none or a number to divide by [default: as the weights need]
     #[arg(long, value_name = "HOW", help_heading = "Data")]
-    scale: Option<Scale>,
-    /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; or a model file
+    pub scale: Option<Scale>,
+    /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; a model file; or an ONNX file
     #[arg(long, default_value = "mlp:128", help_heading = "Model")]
     pub model: Choice,
     /// Start from the weights in a safetensors file, matched by name, or in a checkpoint
@@ -42,10 +44,12 @@ pub struct JobFlags {
     init_layout: Option<Layout>,
     /// Parameters or layers to train, with all others frozen, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
-    only: Vec<String>,
+    pub only: Vec<String>,
     /// Parameters or layers to leave as they are, such as dense0 or conv*, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
-    freeze: Vec<String>,
+    pub freeze: Vec<String>,
+    #[command(flatten)]
+    pub import: ImportFlags,
     #[command(flatten)]
     pub training: TrainingFlags,
 }
@@ -104,7 +108,9 @@ pub struct Prepared {
     /// The model as it is saved: those flags are for one run.
     unfrozen: Model,
     origin: Option<Vec<u8>>,
+    seed: u64,
     split_seed: u64,
+    baseline: Option<f64>,
 }
 
 impl JobFlags {
@@ -119,15 +125,19 @@ impl JobFlags {
         model.into_iter().chain(self.init.as_deref())
     }
 
+    pub fn init(&self) -> Option<Init<'_>> {
+        let (layout, scale, seed) = (self.init_layout, self.scale, self.training.seed);
+        self.init.as_deref().map(|path| Init { path, layout, scale, seed })
+    }
+
     /// Reads the data and builds the model. What it notices on the way goes to stderr.
     pub fn prepare(&self) -> Result<Prepared> {
         let flags = &self.training;
         flags.check()?;
-        let mut fitted = self.model.fit(&self.data, flags.seed)?;
-        let model = self.frozen(&fitted.model)?;
-        if let Some(path) = &self.init {
-            let init = Init { path, layout: self.init_layout, scale: self.scale, seed: flags.seed };
-            init.apply(&mut fitted).with_context(|| format!("--init {}", path.display()))?;
+        let mut fitted = self.model.fit(self)?;
+        let model = self.frozen(&fitted)?;
+        if let Some(init) = self.init() {
+            init.apply(&mut fitted).with_context(|| init.flag())?;
         }
         let mut data = fitted.units_with(self.scale).of(&fitted.reader, &fitted.data)?;
         self.data.read_test(&mut data)?;
@@ -138,7 +148,7 @@ impl JobFlags {
             .for_each(note);
         let fingerprint = fingerprint(&data, &self.model, &fitted);
         let Fitted { model: unfrozen, weights, origin, reader, .. } = fitted;
-        let split_seed = reader.options.split_seed;
+        let (split_seed, baseline) = (reader.options.split_seed, baseline(&data)?);
 
         let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
         let epochs = flags.epochs.unwrap_or(EPOCHS.max(FEWEST_STEPS.div_ceil(steps)) as u32);
@@ -149,11 +159,28 @@ impl JobFlags {
             .replicas(flags.replicas)
             .seed(flags.seed)
             .fingerprint(fingerprint);
-        Ok(Prepared { model, settings, weights, data, epochs, rate, unfrozen, origin, split_seed })
+        Ok(Prepared {
+            model,
+            settings,
+            weights,
+            data,
+            epochs,
+            rate,
+            unfrozen,
+            origin,
+            seed: flags.seed,
+            split_seed,
+            baseline,
+        })
     }
 
     /// The model with `--only` and `--freeze` applied.
-    fn frozen(&self, model: &Model) -> Result<Model> {
+    fn frozen(&self, Fitted { model, frozen, .. }: &Fitted) -> Result<Model> {
+        match frozen.as_deref() {
+            Some([]) => return Ok(model.clone()),
+            Some(names) => return Ok(model.freeze(|parameter| names.contains(&parameter.name))?),
+            None => {}
+        }
         let model = match &self.only[..] {
             [] => model.clone(),
             names => model.train_only(names).context("--only")?,
@@ -241,6 +268,9 @@ impl Prepared {
         };
         let label = schema.label().map_or("the label".into(), |name| format!("\"{name}\""));
         let target = match schema.classes() {
+            [] if train.outputs() > 1 => {
+                format!("a regression on {} numbers", count(train.outputs()))
+            }
             [] => format!("a regression on {label}"),
             classes => format!("{} classes in {label}", count(classes.len())),
         };
@@ -262,9 +292,25 @@ impl Prepared {
         file
     }
 
+    /// The first weights.
+    pub fn first_weights(&self) -> Result<Vec<f32>> {
+        own_or_seeded(self.model.parameters(), self.weights.clone(), self.seed)
+    }
+
+    /// Finds out before training, not after it, that the model cannot take the form of `out`.
+    pub fn check_out(&self, out: &Path) -> Result<()> {
+        if stored::is_onnx(out) || self.origin.is_some() {
+            stored::encode(&self.model_file(self.first_weights()?), out)?;
+        }
+        Ok(())
+    }
+
     /// How well these weights do on the test rows.
     pub fn score(&self, weights: &[f32]) -> Result<Score> {
-        Score::of(&self.model, weights, &self.data.test, &self.data.schema)
-            .context("in the test rows")
+        let score = Score::of(&self.model, weights, &self.data.test, &self.data.schema);
+        Ok(match (score.context("in the test rows")?, self.baseline) {
+            (Score::Error { rmse, .. }, Some(baseline)) => Score::Error { rmse, baseline },
+            (score, _) => score,
+        })
     }
 }

@@ -1,19 +1,18 @@
 //! The model that `--model` names, fitted to the data.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::{fmt, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
 use tallygrad::train::{Model, ModelFile, Scaling};
 use tallygrad_data::{Signature, Split};
+use tallygrad_onnx::Onnx;
 
 use crate::{
-    data::{DataFlags, Reader},
-    files,
+    data::Reader,
+    import,
+    job::JobFlags,
     output::note,
+    stored::Stored,
     units::{Scale, Units},
 };
 
@@ -36,7 +35,7 @@ impl FromStr for Choice {
             None if PathBuf::from(text).exists() => return Ok(Self::File(text.into())),
             None => {
                 return Err(
-                    "there is no such file; expected a model file, cnn or mlp:WIDTH[,WIDTH...]"
+                    "there is no such file; expected a model file, an ONNX file, cnn or mlp:WIDTH[,WIDTH...]"
                         .into(),
                 );
             }
@@ -74,6 +73,8 @@ pub struct Fitted {
     pub weights: Option<Vec<f32>>,
     /// The ONNX graph that it was imported from.
     pub origin: Option<Vec<u8>>,
+    /// What `--only` and `--freeze` come to, if the layers of that graph have decided it.
+    pub frozen: Option<Vec<String>>,
     pub reader: Reader,
     /// As its reader scaled it.
     pub data: Split,
@@ -81,8 +82,9 @@ pub struct Fitted {
     pub units: Units,
     /// Why those, if that is not plain.
     pub why: Option<String>,
-    /// Whether the model's file records its schema, and the scaling that it records.
-    pub has_schema: bool,
+    /// Whether its file fixes the units of the labels, whatever `--scale` says.
+    pub keeps_labels: bool,
+    /// The scaling that its file records.
     pub recorded: Option<Scaling<'static>>,
     /// What to tell the user, unless the job is refused.
     pub notices: Vec<String>,
@@ -91,21 +93,34 @@ pub struct Fitted {
 impl Fitted {
     /// A model that has no weights yet.
     fn new(model: Model, reader: Reader, data: Split) -> Self {
-        let (weights, origin, units, why, has_schema, recorded, notices) = Default::default();
-        Self { model, weights, origin, reader, data, units, why, has_schema, recorded, notices }
+        let (weights, origin, frozen, units, why, keeps_labels, recorded, notices) =
+            Default::default();
+        Self {
+            model,
+            weights,
+            origin,
+            frozen,
+            reader,
+            data,
+            units,
+            why,
+            keeps_labels,
+            recorded,
+            notices,
+        }
     }
 
     /// The model of a file, which must fit the data.
-    pub fn stored(name: &str, file: ModelFile, reader: Reader, data: Split) -> Result<Self> {
-        let signature = Signature::of(&file)?;
-        signature.check(&data.schema)?;
+    pub fn stored(name: &Choice, file: ModelFile, reader: Reader, data: Split) -> Result<Self> {
+        let signature = Signature::of(&file).and_then(|it| it.check(&data.schema).map(|()| it));
+        let signature = signature.with_context(|| format!("--model {name}"))?;
         let (units, why) = Units::of_model(&file, &signature, &data);
         Ok(Self {
             weights: Some(file.weights),
-            origin: file.origin,
             units,
             why: why.map(|why| format!("{name}: {why}")),
-            has_schema: file.schema.is_some(),
+            keeps_labels: file.schema.is_some() || file.origin.is_some(),
+            origin: file.origin,
             recorded: file.scaling,
             ..Self::new(file.model, reader, data)
         })
@@ -115,7 +130,7 @@ impl Fitted {
     pub fn units_with(&self, scale: Option<Scale>) -> Units {
         let own = self.units.clone();
         match scale {
-            Some(scale) => own.asked(scale, self.has_schema, &self.data),
+            Some(scale) => own.asked(scale, self.keeps_labels, &self.data),
             None => own,
         }
     }
@@ -123,10 +138,11 @@ impl Fitted {
 
 impl Choice {
     /// A model that has been trained keeps its schema, its scaling and its held-out rows.
-    pub fn fit(&self, flags: &DataFlags, seed: u64) -> Result<Fitted> {
+    pub fn fit(&self, job: &JobFlags) -> Result<Fitted> {
         let flag = || format!("--model {self}");
         let built = |build: &dyn Fn(&Split) -> Result<Model>| {
-            let reader = flags.open(seed)?;
+            job.import.refuse()?;
+            let reader = job.data.open(job.training.seed)?;
             let data = reader.split(None)?;
             data.notices.iter().for_each(note);
             Ok(Fitted::new(build(&data).with_context(flag)?, reader, data))
@@ -134,27 +150,42 @@ impl Choice {
         match self {
             Self::Mlp(hidden) => built(&|data| mlp(data, hidden)),
             Self::Cnn => built(&cnn),
-            Self::File(path) => {
-                let (file, signature) = read(path)?;
-                let task = signature.schema.target.task();
-                ensure!(
-                    flags.task.is_none_or(|it| it == task),
-                    "{}: it is for another --task",
-                    flag()
-                );
-                let mut reader = flags.open(file.split_seed.unwrap_or(seed))?;
-                reader.options.task = Some(task);
-                let data = reader.split(signature.is_fitted.then_some(&signature.schema))?;
-                data.notices.iter().for_each(note);
-                Fitted::stored(&self.to_string(), file, reader, data).with_context(flag)
-            }
+            Self::File(path) => match Stored::read(path)? {
+                Stored::Onnx(onnx) => import::fit(job, &onnx),
+                // These flags change the graph, so it is imported again.
+                Stored::Own(file) if file.origin.is_some() && job.import.given().is_some() => {
+                    import::fit(job, &Onnx::export(&file).with_context(flag)?)
+                }
+                Stored::Own(file) => self.fit_file(job, *file),
+            },
         }
+    }
+
+    fn fit_file(&self, job: &JobFlags, file: ModelFile) -> Result<Fitted> {
+        let flag = || format!("--model {self}");
+        job.import.refuse()?;
+        let signature = Signature::of(&file).with_context(flag)?;
+        let task = signature.schema.target.task();
+        ensure!(job.data.task.is_none_or(|it| it == task), "{}: it is for another --task", flag());
+        let mut reader = job.data.open(file.split_seed.unwrap_or(job.training.seed))?;
+        reader.options.task = Some(task);
+        // A model that another host imported has not said how its inputs are read.
+        let is_bare = file.origin.is_some() && file.schema.is_none();
+        if is_bare {
+            reader.options.inputs =
+                job.import.dims.inputs(&Onnx::export(&file).with_context(flag)?);
+        }
+        let is_known = signature.is_fitted && !(is_bare && file.classes.is_empty());
+        let data = reader.split(is_known.then_some(&signature.schema))?;
+        data.notices.iter().for_each(note);
+        let frozen = import::frozen(job, &file, &data.schema);
+        Ok(Fitted { frozen, ..Fitted::stored(self, file, reader, data)? })
     }
 }
 
 fn mlp(data: &Split, hidden: &[usize]) -> Result<Model> {
     Ok(match data.schema.classes().len() {
-        0 => Model::mlp_regressor(data.train.width(), hidden)?,
+        0 => Model::mlp_vector_regressor(data.train.width(), hidden, data.train.outputs())?,
         classes => Model::mlp(data.train.width(), hidden, classes)?,
     })
 }
@@ -163,6 +194,12 @@ fn cnn(data: &Split) -> Result<Model> {
     let classes = data.schema.classes().len();
     ensure!(classes > 0, "it is a classifier, but the label is read as a quantity (see --task)");
     let (features, side) = (data.train.width(), data.train.width().isqrt());
+    if let [(_, shape)] = &data.schema.arrays()[..] {
+        ensure!(
+            data.image.is_some() || shape.iter().filter(|&&dim| dim > 1).count() < 2,
+            "a row is {shape:?}, but must be an image with up to 4 channels last; if they are first, save x.transpose(0, 2, 3, 1)"
+        );
+    }
     let image = data.image.or((side * side == features).then_some([side, side, 1]));
     let image @ [height, width, _] =
         image.with_context(|| format!("{features} features are not a square image"))?;
@@ -171,14 +208,4 @@ fn cnn(data: &Split) -> Result<Model> {
         "the images are {height} by {width}, but must be at least 4 by 4"
     );
     Ok(Model::cnn(image, classes)?)
-}
-
-/// The file that `--model` names, and what it asks of data.
-pub fn read(path: &Path) -> Result<(ModelFile, Signature)> {
-    let read = || {
-        let file = ModelFile::load(&files::read(path)?)?;
-        let signature = Signature::of(&file)?;
-        anyhow::Ok((file, signature))
-    };
-    read().with_context(|| format!("--model {}", path.display()))
 }

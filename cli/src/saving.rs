@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use tallygrad::{Code, Error};
+use tallygrad::{Code, Error, train::ModelFile};
 
 use crate::{
     args,
@@ -11,6 +11,7 @@ use crate::{
     files::{Destination, suffixed},
     job::Prepared,
     output::{note, significant},
+    stored,
 };
 
 /// The files that a run writes, checked before it starts.
@@ -50,6 +51,20 @@ impl Outputs {
             "--metrics would replace the file that the weights come from"
         );
         Ok(Self { model, saver, metrics })
+    }
+}
+
+/// Writes a trained model to `out`. If ONNX cannot hold its weights, they are kept beside that.
+pub fn save(file: &ModelFile, destination: &Destination, args: &args::Train) -> Result<()> {
+    let out = args.out.as_deref().unwrap_or(destination.path());
+    match stored::encode(file, out) {
+        Ok(bytes) => destination.write(&bytes),
+        Err(error) if stored::is_onnx(out) => {
+            let spare = suffixed(out, ".safetensors");
+            Destination::check(&spare, args.job.inputs())?.write(&file.encode()?)?;
+            Err(anyhow!("{error:#}; the model is kept as {}", spare.display()))
+        }
+        Err(error) => Err(error),
     }
 }
 

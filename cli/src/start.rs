@@ -9,6 +9,7 @@ use tallygrad::{
     train::{Checkpoint, Dataset, Model, ModelFile, TakenWeights, WeightLayout},
 };
 use tallygrad_data::Split;
+use tallygrad_onnx::Onnx;
 
 use crate::{
     checkpoints, files,
@@ -50,23 +51,36 @@ pub fn own_or_seeded(
 }
 
 impl Init<'_> {
+    /// What an error about the file starts with.
+    pub fn flag(&self) -> String {
+        format!("--init {}", self.path.display())
+    }
+
+    /// Gives `file` the weights in these `bytes`, and says what was done unless they are a checkpoint.
+    pub fn take(&self, bytes: &[u8], file: &mut ModelFile) -> Result<Option<TakenWeights>> {
+        ensure!(!Onnx::recognises(bytes), "it is an ONNX model, which --model takes");
+        if bytes.starts_with(checkpoints::MAGIC) {
+            ensure!(self.layout.is_none(), "it is a checkpoint, so --init-layout does not apply");
+            Checkpoint::load(bytes)?.restore_weights(&mut file.weights)?;
+            return Ok(None);
+        }
+        let layout = self.layout.map(|layout| match layout {
+            Layout::Pytorch => WeightLayout::PyTorch,
+            Layout::Tallygrad => WeightLayout::Tallygrad,
+        });
+        Ok(Some(file.take_weights(bytes, layout)?))
+    }
+
     /// Gives a model the file's weights, and the units that they have learned from.
     pub fn apply(&self, fitted: &mut Fitted) -> Result<()> {
         let bytes = files::read(self.path)?;
         let weights = own_or_seeded(fitted.model.parameters(), fitted.weights.take(), self.seed)?;
         let mut file = ModelFile::new(fitted.model.clone(), weights);
         file.origin = fitted.origin.clone();
-        if bytes.starts_with(checkpoints::MAGIC) {
-            ensure!(self.layout.is_none(), "it is a checkpoint, so --init-layout does not apply");
-            Checkpoint::load(&bytes)?.restore_weights(&mut file.weights)?;
+        let Some(mut taken) = self.take(&bytes, &mut file)? else {
             fitted.weights = Some(file.weights);
             return Ok(());
-        }
-        let layout = self.layout.map(|layout| match layout {
-            Layout::Pytorch => WeightLayout::PyTorch,
-            Layout::Tallygrad => WeightLayout::Tallygrad,
-        });
-        let mut taken = file.take_weights(&bytes, layout)?;
+        };
         if let Some((units, notice)) = units(&taken, &file, fitted)? {
             fitted.units = units;
             fitted.why = Some(format!("{}: {notice}", self.path.display()));

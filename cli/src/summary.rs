@@ -4,8 +4,11 @@ use std::{fmt::Write, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
-use tallygrad::train::{Evaluation, Examples, Model, Residuals, WeightsHash};
-use tallygrad_data::{Schema, Target};
+use tallygrad::{
+    DType, ViewMut,
+    train::{Dataset, Evaluation, Examples, Model, Residuals, Rows, WeightsHash},
+};
+use tallygrad_data::{Schema, Split, Target};
 
 use crate::output::{bar, count, escape, significant};
 
@@ -62,6 +65,40 @@ impl Score {
             Self::Error { rmse, .. } => ("test_rmse", *rmse),
         }
     }
+}
+
+/// Every row's label, with a class as its number.
+pub fn labels(rows: &Examples<'_>) -> Result<Vec<f32>> {
+    let (mut features, mut labels) = (vec![0.0; rows.width()], Vec::new());
+    let (mut class, mut numbers) = ([0], vec![0.0; rows.outputs()]);
+    let has_classes = rows.column(1).is_some_and(|ty| ty.dtype == DType::I32);
+    for row in 0..rows.rows() as u32 {
+        let label = match has_classes {
+            true => ViewMut::i32([1], &mut class)?,
+            false => ViewMut::f32([1, rows.outputs()], &mut numbers)?,
+        };
+        let features = ViewMut::f32([1, rows.width()], &mut features)?;
+        rows.gather(Rows::in_order(row..row + 1), &mut [features, label])?;
+        match has_classes {
+            true => labels.push(class[0] as f32),
+            false => labels.extend(&numbers),
+        }
+    }
+    Ok(labels)
+}
+
+/// The error of predicting the training rows' mean, if the labels have not been centred on it.
+pub fn baseline(Split { train, test, schema, .. }: &Split) -> Result<Option<f64>> {
+    let Target::Regression { shift: 0.0, divisor: 1.0, outputs, .. } = schema.target else {
+        return Ok(None);
+    };
+    let mut means = vec![0.0; outputs];
+    for (at, label) in labels(train)?.into_iter().enumerate() {
+        means[at % outputs] += f64::from(label) / train.rows() as f64;
+    }
+    let errors = labels(test)?.into_iter().zip(means.iter().cycle());
+    let squares: f64 = errors.map(|(label, mean)| (f64::from(label) - mean).powi(2)).sum();
+    Ok(Some((squares / (test.rows() * outputs) as f64).sqrt()))
 }
 
 impl Class {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use tallygrad::{
     Trainer,
+    launch::{Executable, Form},
     program::Interpreter,
     train::{Checkpoint, Examples, Job, Position},
 };
@@ -17,7 +18,7 @@ use crate::{
     metrics::Metrics,
     output::{count, counted, note, print},
     progress::Display,
-    saving::{Outputs, failure, keep},
+    saving::{Outputs, failure, keep, save},
     summary::Summary,
 };
 
@@ -76,7 +77,7 @@ pub fn run(args: &args::Train) -> Result<()> {
     // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
     let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint, note));
     if let Some(destination) = model {
-        destination.write(&prepared.model_file(trained.weights.clone()).encode()?)?;
+        save(&prepared.model_file(trained.weights.clone()), &destination, args)?;
     }
     let summary = Summary {
         steps: trained.steps,
@@ -132,6 +133,12 @@ fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: usize, f
         counted(job.devices() as usize, "thread"),
         args.simd().name(),
     ));
+    if !args.job.only.is_empty() || args.job.import.lora.is_some() {
+        let executable = prepared.model.executable();
+        let tensors = (0..).map_while(|index| executable.trainable(index));
+        let trained = tensors.filter(|it| it.form != Form::State).map(|it| it.weights.len());
+        note(format!("{} of them are trained", count(trained.sum())));
+    }
     if args.threads.is_some_and(|threads| threads > job.devices()) {
         note("each thread needs a replica: raise --replicas to use more");
     }

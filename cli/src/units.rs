@@ -22,11 +22,19 @@ impl FromStr for Scale {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text {
             "standard" => Ok(Self::Standard),
-            "none" => Ok(Self::Divide(1.0)),
-            number => positive(number)
+            other => divisor(other)
                 .map(Self::Divide)
                 .map_err(|_| "expected standard, none or a number to divide by"),
         }
+    }
+}
+
+/// A `--scale` that needs no training rows.
+pub fn divisor(text: &str) -> Result<f32, &'static str> {
+    if text == "none" {
+        Ok(1.0)
+    } else {
+        positive(text).map_err(|_| "expected none or a number to divide by")
     }
 }
 
@@ -101,7 +109,11 @@ impl Units {
         let features = match (scale, data.train.scaling()) {
             (Scale::Divide(divisor), _) => Scaling::Divide(divisor),
             // A table's reader knows to leave categories undivided.
-            (Scale::Standard, own @ Scaling::PerFeature { .. }) => own.clone(),
+            (Scale::Standard, own @ Scaling::PerFeature { .. })
+                if data.schema.arrays().is_empty() =>
+            {
+                own.clone()
+            }
             (Scale::Standard, _) => data.train.standard_scaling(),
         };
         let labels = match scale {

@@ -26,12 +26,14 @@ fn trained_weights_that_record_no_scaling_get_none_unless_it_is_asked_for() {
     let folder = Folder::new();
     let accuracy = |args: &str| folder.train(&format!("{args} {STILL}"))["test_accuracy"].clone();
     // With its biases frozen, they are as constant as an untrained model's.
-    let raw =
-        folder.train("--model mlp:32 --scale none --freeze *.bias --epochs 5 --out raw");
+    let raw = folder.train("--model mlp:32 --scale none --freeze *.bias --epochs 5 --out raw");
     strip(&folder, "raw");
-    for start in
-        ["--model raw", "--model bare", "--model mlp:32 --init bare", "--model mlp:32 --init foreign"]
-    {
+    for start in [
+        "--model raw",
+        "--model bare",
+        "--model mlp:32 --init bare",
+        "--model mlp:32 --init foreign",
+    ] {
         assert_eq!(accuracy(start), raw["test_accuracy"], "{start}");
         assert_ne!(accuracy(&format!("{start} --scale standard")), raw["test_accuracy"], "{start}");
     }

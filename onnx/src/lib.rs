@@ -38,6 +38,7 @@ mod port;
 mod predict;
 mod proto;
 mod rows;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -51,5 +52,6 @@ pub use self::{
     port::{Dim, Port},
     predict::Predictor,
     rows::Input,
+    survey::Scores,
     weights::{Role, Stored},
 };

@@ -39,7 +39,7 @@ pub struct Join {
     json: bool,
     #[command(flatten)]
     broker: BrokerFlags,
-    /// This worker's own rows, for a federated run: a table, or a folder of IDX files [default: the digits]
+    /// This worker's own rows, for a federated run: a table, arrays, or a folder of images [default: the digits]
     #[arg(long, value_name = "PATH", help_heading = "Data")]
     data: Option<PathBuf>,
     #[command(flatten)]

@@ -20,7 +20,7 @@ use crate::{
     job::Prepared,
     metrics::Metrics,
     output::{count, note, print},
-    saving::{Outputs, failure, keep},
+    saving::{Outputs, failure, keep, save},
     summary::Summary,
     values::{positive, seconds},
 };
@@ -134,7 +134,7 @@ pub fn serve(args: &Serve) -> Result<()> {
     let weights = server.weights();
     let saved = saver.map_or(Ok(()), |mut saver| saver.save(&server.checkpoint()?, note));
     if let Some(destination) = model {
-        destination.write(&prepared.model_file(weights.to_vec()).encode()?)?;
+        save(&prepared.model_file(weights.to_vec()), &destination, train)?;
     }
     let (score, hash, (samples, elapsed)) =
         (prepared.score(weights)?, WeightsHash::of(weights), board.work());

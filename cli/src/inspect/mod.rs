@@ -1,8 +1,10 @@
 //! `tallygrad inspect`.
 
+mod onnx;
+
 use std::fmt::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 use tallygrad::{
     Shape, TensorType,
@@ -15,10 +17,19 @@ use tallygrad_data::{Kind, Schema};
 use crate::{
     args, files,
     output::{count, escape, print},
+    stored,
 };
 
 pub fn run(args: &args::Inspect) -> Result<()> {
+    let name = || args.file.display().to_string();
+    if let Some(model) = stored::onnx(&args.file).with_context(name)? {
+        // What was found is of most use when the model is refused.
+        let mut text = String::new();
+        let described = onnx::describe(&mut text, &model, args);
+        return print(text.trim()).and(described.with_context(name));
+    }
     let describe = || {
+        ensure!(args.dims.dim.is_empty(), "--dim is for ONNX models");
         let (bytes, mut text) = (files::read(&args.file)?, String::new());
         if bytes.starts_with(Program::MAGIC) {
             program(&mut text, "program", &Program::load(bytes)?, args.rows)?;
@@ -27,7 +38,7 @@ pub fn run(args: &args::Inspect) -> Result<()> {
         }
         anyhow::Ok(text)
     };
-    print(describe().with_context(|| args.file.display().to_string())?.trim())
+    print(describe().with_context(name)?.trim())
 }
 
 fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
@@ -60,12 +71,16 @@ fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
         )?;
     }
     match &file.scaling {
-        None => writeln!(text, "scaling: none yet"),
+        None if file.is_untrained() => writeln!(text, "scaling: none yet"),
+        None => writeln!(text, "scaling: none"),
         Some(Scaling::Divide(divisor)) => {
             writeln!(text, "scaling: features are divided by {divisor}")
         }
         Some(_) => writeln!(text, "scaling: a shift and a divisor for each feature"),
     }?;
+    if file.origin.is_some() {
+        writeln!(text, "origin: an ONNX graph, which `export --out FILE.onnx` gives back")?;
+    }
     if !file.classes.is_empty() {
         writeln!(text, "classes: {}", escape(&file.classes.join(", ")))?;
     }
@@ -85,6 +100,7 @@ fn columns(text: &mut String, schema: &Schema) -> Result<()> {
         let kind = match &column.kind {
             Kind::Number { .. } => "a number".into(),
             Kind::Category { categories, .. } => format!("one of {}", categories.join(", ")),
+            Kind::Array { shape, .. } => format!("an array of {shape:?}"),
             Kind::Label => "the label".into(),
             _ => "ignored".into(),
         };

@@ -1,0 +1,55 @@
+//! The files that hold a model: our own, and ONNX's.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result};
+use tallygrad::train::ModelFile;
+use tallygrad_onnx::Onnx;
+
+use crate::files;
+
+/// A model, as a file holds it.
+pub enum Stored {
+    Own(Box<ModelFile>),
+    Onnx(Box<Onnx>),
+}
+
+impl Stored {
+    /// The file that `--model` names. Its content says which kind it is.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || match onnx(path)? {
+            Some(onnx) => anyhow::Ok(Self::Onnx(onnx.into())),
+            None => Ok(Self::Own(ModelFile::load(&files::read(path)?)?.into())),
+        };
+        read().with_context(|| flag(path))
+    }
+}
+
+/// What an error about the file of `--model` starts with.
+pub fn flag(path: &Path) -> String {
+    format!("--model {}", path.display())
+}
+
+/// The model in a file, if that is ONNX.
+pub fn onnx(path: &Path) -> Result<Option<Onnx>> {
+    let mut start = Vec::new();
+    // Opening a pipe could wait for ever.
+    if path.is_file() {
+        File::open(path)?.take(16).read_to_end(&mut start)?;
+    }
+    Ok(Onnx::recognises(&start).then(|| Onnx::open(path)).transpose()?)
+}
+
+/// Whether a file that is to be written is named as ONNX.
+pub fn is_onnx(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+}
+
+/// The bytes of a model, in the format that `path` is named for.
+pub fn encode(file: &ModelFile, path: &Path) -> Result<Vec<u8>> {
+    let bytes = match is_onnx(path) {
+        true => Onnx::export(file).and_then(|onnx| onnx.encode()),
+        false => file.encode(),
+    };
+    bytes.with_context(|| format!("cannot write {}", path.display()))
+}
