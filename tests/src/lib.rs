@@ -11,6 +11,7 @@ pub mod tensors;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/training.md")]
 #[doc = include_str!("../../docs/programs.md")]
+#[doc = include_str!("../../docs/onnx.md")]
 #[doc = include_str!("../../docs/accumulator.md")]
 #[doc = include_str!("../../docs/handles.md")]
 #[doc = include_str!("../../docs/outfeed.md")]

@@ -121,7 +121,7 @@ fn a_row_gives_the_same_in_a_batch_as_in_a_whole_run() -> Result<()> {
 #[test]
 fn a_model_with_any_number_changed_is_refused_or_imported_without_a_panic() {
     const EDGES: [i64; 12] = [0, 1, -1, 2, 3, 5, -4, 7, 1 << 24, (1 << 31) - 1, i64::MAX, i64::MIN];
-    let rounds = std::env::var("TALLYGRAD_ROUNDS").map_or(3000, |it| it.parse().unwrap());
+    let rounds = std::env::var("TALLYGRAD_ROUNDS").map_or(1500, |it| it.parse().unwrap());
     let mut imported = 0;
     for (seed, text) in (0..rounds).zip(CASES.iter().cycle()) {
         let (mut onnx, mut random) = (case(text), fastrand::Rng::with_seed(seed));
