@@ -11,7 +11,7 @@ use std::{
 use tallygrad_core::{Error, Result};
 
 use super::{Call, Tensor};
-use crate::{array::count, message::not_by_rows};
+use crate::{array::count, message::not_by_rows, proto::Node};
 
 #[derive(Default)]
 pub struct Batch {
@@ -60,6 +60,34 @@ impl Batch {
         let at = fits.min_by_key(|&at| new[at] != self.rows)?;
         new[at] /= self.rows;
         Some(new)
+    }
+
+    /// Cuts down to one row the constants among a node's `inputs` that a file for a fixed batch has
+    /// once for each, such as a first state of zeros.
+    pub(super) fn narrow(&self, node: &Node, inputs: &mut [Option<Tensor>]) -> Result<()> {
+        const BY_ROW: &[&str] = &[
+            "Add", "Sub", "Mul", "Div", "And", "Or", "Equal", "Where", "Concat", "RNN", "GRU",
+            "LSTM",
+        ];
+        let mut named = node.input.iter().zip(&*inputs);
+        let axes = |(name, it): (&String, &Option<Tensor>)| {
+            it.as_ref().and_then(|it| Some(it.rank() - self.axes(name, it).first()?))
+        };
+        let Some(from_end) = named.find_map(axes).filter(|_| self.is_fixed && node.is(BY_ROW))
+        else {
+            return Ok(());
+        };
+        for input in inputs.iter_mut().flatten() {
+            let axis = input.rank().checked_sub(from_end).filter(|&it| input.dims[it] == self.rows);
+            let Some((axis, all)) = axis.and_then(|axis| Some((axis, input.known()?))) else {
+                continue;
+            };
+            let first = input.slice(axis, 0..1)?;
+            if first.expand(&input.dims, false)?.known() == Some(all) {
+                *input = first;
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a node whose `outputs` would differ if its rows were run together.

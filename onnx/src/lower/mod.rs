@@ -110,6 +110,7 @@ impl<'a, 'g> Walk<'a, 'g> {
                 None => bail!("it reads \"{name}\", which no earlier node makes"),
             }
         }
+        self.batch.narrow(node, &mut inputs)?;
         let (graph, opset, asked) = (self.graph, self.opset, Cell::new(0));
         let call = Call { node, walk: self, graph, opset, inputs, asked };
         let outputs = operator.lower(&call)?;

@@ -50,7 +50,9 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Result<Vec<Tensor<'g>>> {
 
     let scale = c.float("scale", 1.0 / (width as f32).sqrt());
     let products = queries.mul(scale)?.matmul(&spread(&keys)?.transposed()?)?;
-    let (mut masked, never) = (products.clone(), f32::NEG_INFINITY);
+    let (cap, never) = (c.float("softcap", 0.0), f32::NEG_INFINITY);
+    let capped = if cap == 0.0 { products.clone() } else { products.div(cap)?.tanh()?.mul(cap)? };
+    let mut masked = capped.clone();
     if let Some(mask) = c.optional(3) {
         let bias =
             if mask.element == Element::Bool { mask.select(0.0, never)? } else { mask.clone() };
@@ -63,22 +65,26 @@ fn attention<'g>(c: &Call<'_, 'g>) -> Result<Vec<Tensor<'g>>> {
         masked = masked.add(diagonals(&products)?.greater(past as f32)?.select(never, 0.0)?)?;
     }
     if let Some(lengths) = c.optional(6) {
+        ensure!(!c.flag("is_causal"), "is_causal together with lengths of keys is not supported");
         let is_real = lengths.along(0, 4)?.greater(c.graph.positions(tokens, 1)?)?;
         masked = masked.add(is_real.select(0.0, never)?)?;
     }
-    let capped = match c.float("softcap", 0.0) {
-        0.0 => masked.clone(),
-        cap => {
-            // Some versions of ONNX cap before masking and others after, which undoes the mask.
-            let is_masked = masked.value != products.value;
-            ensure!(!is_masked, "a softcap together with a mask is not supported");
-            masked.div(cap)?.tanh()?.mul(cap)?
-        }
+    let is_masked = masked.value != capped.value;
+    let shares = if is_masked {
+        // A query that may see no key gives zeros.
+        let sees = masked.max(&[3])?.greater(never)?;
+        sees.gate(sees.gate(&masked)?.softmax(3)?)?.typed(masked.element)
+    } else {
+        masked.softmax(3)?
     };
-    let shares = capped.softmax(3)?;
     let y = as_given(c, shares.matmul(&spread(&values)?)?)?;
-    let stage =
-        [products, masked, capped, shares][c.int("qk_matmul_output_mode", 0) as usize].clone();
+    // ONNX first had the mask before the cap, so what it means by these stages has changed.
+    let is_unsettled = c.opset < 25 && is_masked;
+    if is_unsettled && cap != 0.0 {
+        return Ok(vec![y, keys, values]);
+    }
+    let stages = [products, if is_unsettled { masked.clone() } else { capped }, masked, shares];
+    let stage = stages[c.int("qk_matmul_output_mode", 0) as usize].clone();
     Ok(vec![y, keys, values, stage])
 }
 

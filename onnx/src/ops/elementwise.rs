@@ -130,8 +130,14 @@ fn clip<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
         Some(bound) => Some(Ok(bound.clone())),
         None => c.has(name).then(|| c.float(name, 0.0).tensor(c.graph)),
     };
-    let x = bound(1, "min").map_or_else(|| c.x().cloned(), |least| c.x()?.maximum(least?))?;
-    bound(2, "max").map_or(Ok(x.clone()), |most| x.minimum(most?))
+    let x = c.x()?;
+    match (bound(1, "min").transpose()?, bound(2, "max").transpose()?) {
+        // At a tie the first has the gradient. ReLU6 passes none at its bounds, and a clamp does.
+        (Some(least), Some(most)) => Ok(most.minimum(least.maximum(x)?)?.typed(x.element)),
+        (Some(least), None) => x.maximum(least),
+        (None, Some(most)) => x.minimum(most),
+        (None, None) => Ok(x.clone()),
+    }
 }
 
 fn sign<'g>(x: &Tensor<'g>) -> Result<Tensor<'g>> {

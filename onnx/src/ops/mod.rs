@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Before these, broadcasting had other rules.
-const OPSETS: RangeInclusive<i64> = 7..=27;
+const OPSETS: RangeInclusive<i64> = 7..=29;
 
 const FAMILIES: [&[Operator]; 13] = [
     attention::OPERATORS,

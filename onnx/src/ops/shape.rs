@@ -45,7 +45,7 @@ pub const OPERATORS: &[Operator] = &[
         is_outside?.not()?.select(c.x()?, 0.0)
     }),
     one("DepthToSpace", "blocksize:i mode=DCR|CRD", depth_to_space),
-    one("SpaceToDepth", "blocksize:i", space_to_depth),
+    one("SpaceToDepth", "blocksize:i mode=DCR|CRD", space_to_depth),
 ];
 
 fn reshape<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
@@ -215,5 +215,6 @@ fn space_to_depth<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     let (height, width) = (height / block, width / block);
     let blocks = x.reshape(&[n, channels, height, block, width, block])?;
     let dims = [n, count(&[channels, block, block]), height, width];
-    blocks.transpose(&[0, 3, 5, 1, 2, 4])?.reshape(&dims)
+    let axes = if c.text("mode", "DCR") == "DCR" { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
+    blocks.transpose(&axes)?.reshape(&dims)
 }

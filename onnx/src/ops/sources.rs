@@ -13,7 +13,7 @@ use crate::{
 pub const OPERATORS: &[Operator] = &[
     one("Constant", "value:t value_float:f value_floats:fs value_int:i value_ints:is", constant),
     one("ConstantOfShape", "value:t", filled),
-    one("Range", "", range),
+    one("Range", "stash_type=1", range),
     one("Shape", "start:i end:i", shape),
     one("Size", "", |c| c.graph.integers([c.x()?.len()].into_iter())?.reshape(&[])),
     one("EyeLike", "dtype:i k:i", |c| {

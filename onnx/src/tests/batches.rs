@@ -26,6 +26,18 @@ fn a_file_for_a_fixed_batch_runs_at_any() -> Result<()> {
 }
 
 #[test]
+fn a_constant_that_is_repeated_for_a_fixed_batch_is_used_once() -> Result<()> {
+    let onnx = model(
+        "in x 3 5 2; t = Transpose x perm=1,0,2; w 1 4 2; r 1 4 4; size i 1 3 4; h = ConstantOfShape size
+         s = RNN t w r _ _ h; y = Transpose s perm=2,0,1,3",
+    );
+    let rows = noise("rows", 30);
+    assert_close(&predict(&onnx, &rows)?, &whole(&onnx, &[3, 5, 2], &rows)?);
+    assert_refused(predict(&model("in x 3 2; w 3 2; y = Add x w"), &[]), &["a batch of exactly 3"]);
+    Ok(())
+}
+
+#[test]
 fn a_model_that_mixes_rows_runs_only_whole() -> Result<()> {
     for mixing in [
         "y = Softmax x axis=0",

@@ -5,16 +5,21 @@ use std::collections::HashMap;
 use crate::{
     Onnx,
     graph::lookup,
-    proto::{Entry, Node, Tensor},
+    proto::{Entry, Graph, Node, Tensor},
 };
 
 const SIGNATURE: &str = "pkg.torch.export.ExportedProgram.graph_signature";
 const SCOPES: &str = "pkg.torch.onnx.name_scopes";
 
+/// What TensorFlow calls the steps within a layer.
+const STEPS: &[&str] = &["BiasAdd", "Cast", "Conv2D", "MatMul", "Tensordot", "batchnorm", "while"];
+
 pub struct Provenance<'m> {
     /// Whether each of a PyTorch module's tensors is a parameter, by its name.
     is_parameter: HashMap<&'m str, bool>,
     notes: HashMap<&'m str, &'m [Entry]>,
+    /// The true path of each layer whose nodes' names show another.
+    paths: HashMap<String, &'m str>,
     pub is_pytorch: bool,
     pub is_tensorflow: bool,
 }
@@ -22,6 +27,11 @@ pub struct Provenance<'m> {
 /// The items of a Python list of strings.
 fn quoted(list: &str) -> impl DoubleEndedIterator<Item = &str> {
     Vec::from_iter(list.split('\'').skip(1).step_by(2)).into_iter()
+}
+
+/// A path with dots, and then those that it is in, up to a depth that real ones have.
+fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0)).take(32)
 }
 
 /// Whether an exporter made the name up, for what it computed.
@@ -47,6 +57,7 @@ impl<'m> Provenance<'m> {
         let mut provenance = Self {
             is_parameter: lines.filter_map(kind).collect(),
             notes: infos.map(|info| (&*info.name, &*info.metadata_props)).collect(),
+            paths: HashMap::new(),
             is_pytorch: onnx.header.producer_name == "pytorch",
             is_tensorflow: onnx.header.producer_name.contains("2onnx"),
         };
@@ -54,7 +65,29 @@ impl<'m> Provenance<'m> {
         if !onnx.graph.initializer.iter().any(|it| provenance.is_weight(it) == Some(true)) {
             provenance.is_parameter.clear();
         }
+        if provenance.is_pytorch {
+            provenance.learn_paths(&onnx.graph);
+        }
         provenance
+    }
+
+    /// The older exporter's node names skip modules that are never called, and do not show whether a
+    /// list is in a module of its own name. A tensor that a node reads has the whole path.
+    fn learn_paths(&mut self, graph: &'m Graph) {
+        let stored = graph.stored();
+        for node in graph.node.iter().filter(|node| module(node).is_none()) {
+            let Some(scope) = self.scope(node) else { continue };
+            for name in node.input.iter().filter(|name| stored.contains_key(&***name)) {
+                let own = scope.rsplit('.').next();
+                let path = ancestors(name).find(|it| it.rsplit('.').next() == own);
+                for (shown, path) in ancestors(&scope).zip(path.into_iter().flat_map(ancestors)) {
+                    if shown.rsplit('.').next() != path.rsplit('.').next() {
+                        break;
+                    }
+                    self.paths.entry(shown.into()).or_insert(path);
+                }
+            }
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -83,6 +116,13 @@ impl<'m> Provenance<'m> {
         if let Some(module) = module(node) {
             return Some(module.to_owned()).filter(|it| !it.is_empty());
         }
+        let scope = self.scope(node)?;
+        let known = ancestors(&scope).find_map(|it| Some((it.len(), self.paths.get(it)?)));
+        Some(known.map_or(scope.clone(), |(len, path)| format!("{path}{}", &scope[len..])))
+    }
+
+    /// The layer that a node's name shows.
+    fn scope(&self, node: &Node) -> Option<String> {
         // Converters join the names of fused nodes with semicolons.
         let path = node.name.rsplit(';').next()?.rsplit_once('/')?.0;
         let parts = Vec::from_iter(path.split('/').filter(|part| !part.is_empty()));
@@ -92,7 +132,8 @@ impl<'m> Provenance<'m> {
             !rest.is_some_and(|it| it.starts_with('.'))
         };
         let first = usize::from(self.is_tensorflow && parts.len() > 1);
-        let own = Vec::from_iter((first..parts.len()).filter(is_own).map(|at| parts[at]));
+        let own = (first..parts.len()).filter(is_own).map(|at| parts[at]);
+        let own = Vec::from_iter(own.take_while(|part| !STEPS.contains(part)));
         Some(own.join(".")).filter(|it| !it.is_empty())
     }
 }
