@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tallygrad_core::Result;
+use tallygrad_core::{Error, Result};
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
@@ -47,7 +47,7 @@ impl Listing {
         while let Some(entry) = walk.next() {
             entries += 1;
             ensure!(entries <= MOST_ENTRIES, "the folder has more than the limit of 2^21 files");
-            let entry = entry.map_err(invalid)?;
+            let entry = entry.map_err(unreadable)?;
             let path = entry.path().strip_prefix(root).map_err(invalid)?.to_owned();
             let (name, kind) = (entry.file_name().to_string_lossy(), entry.file_type());
             let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
@@ -150,6 +150,13 @@ impl Listing {
             ));
         }
         notices
+    }
+}
+
+fn unreadable(error: walkdir::Error) -> Error {
+    match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => invalid(format!("{}: {cause}", path.display())),
+        _ => invalid(error),
     }
 }
 

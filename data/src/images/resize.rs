@@ -1,5 +1,5 @@
-//! Pillow's bilinear resize, to the bit. Its sums are of integers, so every machine agrees. The
-//! filters of the Rust libraries round otherwise, and a model is best given what it was trained on.
+//! Pillow's bilinear resize, across and then down, since a model is best given what it was trained on.
+//! Its sums are of integers, so every machine agrees.
 
 use tallygrad_core::Result;
 

@@ -171,10 +171,10 @@ fn header_bytes(file: &mut impl Read) -> Result<Vec<u8>> {
 
     let text = String::from_utf8_lossy(&bytes[start..]);
     ensure!(
-        !text.contains("'descr': ["),
-        "it is a structured array, with named fields; save a plain array of numbers"
+        !text.contains('['),
+        "it is a structured array with named fields, or holds times; save a plain array of numbers"
     );
-    ensure!(text.matches(['{', '(', '[']).count() == 2, "{DAMAGED}");
+    ensure!(text.matches(['{', '(']).count() == 2, "{DAMAGED}");
     let shape = text.split(['(', ')']).nth(1).ok_or_else(|| invalid(DAMAGED))?;
     let mut elements = 1_u64;
     for dim in shape.split(',').map(str::trim).filter(|dim| !dim.is_empty()) {
