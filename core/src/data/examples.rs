@@ -1,5 +1,7 @@
 //! The usual data set: rows of numbers, each with a class or some numbers to predict.
 
+use core::num::NonZeroUsize;
+
 use super::{Dataset, Rows};
 use crate::{
     buffer::Data,
@@ -9,6 +11,8 @@ use crate::{
     shape::Shape,
     tensor::{TensorType, ViewMut},
 };
+
+const ONE: NonZeroUsize = NonZeroUsize::MIN;
 
 /// What is done to each feature as it is read.
 #[derive(Clone, Debug)]
@@ -64,11 +68,10 @@ pub struct Examples<'a> {
     features: Features<'a>,
     labels: Labels<'a>,
     /// The words in a row's label.
-    outputs: usize,
+    outputs: NonZeroUsize,
     scaling: Scaling<'a>,
-    /// These examples are positions `start..start + rows` of `all` the stored rows, in this order.
+    /// These examples are positions `start..start + rows` of the stored rows, in this order.
     order: Option<Key>,
-    all: u32,
     start: u32,
     rows: u32,
 }
@@ -82,7 +85,7 @@ impl<'a> Examples<'a> {
     ) -> Result<Self> {
         let features = features.into();
         let labels = Labels::Classes(labels.into());
-        Self::new(width, features.len(), Features::Bytes(features), 1, labels)
+        Self::new(width, features.len(), Features::Bytes(features), ONE, labels)
     }
 
     /// Rows of `width` numbers. Fails unless there is one label for each row.
@@ -93,7 +96,7 @@ impl<'a> Examples<'a> {
     ) -> Result<Self> {
         let features = features.into();
         let labels = Labels::Classes(labels.into());
-        Self::new(width, features.len(), Features::Floats(features), 1, labels)
+        Self::new(width, features.len(), Features::Floats(features), ONE, labels)
     }
 
     /// Like [`Examples::floats`], with a number to predict for each row. The labels' column is
@@ -103,7 +106,7 @@ impl<'a> Examples<'a> {
         features: impl Into<Data<'a, f32>>,
         labels: impl Into<Data<'a, f32>>,
     ) -> Result<Self> {
-        Self::vector_regression(width, features, 1, labels)
+        Self::whole_labels(width, features.into(), ONE, labels.into())
     }
 
     /// Like [`Examples::regression`], with so many `outputs` to predict for each row. The labels'
@@ -114,8 +117,18 @@ impl<'a> Examples<'a> {
         outputs: usize,
         labels: impl Into<Data<'a, f32>>,
     ) -> Result<Self> {
-        let features = features.into();
-        let labels = Labels::Numbers(labels.into());
+        let labels = labels.into();
+        Self::whole_labels(width, features.into(), dividing(outputs, &labels)?, labels)
+    }
+
+    /// The same, if the `labels` are known to be whole rows. Firmware then has no code to check that.
+    pub(crate) fn whole_labels(
+        width: usize,
+        features: Data<'a, f32>,
+        outputs: NonZeroUsize,
+        labels: Data<'a, f32>,
+    ) -> Result<Self> {
+        let labels = Labels::Numbers(labels);
         Self::new(width, features.len(), Features::Floats(features), outputs, labels)
     }
 
@@ -126,40 +139,32 @@ impl<'a> Examples<'a> {
         outputs: usize,
         labels: impl Into<Data<'a, f32>>,
     ) -> Result<Self> {
-        let features = features.into();
-        let labels = Labels::Numbers(labels.into());
-        Self::new(width, features.len(), Features::Bytes(features), outputs, labels)
+        let (features, labels) = (features.into(), labels.into());
+        let outputs = dividing(outputs, &labels)?;
+        Self::new(
+            width,
+            features.len(),
+            Features::Bytes(features),
+            outputs,
+            Labels::Numbers(labels),
+        )
     }
 
     fn new(
         width: usize,
         len: usize,
         features: Features<'a>,
-        outputs: usize,
+        outputs: NonZeroUsize,
         labels: Labels<'a>,
     ) -> Result<Self> {
-        let words = Shape::new([labels.len()]).len()?;
-        if !(1..=Shape::MAX_ELEMENTS).contains(&outputs) || !words.is_multiple_of(outputs) {
-            return Err(Error::invalid("{} labels are not rows of {}").numbers([words, outputs]));
-        }
-        let rows = words / outputs;
+        let rows = Shape::new([labels.len()]).len()? / outputs;
         if !(1..=Shape::MAX_ELEMENTS).contains(&width) || rows.checked_mul(width) != Some(len) {
             return Err(
                 Error::invalid("{} features are not {} rows of {}").numbers([len, rows, width])
             );
         }
         let (scaling, rows) = (Scaling::Divide(1.0), rows as u32);
-        Ok(Self {
-            width,
-            features,
-            labels,
-            outputs,
-            scaling,
-            order: None,
-            all: rows,
-            start: 0,
-            rows,
-        })
+        Ok(Self { width, features, labels, outputs, scaling, order: None, start: 0, rows })
     }
 
     /// The features in a row.
@@ -169,7 +174,7 @@ impl<'a> Examples<'a> {
 
     /// The numbers in a row's label, which is 1 for a class.
     pub fn outputs(&self) -> usize {
-        self.outputs
+        self.outputs.get()
     }
 
     /// What is done to each feature as it is read.
@@ -235,7 +240,8 @@ impl<'a> Examples<'a> {
 
     fn stored(&self, row: u32) -> usize {
         let position = self.start + row;
-        self.order.map_or(position, |key| key.permute(position, self.all)) as usize
+        let all = (self.labels.len() / self.outputs) as u32;
+        self.order.map_or(position, |key| key.permute(position, all)) as usize
     }
 
     fn features(&self, stored: usize) -> Row<'_> {
@@ -247,6 +253,13 @@ impl<'a> Examples<'a> {
     }
 }
 
+/// Fails unless the `labels` are whole rows of so many `outputs`.
+fn dividing(outputs: usize, labels: &[f32]) -> Result<NonZeroUsize> {
+    let divides = outputs <= Shape::MAX_ELEMENTS && labels.len().is_multiple_of(outputs);
+    let uneven = || Error::invalid("{} labels are not rows of {}").numbers([labels.len(), outputs]);
+    NonZeroUsize::new(outputs).filter(|_| divides).ok_or_else(uneven)
+}
+
 impl Dataset for Examples<'_> {
     fn rows(&self) -> usize {
         self.rows as usize
@@ -256,7 +269,7 @@ impl Dataset for Examples<'_> {
         match (index, &self.labels) {
             (0, _) => Some(TensorType::f32([Shape::ANY, self.width])),
             (1, Labels::Classes(_)) => Some(TensorType::i32([Shape::ANY])),
-            (1, Labels::Numbers(_)) => Some(TensorType::f32([Shape::ANY, self.outputs])),
+            (1, Labels::Numbers(_)) => Some(TensorType::f32([Shape::ANY, self.outputs()])),
             _ => None,
         }
     }
@@ -297,8 +310,9 @@ impl Dataset for Examples<'_> {
                 scale,
                 &mut features[at * self.width..][..self.width],
             );
-            for word in 0..self.outputs {
-                labels[at * self.outputs + word] = all[stored * self.outputs + word];
+            let outputs = self.outputs();
+            for word in 0..outputs {
+                labels[at * outputs + word] = all[stored * outputs + word];
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Training and test rows in one flat file, for firmware to read in place.
 
+use core::num::NonZeroUsize;
+
 use super::export::read_in_place;
 use crate::{
     data::Examples,
@@ -58,22 +60,20 @@ impl<'a> StoredExamples<'a> {
         let mut rest = ENVELOPE.open(bytes)?.body;
         let [width, sizes, train, test, divisor] =
             rest.split_off(HEADER).ok_or_else(uneven)?.record(0);
-        let (size, outputs) = (sizes & 0xff, (sizes >> 8) as usize + 1);
+        let (size, outputs) =
+            (sizes & 0xff, NonZeroUsize::MIN.saturating_add((sizes >> 8) as usize));
         let mut part = |rows: u32| {
             let (rows, width) = (rows as usize, width as usize);
             let len = rows.checked_mul(width).and_then(|len| len.checked_mul(size as usize));
             let is_known = if divisor == 0 { sizes == 1 || sizes == 4 } else { size == 4 };
             let len = len.filter(|_| is_known).ok_or_else(uneven)?;
             let labels =
-                rest.split_off(rows.saturating_mul(outputs)).ok_or_else(uneven)?.as_bytes();
+                rest.split_off(rows.saturating_mul(outputs.get())).ok_or_else(uneven)?.as_bytes();
             let features = &rest.split_off(len.div_ceil(4)).ok_or_else(uneven)?.as_bytes()[..len];
             if divisor != 0 {
-                Examples::vector_regression(
-                    width,
-                    read_in_place::<f32>(features)?,
-                    outputs,
-                    read_in_place::<f32>(labels)?,
-                )
+                let (features, labels) =
+                    (read_in_place::<f32>(features)?, read_in_place::<f32>(labels)?);
+                Examples::whole_labels(width, features.into(), outputs, labels.into())
             } else if size == 1 {
                 Examples::bytes(width, features, read_in_place::<i32>(labels)?)
             } else {
