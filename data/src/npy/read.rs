@@ -14,6 +14,8 @@ use crate::{
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own headers are near 128 bytes.
 const MOST_HEADER: usize = 4096;
+/// NumPy's own limit.
+const MOST_AXES: usize = 64;
 const MOST_ELEMENTS: u64 = (1 << 31) - 1;
 const DAMAGED: &str = "its header is damaged";
 
@@ -176,6 +178,7 @@ fn header_bytes(file: &mut impl Read) -> Result<Vec<u8>> {
     );
     ensure!(text.matches(['{', '(']).count() == 2, "{DAMAGED}");
     let shape = text.split(['(', ')']).nth(1).ok_or_else(|| invalid(DAMAGED))?;
+    ensure!(shape.matches(',').count() <= MOST_AXES, "{DAMAGED}");
     let mut elements = 1_u64;
     for dim in shape.split(',').map(str::trim).filter(|dim| !dim.is_empty()) {
         elements =

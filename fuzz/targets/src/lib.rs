@@ -1,6 +1,8 @@
 //! What must hold of each parser, whatever its input: it does not panic or hang, and what it accepts
 //! can be used. A target mends checksums first, or no change would get past them.
 
+mod arrays;
+mod images;
 mod model_file;
 mod mutate;
 mod programs;
@@ -26,7 +28,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 11] = [
+pub static TARGETS: [Target; 13] = [
     Target { name: "program", run: programs::file, seeds: programs::files },
     Target { name: "instruction", run: programs::instruction, seeds: programs::instructions },
     Target { name: "model", run: model_file::run, seeds: model_file::seeds },
@@ -46,6 +48,8 @@ pub static TARGETS: [Target; 11] = [
     Target { name: "wire", run: wire::run, seeds: wire::seeds },
     Target { name: "csv", run: tables::csv, seeds: tables::csv_seeds },
     Target { name: "idx", run: tables::idx, seeds: tables::idx_seeds },
+    Target { name: "arrays", run: arrays::run, seeds: arrays::seeds },
+    Target { name: "images", run: images::run, seeds: images::seeds },
 ];
 
 fn kept(names: &[&str]) -> Vec<Vec<u8>> {

@@ -18,9 +18,12 @@ thread_local! {
     static FOLDER: TempDir = TempDir::new().expect("there is a folder for temporary files");
 }
 
-fn scratch(name: &str, bytes: &[u8]) -> PathBuf {
+pub fn scratch(name: &str, bytes: &[u8]) -> PathBuf {
     let path = FOLDER.with(|folder| folder.path().join(name));
-    fs::write(&path, bytes).expect("the folder can be written");
+    let parent = path.parent().expect("it is in the folder");
+    fs::create_dir_all(parent)
+        .and_then(|()| fs::write(&path, bytes))
+        .expect("the folder can be written");
     path
 }
 
@@ -29,7 +32,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a vector can be written")
 }
 
-fn split(path: &Path, options: &Options) -> Option<Split> {
+pub fn split(path: &Path, options: &Options) -> Option<Split> {
     let data = accepted(tallygrad_data::open(path).and_then(|it| it.split(None, options)))?;
     assert!(data.train.rows() > 0 && data.train.width() == data.schema.width());
     if let Scaling::PerFeature { shifts, divisors } = data.train.scaling() {
@@ -39,7 +42,7 @@ fn split(path: &Path, options: &Options) -> Option<Split> {
 }
 
 /// Reads a file again, as `predict` and `--test` would, and gives the rows that each finds.
-fn read_again(path: &Path, data: &Split, options: &Options) -> [tallygrad::Result<usize>; 2] {
+pub fn read_again(path: &Path, data: &Split, options: &Options) -> [tallygrad::Result<usize>; 2] {
     let schema = Schema::from_json(&data.schema.to_json()).expect("a schema can be read back");
     [Purpose::Prediction, Purpose::Training].map(|purpose| {
         Ok(tallygrad_data::open(path)?.read(&schema, purpose, options)?.examples.rows())
