@@ -1,7 +1,7 @@
 import * as core from "../generated/core.js";
 import { long, object, typed, whole } from "./check.js";
 import { Resource, behind, own } from "./resource.js";
-import { type Scaling, checkScaling, classRows } from "./settings.js";
+import { type Scaling, checkScaling, labelledRows } from "./settings.js";
 import type { Tensor } from "./tensor.js";
 
 export interface ExamplesOptions {
@@ -9,22 +9,25 @@ export interface ExamplesOptions {
   width: number;
   /** Row after row. Bytes stay bytes until a batch is gathered. */
   features: Float32Array | Uint8Array;
-  /** Each row's class. Rows that are only to be predicted need none. */
-  labels?: Int32Array | Uint8Array;
+  /** Each row's class or, as a `Float32Array`, its numbers to predict. Rows that are only to be predicted need none. */
+  labels?: Int32Array | Uint8Array | Float32Array;
+  /** The numbers to predict for each row. The default is 1. */
+  outputs?: number | undefined;
 }
 
 export const dataOf = behind<core.Examples>(() => Examples, "examples");
 
 const wrap = (data: core.Examples): Examples => own(Object.create(Examples.prototype) as Examples, () => data);
 
-/** A copy, in wasm memory, of rows of features with a class each. What is made from it shares that copy. */
+/** A copy, in wasm memory, of rows of features with a label each. What is made from it shares that copy. */
 export class Examples extends Resource {
   constructor(options: ExamplesOptions) {
     super();
-    const { width, features } = object(options, "the options");
+    const { width, features, outputs } = object(options, "the options");
     typed(features, "features", "Float32Array", "Uint8Array");
     const { labels = new Int32Array(features.length / whole(width, "width", undefined, 1)) } = options;
-    const rows = classRows(width, features, typed(labels, "labels", "Int32Array", "Uint8Array"));
+    typed(labels, "labels", "Int32Array", "Uint8Array", "Float32Array");
+    const rows = labelledRows(width, features, labels, outputs);
     own(this, () => new core.Examples(rows));
   }
 

@@ -50,7 +50,7 @@ export interface CheckedSettings {
 export type CheckedRows = { width: number } & (
   | { kind: "bytes"; features: Uint8Array; labels: Int32Array }
   | { kind: "floats"; features: Float32Array; labels: Int32Array }
-  | { kind: "regression"; features: Float32Array; labels: Float32Array }
+  | { kind: "regression"; features: Float32Array; labels: Float32Array; outputs: number }
 );
 
 const ADAM = { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 };
@@ -96,8 +96,20 @@ export function checkScaling(scaling: Scaling): Scaling {
   return shifts ? { shifts, divisors } : { divisor: divisors[0]! };
 }
 
-/** Rows whose labels are classes. The kinds of their arrays have been checked. */
-export function classRows(width: number, features: Float32Array | Uint8Array, classes: ArrayLike<number>): CheckedRows {
-  const kind = kindOf(features) === "Uint8Array" ? "bytes" : "floats";
-  return { kind, width: whole(width, "width"), features, labels: new Int32Array(classes) } as CheckedRows;
+/** Rows whose labels are classes or, in a `Float32Array`, numbers. The kinds of their arrays have been checked. */
+export function labelledRows(
+  width: number,
+  features: Float32Array | Uint8Array,
+  labels: ArrayLike<number>,
+  outputs = 1,
+): CheckedRows {
+  const hasBytes = kindOf(features) === "Uint8Array";
+  whole(width, "width");
+  whole(outputs, "outputs", undefined, 1);
+  if (kindOf(labels) === "Float32Array") {
+    const floats = hasBytes ? new Float32Array(features) : features;
+    return { kind: "regression", width, features: floats, labels, outputs } as CheckedRows;
+  }
+  if (outputs > 1) refuse("several outputs need a Float32Array of labels");
+  return { kind: hasBytes ? "bytes" : "floats", width, features, labels: new Int32Array(labels) } as CheckedRows;
 }

@@ -80,6 +80,9 @@ extern "C" {
     fn features(this: &JsRows) -> Elements;
     #[wasm_bindgen(method, getter)]
     fn labels(this: &JsRows) -> Elements;
+    /// Only a regression has them.
+    #[wasm_bindgen(method, getter)]
+    fn outputs(this: &JsRows) -> usize;
 }
 
 impl JsOptimizer {
@@ -137,7 +140,7 @@ impl JsRows {
         match self.kind() {
             RowKind::Bytes => Examples::bytes(width, features.copy()?, labels.copy()?),
             RowKind::Floats => Examples::floats(width, features.copy()?, labels.copy()?),
-            _ => Examples::regression(width, features.copy()?, labels.copy()?),
+            _ => Examples::vector_regression(width, features.copy()?, self.outputs(), labels.copy()?),
         }
     }
 }
