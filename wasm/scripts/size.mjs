@@ -12,7 +12,7 @@ const USES = [
     entries: ["tallygrad.wasm", "index.js", "default-worker.js", "worker.js", "tfjs.js"],
   },
   { use: "join or serve a run, besides MQTT.js", limit: 207_000, entries: ["mqtt.wasm", "mqtt.js"] },
-  { use: "read a table", limit: 348_000, entries: ["data.wasm", "data.js"] },
+  { use: "read a table or arrays", limit: 466_000, entries: ["data.wasm", "data.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 
