@@ -1,4 +1,7 @@
-// What the example programs share: checked numbers from flags, and how they end on an error.
+// What the example programs share: checked numbers from flags, writing `--out`, and how they end on an error.
+
+import { accessSync, constants, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 
 export class UsageError extends Error {}
 
@@ -19,6 +22,23 @@ export function numberFlags(values) {
   const count = (name, least = 1) =>
     number(name, `a whole number from ${least}`, (value) => Number.isInteger(value) && value >= least);
   return { number, positive, count };
+}
+
+/** Fails before the work if `--out` could not be written after it. @type {(path: string) => void} */
+export function checkOut(path) {
+  accessSync(dirname(path), constants.W_OK);
+  if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error(`--out ${path}: it is not a file`);
+}
+
+/** Writes the file whole or not at all. @type {(path: string, bytes: Uint8Array) => void} */
+export function writeWhole(path, bytes) {
+  const partial = `${path}.${process.pid}.partial`;
+  try {
+    writeFileSync(partial, bytes, { flush: true });
+    renameSync(partial, path);
+  } finally {
+    rmSync(partial, { force: true });
+  }
 }
 
 /** Text from a file or from another machine must not steer the terminal. @type {(text: string) => string} */

@@ -1,13 +1,12 @@
 #!/usr/bin/env node
 // `tallygrad train` in Node: the same flags, the same summary line and the same weights.
 
-import { accessSync, constants, existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 import { Model, WorkerPool, encodeModelFile, init, loadModelFile, train } from "tallygrad";
 import { readDigits, readIdx } from "./data.mjs";
-import { UsageError, fail, numberFlags } from "./flags.mjs";
+import { UsageError, checkOut, fail, numberFlags, writeWhole } from "./flags.mjs";
 
 const USAGE = `Usage: node train.mjs [FLAGS]
 
@@ -93,23 +92,10 @@ function buildModel(name, { shape, classes }) {
   });
 }
 
-/** Writes the file whole or not at all. @type {(path: string, bytes: Uint8Array) => void} */
-function writeWhole(path, bytes) {
-  const partial = `${path}.${process.pid}.partial`;
-  try {
-    writeFileSync(partial, bytes, { flush: true });
-    renameSync(partial, path);
-  } finally {
-    rmSync(partial, { force: true });
-  }
-}
-
 async function main() {
   const flags = readFlags();
   if (flags.help) return console.log(USAGE);
-  if (flags.out) accessSync(dirname(flags.out), constants.W_OK);
-  if (flags.out && statSync(flags.out, { throwIfNoEntry: false })?.isFile() === false)
-    throw new Error(`--out ${flags.out}: it is not a file`);
+  if (flags.out) checkOut(flags.out);
   await init();
   // The workers start while the data is read.
   const pool = flags.threads ? new WorkerPool({ workers: flags.threads }) : undefined;

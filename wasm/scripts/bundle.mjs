@@ -5,9 +5,9 @@ import { copyFileSync, cpSync, readFileSync, readdirSync, rmSync, writeFileSync 
 import { build } from "esbuild";
 
 /** Each is exported in package.json, but for the script that a pool starts by default. */
-const ENTRIES = ["index", "worker", "default-worker", "tfjs", "mqtt", "data"];
+const ENTRIES = ["index", "worker", "default-worker", "tfjs", "mqtt", "data", "onnx"];
 /** The name that wasm-bindgen gave each module in generated/, and its name in dist/. */
-const MODULES = { core: "tallygrad", wire: "mqtt", data: "data" };
+const MODULES = { core: "tallygrad", wire: "mqtt", data: "data", onnx: "onnx" };
 
 /** @type {(path: string, from: string, to: string) => void} */
 const edit = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));

@@ -34,6 +34,8 @@ export interface ModelFile<W extends Weights = Float32Array> {
   splitSeed?: number | bigint | undefined;
   /** How the command line turned a table's columns into features. It is kept, but not read. */
   schema?: string | undefined;
+  /** The ONNX graph that it was imported from, which `exportOnnx` puts the weights back into. */
+  origin?: Uint8Array | undefined;
 }
 
 export const modelOf = behind<core.Model>(() => Model, "a model");
@@ -155,7 +157,7 @@ export class Model extends Resource {
 
 /** A safetensors file, which the command line and any safetensors reader can load. */
 export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffer> {
-  const { model, weights, scaling, classes = [], splitSeed, schema } = object(file, "the file");
+  const { model, weights, scaling, classes = [], splitSeed, schema, origin } = object(file, "the file");
   modelOf(model);
   if (ownCode.has(model))
     refuse("a model of your own code has no program for a model file: save the bytes of its weights");
@@ -165,6 +167,7 @@ export function encodeModelFile(file: ModelFile<Weights>): Uint8Array<ArrayBuffe
     each(classes, "classes", (name) => text(name, "a class")),
     splitSeed === undefined ? splitSeed : long(splitSeed, "splitSeed"),
     schema === undefined ? schema : text(schema, "the schema"),
+    origin === undefined ? origin : typed(origin, "the origin", "Uint8Array"),
   ] as const;
   return modelOf(model).encode(...contents);
 }

@@ -7,6 +7,7 @@ import { after, test } from "node:test";
 import { serveFolder } from "../demo/server.mjs";
 import { launchBrowser, open } from "./browser.mjs";
 import { REFERENCE, native, path, run, temporaryFolder } from "./common.mjs";
+import { FLAGS, depthwise } from "./fixtures/app/depthwise.js";
 
 const cwd = temporaryFolder();
 run("npm", ["pack", "--pack-destination", cwd], { cwd: path("..") });
@@ -16,8 +17,17 @@ run("npm", ["install", "--offline", "--no-audit", `./${tarball}`], { cwd });
 cpSync(path("fixtures/app"), cwd, { recursive: true });
 cpSync(join(cwd, "node_modules/tallygrad/examples/digits.csv"), join(cwd, "public/digits.csv"));
 
-// On 1 worker, on 2, and with one of those killed half-way. Then the weight of a model of our own.
-const expected = [...Array(3).fill(native(...REFERENCE).weights_sha256), 3];
+writeFileSync(join(cwd, "depthwise.onnx"), depthwise);
+
+const expected = [
+  // On 1 worker, on 2, and with one of those killed half-way.
+  ...Array(3).fill(native(...REFERENCE).weights_sha256),
+  // An ONNX model on 0 workers and on 2, and whether its export has the trained weights.
+  ...Array(2).fill(native("--model", join(cwd, "depthwise.onnx"), ...FLAGS).weights_sha256),
+  true,
+  // The weight of a model of our own.
+  3,
+];
 
 for (const node of process.env.TALLYGRAD_NODES?.split(delimiter) ?? [process.execPath]) {
   test(`it gives the native weights in Node ${run(node, ["--version"]).trim()}`, () => {
@@ -32,7 +42,7 @@ test("the README's example learns", () => {
 
 test("its types are complete without the packages of Node, TF.js or MQTT.js", () => {
   const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
-    import "tallygrad/data";
+    import "tallygrad/data"; import "tallygrad/onnx";
     using mean = new Accumulator({ dtype: "f64" });
     export const data: Float64Array | Trained = (await mean.take(1)).data;
     // @ts-expect-error

@@ -9,5 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let mut bindgen = Bindgen::new();
     bindgen.input_path(wasm).out_name(name).web(true)?.typescript(true);
+    // `src/onnx.ts` starts afresh after each call.
+    bindgen.reset_state_function(name == "onnx");
     Ok(bindgen.omit_default_module_path(true).generate(folder)?)
 }

@@ -27,7 +27,7 @@ const TYPES: &str = r#"
 export interface Init { constant?: number; uniform?: number }
 export interface ModelFile {
   model: Model; weights: Float32Array; scaling: Scaling | undefined; classes: string[];
-  splitSeed: bigint | undefined; schema: string | undefined;
+  splitSeed: bigint | undefined; schema: string | undefined; origin: Uint8Array | undefined;
 }
 "#;
 
@@ -161,12 +161,14 @@ impl Model {
         classes: Vec<String>,
         split_seed: Option<u64>,
         schema: Option<String>,
+        origin: Option<Elements>,
     ) -> Result<Uint8Array> {
         let mut file = ModelFile::new(self.built()?.clone(), weights.copy()?);
         file.scaling = scaling.map(|scaling| scaling.read());
         file.classes = classes;
         file.split_seed = split_seed;
         file.schema = schema;
+        file.origin = origin.map(|origin| origin.copy()).transpose()?;
         Ok(file.encode()?[..].into())
     }
 }
@@ -180,7 +182,8 @@ pub fn load_model_file(bytes: &Elements) -> Result<Record> {
         .with("scaling", file.scaling.as_ref().map(JsScaling::new))
         .with("classes", array(file.classes))
         .with("splitSeed", file.split_seed)
-        .with("schema", file.schema))
+        .with("schema", file.schema)
+        .with("origin", file.origin.as_deref().map(Uint8Array::from)))
 }
 
 #[wasm_bindgen]
