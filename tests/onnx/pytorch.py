@@ -48,7 +48,7 @@ def fold_like(model: nn.Module, file: Path) -> None:
             if is_norm and f"{path}.{norm_name}.running_mean".lstrip(".") not in stored:
                 is_dense = isinstance(layer, nn.Linear)
                 fuse = nn.utils.fuse_linear_bn_eval if is_dense else nn.utils.fuse_conv_bn_eval
-                setattr(parent, name, fuse(layer, norm))
+                setattr(parent, name, fuse(layer, norm).requires_grad_())
                 setattr(parent, norm_name, nn.Identity())
 
 
