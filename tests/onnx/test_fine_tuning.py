@@ -142,6 +142,17 @@ def test_a_head_on_a_sequence_pools_it_by_the_mask(variant, tuned, tmp_path):
     runtime.assert_trained(start, tuned, data, pytorch.outputs(model, inputs))
 
 
+def test_a_pooling_head_takes_sequences_of_any_length(tuned, tmp_path):
+    torch.manual_seed(0)
+    model, inputs = nn.Sequential(nn.Linear(4, 6), nn.Tanh()), {"x": torch.randn(ROWS, 2, 4)}
+    axes = {name: {0: "batch", 1: "steps"} for name in ["x", "output"]}
+    file = export(model, inputs, "legacy", tmp_path / "model.onnx", dynamic_axes=axes)
+    data = save_rows(tmp_path / "rows.npz", inputs, torch.arange(ROWS) % 3)
+    head, longer = first_head(file, data, tuned, 6, 3), torch.randn(ROWS, 6, 4)
+    wanted = head(model(longer).mean(1)).detach().numpy()
+    runtime.assert_close(runtime.outputs(tuned, {"x": longer.numpy()}), wanted)
+
+
 @pytest.mark.parametrize("variant", ["dynamo", "dynamo-unfolded", "legacy", "legacy-unfolded"])
 def test_lora_is_merged_into_the_chosen_matrices(variant, exported, build, tuned, tmp_path):
     file, (_, _, y, data) = exported("vit", variant), build("vit")

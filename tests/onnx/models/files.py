@@ -1,5 +1,7 @@
 """The four files' outputs against onnxruntime's, and each one's way through training and back."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 
@@ -8,13 +10,20 @@ import runtime
 from models import Folders, compare, main, report
 
 
+def mislabelled(model: Path, x: program.Array, path: Path) -> Path:
+    """Saves rows whose label is the class after the model's answer, which its head can learn."""
+    outputs = runtime.outputs(model, {"x": x})
+    np.savez(path, x=x, y=(outputs.argmax(1) + 1) % outputs.shape[1])
+    return path
+
+
 def check(folders: Folders) -> None:
-    random, y = np.random.default_rng(0), np.arange(100) % 10
-    images, frames = folders.work / "images.npz", folders.work / "frames.npz"
-    # Blocks of colour, since the model calls all fine noise a frog.
-    blocks = random.uniform(0, 255, (100, 4, 4, 3)).astype(np.float32)
-    np.savez(images, x=blocks.repeat(8, 1).repeat(8, 2), y=y)
-    np.savez(frames, x=random.normal(83, 6, (100, 49, 10, 1)).clip(-128, 127).astype("i1"), y=y)
+    random = np.random.default_rng(0)
+    # Blocks of colour and smooth spectra, since the models put all fine noise in one class.
+    blocks = random.uniform(0, 255, (100, 4, 4, 3)).astype(np.float32).repeat(8, 1).repeat(8, 2)
+    spectra = random.normal(83, 5, (100, 7, 10, 1)).repeat(7, 1).astype(np.int8)
+    images = mislabelled(folders.models / "resnet8.onnx", blocks, folders.work / "images.npz")
+    frames = mislabelled(folders.models / "keywords-int8.onnx", spectra, folders.work / "mfcc.npz")
     speech = folders.data / "speech" / "speaker4-450.npz"
 
     for name, data, head in [
@@ -35,7 +44,7 @@ def check(folders: Folders) -> None:
         else:
             compare(name, got, wanted)
 
-        flags = ("--test", data, "--only", head, "--lr", 0.01, "--epochs", 10, "--out", tuned)
+        flags = ("--test", data, "--only", head, "--lr", 0.01, "--epochs", 30, "--out", tuned)
         summary = program.train(file, data, *flags)
         onnx.checker.check_model(tuned, full_check=True)
         labels = np.load(data)["y"]
@@ -43,7 +52,7 @@ def check(folders: Folders) -> None:
             np.mean(o.argmax(1) == labels) for o in (wanted, runtime.outputs(tuned, data))
         )
         report(
-            after > before and abs(after - summary["test_accuracy"]) <= 0.02,
+            after > before + 0.2 and abs(after - summary["test_accuracy"]) <= 0.02,
             f"{name}: training the head takes onnxruntime's accuracy on those rows from"
             f" {before:.3f} to {after:.3f}; ours is {summary['test_accuracy']:.3f}",
         )

@@ -1,7 +1,7 @@
 """The speech run's weights on 1 and 2 threads, over MQTT, and in Node."""
 
-import json
 import os
+import re
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def check(folders: Folders) -> None:
         f"--model={folders.models / 'speech.onnx'}",
         f"--data={speech / 'speaker4-50.npz'}",
         f"--test={speech / 'speaker4-450.npz'}",
-        *"--only head --lr 0.01 --batch 50 --epochs 50 --json".split(),
+        *"--only head --lr 0.01 --batch 50 --epochs 50".split(),
     ]
     outputs = {
         "1 thread": program.run("train", *job, "--threads", 1).stdout,
@@ -53,9 +53,7 @@ def check(folders: Folders) -> None:
         "MQTT, 2 workers": over_mqtt(job, folders.work),
         "Node": subprocess.check_output(["node", str(EXAMPLE), *job], text=True),
     }
-    hashes = {
-        way: json.loads(text.splitlines()[-1])["weights_sha256"] for way, text in outputs.items()
-    }
+    hashes = {way: re.findall(r"\b[0-9a-f]{64}\b", text)[-1] for way, text in outputs.items()}
     for way, found in hashes.items():
         report(found == hashes["1 thread"], f"{way}: {found}")
 
