@@ -103,7 +103,13 @@ impl DataFlags {
     /// Puts the rows of `--test` in place of the held-out ones.
     pub fn read_test(&self, split: &mut Split) -> Result<()> {
         if let Some(test) = &self.test {
-            let rows = self.read.rows(Some(test), &split.schema, Purpose::Testing)?;
+            // A folder of IDX files has always given its training images here, and needs no others.
+            let is_idx = |file: &PathBuf| {
+                file.file_name().is_some_and(|it| it.to_string_lossy().contains("-ubyte"))
+            };
+            let is_idx = tallygrad_data::files(test).iter().any(is_idx);
+            let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
+            let rows = self.read.rows(Some(test), &split.schema, purpose)?;
             split.test = rows.scaled(split.train.scaling().clone())?;
         }
         Ok(())

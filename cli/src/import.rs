@@ -84,7 +84,14 @@ pub fn fit(job: &JobFlags, onnx: &Onnx) -> Result<Fitted> {
     let mut reader = job.data.open(onnx.about().split_seed.unwrap_or(job.training.seed))?;
     (reader.options.inputs, reader.options.new_classes) = (flags.dims.inputs(onnx), flags.head);
     let mut known = shapes::recorded(onnx, &reader).with_context(flag)?;
+    let has_pixels = known.as_ref().is_some_and(|schema| schema.image_scaling().is_some());
+    let normalises_itself = has_pixels && onnx.about().scaling.is_none();
     if let Some(old) = known.take_if(|_| flags.head) {
+        ensure!(
+            !normalises_itself || reader.options.mean.is_empty() && reader.options.std.is_empty(),
+            "{}: its graph normalises images itself, so --mean and --std cannot change that",
+            flag()
+        );
         keep_pixels(&old, &mut reader)?;
     }
     let is_same = |schema: &Schema| job.data.task.is_none_or(|it| it == schema.target.task());
@@ -98,7 +105,7 @@ pub fn fit(job: &JobFlags, onnx: &Onnx) -> Result<Fitted> {
     let outputs = Signature::of(&file).with_context(flag)?.outputs;
     notices.extend(cover(&mut data.schema.target, outputs).with_context(flag)?);
     file.schema = Some(data.schema.to_json());
-    if known.is_none() {
+    if known.is_none() && !normalises_itself {
         // That is none, unless these are images.
         file.scaling = Some(data.train.scaling().clone());
     }
@@ -116,8 +123,14 @@ pub fn alone(job: &JobFlags, onnx: &Onnx) -> Result<ModelFile> {
 
 /// Under a new head, images are still prepared as the rest of the model has learned them.
 fn keep_pixels(old: &Schema, reader: &mut Reader) -> Result<()> {
-    let (old, options) = (serde_json::to_value(old)?, &mut reader.options);
+    let (arrays, old, options) = (old.arrays(), serde_json::to_value(old)?, &mut reader.options);
     let Some(pixels) = old.get("pixels") else { return Ok(()) };
+    // A built-in model's graph takes them flat.
+    if let ([input], [(_, shape)]) = (&mut options.inputs[..], &arrays[..])
+        && input.shape.len() == 1
+    {
+        input.shape = shape.iter().copied().map(Some).collect();
+    }
     let size = serde_json::from_value(json!([pixels["height"], pixels["width"]]))?;
     options.resize = options.resize.or(Some(size));
     if options.mean.is_empty() && options.std.is_empty() {

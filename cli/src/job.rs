@@ -110,7 +110,9 @@ pub struct Prepared {
     origin: Option<Vec<u8>>,
     seed: u64,
     split_seed: u64,
+    /// The error of predicting the mean, if the labels are not centred.
     baseline: Option<f64>,
+    notices: Vec<String>,
 }
 
 impl JobFlags {
@@ -130,7 +132,7 @@ impl JobFlags {
         self.init.as_deref().map(|path| Init { path, layout, scale, seed })
     }
 
-    /// Reads the data and builds the model. What it notices on the way goes to stderr.
+    /// Reads the data and builds the model. What the data's reader notices goes to stderr.
     pub fn prepare(&self) -> Result<Prepared> {
         let flags = &self.training;
         flags.check()?;
@@ -141,13 +143,9 @@ impl JobFlags {
         }
         let mut data = fitted.units_with(self.scale).of(&fitted.reader, &fitted.data)?;
         self.data.read_test(&mut data)?;
-        fitted
-            .notices
-            .iter()
-            .chain(fitted.why.iter().filter(|_| self.scale.is_none()))
-            .for_each(note);
+        fitted.notices.extend(fitted.why.take().filter(|_| self.scale.is_none()));
         let fingerprint = fingerprint(&data, &self.model, &fitted);
-        let Fitted { model: unfrozen, weights, origin, reader, .. } = fitted;
+        let Fitted { model: unfrozen, weights, origin, reader, notices, .. } = fitted;
         let (split_seed, baseline) = (reader.options.split_seed, baseline(&data)?);
 
         let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
@@ -171,6 +169,7 @@ impl JobFlags {
             seed: flags.seed,
             split_seed,
             baseline,
+            notices,
         })
     }
 
@@ -255,8 +254,9 @@ fn numbers(scaling: &Scaling<'_>) -> Vec<f32> {
 }
 
 impl Prepared {
-    /// Says on stderr what was understood of the data.
+    /// Says on stderr what was understood of the model and the data.
     pub fn describe(&self) {
+        self.notices.iter().for_each(note);
         let Split { name, train, test, schema, .. } = &self.data;
         let is_categorical = |kind: &Kind| matches!(kind, Kind::Category { .. });
         let from = match schema.features().filter(|column| is_categorical(&column.kind)).count() {

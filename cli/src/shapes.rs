@@ -58,12 +58,13 @@ pub fn recorded(onnx: &Onnx, reader: &Reader) -> Result<Option<Schema>> {
         return Ok(Some(schema));
     }
     let inputs = reader.source.inputs(&reader.options)?;
-    Ok(Some(match Schema::for_model(&inputs, Task::Regression, 1) {
+    Ok(match Schema::for_model(&inputs, Task::Regression, 1) {
         Ok(mut resized) if resized.arrays() != schema.arrays() => {
             resized.target = schema.target;
-            resized
+            // A regression may have another number of outputs now.
+            Some(resized).filter(|it| !it.classes().is_empty())
         }
         // A table does not show sizes.
-        _ => schema,
-    }))
+        _ => Some(schema),
+    })
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use tallygrad::{
     program::Parameters,
-    train::{Checkpoint, Dataset, Model, ModelFile, TakenWeights, WeightLayout},
+    train::{Checkpoint, Dataset, Model, ModelFile, Scaling, TakenWeights, WeightLayout},
 };
 use tallygrad_data::Split;
 use tallygrad_onnx::Onnx;
@@ -131,24 +131,38 @@ fn units(
     fitted: &Fitted,
 ) -> Result<Option<(Units, &'static str)>> {
     let Fitted { reader, data, units: own, .. } = fitted;
-    if !taken.reads_inputs {
+    let is_asked = !reader.options.mean.is_empty() || !reader.options.std.is_empty();
+    if !taken.reads_inputs || is_asked && data.schema.image_scaling().is_some() {
         return Ok(None);
     } else if let Some(source) = &taken.source {
         return Ok(own.for_source(source, taken.is_complete, data));
-    } else if own.features.is_some() {
+    } else if own.features.is_some() || data.schema.image_scaling().is_some() {
         return Ok(None);
     }
-    // Another tool's file cannot say, so the weights themselves are asked.
+    // Another tool's file cannot say what it needs. One in our layout has always been scaled as for a
+    // new model, and bytes are usually divided. The data can overrule either choice.
+    let is_standard = matches!(data.train.scaling(), Scaling::PerFeature { .. });
+    let mut is_raw = taken.is_converted && is_standard;
+    let mut raw = Units::raw(data);
     if taken.is_complete {
-        let raw = Units::raw(data);
         let trial = |data| Trial::of(&file.model, &file.weights, data);
-        if Trial::is_better(trial(&raw.of(reader, data)?), trial(data)) {
-            let notice = "it records no scaling, and fits the data far better as it is, so the inputs are not rescaled; see --scale";
-            return Ok(Some((raw, notice)));
-        }
+        let (as_it_is, scaled) = (trial(&raw.of(reader, data)?), trial(data));
+        is_raw =
+            Trial::is_better(as_it_is, scaled) || is_raw && !Trial::is_better(scaled, as_it_is);
+    } else {
+        raw.labels = own.labels.clone();
     }
-    let notice = "it records no scaling, so the inputs are scaled as for a new model; if it was trained on them as they are, pass --scale none";
-    Ok(Some((own.clone(), notice)))
+    Ok(Some(match (is_raw, taken.is_converted && is_standard) {
+        (true, _) => (raw, "it records no scaling, so the inputs are not rescaled; see --scale"),
+        (false, true) => (
+            own.clone(),
+            "it records no scaling, but fits the data far better with the inputs standardised, so they are; see --scale",
+        ),
+        (false, false) => (
+            own.clone(),
+            "it records no scaling, so the inputs are scaled as for a new model; if it was trained on them as they are, pass --scale none",
+        ),
+    }))
 }
 
 /// How some weights do on some of the training rows.
@@ -156,8 +170,8 @@ fn units(
 struct Trial {
     /// The share of wrong classes, or the RMSE.
     error: f64,
-    /// How much of that could be chance.
-    margin: f64,
+    /// The rows that it is a share of, unless it is the RMSE.
+    rows: Option<usize>,
 }
 
 impl Trial {
@@ -167,14 +181,15 @@ impl Trial {
         let (_, rows) = data.train.split(data.train.rows().min(ROWS), 0).ok()?;
         let score = Score::of(model, weights, &rows, &data.schema).ok()?;
         Some(match score {
-            Score::Error { rmse, .. } => Self { error: rmse, margin: rmse },
-            Score::Classes(_) => {
-                Self { error: 1.0 - score.headline().1, margin: 2.0 / (rows.rows() as f64).sqrt() }
-            }
+            Score::Error { rmse, .. } => Self { error: rmse, rows: None },
+            Score::Classes(_) => Self { error: 1.0 - score.headline().1, rows: Some(rows.rows()) },
         })
     }
 
+    /// Whether `one` is better by far: by three standard errors, or by half of the RMSE.
     fn is_better(one: Option<Self>, other: Option<Self>) -> bool {
-        one.is_some_and(|one| other.is_none_or(|other| one.error + one.margin < other.error))
+        let (Some(one), Some(other)) = (one, other) else { return one.is_some() };
+        let chance = |rows| 3.0 * ((one.error + other.error) / rows as f64).sqrt();
+        one.error + one.rows.map_or(one.error, chance) < other.error
     }
 }

@@ -71,6 +71,9 @@ fn filters_and_the_dense_layer_after_them_are_converted() {
     assert_eq!(loaded(&folder, "--model cnn"), weights(own.clone()));
     folder
         .refuses("--model cnn --init torch --init-layout tallygrad", "has the shape of PyTorch's");
+    assert!(
+        folder.log("--model cnn --init torch --epochs 1").contains("with the inputs standardised")
+    );
 
     // Every shape is put right by hand, but not the order of the flattened image.
     let (name, _, values) = theirs.pop().unwrap();
@@ -96,6 +99,8 @@ fn a_square_matrix_goes_by_the_other_tensors_or_the_metadata_or_the_flag() {
     save(&folder, &theirs, false);
     assert_eq!(loaded(&folder, "--model mlp:64"), own);
 
+    assert!(folder.log("--model mlp:64 --init torch --epochs 1").contains("are not rescaled"));
+
     save(&folder, &theirs[..1], true);
     assert_eq!(loaded(&folder, "--model mlp:64")[0], own[0]);
     save(&folder, &theirs[..1], false);
@@ -118,6 +123,34 @@ fn a_table_is_not_transposed() {
     save(&folder, &[("ids.weight".into(), vec![3, 3], values.clone()), head], true);
     file.take_weights(&folder.read("torch"), None).unwrap();
     assert_eq!(file.weights[2..], [&[0.0, 3.0, 1.0, 4.0, 2.0, 5.0][..], &values].concat());
+}
+
+#[test]
+fn the_order_of_channels_is_followed_through_a_norm_and_is_not_guessed_after_a_join() {
+    let taken = |is_joined: bool| {
+        let mut graph = tallygrad::builder();
+        let x = graph.input(TensorType::f32([Shape::ANY, 4]))?;
+        let images = graph.reshape(x, [Shape::ANY, 2, 2, 1])?;
+        let images = graph.conv("conv", images, 1, 4)?;
+        let mut flat = graph
+            .group_norm("norm", images, 2, &Default::default())
+            .and_then(|it| graph.flatten(it))?;
+        if is_joined {
+            flat = graph.concat(&[flat, x], 1)?;
+        }
+        let logits = graph.dense("head", flat, 3)?;
+        let own = ModelFile::untrained(Model::classifier(graph, x, logits)?, 1)?;
+        let (folder, mut file) = (Folder::new(), ModelFile::untrained(own.model.clone(), 2)?);
+        folder.write("own", own.encode()?);
+        save(
+            &folder,
+            &Vec::from_iter(tensors(&folder, "own").iter().map(|it| as_pytorch(it, 4))),
+            false,
+        );
+        file.take_weights(&folder.read("torch"), None).map(|_| file.weights == own.weights)
+    };
+    assert!(taken(false).unwrap());
+    assert!(taken(true).unwrap_err().to_string().contains("then cut or joined"));
 }
 
 #[test]

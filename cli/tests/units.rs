@@ -4,7 +4,7 @@ mod common;
 
 use common::Folder;
 use safetensors::SafeTensors;
-use tallygrad::train::{Model, ModelFile, Scaling};
+use tallygrad::train::{Export, Model, ModelFile, Scaling};
 
 /// A run that leaves the weights all but as they are.
 const STILL: &str = "--epochs 1 --optimizer sgd --lr 1e-20";
@@ -39,10 +39,11 @@ fn trained_weights_that_record_no_scaling_get_none_unless_it_is_asked_for() {
     }
     assert!(folder.log(&format!("--model bare {STILL} --out again")).contains("are not rescaled"));
     assert!(matches!(load(&folder, "again").scaling, Some(Scaling::Divide(1.0))));
-    for model in ["raw", "bare"] {
-        assert!(folder.run(&format!("export --model {model} --out {model}.bin")).status.success());
-    }
-    assert_eq!(folder.read("bare.bin"), folder.read("raw.bin"));
+    assert!(folder.run("export --model bare --out board").status.success());
+    let board = folder.read("board");
+    let scaling =
+        Export::load(&board).unwrap().scaling(&mut [0.0; 128]).map(|it| format!("{it:?}"));
+    assert_eq!(scaling.unwrap(), "Some(Divide(1.0))");
 
     let standard = folder.train("--model mlp:32 --epochs 5 --out standard");
     strip(&folder, "standard");

@@ -81,10 +81,11 @@ pub fn run(args: &Predict) -> Result<()> {
     let onnx = match Stored::read(&args.model)? {
         Stored::Onnx(onnx) => *onnx,
         // Its own program gives logits, whatever the graph ends in, and takes only one size.
-        Stored::Own(file)
+        Stored::Own(mut file)
             if file.origin.is_some()
                 && (out.is_some() || file.schema.is_none() || !args.dims.dim.is_empty()) =>
         {
+            file.scaling.take_if(|_| args.scale.is_some());
             Onnx::export(&file).with_context(flag)?
         }
         Stored::Own(file) => {

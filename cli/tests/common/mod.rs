@@ -3,6 +3,8 @@
 // Each test file uses only some of this.
 #![allow(dead_code)]
 
+pub mod arrays;
+
 use std::{
     fs,
     io::Write,

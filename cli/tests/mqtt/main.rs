@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod federated;
+mod imported;
 mod refusals;
 mod released;
 mod support;

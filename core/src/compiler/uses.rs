@@ -39,8 +39,8 @@ pub(crate) enum Order {
     /// It does not.
     #[default]
     Plain,
-    /// The last axis is the channels.
-    Channels,
+    /// The last axis is so many channels, or a group of them.
+    Channels(usize),
     /// The last axis is every pixel's channels, of which there are so many.
     Flattened(usize),
     /// It was flattened, and then cut or joined.
@@ -75,7 +75,7 @@ pub(crate) fn uses(prediction: &Program<'_>, parameters: &Parameters) -> Vec<Use
         let (has_inputs, is_learned) =
             (data.clone().count() > 0, data.clone().any(|it| it.is_learned));
         let flattened =
-            data.map(|it| it.order).find(|it| !matches!(it, Order::Plain | Order::Channels));
+            data.map(|it| it.order).find(|it| !matches!(it, Order::Plain | Order::Channels(_)));
         let mut own = operands.iter().enumerate().filter_map(|(at, it)| Some((at, it.parameter?)));
         if !has_inputs {
             // It is made of a parameter, as a transposed or widened one is.
@@ -116,21 +116,25 @@ fn form(node: &Node, at: usize, shape: &Shape) -> Form {
 
 /// The order of what `node` makes of its `operands`.
 fn order(graph: &Graph, node: &Node, operands: &[Trace]) -> Order {
-    let width = |shape: &Shape| shape.dims().next_back().unwrap_or(1);
     let ordered = node.operands.iter().zip(operands).find(|(_, it)| it.order != Order::Plain);
-    let (from, order) = match (node.op(), ordered) {
-        (Some(op), _) if is_convolution(&op) => return Order::Channels,
+    let (new, to) = (&node.ty.shape, node.ty.shape.before_last(0));
+    let (old, order) = match (node.op(), ordered) {
+        (Some(op), _) if is_convolution(&op) => return Order::Channels(to),
         // A model that transposes its images has chosen their order itself.
         (Some(Op::MatMul(_) | Op::Transpose(_)), _) | (_, None) => return Order::Plain,
-        (_, Some((&value, trace))) => (width(&graph[value].ty.shape), trace.order),
+        (_, Some((&value, trace))) => (&graph[value].ty.shape, trace.order),
     };
-    let (to, is_reshape) = (width(&node.ty.shape), matches!(node.kind, Kind::Alias));
-    match order {
+    let (from, is_reshape) = (old.before_last(0), matches!(node.kind, Kind::Alias));
+    match (order, is_reshape) {
         _ if from == to => order,
-        Order::Channels if !is_reshape => order,
-        Order::Channels if from == 1 => Order::Plain,
-        Order::Channels if to.is_multiple_of(from) => Order::Flattened(from),
-        Order::Flattened(channels) if is_reshape && to == channels => Order::Channels,
+        (Order::Channels(all) | Order::Flattened(all), true) if to == all => Order::Channels(all),
+        (Order::Channels(_), true) if from == 1 => Order::Plain,
+        (Order::Channels(all), true) if to.is_multiple_of(all) => Order::Flattened(all),
+        (Order::Channels(all), true) if all.is_multiple_of(to) => order,
+        // The channels were reduced away, or else cut or joined.
+        (Order::Channels(_), false) if new.rank() < old.rank() => Order::Plain,
+        (Order::Channels(all), false) if from == all && to > 1 => Order::Channels(to),
+        (Order::Channels(_), false) => order,
         _ => Order::Tangled,
     }
 }

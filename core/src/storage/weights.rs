@@ -38,6 +38,8 @@ pub struct TakenWeights {
     pub notices: Vec<String>,
     /// Whether every parameter was in the file.
     pub is_complete: bool,
+    /// Whether any was in PyTorch's layout.
+    pub is_converted: bool,
     /// Whether it gave a parameter that meets the inputs first, and so depends on their scaling.
     pub reads_inputs: bool,
     /// The parameters that were taken in our layout because the others are. Had someone converted a
@@ -161,6 +163,7 @@ impl ModelFile {
         Ok(TakenWeights {
             notices,
             is_complete: lacking.is_empty() && misfits.is_empty(),
+            is_converted: fits.iter().copied().any(is_converted),
             reads_inputs: taken.iter().any(|(pair, _)| pair.used.is_first),
             assumed: assumed.iter().map(ToString::to_string).collect(),
             source,
