@@ -64,22 +64,23 @@ impl Addition {
             let others = (0..features.dims.len()).filter(|axis| !first.contains(axis));
             let axes = first.iter().copied().chain(others).map(|axis| axis as i64);
             x = self.node("Transpose", &[&x], vec![Attribute::ints("perm", axes)]);
-            let places = (count(&features.dims) / width) as f32;
-            x = self.reshape(&x, &[-1.0, width as f32, places]);
+            // The places stay as free as the model has them.
+            let rows = if features.batch_axis.is_some() { 0.0 } else { 1.0 };
+            x = self.reshape(&x, &[rows, width as f32, -1.0]);
             x = match &features.mask {
-                Some((mask, is_padding)) => self.masked_mean(&x, mask, *is_padding, places),
+                Some((mask, is_padding)) => self.masked_mean(&x, mask, *is_padding),
                 None => self.node("GlobalAveragePool", &[&x], vec![]),
             };
         }
         self.reshape(&x, &[-1.0, width as f32])
     }
 
-    fn masked_mean(&mut self, x: &str, mask: &str, is_padding: bool, places: f32) -> String {
+    fn masked_mean(&mut self, x: &str, mask: &str, is_padding: bool) -> String {
         let mask =
             self.node("Cast", &[mask], vec![Attribute::int("to", Element::Bool.code().into())]);
         let mask = if is_padding { self.node("Not", &[&mask], vec![]) } else { mask };
         let mask = self.float(&mask);
-        let mask = self.reshape(&mask, &[-1.0, 1.0, places]);
+        let mask = self.reshape(&mask, &[0.0, 1.0, -1.0]);
         let kept = self.node("Mul", &[x, &mask], vec![]);
         let [total, share] = [kept, mask].map(|it| self.node("GlobalAveragePool", &[&it], vec![]));
         let least = self.tensor("/head/least", Element::F32, &[], &[1e-9]);

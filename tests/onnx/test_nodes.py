@@ -13,11 +13,13 @@ from onnx import helper, numpy_helper
 
 CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
 # The counts that docs/onnx.md gives.
-PASSED, PASSED_BY_ROWS = 0, 0
+PASSED, PASSED_BY_ROWS = 1157, 1073
 
 
 def tensors(case, kind):
-    paths = sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    paths = sorted(
+        case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1])
+    )
     return [numpy_helper.to_array(onnx.load_tensor(str(path))) for path in paths]
 
 
@@ -45,25 +47,35 @@ def results():
         inputs = []
         if has_only_numbers(onnx.load(case / "model.onnx")):
             inputs, expected[case] = tensors(case, "input"), tensors(case, "output")
-        words = [{"shape": x.shape, "bits": x.astype("f4").ravel().view("u4").tolist()} for x in inputs]
+        words = [
+            {"shape": x.shape, "bits": x.astype("f4").ravel().view("u4").tolist()} for x in inputs
+        ]
         requests.append(json.dumps({"model": str(case / "model.onnx"), "inputs": words}))
     command = [os.environ["TALLYGRAD_ONNX_RUN"]]
-    run = subprocess.run(command, input="\n".join(requests), stdout=subprocess.PIPE, text=True, check=True)
+    run = subprocess.run(
+        command, input="\n".join(requests), stdout=subprocess.PIPE, text=True, check=True
+    )
     verdicts = {}
     for case, line in zip(CASES, run.stdout.splitlines(), strict=True):
         answer = json.loads(line)
         if "refused" in answer:
             verdicts[case] = "refused", answer["refused"]
             continue
-        found = [np.array(it["bits"], "u4").view("f4").reshape(it["shape"]) for it in answer["outputs"]]
+        found = [
+            np.array(it["bits"], "u4").view("f4").reshape(it["shape"]) for it in answer["outputs"]
+        ]
         is_right = all(is_close(*pair) for pair in zip(found, expected[case], strict=True))
-        verdicts[case] = ("passed", "") if is_right else ("wrong", f"{found} != {expected[case]}"[:300])
+        verdicts[case] = (
+            ("passed", "") if is_right else ("wrong", f"{found} != {expected[case]}"[:300])
+        )
     return verdicts
 
 
 def test_every_case_passes_or_is_refused(results):
     counts = collections.Counter(verdict for verdict, _ in results.values())
-    print(f"node tests: {counts['passed']} passed, {counts['refused']} refused, {counts['wrong']} wrong")
+    print(
+        f"node tests: {counts['passed']} passed, {counts['refused']} refused, {counts['wrong']} wrong"
+    )
     assert {case.name: why for case, (verdict, why) in results.items() if verdict == "wrong"} == {}
     assert counts["passed"] == PASSED
 
@@ -74,7 +86,9 @@ def as_one_row(case):
     graph, name = model.graph, model.graph.input[0].name
     for port, value in zip(graph.input[1:], others, strict=True):
         graph.initializer.append(numpy_helper.from_array(value, port.name))
-    row = helper.make_tensor_value_info("the row", graph.input[0].type.tensor_type.elem_type, [1, x.size])
+    row = helper.make_tensor_value_info(
+        "the row", graph.input[0].type.tensor_type.elem_type, [1, x.size]
+    )
     graph.initializer.append(numpy_helper.from_array(np.array(x.shape, "i8"), "its shape"))
     graph.node.insert(0, helper.make_node("Reshape", ["the row", "its shape"], [name]))
     del graph.input[:]
@@ -89,16 +103,22 @@ def test_the_cases_give_the_same_as_rows_of_a_batch(results, tmp_path):
         inputs = tensors(case, "input") if verdict == "passed" else []
         if not inputs or inputs[0].dtype.kind not in "fiub" or not np.isfinite(inputs[0]).all():
             continue
+        if case.name.startswith("test_batchnorm") and case.name.endswith("training_mode"):
+            continue  # A prediction uses the stored statistics.
         model, row = as_one_row(case)
         onnx.save(model, tmp_path / "model.onnx")
         # Another row comes first, so that reading a neighbour's elements would show.
         np.savez(tmp_path / "rows.npz", x=np.concatenate([row[:, ::-1], row]))
         flags = ["--model", "model.onnx", "--data", "rows.npz", "--outputs", "found.npy"]
-        run = subprocess.run([os.environ["TALLYGRAD"], "predict", *flags], cwd=tmp_path, capture_output=True)
+        run = subprocess.run(
+            [os.environ["TALLYGRAD"], "predict", *flags], cwd=tmp_path, capture_output=True
+        )
         assert run.returncode in (0, 1), (case.name, run.stderr)
         if run.returncode == 0:
             found, expected = np.load(tmp_path / "found.npy")[-1], tensors(case, "output")[0]
-            is_right = found.size == expected.size and is_close(found.reshape(expected.shape), expected)
+            is_right = found.size == expected.size and is_close(
+                found.reshape(expected.shape), expected
+            )
             passed += is_right
             wrong += [] if is_right else [case.name]
     print(f"node tests as rows: {passed} passed, {len(wrong)} wrong")

@@ -3,7 +3,7 @@
 use tallygrad_core::train::ModelFile;
 
 use super::*;
-use crate::{Role, weights::transpose};
+use crate::{Array, Role, weights::transpose};
 
 const STACK: &str =
     "in x N 4; a.weight 4 5; a.bias 5; p = MatMul x a.weight; q = Add p a.bias; h = Relu q
@@ -110,9 +110,15 @@ fn a_head_replaces_the_last_layer() -> Result<()> {
 #[test]
 fn a_head_pools_a_sequence_by_its_mask() -> Result<()> {
     for (mask, kept) in [("attention_mask", [1.0, 0.0, 1.0]), ("padding", [0.0, 1.0, 0.0])] {
-        let onnx = model(&format!("in x N 3 2; in {mask} N 3; w 2 4; p = MatMul x w; y = Tanh p"));
-        let exported = Onnx::export(&onnx.import(&options(|it| it.head = Some(2)))?.file)?;
-        let logits = |x: [f32; 6]| predict(&exported, &[&x[..], &kept].concat());
+        let onnx = model(&format!("in x N T 2; in {mask} N T; w 2 4; p = MatMul x w; y = Tanh p"));
+        // It is trained at one length, and used at another.
+        let fresh = options(|it| (it.head, it.dims) = (Some(2), vec![("T".into(), 6)]));
+        let exported = Onnx::export(&onnx.import(&fresh)?.file)?;
+        let logits = |x: [f32; 6]| {
+            let x = Array::new(Element::F32, vec![1, 3, 2], x.into());
+            let mask = Array::new(Element::F32, vec![1, 3], kept.into());
+            exported.run(&[x, mask]).map(|mut outputs| outputs.remove(0).values)
+        };
         let [first, last] =
             [[1.0, 2.0], [0.5, -1.0]].map(|[a, b]| logits([a, b, 9.0, 9.0, a, b]).unwrap());
         let mean = Vec::from_iter(first.iter().zip(&last).map(|(a, b)| (a + b) / 2.0));
