@@ -1,7 +1,8 @@
 import * as core from "../generated/core.js";
 import { list, object, text } from "./check.js";
+import { Layers } from "./layers.js";
 import { type Model, wrapModel } from "./model.js";
-import { Operations, type Value, graphOf, placeOf, placesOf, valueAt } from "./operations.js";
+import { type Value, graphOf, placeOf, placesOf, valueAt } from "./operations.js";
 import { type Program, wrapProgram } from "./program.js";
 import { isLive, own } from "./resource.js";
 import { runtime } from "./runtime.js";
@@ -26,7 +27,7 @@ export function setOptionals(on: boolean): void {
 }
 
 /** Makes a graph, differentiates it and compiles it. */
-export class Builder extends Operations {
+export class Builder extends Layers {
   #optionals: boolean;
 
   constructor(options: { optionals?: boolean } = {}) {

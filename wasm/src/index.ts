@@ -27,6 +27,7 @@ export { Examples, type ExamplesOptions } from "./examples.js";
 export type { Context, LaunchFunction } from "./executable.js";
 export type { Batch, GradientFunction, Gradients, Parameter } from "./gradients.js";
 export { type Declaration, Handle, Handles, type HandlesOptions } from "./handles.js";
+export type { BatchNormOptions, NormOptions } from "./layers.js";
 export {
   type Init,
   Model,
@@ -37,7 +38,7 @@ export {
   loadModelFile,
   weightsSha256,
 } from "./model.js";
-export type { Value, WindowOptions } from "./operations.js";
+export type { Value, Window, WindowOptions } from "./operations.js";
 export { type Item, Outfeed, type OutfeedOptions } from "./outfeed.js";
 export type { WasmSource } from "./compile.js";
 export { type AnyWorker, type PoolOptions, type PoolWorker, WorkerPool } from "./pool.js";

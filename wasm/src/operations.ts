@@ -1,5 +1,5 @@
 import * as core from "../generated/core.js";
-import { choice, each, object, real, text, whole, wholes } from "./check.js";
+import { choice, each, known, object, real, text, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { type Init, checkInit } from "./model.js";
 import { Resource, behind } from "./resource.js";
@@ -25,6 +25,20 @@ export interface WindowOptions {
   padding?: "valid" | "same";
 }
 
+type Ends = readonly [before: number, after: number];
+
+/** How a filter or a pool moves over images. Each pair is down, and then across. */
+export interface Window {
+  /** 1 by default. */
+  strides?: readonly [number, number];
+  /** How far apart the taps are: 1 by default. */
+  dilations?: readonly [number, number];
+  /** None by default. */
+  padding?: readonly [Ends, Ends];
+  /** 1 by default. With as many as there are channels, a convolution is depthwise. */
+  groups?: number;
+}
+
 /** The methods of the core's builder that add a value to its graph. */
 type Operation = {
   [Name in keyof core.Builder]: core.Builder[Name] extends (...args: never) => number ? Name : never;
@@ -48,16 +62,43 @@ export function placeOf(builder: Operations, value: Value): number {
 export const placesOf = (builder: Operations, values: readonly Value[]): Uint32Array =>
   new Uint32Array(each(values, "the values", (value) => placeOf(builder, value)));
 
-function pair(value: readonly number[], name: string): Uint32Array {
+export function addNode<Name extends Operation>(
+  builder: Operations,
+  name: Name,
+  ...args: Parameters<core.Builder[Name]>
+): Value {
+  const graph = graphOf(builder);
+  return valueAt(builder, Reflect.apply(graph[name], graph, args));
+}
+
+export function pair(value: readonly number[], name: string): Uint32Array {
   return value?.length === 2 ? wholes(value, name) : refuse(`${name} must be a height and a width`);
 }
 
 function checkWindow(options: WindowOptions, usualStrides: readonly [number, number]): core.Window {
   const { strides = usualStrides, padding = "valid" } = object(options, "the options");
+  const { dilations, groups } = options as Window;
+  if (dilations ?? groups) refuse("conv2d and maxPool take no dilations or groups; see convolve");
   return { strides: pair(strides, "strides"), padding: choice(padding, "padding", ["valid", "same"]) };
 }
 
-const nameOf = (name: string): string => text(name, "a name");
+const checkPadding = (padding: readonly Ends[]): number[] =>
+  each(padding, "padding", (ends) =>
+    ends?.length === 2 ? [...wholes(ends, "padding")] : refuse("padding must have a [before, after] for each axis"),
+  ).flat();
+
+/** A window as the core's builder takes it. */
+export function wordsOf(window: Window): Uint32Array {
+  const {
+    strides = [1, 1],
+    dilations = [1, 1],
+    padding,
+    groups = 1,
+  } = known(window, "a window", ["strides", "dilations", "padding", "groups"]);
+  const ends = padding === undefined ? [0, 0, 0, 0] : checkPadding(padding);
+  if (ends.length !== 4) refuse("padding must be for a height and a width");
+  return Uint32Array.of(...pair(strides, "strides"), ...pair(dilations, "dilations"), ...ends, whole(groups, "groups"));
+}
 
 /** A builder's operations. One whose operands do not fit throws, and leaves the graph usable. */
 export abstract class Operations extends Resource {
@@ -68,7 +109,7 @@ export abstract class Operations extends Resource {
 
   /** A tensor to train. */
   parameter(name: string, shape: readonly number[], init: Init = "glorot"): Value {
-    return this.#op("parameter", nameOf(name), checkShape(shape), checkInit(init));
+    return this.#op("parameter", text(name, "a name"), checkShape(shape), checkInit(init));
   }
 
   constant(value: TensorLike): Value {
@@ -77,6 +118,15 @@ export abstract class Operations extends Resource {
 
   fill(shape: Shape, value: number): Value {
     return this.#op("fill", checkShape(shape), real(value, "the value"));
+  }
+
+  /** Its elements count up from 0. */
+  iota(shape: Shape): Value {
+    return this.#op("iota", checkShape(shape));
+  }
+
+  broadcast(x: Value, shape: Shape): Value {
+    return this.#op("broadcast", this.#at(x), checkShape(shape));
   }
 
   /** These broadcast as NumPy does. */
@@ -102,6 +152,19 @@ export abstract class Operations extends Resource {
 
   greater(a: Value, b: Value): Value {
     return this.#op("greater", this.#at(a), this.#at(b));
+  }
+
+  equal(a: Value, b: Value): Value {
+    return this.#op("equal", this.#at(a), this.#at(b));
+  }
+
+  pow(a: Value, b: Value): Value {
+    return this.#op("pow", this.#at(a), this.#at(b));
+  }
+
+  /** `b` where `a` is above zero, and zero elsewhere. */
+  gate(a: Value, b: Value): Value {
+    return this.#op("gate", this.#at(a), this.#at(b));
   }
 
   neg(x: Value): Value {
@@ -132,6 +195,56 @@ export abstract class Operations extends Resource {
     return this.#op("relu", this.#at(x));
   }
 
+  abs(x: Value): Value {
+    return this.#op("abs", this.#at(x));
+  }
+
+  erf(x: Value): Value {
+    return this.#op("erf", this.#at(x));
+  }
+
+  sin(x: Value): Value {
+    return this.#op("sin", this.#at(x));
+  }
+
+  cos(x: Value): Value {
+    return this.#op("cos", this.#at(x));
+  }
+
+  atan(x: Value): Value {
+    return this.#op("atan", this.#at(x));
+  }
+
+  floor(x: Value): Value {
+    return this.#op("floor", this.#at(x));
+  }
+
+  /** A tie goes to the even number. */
+  round(x: Value): Value {
+    return this.#op("round", this.#at(x));
+  }
+
+  softplus(x: Value): Value {
+    return this.#op("softplus", this.#at(x));
+  }
+
+  /** With `erf`. */
+  gelu(x: Value): Value {
+    return this.#op("gelu", this.#at(x));
+  }
+
+  geluTanh(x: Value): Value {
+    return this.#op("gelu_tanh", this.#at(x));
+  }
+
+  silu(x: Value): Value {
+    return this.#op("silu", this.#at(x));
+  }
+
+  hardSwish(x: Value): Value {
+    return this.#op("hard_swish", this.#at(x));
+  }
+
   stopGradient(x: Value): Value {
     return this.#op("stop_gradient", this.#at(x));
   }
@@ -139,6 +252,19 @@ export abstract class Operations extends Resource {
   /** Over the last axis. */
   softmax(x: Value): Value {
     return this.#op("softmax", this.#at(x));
+  }
+
+  softmaxAlong(x: Value, axis: number): Value {
+    return this.#op("softmax_along", this.#at(x), whole(axis, "axis"));
+  }
+
+  logSoftmax(x: Value, axis: number): Value {
+    return this.#op("log_softmax", this.#at(x), whole(axis, "axis"));
+  }
+
+  /** `(x - mean) / sqrt(variance + epsilon)` over `axes`. */
+  normalize(x: Value, axes: readonly number[], epsilon: number): Value {
+    return this.#op("normalize", this.#at(x), wholes(axes, "axes"), real(epsilon, "epsilon"));
   }
 
   /** Joins all axes after the first. */
@@ -149,6 +275,11 @@ export abstract class Operations extends Resource {
   /** Rows of `table`. */
   gather(table: Value, indices: Value): Value {
     return this.#op("gather", this.#at(table), this.#at(indices));
+  }
+
+  /** A table of zeros, with `rows` added at `indices`. */
+  scatterAdd(rows: Value, indices: Value, shape: Shape): Value {
+    return this.#op("scatter_add", this.#at(rows), this.#at(indices), checkShape(shape));
   }
 
   /** One loss for each row. */
@@ -189,6 +320,12 @@ export abstract class Operations extends Resource {
     return this.#op("matmul", this.#at(a), !!options?.transposeA, this.#at(b), !!options?.transposeB);
   }
 
+  /** `matmul` in the last two axes. Those before them must be the same in both. */
+  batchMatmul(a: Value, b: Value, options: { transposeA?: boolean; transposeB?: boolean } = {}): Value {
+    const { transposeA, transposeB } = known(options, "batchMatmul", ["transposeA", "transposeB"]);
+    return this.#op("batch_matmul", this.#at(a), !!transposeA, this.#at(b), !!transposeB);
+  }
+
   reshape(x: Value, shape: Shape): Value {
     return this.#op("reshape", this.#at(x), checkShape(shape));
   }
@@ -205,6 +342,19 @@ export abstract class Operations extends Resource {
     return this.#op("concat", placesOf(this, parts), whole(axis, "axis"));
   }
 
+  /** The parts along `axis` that have these `sizes`. */
+  split(x: Value, axis: number, sizes: readonly number[]): Value[] {
+    const args = [this.#at(x), whole(axis, "axis"), wholes(sizes, "sizes")] as const;
+    return graphOf(this)
+      .split(...args)
+      .map((place) => valueAt(this, place));
+  }
+
+  /** For each axis, the zeros to put before it and after it. */
+  pad(x: Value, padding: readonly Ends[]): Value {
+    return this.#op("pad", this.#at(x), new Uint32Array(checkPadding(padding)));
+  }
+
   /** NHWC images and an HWIO filter. The strides are 1 by default. */
   conv2d(images: Value, filter: Value, options: WindowOptions = {}): Value {
     return this.#op("conv2d", this.#at(images), this.#at(filter), checkWindow(options, [1, 1]));
@@ -215,19 +365,32 @@ export abstract class Operations extends Resource {
     return this.#op("max_pool", this.#at(images), pair(window, "window"), checkWindow(options, window));
   }
 
-  /** A layer has the parameters `{name}.weight` and, but for an embedding, `{name}.bias`. */
-  dense(name: string, x: Value, units: number): Value {
-    return this.#op("dense", nameOf(name), this.#at(x), whole(units, "units"));
+  /** NHWC images and a filter of `[height, width, inputs / groups, outputs]`. */
+  convolve(images: Value, filter: Value, window: Window = {}): Value {
+    return this.#op("convolve", this.#at(images), this.#at(filter), wordsOf(window));
   }
 
-  /** A square convolution with stride 1 and `"same"` padding. */
-  conv(name: string, x: Value, size: number, channels: number): Value {
-    return this.#op("conv", nameOf(name), this.#at(x), whole(size, "size"), whole(channels, "channels"));
+  /** The gradient of `convolve` for images of this `size`, where `images` is that of its result. */
+  convolveTransposed(images: Value, filter: Value, window: Window, size: readonly [number, number]): Value {
+    return this.#op("convolve_transposed", this.#at(images), this.#at(filter), wordsOf(window), pair(size, "size"));
   }
 
-  /** A vector of `width` for each id, from a table of `rows`. Training updates only the rows that it looks up. */
-  embedding(name: string, ids: Value, rows: number, width: number): Value {
-    return this.#op("embedding", nameOf(name), this.#at(ids), whole(rows, "rows"), whole(width, "width"));
+  /** In both of these the padding does not count, and the strides are 1 by default. */
+  maxPoolWithin(images: Value, size: readonly [number, number], window: Window = {}): Value {
+    return this.#op("max_pool_within", this.#at(images), pair(size, "size"), wordsOf(window));
+  }
+
+  averagePool(images: Value, size: readonly [number, number], window: Window = {}): Value {
+    return this.#op("average_pool", this.#at(images), pair(size, "size"), wordsOf(window));
+  }
+
+  /** These are over every axis but the first and the last. */
+  globalAveragePool(x: Value): Value {
+    return this.#op("global_average_pool", this.#at(x));
+  }
+
+  globalMaxPool(x: Value): Value {
+    return this.#op("global_max_pool", this.#at(x));
   }
 
   dropout(x: Value, rate: number): Value {
@@ -244,7 +407,6 @@ export abstract class Operations extends Resource {
   }
 
   #op<Name extends Operation>(name: Name, ...args: Parameters<core.Builder[Name]>): Value {
-    const graph = graphOf(this);
-    return valueAt(this, Reflect.apply(graph[name], graph, args));
+    return addNode(this, name, ...args);
   }
 }

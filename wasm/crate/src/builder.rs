@@ -6,7 +6,7 @@ use alloc::{string::String, vec::Vec};
 use js_sys::Array;
 use tallygrad_core::{
     View,
-    program::{self, Optionals, Padding, Value},
+    program::{self, Norm, Optionals, Padding, Value, Window},
     train,
 };
 use wasm_bindgen::prelude::*;
@@ -44,6 +44,21 @@ impl JsWindow {
 
 fn pair(sizes: &[usize]) -> [usize; 2] {
     [sizes[0], sizes[1]]
+}
+
+/// The strides, the dilations, the padding and the groups, one after another.
+fn window(words: &[usize]) -> Window {
+    let (pairs, mut window) = (words.as_chunks().0, Window::default());
+    (window.strides, window.dilations) = (pairs[0], pairs[1]);
+    (window.padding, window.groups) = ([pairs[2], pairs[3]], words[8]);
+    window
+}
+
+fn norm(epsilon: Option<f32>, momentum: Option<f32>) -> Norm {
+    let mut norm = Norm::default();
+    norm.epsilon = epsilon.unwrap_or(norm.epsilon);
+    norm.momentum = momentum.unwrap_or(norm.momentum);
+    norm
 }
 
 fn at(number: usize) -> Value {
@@ -101,6 +116,20 @@ operations! {
     sigmoid(x);
     relu(x);
     softmax(x);
+    abs(x);
+    erf(x);
+    sin(x);
+    cos(x);
+    atan(x);
+    floor(x);
+    round(x);
+    softplus(x);
+    gelu(x);
+    gelu_tanh(x);
+    silu(x);
+    hard_swish(x);
+    global_average_pool(x);
+    global_max_pool(x);
     flatten(x);
     stop_gradient(x);
     add(a, b);
@@ -109,6 +138,9 @@ operations! {
     div(a, b);
     maximum(a, b);
     greater(a, b);
+    equal(a, b);
+    gate(a, b);
+    pow(a, b);
     gather(table, indices);
     softmax_cross_entropy(logits, classes);
     cross_entropy_loss(logits, classes);
@@ -116,7 +148,7 @@ operations! {
     select(mask, a, b);
 }
 
-/// The operations with attributes, and the layers.
+/// The operations with attributes.
 #[wasm_bindgen]
 impl Builder {
     pub fn input(&mut self, ty: &JsType) -> Result<usize> {
@@ -134,6 +166,30 @@ impl Builder {
 
     pub fn fill(&mut self, shape: &JsShape, value: f32) -> Result<usize> {
         number(self.0.fill(shape.read(), value))
+    }
+
+    pub fn iota(&mut self, shape: &JsShape) -> Result<usize> {
+        number(self.0.iota(shape.read()))
+    }
+
+    pub fn broadcast(&mut self, x: usize, shape: &JsShape) -> Result<usize> {
+        number(self.0.broadcast(at(x), shape.read()))
+    }
+
+    pub fn scatter_add(&mut self, rows: usize, indices: usize, shape: &JsShape) -> Result<usize> {
+        number(self.0.scatter_add(at(rows), at(indices), shape.read()))
+    }
+
+    pub fn softmax_along(&mut self, x: usize, axis: usize) -> Result<usize> {
+        number(self.0.softmax_along(at(x), axis))
+    }
+
+    pub fn log_softmax(&mut self, x: usize, axis: usize) -> Result<usize> {
+        number(self.0.log_softmax(at(x), axis))
+    }
+
+    pub fn normalize(&mut self, x: usize, axes: &[usize], epsilon: f32) -> Result<usize> {
+        number(self.0.normalize(at(x), axes, epsilon))
     }
 
     pub fn cast(&mut self, x: usize, dtype: JsDType) -> Result<usize> {
@@ -156,6 +212,16 @@ impl Builder {
         number(self.0.matmul_transposed(at(a), flip_a, at(b), flip_b))
     }
 
+    pub fn batch_matmul(
+        &mut self,
+        a: usize,
+        flip_a: bool,
+        b: usize,
+        flip_b: bool,
+    ) -> Result<usize> {
+        number(self.0.batch_matmul(at(a), flip_a, at(b), flip_b))
+    }
+
     pub fn reshape(&mut self, x: usize, shape: &JsShape) -> Result<usize> {
         number(self.0.reshape(at(x), shape.read()))
     }
@@ -172,6 +238,37 @@ impl Builder {
         number(self.0.concat(&all_at(parts), axis))
     }
 
+    #[wasm_bindgen(unchecked_return_type = "number[]")]
+    pub fn split(&mut self, x: usize, axis: usize, sizes: &[usize]) -> Result<Array> {
+        Ok(array(self.0.split(at(x), axis, sizes)?.into_iter().map(Value::to_bits)))
+    }
+
+    pub fn pad(&mut self, x: usize, padding: &[usize]) -> Result<usize> {
+        number(self.0.pad(at(x), padding.as_chunks().0))
+    }
+
+    pub fn convolve(&mut self, images: usize, filter: usize, words: &[usize]) -> Result<usize> {
+        number(self.0.convolve(at(images), at(filter), &window(words)))
+    }
+
+    pub fn convolve_transposed(
+        &mut self,
+        images: usize,
+        filter: usize,
+        words: &[usize],
+        size: &[usize],
+    ) -> Result<usize> {
+        number(self.0.convolve_transposed(at(images), at(filter), &window(words), pair(size)))
+    }
+
+    pub fn max_pool_within(&mut self, x: usize, size: &[usize], words: &[usize]) -> Result<usize> {
+        number(self.0.max_pool_within(at(x), pair(size), &window(words)))
+    }
+
+    pub fn average_pool(&mut self, x: usize, size: &[usize], words: &[usize]) -> Result<usize> {
+        number(self.0.average_pool(at(x), pair(size), &window(words)))
+    }
+
     pub fn conv2d(&mut self, images: usize, filter: usize, window: &JsWindow) -> Result<usize> {
         let (strides, padding) = window.read();
         number(self.0.conv2d(at(images), at(filter), strides, padding))
@@ -182,6 +279,18 @@ impl Builder {
         number(self.0.max_pool(at(images), pair(size), strides, padding))
     }
 
+    pub fn dropout(&mut self, x: usize, rate: f32) -> Result<usize> {
+        number(self.0.dropout(at(x), rate))
+    }
+
+    pub fn outfeed(&mut self, consumer: u32, value: usize) -> Result<()> {
+        Ok(self.0.outfeed(consumer, at(value))?)
+    }
+}
+
+/// The layers.
+#[wasm_bindgen]
+impl Builder {
     pub fn dense(&mut self, name: &str, x: usize, units: usize) -> Result<usize> {
         number(self.0.dense(name, at(x), units))
     }
@@ -200,13 +309,73 @@ impl Builder {
         number(self.0.embedding(name, at(ids), rows, width))
     }
 
-    pub fn dropout(&mut self, x: usize, rate: f32) -> Result<usize> {
-        number(self.0.dropout(at(x), rate))
+    pub fn conv_with(
+        &mut self,
+        name: &str,
+        x: usize,
+        size: &[usize],
+        channels: usize,
+        words: &[usize],
+    ) -> Result<usize> {
+        number(self.0.conv_with(name, at(x), pair(size), channels, &window(words)))
     }
 
-    pub fn outfeed(&mut self, consumer: u32, value: usize) -> Result<()> {
-        Ok(self.0.outfeed(consumer, at(value))?)
+    pub fn conv_transposed(
+        &mut self,
+        name: &str,
+        x: usize,
+        size: &[usize],
+        channels: usize,
+        words: &[usize],
+    ) -> Result<usize> {
+        number(self.0.conv_transposed(name, at(x), pair(size), channels, &window(words)))
     }
+
+    pub fn attention(
+        &mut self,
+        name: &str,
+        x: usize,
+        memory: usize,
+        heads: usize,
+        mask: Option<usize>,
+    ) -> Result<usize> {
+        number(self.0.attention(name, at(x), at(memory), heads, mask.map(at)))
+    }
+
+    pub fn lstm(&mut self, name: &str, x: usize, units: usize) -> Result<usize> {
+        number(self.0.lstm(name, at(x), units))
+    }
+
+    pub fn gru(&mut self, name: &str, x: usize, units: usize) -> Result<usize> {
+        number(self.0.gru(name, at(x), units))
+    }
+}
+
+/// Exports the layers that normalise. The settings that are not given have the core's defaults.
+macro_rules! norms {
+    ($($name:ident($($count:ident)?);)*) => {
+        #[wasm_bindgen]
+        impl Builder {
+            $(pub fn $name(
+                &mut self,
+                name: &str,
+                x: usize,
+                $($count: usize,)?
+                epsilon: Option<f32>,
+                momentum: Option<f32>,
+            ) -> Result<usize> {
+                number(self.0.$name(name, at(x), $($count,)? &norm(epsilon, momentum)))
+            })*
+        }
+    };
+}
+
+norms! {
+    batch_norm();
+    layer_norm();
+    rms_norm();
+    group_norm(groups);
+    instance_norm();
 }
 
 #[wasm_bindgen]
