@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../../../tests/tests/programs/every_layer.rs"]
+mod every_layer;
 #[expect(dead_code, reason = "the example's `main`")]
 #[path = "../../examples/gated.rs"]
 mod gated;
@@ -15,10 +17,13 @@ use std::{process::Command, sync::Mutex, thread, time::Duration};
 use common::Folder;
 use serde_json::Value;
 use support::Process;
+use tallygrad::train::ModelFile;
 
 const REFERENCE: &str =
     "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --replicas 2 --epochs 10 --seed 1";
 const GATED: &str = "--model gated --freeze trunk --batch 32 --replicas 3 --epochs 4 --clip 1";
+
+const LAYERS: &str = "--model layers --optimizer sgd --batch 128 --replicas 32 --epochs 1";
 
 /// The training image is built in one place, for one job at a time.
 static TRAINING: Mutex<()> = Mutex::new(());
@@ -48,9 +53,11 @@ fn sizes(folder: &Folder, job: &str) -> Value {
     serde_json::from_slice(&folder.run(&format!("export {job} --out job --json")).stdout).unwrap()
 }
 
-fn with_gated_model() -> Folder {
+fn with_models() -> Folder {
     let folder = Folder::new();
     folder.write("gated", gated::model_file().unwrap());
+    let layers = ModelFile::untrained(every_layer::model().unwrap(), 1).unwrap();
+    folder.write("layers", layers.encode().unwrap());
     folder
 }
 
@@ -90,7 +97,7 @@ fn a_frozen_layer_stays_in_flash() {
 
 #[test]
 fn a_cond_and_a_frozen_layer_train_in_the_ram_that_is_asked_for_through_a_power_cut() {
-    let (_only, folder) = (TRAINING.lock(), with_gated_model());
+    let (_only, folder) = (TRAINING.lock(), with_models());
     let mut refused = Process::start(&folder, &mut firmware(&format!("{GATED} --ram 20000")));
     assert_eq!(refused.status(), Some(2), "{}", refused.log());
     let log = refused.log();
@@ -111,6 +118,13 @@ fn a_cond_and_a_frozen_layer_train_in_the_ram_that_is_asked_for_through_a_power_
 }
 
 #[test]
+fn a_model_with_every_kind_of_layer_links_their_parts_and_has_the_native_hash() {
+    let (_only, folder) = (TRAINING.lock(), with_models());
+    let board = run(&folder, &format!("{LAYERS} --ram 131072"));
+    assert_eq!(board["weights_sha256"], folder.train(LAYERS)["weights_sha256"]);
+}
+
+#[test]
 fn the_minimal_image_has_at_most_12_kib_of_code() {
     let board = run(&Folder::new(), "minimal");
     assert_eq!(board["total"], (0..20).map(|step| step + 2).sum::<u32>());
@@ -126,8 +140,8 @@ fn an_interrupt_serves_tasks_that_wait() {
 
 #[test]
 fn the_neon_kernels_give_the_native_hash() {
-    let folder = with_gated_model();
-    for job in [REFERENCE, GATED, "--model cnn --optimizer adamw --batch 50 --epochs 1"] {
+    let folder = with_models();
+    for job in [REFERENCE, GATED, LAYERS, "--model cnn --optimizer adamw --batch 50 --epochs 1"] {
         let output = firmware(&format!("neon {job}")).current_dir(&folder.0).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let hash = String::from_utf8(output.stdout).unwrap();
