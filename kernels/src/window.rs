@@ -36,10 +36,11 @@ impl Axis {
         padded.checked_sub(self.pad).filter(|&position| position < self.input)
     }
 
-    /// The outputs whose `tap` falls inside the input, and where that of the first falls, if any does.
-    pub(crate) fn reach(&self, tap: usize) -> Option<(Range<usize>, usize)> {
+    /// Those outputs `among` some whose `tap` is inside the input, if any is, and where the first's is.
+    pub(crate) fn reach(&self, among: &Range<usize>, tap: usize) -> Option<(Range<usize>, usize)> {
         let first_from = |padded: usize| padded.saturating_sub(tap).div_ceil(self.stride);
-        let outputs = first_from(self.pad)..first_from(self.pad + self.input).min(self.output);
+        let outputs =
+            first_from(self.pad).max(among.start)..first_from(self.pad + self.input).min(among.end);
         let position = self.position(outputs.start, tap)?;
         (!outputs.is_empty()).then_some((outputs, position))
     }

@@ -2,8 +2,8 @@
 //!
 //! Along a row, one tap joins evenly spaced pixels of the image to neighbouring pixels of the
 //! result. For each group that is a matrix product, and where a group is one channel it is a product
-//! of elements. Each sum is in the order of the result's rows, then the taps, then the pixels or the
-//! channels.
+//! of elements. Each sum is in the order of the result's rows, their stretches, the taps, and then the
+//! pixels or the channels.
 
 use core::ops::Range;
 
@@ -24,6 +24,10 @@ pub struct Geometry {
     pub channels: [usize; 2],
     pub groups: usize,
 }
+
+/// The pixels of a row that all the taps go over before the next do, so that a long signal stays in the
+/// cache. It is part of the order of the sums.
+const STRETCH: usize = 96;
 
 /// Rows of a tensor that are evenly spaced.
 #[derive(Clone, Copy)]
@@ -82,17 +86,21 @@ pub fn convolve(
         } else if pass == Pass::ToImage && y == 0 {
             bytemuck::fill_zeroes(&mut out[piece(index, down.input * across.input * inputs)]);
         }
-        for tap_y in 0..down.window {
-            let Some(line) = down.position(y, tap_y.saturating_mul(dilations[0])) else { continue };
-            for tap_x in 0..across.window {
-                let Some((xs, x)) = across.reach(tap_x.saturating_mul(dilations[1])) else {
+        for start in (0..across.output).step_by(STRETCH) {
+            let stretch = start..across.output.min(start + STRETCH);
+            for tap_y in 0..down.window {
+                let Some(line) = down.position(y, tap_y.saturating_mul(dilations[0])) else {
                     continue;
                 };
-                let pixel = (index * down.input + line) * across.input + x;
-                let image = Run::of(pixel, inputs, across.stride.min(across.input));
-                let filter = Run::of((tap_y * across.window + tap_x) * own_inputs, outputs, 1);
-                let result = Run::of(row * across.output + xs.start, outputs, 1);
-                add(out, xs.len(), [image, filter, result]);
+                for tap_x in 0..across.window {
+                    let reach = across.reach(&stretch, tap_x.saturating_mul(dilations[1]));
+                    let Some((xs, x)) = reach else { continue };
+                    let pixel = (index * down.input + line) * across.input + x;
+                    let image = Run::of(pixel, inputs, across.stride.min(across.input));
+                    let filter = Run::of((tap_y * across.window + tap_x) * own_inputs, outputs, 1);
+                    let result = Run::of(row * across.output + xs.start, outputs, 1);
+                    add(out, xs.len(), [image, filter, result]);
+                }
             }
         }
     }

@@ -44,8 +44,9 @@ const BAND: usize = 48;
 /// Elements in a block of `b`, which fill half of a typical first-level cache, and its most columns.
 const BLOCK: usize = 4096;
 const BLOCK_COLUMNS: usize = 128;
-/// Below so many elements of `b`, tiles take longer to start than a plain loop does to finish.
-const FEW_TERMS: usize = 16;
+/// Below so many elements of `b` or of the result, tiles take longer to start than a plain loop does
+/// to finish.
+const FEW_TERMS: usize = 32;
 
 #[repr(align(64))]
 struct Aligned([f32; if crate::SMALL { 0 } else { BLOCK }]);
@@ -90,6 +91,9 @@ impl Multiplier {
             plainly(a, b, depth, columns, out);
         } else if out.is_empty() || depth == 0 {
             out.fill(0.0);
+        } else if out.len().max(depth * columns) < FEW_TERMS {
+            out.fill(0.0);
+            self.add(a, b, [out.len() / columns, depth, columns], (out, columns));
         } else {
             self.in_blocks(a, Block { b, depth, columns, first: true }, out, columns);
         }
@@ -105,12 +109,16 @@ impl Multiplier {
         (out, stride): (&mut [f32], usize),
     ) {
         let out = &mut out[..(rows - 1) * stride + columns];
-        if !crate::SMALL && depth * columns >= FEW_TERMS && columns > 1 {
+        if !crate::SMALL && rows.min(depth) * columns >= FEW_TERMS {
             return self.in_blocks(a, Block { b, depth, columns, first: false }, out, stride);
         }
-        for (k, j) in (0..depth).flat_map(|k| (0..columns).map(move |j| (k, j))) {
-            let (a, factor) = (a.skip(0, k), b.skip(k, j).data[0]);
-            (0..rows).for_each(|i| out[i * stride + j] += a.data[i * a.row_stride] * factor);
+        for i in 0..rows {
+            let row = &a.data[i * a.row_stride..];
+            for (j, sum) in out[i * stride..][..columns].iter_mut().enumerate() {
+                let term =
+                    |k| row[k * a.column_stride] * b.data[k * b.row_stride + j * b.column_stride];
+                *sum = (0..depth).fold(*sum, |sum, k| sum + term(k));
+            }
         }
     }
 

@@ -56,6 +56,7 @@ fn every_pass_and_its_gradients_agree_with_plain_loops() -> Result<()> {
         let mut filter = [random.usize(1..4), random.usize(1..4), own_inputs, groups * own_outputs];
         if seed % 5 == 0 {
             (images[2], filter[1], window.padding[1]) = (1, 1, [0; 2]);
+            images[1] += 8 * seed as usize % 330;
         }
 
         let g = &mut builder();
