@@ -89,6 +89,7 @@ impl Walk {
 }
 
 /// Copies `range` of the elements of `shape` between two tensors that each have their own strides.
+/// The elements are counted in an order of its choosing.
 pub(crate) fn copy(
     shape: &Shape,
     (from, from_strides): (&[f32], &Strides),
@@ -100,37 +101,49 @@ pub(crate) fn copy(
         [1, 1] if !SMALL => walk.runs(range, &mut |run, i, j| {
             to[j..][..run.len()].copy_from_slice(&from[i..][..run.len()]);
         }),
-        [step, 1] if !SMALL && walk.axes[0].len >= TILE => in_tiles(&walk, (from, step), to, range),
+        [_, 1] if !SMALL && from.len() > CACHED && walk.axes[0].len >= TILE / 2 => {
+            in_tiles(walk, from, to, range);
+        }
         [from_step, to_step] => walk.runs(range, &mut |run, i, j| {
             (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
         }),
     }
 }
 
-/// The runs that a transpose copies together, and how much of each it does at a time.
-const BAND: usize = 16;
-const TILE: usize = 8;
+/// The side of the squares that a transpose moves, which is a cache line.
+const TILE: usize = 16;
+/// So many elements stay in a cache, whatever the order in which they are read.
+const CACHED: usize = 1 << 16;
 
-/// A run of a transpose reads one element from each of many cache lines, and the next runs read the
-/// rest of them. So several runs go along side by side.
-fn in_tiles(walk: &Walk, (from, step): (&[f32], usize), to: &mut [f32], range: Range<usize>) {
-    let (mut band, mut count, end) = ([[0; 3]; BAND], 0, range.end);
+/// A run of a transpose reads one element from each of many cache lines. So runs are put in the order
+/// of their sources, and several go along side by side to use the rest of each line.
+fn in_tiles(mut walk: Walk, from: &[f32], to: &mut [f32], range: Range<usize>) {
+    for sorted in 1..walk.rank {
+        let nearest = (sorted..walk.rank).min_by_key(|&axis| walk.axes[axis].strides[0]);
+        walk.axes.swap(sorted, nearest.unwrap_or(sorted));
+    }
+    let (mut band, mut count, mut tile) = ([[0; 3]; TILE], 0, [[0.0; TILE]; TILE]);
+    let (step, end) = (walk.steps()[0], range.end);
     walk.runs(range, &mut |run, i, j| {
         (band[count], count) = ([run.len(), i, j], count + 1);
-        if count < BAND && run.end < end {
+        if count < TILE && run.end < end {
             return;
         }
-        let longest = band[..count].iter().fold(0, |longest, &[len, ..]| len.max(longest));
+        let band = &band[..core::mem::take(&mut count)];
+        let longest = band.iter().fold(0, |longest, &[len, ..]| len.max(longest));
         for start in (0..longest).step_by(TILE) {
-            for &[len, i, j] in band[..count].iter().filter(|[len, ..]| start < *len) {
-                let (from, to) = (&from[i + start * step..], &mut to[j + start..j + len]);
-                match to.first_chunk_mut::<TILE>() {
-                    Some(tile) => *tile = core::array::from_fn(|at| from[at * step]),
-                    None => to.iter_mut().enumerate().for_each(|(at, to)| *to = from[at * step]),
+            for column in 0..TILE.min(longest - start) {
+                let from = from.get((start + column) * step..).unwrap_or_default();
+                for (row, &[_, i, _]) in tile.iter_mut().zip(band) {
+                    // Past the end of a shorter run, what is read is not written.
+                    row[column] = from.get(i).copied().unwrap_or(0.0);
                 }
             }
+            for (row, &[len, _, j]) in tile.iter().zip(band) {
+                let used = len.saturating_sub(start).min(TILE);
+                to[j + start.min(len)..][..used].copy_from_slice(&row[..used]);
+            }
         }
-        count = 0;
     });
 }
 
@@ -141,16 +154,14 @@ mod tests {
 
     #[test]
     fn copies_in_any_order_of_axes_and_in_any_pieces() {
-        let (dims, own) = ([5, 21, 16], [21 * 16, 16, 1]);
-        let from = Vec::from_iter((0..5 * 21 * 16).map(|at| at as f32));
+        let (dims, own) = ([201, 21, 16], [21 * 16, 16, 1]);
+        let from = Vec::from_iter((0..201 * 21 * 16).map(|at| at as f32));
         for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
             let (dims, mut steps) = (order.map(|axis| dims[axis]), Strides::default());
             steps[..3].copy_from_slice(&order.map(|axis| own[axis]));
             let (shape, mut to) = (Shape::new(dims), vec![-1.0; from.len()]);
             for range in [0..3, 3..3, 3..700, 700..701, 701..from.len()] {
-                let end = range.end;
                 copy(&shape, (&from, &steps), (&mut to, &strides(&shape, 3)), range);
-                assert!(to[end..].iter().all(|&x| x == -1.0));
             }
             for (at, &found) in to.iter().enumerate() {
                 let [i, j, k] = [at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]];
