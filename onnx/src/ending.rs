@@ -19,7 +19,7 @@ pub struct Ending<'m> {
     pub output: &'m str,
     /// The `Softmax`, `LogSoftmax` or `Sigmoid` that it comes from.
     pub squashing: Option<&'m Node>,
-    /// The node of the last dense layer, or pointwise convolution, if nothing else follows it.
+    /// The node of the last dense layer, or pointwise convolution, if only means and scales follow it.
     pub layer: Option<&'m Node>,
     /// The nodes from the output back to that layer, with it.
     pub path: Vec<&'m Node>,
@@ -30,7 +30,7 @@ impl<'m> Ending<'m> {
         let (makers, varying) = (onnx.graph.makers(), onnx.graph.varying());
         let mut ending =
             Self { output: onnx.first_output(), squashing: None, layer: None, path: Vec::new() };
-        let (mut name, mut is_output, mut is_pooled) = (ending.output, true, false);
+        let (mut name, mut is_output) = (ending.output, true);
         // A file whose nodes go round in a circle is refused later.
         while let Some(&node) = makers.get(name).filter(|_| ending.path.len() < 64) {
             let data = Vec::from_iter(node.input.iter().filter(|it| varying.contains(&***it)));
@@ -47,10 +47,10 @@ impl<'m> Ending<'m> {
             match &*node.op_type {
                 "QuantizeLinear" if is_output => ending.output = data,
                 "Softmax" | "LogSoftmax" | "Sigmoid" if is_last => ending.squashing = Some(node),
-                "MatMul" | "Gemm" if is_first && !is_pooled => ending.layer = Some(node),
+                "MatMul" | "Gemm" if is_first => ending.layer = Some(node),
                 "Conv" if is_first && is_pointwise() => ending.layer = Some(node),
-                "GlobalAveragePool" | "ReduceMean" => is_pooled = true,
-                "Add" => {}
+                "GlobalAveragePool" | "ReduceMean" | "Add" | "Mul" => {}
+                "Div" if is_first => {}
                 _ if node.is(PASSING) || is_log => {}
                 _ => break,
             }

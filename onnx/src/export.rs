@@ -55,6 +55,10 @@ impl Onnx {
                 None => {}
             }
         }
+        // Before version 4, every initializer had to be an input too.
+        if onnx.graph.input.len() < onnx.graph.given().len() + onnx.graph.initializer.len() {
+            onnx.header.ir_version = onnx.header.ir_version.max(4);
+        }
         onnx.record(about).map(|()| onnx)
     }
 

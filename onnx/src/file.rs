@@ -94,7 +94,12 @@ impl Onnx {
 
     /// The inputs that it must be given.
     pub fn inputs(&self) -> Vec<Port> {
-        self.graph.given().into_iter().map(Port::of).collect()
+        let time_major = self.graph.time_major();
+        let port = |it: &proto::ValueInfo| Port {
+            is_time_major: time_major.contains(&*it.name),
+            ..Port::of(it)
+        };
+        self.graph.given().into_iter().map(port).collect()
     }
 
     /// Its outputs. The first is the one that is trained.

@@ -85,8 +85,17 @@ impl Graph {
 
     /// The tensors that go into making the `wanted` ones, and those too.
     pub fn needed<'a>(&'a self, wanted: impl IntoIterator<Item = &'a str>) -> HashSet<&'a str> {
+        self.needed_through(wanted, |_| true)
+    }
+
+    /// The same, by way of only those nodes that `pass`.
+    pub fn needed_through<'a>(
+        &'a self,
+        wanted: impl IntoIterator<Item = &'a str>,
+        pass: impl Fn(&Node) -> bool,
+    ) -> HashSet<&'a str> {
         let mut needed = HashSet::from_iter(wanted);
-        for node in self.node.iter().rev() {
+        for node in self.node.iter().rev().filter(|node| pass(node)) {
             if node.output.iter().any(|name| needed.contains(&**name)) {
                 needed.extend(node.reads());
             }
@@ -108,6 +117,35 @@ impl Graph {
             }
         }
         varying
+    }
+
+    /// The tensors that reach a recurrent layer with their axes in place, and so have the batch second.
+    pub fn time_major(&self) -> HashSet<&str> {
+        const IN_PLACE: &[&str] = &[
+            "Identity",
+            "Cast",
+            "Add",
+            "Sub",
+            "Mul",
+            "Div",
+            "MatMul",
+            "Relu",
+            "Tanh",
+            "LayerNormalization",
+        ];
+        let (stored, mut names) = (self.stored(), HashSet::new());
+        for node in self.node.iter().rev() {
+            let is_embedding = node.is(&["Gather"]) && stored.contains_key(node.input(0));
+            if node.is(&["RNN", "GRU", "LSTM"]) {
+                let is_time_major = node.attribute("layout").is_none_or(|it| it.i != Some(1));
+                names.extend(
+                    [0, 5, 6].map(|at| node.input(at)).into_iter().filter(|_| is_time_major),
+                );
+            } else if (node.is(IN_PLACE) || is_embedding) && names.contains(node.first_output()) {
+                names.extend(node.input.iter().map(String::as_str));
+            }
+        }
+        names
     }
 
     /// Takes out what no output needs.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tallygrad_core::Result;
 
 use crate::{
-    Dim, Element, Onnx, Options, Port, Task,
+    Dim, Element, Input, Onnx, Options, Port, Task,
     array::count,
     ending::Ending,
     graph::Names,
@@ -23,8 +23,13 @@ struct Features {
     batch_axis: Option<usize>,
     /// The axis that the head reads. Any others are pooled.
     axis: usize,
-    /// The input that says which places count, and whether it marks the padding instead.
-    mask: Option<(String, bool)>,
+    /// The input that says which places count.
+    mask: Option<Input>,
+}
+
+/// Whether a mask marks the places that do not count.
+fn is_padding(mask: &Input) -> bool {
+    mask.name.to_lowercase().contains("pad")
 }
 
 /// Nodes and initializers to add to a graph.
@@ -68,17 +73,24 @@ impl Addition {
             let rows = if features.batch_axis.is_some() { 0.0 } else { 1.0 };
             x = self.reshape(&x, &[rows, width as f32, -1.0]);
             x = match &features.mask {
-                Some((mask, is_padding)) => self.masked_mean(&x, mask, *is_padding),
+                Some(mask) => self.masked_mean(&x, mask),
                 None => self.node("GlobalAveragePool", &[&x], vec![]),
             };
         }
         self.reshape(&x, &[-1.0, width as f32])
     }
 
-    fn masked_mean(&mut self, x: &str, mask: &str, is_padding: bool) -> String {
-        let mask =
-            self.node("Cast", &[mask], vec![Attribute::int("to", Element::Bool.code().into())]);
-        let mask = if is_padding { self.node("Not", &[&mask], vec![]) } else { mask };
+    fn masked_mean(&mut self, x: &str, input: &Input) -> String {
+        let to_bool = Attribute::int("to", Element::Bool.code().into());
+        let mut mask = self.node("Cast", &[&input.name], vec![to_bool]);
+        if is_padding(input) {
+            mask = self.node("Not", &[&mask], vec![]);
+        }
+        if input.batch_axis > 0 {
+            let others = (0..=input.shape.len()).filter(|&axis| axis != input.batch_axis);
+            let axes = [input.batch_axis].into_iter().chain(others).map(|axis| axis as i64);
+            mask = self.node("Transpose", &[&mask], vec![Attribute::ints("perm", axes)]);
+        }
         let mask = self.float(&mask);
         let mask = self.reshape(&mask, &[0.0, 1.0, -1.0]);
         let kept = self.node("Mul", &[x, &mask], vec![]);
@@ -106,7 +118,7 @@ impl Onnx {
         let (is_replaced, width) = (ending.layer.is_some(), features.dims[features.axis]);
 
         let old = self.graph.output.remove(0);
-        let kept = Port { name: features.name.clone(), element: Element::F32, dims: None };
+        let kept = Port::new(&features.name, Element::F32, None);
         self.graph.output.insert(0, kept.declaration());
         self.graph.prune();
         let names = Names::of(&self.graph);
@@ -127,14 +139,14 @@ impl Onnx {
         let inputs = self.inputs();
         let batch = inputs.first().and_then(|it| it.dims.as_ref()?.get(it.batch_axis()).cloned());
         let dims = Some(vec![batch.unwrap_or(Dim::Unknown), Dim::Fixed(outputs)]);
-        self.graph.output[0] = Port { name, element: Element::F32, dims }.declaration();
+        self.graph.output[0] = Port::new(&name, Element::F32, dims).declaration();
         self.graph.node.extend(new.nodes);
         self.graph.initializer.extend(new.tensors);
         let place = if is_replaced { "replaces the last layer" } else { "follows the output" };
         let pooling = match features.mask {
             _ if count(&features.dims) == width => String::new(),
-            Some((mask, false)) => format!(", averaged where {mask} is not zero"),
-            Some((mask, true)) => format!(", averaged where {mask} is zero"),
+            Some(mask) if is_padding(&mask) => format!(", averaged where {} is zero", mask.name),
+            Some(mask) => format!(", averaged where {} is not zero", mask.name),
             None => format!(", averaged over {} places", count(&features.dims) / width),
         };
         let notice =
@@ -143,10 +155,19 @@ impl Onnx {
     }
 
     fn features(&self, ending: &Ending, options: &Options) -> Result<Features> {
-        let name = ending.layer.map_or(ending.logits(), |layer| layer.input(0));
+        let mut name = ending.layer.map_or(ending.logits(), |layer| layer.input(0));
         let (network, graph) = (Network::by_rows(self, options)?, Graph::new());
         let walk = network.lower(&network.bind(&graph)?, Statistics::Stored, &[name])?;
-        let (tensor, (row, _)) = (walk.get(name)?, network.row(&walk, name)?);
+        let (mut tensor, (row, _)) = (walk.get(name)?, network.row(&walk, name)?);
+        // A layer for each step of a sequence may have the steps folded into the batch.
+        let maker =
+            self.graph.makers().get(name).copied().filter(|it| it.is(&["Reshape", "Flatten"]));
+        if let Some(maker) = maker.filter(|_| network.batch_axis(name, &tensor).is_none()) {
+            let before = walk.get(maker.input(0))?;
+            if before.dims.last() == tensor.dims.last() {
+                (name, tensor) = (maker.input(0), before);
+            }
+        }
         // Whatever made the tensor left its channels innermost.
         let axis = match ending.layer {
             Some(layer) => tensor.axis(if layer.is(&["Conv"]) { 1 } else { -1 })?,
@@ -154,14 +175,16 @@ impl Onnx {
         };
         let places = row.len() / tensor.dims[axis];
         let is_mask =
-            |name: &str| ["mask", "padding"].iter().any(|it| name.to_lowercase().contains(it));
+            |name: &str| ["mask", "pad"].iter().any(|it| name.to_lowercase().contains(it));
         let masks = network.rows.inputs.iter().filter(|it| is_mask(&it.name) && places > 1);
         let mask = match Vec::from_iter(masks.filter(|it| count(&it.shape) == places))[..] {
             [] => None,
-            [mask] => Some((mask.name.clone(), mask.name.to_lowercase().contains("pad"))),
+            [mask] => Some(mask.clone()),
             [a, b, ..] => bail!("either {} or {} could be the mask to pool by", a.name, b.name),
         };
         let batch_axis = network.batch_axis(name, &tensor).filter(|&it| it != axis);
+        let is_apart = batch_axis.is_some() || places == 1 || network.rows.fixed == Some(1);
+        ensure!(is_apart, "--head cannot pool {name}, whose batch is merged with another axis");
         Ok(Features { name: name.into(), dims: tensor.dims, batch_axis, axis, mask })
     }
 

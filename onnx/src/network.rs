@@ -134,7 +134,8 @@ impl<'m> Network<'m> {
     }
 
     fn walk<'a, 'g>(&'a self, bound: &Bound<'g>, statistics: Statistics) -> Walk<'a, 'g> {
-        let walk = Walk::new(bound.graph, self.onnx.opset(), &self.batch, statistics);
+        let mut walk = Walk::new(bound.graph, self.onnx.opset(), &self.batch, statistics);
+        walk.paddings.extend(self.tensors.iter().filter_map(|it| Some((&*it.name, it.padding?))));
         *walk.refusals.borrow_mut() = ops::refusals(self.onnx);
         bound.named.iter().for_each(|(kind, name, it)| walk.bind(kind, name, it.clone()));
         walk

@@ -14,6 +14,8 @@ pub struct Port {
     pub element: Element,
     /// Its dimensions, the batch among them, if the file gives its rank.
     pub dims: Option<Vec<Dim>>,
+    /// Whether a recurrent layer takes its first axis for time, or for its directions.
+    pub(crate) is_time_major: bool,
 }
 
 /// A dimension of a [`Port`].
@@ -29,6 +31,10 @@ pub enum Dim {
 }
 
 impl Port {
+    pub(crate) fn new(name: &str, element: Element, dims: Option<Vec<Dim>>) -> Self {
+        Self { name: name.into(), element, dims, is_time_major: false }
+    }
+
     pub(crate) fn of(info: &proto::ValueInfo) -> Self {
         let ty = info.ty.as_ref().and_then(|ty| ty.tensor.as_ref());
         let dim = |dim: &proto::Dimension| match (dim.value.map(usize::try_from), &dim.param) {
@@ -36,11 +42,8 @@ impl Port {
             (_, Some(name)) if !name.is_empty() => Dim::Named(name.clone()),
             _ => Dim::Unknown,
         };
-        Self {
-            name: info.name.clone(),
-            element: Element::of(ty.map_or(0, |ty| ty.elem_type)),
-            dims: ty.and_then(|ty| Some(ty.shape.as_ref()?.dim.iter().map(dim).collect())),
-        }
+        let dims = ty.and_then(|ty| Some(ty.shape.as_ref()?.dim.iter().map(dim).collect()));
+        Self::new(&info.name, Element::of(ty.map_or(0, |ty| ty.elem_type)), dims)
     }
 
     pub(crate) fn declaration(&self) -> proto::ValueInfo {
@@ -63,11 +66,17 @@ impl Port {
             .is_none_or(|it| it.len() == shape.len() && it.iter().zip(shape).all(fits))
     }
 
-    /// The axis of an input that holds the rows: one with `batch` in its name, or else the first.
+    /// The axis of an input that holds the rows: one with `batch` in its name, or else the first,
+    /// unless a recurrent layer takes that for time.
     pub fn batch_axis(&self) -> usize {
         let is_batch =
             |dim: &Dim| matches!(dim, Dim::Named(it) if it.to_lowercase().contains("batch"));
-        self.dims.iter().flatten().position(is_batch).unwrap_or(0)
+        let has_second = self.dims.as_ref().is_some_and(|dims| dims.len() > 1);
+        self.dims
+            .iter()
+            .flatten()
+            .position(is_batch)
+            .unwrap_or(usize::from(self.is_time_major && has_second))
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Input {
     pub element: Element,
     /// Its dimensions without the batch.
     pub shape: Vec<usize>,
-    batch_axis: usize,
+    pub(crate) batch_axis: usize,
 }
 
 impl Input {

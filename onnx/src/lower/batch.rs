@@ -22,6 +22,8 @@ pub struct Batch {
     is_fixed: bool,
     /// The tensors that are computed from a whole batch. Only an `If` may use them on its rows.
     totals: RefCell<HashSet<String>>,
+    /// For a tensor whose batch is merged with other axes: the length of those that come before it.
+    outer: RefCell<HashMap<String, usize>>,
 }
 
 pub fn mixing() -> Error {
@@ -30,7 +32,7 @@ pub fn mixing() -> Error {
 
 impl Batch {
     pub fn new(rows: usize, is_fixed: bool, dims: HashMap<String, Vec<usize>>) -> Self {
-        Self { rows, is_fixed, dims, totals: RefCell::default() }
+        Self { rows, is_fixed, dims, ..Self::default() }
     }
 
     /// Whether a tensor could be made for the larger batch.
@@ -48,18 +50,32 @@ impl Batch {
         (0..tensor.rank()).filter(|&axis| larger[axis] != tensor.dims[axis]).collect()
     }
 
+    /// The one axis that holds the batch, and the length of what is merged into it before the batch.
+    fn place(&self, name: &str, tensor: &Tensor) -> Option<(usize, usize)> {
+        let [axis] = self.axes(name, tensor)[..] else { return None };
+        let is_alone = tensor.dims[axis] == 1;
+        Some((axis, if is_alone { 1 } else { *self.outer.borrow().get(name)? }))
+    }
+
+    /// The [`Batch::place`] in the output of a node that only reshapes, if that of its input is known.
+    /// It is `None` within if the rows are then spread over several axes.
+    fn place_after(&self, call: &Call) -> Option<Option<(usize, usize)>> {
+        let (name, x) = (call.node.input(0), call.optional(0)?);
+        let ((axis, outer), new) = (self.place(name, x)?, self.dims.get(call.node.first_output())?);
+        let before = count(&x.dims[..axis]).saturating_mul(outer);
+        let through = before.saturating_mul(self.rows);
+        let holds = |&at: &usize| {
+            before.is_multiple_of(count(&new[..at])) && count(&new[..=at]).is_multiple_of(through)
+        };
+        (x.len() > 0).then(|| (0..new.len()).find(holds).map(|at| (at, before / count(&new[..at]))))
+    }
+
     /// What a `Reshape` gives for one row, if its file was written for a fixed number of them.
     pub fn reshaped(&self, call: &Call) -> Option<Vec<usize>> {
-        let (name, x) = (call.node.input(0), call.optional(0).filter(|_| self.is_fixed)?);
-        let (old, &[axis]) = (self.larger(name, x)?, &self.axes(name, x)[..]) else { return None };
-        let mut new = self.dims.get(call.node.first_output())?.clone();
-        // The batch is in a new axis that overlaps its old one: one of just its length, or the first.
-        let (start, end) = (count(&old[..axis]), count(&old[..=axis]));
-        let overlaps = |&at: &usize| count(&new[..at]) < end && count(&new[..=at]) > start;
-        let fits = (0..new.len()).filter(overlaps).filter(|&at| new[at] % self.rows == 0);
-        let at = fits.min_by_key(|&at| new[at] != self.rows)?;
-        new[at] /= self.rows;
-        Some(new)
+        let (axis, _) = self.place_after(call).filter(|_| self.is_fixed)??;
+        let mut dims = self.dims.get(call.node.first_output())?.clone();
+        dims[axis] /= self.rows;
+        Some(dims)
     }
 
     /// Cuts down to one row the constants among a node's `inputs` that a file for a fixed batch has
@@ -112,6 +128,16 @@ impl Batch {
                 if !is_one_axis || count(larger) != output.len().saturating_mul(self.rows) {
                     return Err(mixing());
                 }
+                let axis = self.axes(name, output)[0];
+                let is_alike = |(name, input): (&String, &Tensor)| {
+                    self.place(name, input).filter(|it| input.dims[it.0] == output.dims[axis])
+                };
+                let place = match node.is(&["Reshape", "Flatten"]).then(|| self.place_after(call)) {
+                    Some(Some(place)) => Some(place.filter(|it| it.0 == axis).ok_or_else(mixing)?),
+                    Some(None) => None,
+                    None => inputs().find_map(is_alike),
+                };
+                self.outer.borrow_mut().extend(place.map(|(_, outer)| (name.clone(), outer)));
             }
         }
         Ok(())

@@ -46,14 +46,16 @@ pub fn common(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     (0..a.len().max(b.len())).rev().map(dim).collect()
 }
 
-/// An elementwise operation. All take the layout of the largest, and the result has the first's type.
+/// An elementwise operation. All take the layout of the largest, or of those the latest, as a layer's
+/// output is beside its shortcut. The result has the first's type.
 fn combine<'g>(
     operands: &[&Tensor<'g>],
     apply: impl FnOnce(&mut Builder, &[Value]) -> Result<Value>,
 ) -> Result<Tensor<'g>> {
     let first = operands[0];
     let dims = operands.iter().try_fold(Vec::new(), |dims, it| common(&dims, &it.dims))?;
-    let largest = operands.iter().rev().max_by_key(|it| (it.per_row, it.len())).unwrap_or(&first);
+    let largest =
+        operands.iter().max_by_key(|it| (it.per_row, it.len(), it.value)).unwrap_or(&first);
     let Tensor { order, per_row, .. } = largest.ranked(dims.len())?;
     let stored = |it: &&Tensor<'g>| match it.rank() {
         0 if !it.per_row => it.stored(),

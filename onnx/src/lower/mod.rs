@@ -45,6 +45,8 @@ pub struct Walk<'a, 'g> {
     pub statistics: Statistics,
     /// The next value of each running statistic, by its name.
     pub updates: RefCell<BTreeMap<String, Tensor<'g>>>,
+    /// The row for padding of each table that has one.
+    pub paddings: HashMap<&'a str, usize>,
     pub refusals: RefCell<Refusals>,
     /// The parts that each `SplitToSequence` gives, which only `SequenceAt` may read.
     pub sequences: RefCell<HashMap<String, Vec<Tensor<'g>>>>,
@@ -54,8 +56,8 @@ pub struct Walk<'a, 'g> {
 
 impl<'a, 'g> Walk<'a, 'g> {
     pub fn new(graph: &'g Graph, opset: i64, batch: &'a Batch, statistics: Statistics) -> Self {
-        let (updates, refusals, sequences, tensors) = Default::default();
-        Self { graph, opset, batch, statistics, updates, refusals, sequences, tensors }
+        let (updates, paddings, refusals, sequences, tensors) = Default::default();
+        Self { graph, opset, batch, statistics, updates, paddings, refusals, sequences, tensors }
     }
 
     /// Gives a name to an input or an initializer, which is a `kind` of thing.

@@ -51,6 +51,7 @@ impl<'g> Tensor<'g> {
     pub fn split(&self, axis: usize, lengths: &[usize]) -> Result<Vec<Self>> {
         let total = lengths.iter().copied().fold(0, usize::saturating_add);
         ensure!(total == self.dims[axis], "cannot cut {} into {lengths:?}", self.dims[axis]);
+        self.graph.spend(256)?;
         if lengths.len() < 2 {
             return Ok(vec![self.clone(); lengths.len()]);
         }

@@ -42,7 +42,14 @@ fn gather<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     let (x, axis, indices) = (c.x()?, c.axis(0)?, c.input(1)?);
     let len = x.dims[axis];
     let at = from_start(indices, len)?;
-    let Some(known) = at.known() else { return x.gather(axis, &at) };
+    let Some(known) = at.known() else {
+        let found = x.gather(axis, &at)?;
+        let Some(&padding) = c.walk.paddings.get(c.node.input(0)).filter(|_| axis == 0) else {
+            return Ok(found);
+        };
+        let is_padding = at.equal(padding as f32)?.reshape(&[&at.dims[..], &[1]].concat())?;
+        return is_padding.select(found.stop_gradient()?, found);
+    };
     if let Some(at) = known.iter().find(|at| !(0.0..len as f32).contains(at)) {
         bail!("the index {at} is outside the {len} elements of its axis");
     }

@@ -127,7 +127,7 @@ fn unroll<'g>(c: &Call<'_, 'g>, kind: &Kind) -> Result<Vec<Tensor<'g>>> {
         && all == kind.gates * hidden
         && c.size("hidden_size", hidden)? == hidden;
     ensure!(fits && steps > 0, "its weights of {:?} do not fit it", c.input(2)?.dims);
-    c.graph.spend(steps.saturating_mul(256))?;
+    c.graph.spend(steps.saturating_mul(64))?;
     let lengths = c.optional(4).map(|it| it.reshape(&[batch, 1])).transpose()?;
     let is_full =
         |it: &Tensor| it.known().is_some_and(|all| all.iter().all(|&n| n == steps as f32));

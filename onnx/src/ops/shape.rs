@@ -23,7 +23,7 @@ pub const OPERATORS: &[Operator] = &[
         Some(axes) => c.x()?.transpose(&c.x()?.axes(axes)?),
         None => c.x()?.transpose(&Vec::from_iter((0..c.x()?.rank()).rev())),
     }),
-    one("Expand", "", |c| c.x()?.expand(&sizes(&c.list(1, "")?.unwrap_or_default())?, false)),
+    one("Expand", "", expand),
     one("Tile", "", tile),
     one("Concat", "axis:i", |c| Tensor::concat(&c.all()?, c.axis(0)?)),
     many("Split", "axis:i split:is num_outputs:i", split),
@@ -80,6 +80,15 @@ fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     let (new, mut old) = (wider.axes(&axes)?, x.dims.iter().copied());
     let dim = |axis| if new.contains(&axis) { 1 } else { old.next().unwrap_or(0) };
     x.reshape(&Vec::from_iter((0..wider.rank()).map(dim)))
+}
+
+fn expand<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
+    let (x, mut dims) = (c.x()?, sizes(&c.list(1, "")?.unwrap_or_default())?);
+    // A file for a fixed batch has its size here too.
+    for (dim, axis) in dims.iter_mut().rev().zip((0..x.rank()).rev()) {
+        *dim = if c.spans_rows(&[axis])? { 1 } else { *dim };
+    }
+    x.expand(&dims, false)
 }
 
 fn tile<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {

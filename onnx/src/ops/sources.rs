@@ -24,9 +24,11 @@ pub const OPERATORS: &[Operator] = &[
 
 fn constant<'g>(c: &Call<'_, 'g>) -> Result<Tensor<'g>> {
     let [value] = &c.node.attribute[..] else { bail!("it must have one value") };
+    c.graph.spend(value.ints.len() + value.floats.len())?;
     let integers = Vec::from_iter(value.ints.iter().map(|&it| it as f32));
     match (&*value.name, &value.t) {
         ("value", Some(tensor)) => {
+            c.graph.spend(tensor.len())?;
             c.graph.constant(tensor.element(), &tensor.check()?, &tensor.values())
         }
         ("value_float", _) => c.graph.fill(&[], c.float("value_float", 0.0)),

@@ -12,7 +12,7 @@ fn whole(onnx: &Onnx, shape: &[usize], x: &[f32]) -> Result<Vec<f32>> {
 
 #[test]
 fn a_file_for_a_fixed_batch_runs_at_any() -> Result<()> {
-    for batch in [1, 2, 3] {
+    for batch in [1, 2, 3, 6] {
         let onnx = model(&format!(
             "in x {batch} 6 4; t = Transpose x perm=1,0,2; a i {} 4; f = Reshape t a; w 4 4; m = MatMul f w
              b i 6 {batch} 4; r = Reshape m b; u = Transpose r perm=1,0,2; c i {batch} -1; y = Reshape u c",
@@ -38,6 +38,22 @@ fn a_constant_that_is_repeated_for_a_fixed_batch_is_used_once() -> Result<()> {
 }
 
 #[test]
+fn a_fixed_batch_in_an_expansion_is_one_row() -> Result<()> {
+    let onnx = model("in x 2 2; a i 1; m = ReduceMean x a; b i 2 2; e = Expand m b; y = Mul x e");
+    assert_eq!(predict(&onnx, &[1.0, 3.0])?, [2.0, 6.0]);
+    Ok(())
+}
+
+#[test]
+fn a_sequence_that_comes_time_first_has_its_batch_second() -> Result<()> {
+    let onnx = model("in x 5 1 2; h = Tanh x; w 1 4 2; r 1 4 4; y = RNN h w r");
+    let row = noise("row", 10);
+    assert_eq!(onnx.predictor(&Options::default())?.inputs[0].shape, [5, 2]);
+    assert_close(&predict(&onnx, &row)?, &whole(&onnx, &[5, 1, 2], &row)?);
+    Ok(())
+}
+
+#[test]
 fn a_model_that_mixes_rows_runs_only_whole() -> Result<()> {
     for mixing in [
         "y = Softmax x axis=0",
@@ -46,6 +62,7 @@ fn a_model_that_mixes_rows_runs_only_whole() -> Result<()> {
         "a i 0; f = Gather x a; y = Add x f",
         "a i0 0; y = CumSum x a",
         "y = ReduceSum x",
+        "t = Transpose x; a i -1 4; y = Reshape t a",
     ] {
         for batch in ["N", "3"] {
             let onnx = model(&format!("in x {batch} 4; {mixing}"));

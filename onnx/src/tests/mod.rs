@@ -42,9 +42,7 @@ fn graph(text: &str) -> Graph {
             ["in", name, dims @ ..] => {
                 let dim = |it: &&str| it.parse().map_or(Dim::Named((*it).into()), Dim::Fixed);
                 let dims = Some(dims.iter().map(dim).collect());
-                graph
-                    .input
-                    .push(Port { name: (*name).into(), element: Element::F32, dims }.declaration());
+                graph.input.push(Port::new(name, Element::F32, dims).declaration());
             }
             [output, "=", op, rest @ ..] => {
                 let inputs =
@@ -71,8 +69,8 @@ fn graph(text: &str) -> Graph {
             [] => {}
         }
     }
-    let name = graph.node.last().unwrap().first_output().into();
-    graph.output.push(Port { name, element: Element::F32, dims: None }.declaration());
+    let name = graph.node.last().unwrap().first_output().to_owned();
+    graph.output.push(Port::new(&name, Element::F32, None).declaration());
     graph
 }
 

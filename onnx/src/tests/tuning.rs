@@ -108,8 +108,62 @@ fn a_head_replaces_the_last_layer() -> Result<()> {
 }
 
 #[test]
+fn a_head_finds_the_features_wherever_they_are() -> Result<()> {
+    for (text, expected) in [
+        (
+            "in x N 4 20; k 4 4 1; c = Conv x k; s = Add x c; y = Relu s",
+            "on 4 features, averaged over 20",
+        ),
+        (
+            "in x N 5 3; a i -1 3; f = Reshape x a; w 3 2; y = MatMul f w",
+            "layer, on 3 features, averaged over 5",
+        ),
+        (
+            "in x N 5 3; w 3 2; p = MatMul x w; t f0 2; d = Div p t; y = ReduceMean d axes=1,",
+            "layer, on 3",
+        ),
+    ] {
+        let imported = model(text).import(&options(|it| it.head = Some(2)))?;
+        assert!(imported.notices[0].contains(expected), "{:?}", imported.notices);
+    }
+    Ok(())
+}
+
+#[test]
+fn weights_are_found_under_any_name_and_behind_any_layer() -> Result<()> {
+    let mut onnx = model(
+        "in x N 2; n.weight 2; scaling.weight 2 2; queries 2; g 2; w_mean = Constant
+         a = Mul x n.weight; b = MatMul a scaling.weight; q = LayerNormalization queries g; c = Add b q
+         y = MatMul c w_mean",
+    );
+    let t = Some(Box::new(Tensor::new("", Element::F32, &[2, 1], &[0.5, 2.0])));
+    onnx.graph.node[0].attribute.push(Attribute {
+        name: "value".into(),
+        t,
+        kind: Attribute::TENSOR,
+        ..Default::default()
+    });
+    assert_eq!(
+        weights(&regression(&onnx)?),
+        ["n.weight", "scaling.weight", "queries", "g", "w_mean"]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_embeddings_row_for_padding_gets_no_gradient() -> Result<()> {
+    let mut onnx = model("in ids N 2; table 2 2; y = Gather table ids");
+    onnx.header.producer_name = "pytorch".into();
+    onnx.graph.initializer[0].set_values(&[0.0, 0.0, 3.0, 5.0]);
+    let file = regression(&onnx)?.file;
+    let rows = run(file.model.training(), 1, &[&file.weights, &[0.0, 1.0], &[1.0; 4]])?.pop();
+    assert_eq!(rows, Some(vec![0.0, 0.0, 1.0, 2.0]));
+    Ok(())
+}
+
+#[test]
 fn a_head_pools_a_sequence_by_its_mask() -> Result<()> {
-    for (mask, kept) in [("attention_mask", [1.0, 0.0, 1.0]), ("padding", [0.0, 1.0, 0.0])] {
+    for (mask, kept) in [("attention_mask", [1.0, 0.0, 1.0]), ("is_pad", [0.0, 1.0, 0.0])] {
         let onnx = model(&format!("in x N T 2; in {mask} N T; w 2 4; p = MatMul x w; y = Tanh p"));
         // It is trained at one length, and used at another.
         let fresh = options(|it| (it.head, it.dims) = (Some(2), vec![("T".into(), 6)]));

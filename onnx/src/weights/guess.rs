@@ -3,7 +3,7 @@
 use super::{exporters::is_made_up, uses::Use};
 use crate::proto::Tensor;
 
-const WEIGHT_WORDS: &[&str] = &["weight", "bias", "gamma", "beta", "kernel", "readvariableop"];
+const WEIGHT_WORDS: &[&str] = &["weight", "bias", "gamma", "beta", "kernel"];
 const CONSTANT_WORDS: &[&str] = &["mask", "mean", "std", "var", "variance", "cos", "sin", "freq"];
 
 pub enum Guess {
@@ -17,14 +17,18 @@ pub fn is_weight(tensor: &Tensor, used: Use, is_added: bool) -> Guess {
     let own = name.rsplit('.').next().unwrap_or_default();
     let has =
         |words: &[&str]| own.split(|c: char| !c.is_alphabetic()).any(|it| words.contains(&it));
-    if used == Use::Matrix && !has(CONSTANT_WORDS) {
-        return Guess::Sure(true);
+    if used == Use::Matrix {
+        // A Fourier transform is a product with stored sines.
+        return if has(&["cos", "sin"]) { Guess::Unsure(false) } else { Guess::Sure(true) };
     }
     let values = tensor.values();
     let is_scale = own == "scale" && !name.contains("norm");
     if is_mask(&values) || is_waves(tensor, &values) || has(&["moving", "running"]) {
         Guess::Sure(false)
-    } else if has(WEIGHT_WORDS) && used > Use::Correction || used == Use::Weight {
+    } else if has(WEIGHT_WORDS)
+        || has(&["readvariableop"]) && used > Use::Correction
+        || used == Use::Weight
+    {
         Guess::Sure(true)
     } else if has(CONSTANT_WORDS) || values.len() == 1 || is_made_up(&name) && is_uniform(&values) {
         Guess::Sure(false)

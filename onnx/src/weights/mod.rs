@@ -18,6 +18,7 @@ use self::{
 };
 use crate::{
     Element, Onnx,
+    ending::Ending,
     proto::{Node, Tensor},
 };
 
@@ -41,6 +42,8 @@ pub struct Stored {
     pub(crate) is_turned: bool,
     pub(crate) is_matrix: bool,
     pub(crate) is_table: bool,
+    /// The row of a table that gets no gradient from being looked up.
+    pub(crate) padding: Option<usize>,
     /// Whether its role rests on little evidence.
     pub(crate) is_guess: bool,
 }
@@ -53,7 +56,7 @@ pub enum Role {
     Weight,
     /// A batch norm's running mean or variance, which changes only if that is asked for.
     Statistic,
-    /// A weight that was rounded to integers, and stays as it is.
+    /// A weight that was rounded to integers, or whose results are, and stays as it is.
     Quantized,
     /// Anything else: a scale, a mask, positions, a shape.
     Constant,
@@ -71,6 +74,7 @@ impl Stored {
             is_turned: false,
             is_matrix: false,
             is_table: false,
+            padding: None,
             is_guess: false,
         }
     }
@@ -83,10 +87,26 @@ impl Stored {
     }
 }
 
+const ROUNDING: &[&str] = &["QuantizeLinear", "DynamicQuantizeLinear"];
+
+/// Whether it is one that an export of ours scales by.
+fn is_scaling(name: &str) -> bool {
+    name.starts_with("scaling.") && (name.contains(".shift") || name.contains(".divisor"))
+}
+
+/// The one row of an embedding that is all zeros, as PyTorch keeps that of its `padding_idx`.
+fn padding_row(table: &Tensor) -> Option<usize> {
+    let (&[_, width @ (2..)], values) = (&table.dims[..], table.values()) else { return None };
+    let rows = values.chunks(width as usize).enumerate();
+    let mut zeros = rows.filter(|(_, row)| row.iter().all(|&it| it == 0.0)).map(|(at, _)| at);
+    zeros.next().filter(|_| zeros.next().is_none())
+}
+
 /// The initializers that the first output needs.
 pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
     let (graph, provenance) = (&onnx.graph, Provenance::of(onnx));
     let (needed, uses, makers) = (graph.needed([onnx.first_output()]), uses(graph), graph.makers());
+    let reached = graph.needed_through([Ending::of(onnx).output], |it| !it.is(ROUNDING));
     let (mut all, mut weights) = (Vec::new(), Vec::new());
     for tensor in graph.initializer.iter().filter(|it| needed.contains(&*it.name)) {
         let name = &tensor.name;
@@ -95,8 +115,8 @@ pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
         let can_train = tensor.element().is_float() && tensor.check().is_ok() && tensor.len() > 0;
         let (role, is_guess) = match used {
             Use::Quantized => (Role::Quantized, false),
-            _ if !can_train || used == Use::Setting => (Role::Constant, false),
-            _ if name.starts_with("scaling.") => (Role::Constant, false),
+            _ if !can_train || is_scaling(name) => (Role::Constant, false),
+            Use::Setting if provenance.is_weight(tensor) != Some(true) => (Role::Constant, false),
             Use::Statistic => (Role::Statistic, false),
             _ => {
                 let stated = provenance.is_weight(tensor).map(Guess::Sure);
@@ -107,15 +127,19 @@ pub fn tensors(onnx: &Onnx) -> Vec<Stored> {
                 (role, matches!(guess, Guess::Unsure(_)))
             }
         };
+        let role =
+            if role == Role::Weight && !reached.contains(&**name) { Role::Quantized } else { role };
         weights.extend((role == Role::Weight).then_some(tensor));
         let layer = reader.filter(|_| role != Role::Constant && !provenance.has(name));
         let layer = layer.and_then(|reader| layer_of(reader, &provenance, &makers));
         let layer = exporters::keras_layer(name).map(String::from).or(layer);
+        let is_table = role == Role::Weight && reader.is_some_and(|it| it.is(&["Gather"]));
         all.push(Stored {
             layer: layer.filter(|layer| !covers(layer, name)),
             role,
             is_matrix: used == Use::Matrix && tensor.dims.len() == 2,
-            is_table: role == Role::Weight && reader.is_some_and(|it| it.is(&["Gather"])),
+            is_table,
+            padding: (is_table && provenance.is_pytorch).then(|| padding_row(tensor)).flatten(),
             is_guess,
             ..Stored::constant(tensor)
         });

@@ -14,7 +14,7 @@ use crate::{
     Onnx,
     graph::Names,
     message::ensure,
-    proto::{Graph, Tensor},
+    proto::{Graph, Node, Tensor},
 };
 
 /// The most elements in a tensor that the default exporter and converters merge with an equal one.
@@ -23,17 +23,50 @@ const MOST_MERGED: usize = 1024;
 impl Onnx {
     /// Gives every tensor of the original model an initializer of its own, in the main graph.
     pub(crate) fn separate(&mut self) -> Result<()> {
+        self.check_copies()?;
         let (mut names, mut hoisted) = (Names::of(&self.graph), Vec::new());
         self.graph.subgraphs_mut().for_each(|graph| hoist(graph, &mut names, &mut hoisted));
         self.graph.initializer.extend(hoisted);
-        if Provenance::of(self).is_pytorch {
-            self.store_copies();
+        match &*self.header.producer_name {
+            "pytorch" => self.store_copies(),
+            "tallygrad" => {}
+            _ => self.store_constants(),
         }
         self.split_merged(&mut names);
-        let bytes = |it: &Tensor| it.len().saturating_mul(it.element().size());
-        let all = self.graph.initializer.iter().map(bytes).fold(0, usize::saturating_add);
-        ensure!(all <= Self::MAX_BYTES, "its tensors come to more than the limit of 2 GiB");
         Ok(())
+    }
+
+    /// Refuses a model that would be too large with every copy that could be made here.
+    fn check_copies(&self) -> Result<()> {
+        let stored = self.graph.stored();
+        let bytes = |node: &Node, name: &String| match stored.get(&**name).map(|it| it.len()) {
+            Some(len) if len <= MOST_MERGED || node.is(&["Identity"]) => len.saturating_mul(4),
+            _ => 0,
+        };
+        let all =
+            self.graph.node.iter().flat_map(|node| node.input.iter().map(|it| bytes(node, it)));
+        let fits = all.fold(0, usize::saturating_add) <= Self::MAX_BYTES;
+        ensure!(fits, "the copies of its tensors come to more than the limit of 2 GiB");
+        Ok(())
+    }
+
+    /// Some tools write weights as `Constant` nodes. In PyTorch's files and ours those are constants.
+    fn store_constants(&mut self) {
+        let uses = uses(&self.graph);
+        let weight = |node: &Node| {
+            let (name, value) = (node.first_output(), node.attribute("value")?.t.as_deref()?);
+            let is_layers = node.is(&["Constant"]) && uses.get(name)?.0 >= Use::Statistic;
+            let is_stored = is_layers && node.attribute.len() == 1 && value.element().is_float();
+            is_stored.then(|| Tensor { name: name.into(), ..value.clone() })
+        };
+        self.store(self.graph.node.iter().filter_map(weight).collect());
+    }
+
+    /// Puts initializers in place of the nodes that made tensors of their names.
+    fn store(&mut self, tensors: Vec<Tensor>) {
+        let names = HashSet::<&str>::from_iter(tensors.iter().map(|it| &*it.name));
+        self.graph.node.retain(|node| !names.contains(node.first_output()));
+        self.graph.initializer.extend(tensors);
     }
 
     /// PyTorch's older exporter writes a tensor that equals another as an `Identity` of that.
@@ -51,9 +84,7 @@ impl Onnx {
         if copies.iter().all(|it| is_made_up(&it.name) || is_blank(it)) {
             copies.retain(is_blank);
         }
-        let names = HashSet::<&str>::from_iter(copies.iter().map(|it| &*it.name));
-        self.graph.node.retain(|node| !names.contains(node.first_output()));
-        self.graph.initializer.extend(copies);
+        self.store(copies);
     }
 
     /// Others leave no mark. But layers share by chance what is still all zeros or all ones, and what

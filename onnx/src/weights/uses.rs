@@ -42,30 +42,26 @@ const MOVING: &[&str] = &[
     "Resize",
 ];
 
-/// Operators that have a gradient for every input, and that weights are computed with.
-const ARITHMETIC: &[&str] = &[
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Sum",
-    "Neg",
-    "Abs",
-    "Exp",
-    "Log",
-    "Sqrt",
-    "Reciprocal",
-    "Relu",
-    "Sigmoid",
-    "Tanh",
-    "Softplus",
-    "Softmax",
-    "MatMul",
-    "Gemm",
-    "Einsum",
-    "LpNormalization",
-    "Max",
-    "Min",
+/// Operators whose other inputs than the first are settings, besides the [`MOVING`] ones.
+const WITH_SETTINGS: &[&str] = &["Clip", "Pow", "Trilu", "CumSum", "Dropout", "QuantizeLinear"];
+
+/// Operators that no gradient goes through.
+const OPAQUE: &[&str] = &[
+    "Shape",
+    "Size",
+    "ConstantOfShape",
+    "Range",
+    "EyeLike",
+    "Floor",
+    "Ceil",
+    "Round",
+    "Sign",
+    "Equal",
+    "Greater",
+    "Less",
+    "GreaterOrEqual",
+    "LessOrEqual",
+    "DequantizeLinear",
 ];
 
 const LAYERS: &[&str] =
@@ -113,11 +109,13 @@ fn direct(node: &Node, at: usize, is_product: bool, is_raw: bool) -> Use {
         ("MatMul" | "Gemm", 0 | 1) | ("Einsum", _) => Use::Matrix,
         ("BatchNormalization", 3 | 4) => Use::Statistic,
         ("MatMulInteger", 1) => Use::Quantized,
-        ("Conv" | "ConvTranspose" | "Gemm" | "PRelu", 1..) | ("Gather", 0) => Use::Weight,
+        ("Conv" | "ConvTranspose" | "Gemm" | "PRelu", 1..)
+        | ("Gather" | "GatherND" | "GatherElements", 0) => Use::Weight,
         ("RNN" | "GRU" | "LSTM", 1..=3 | 7) | ("Attention", 0..=2) => Use::Weight,
         ("RNN" | "GRU" | "LSTM", 5 | 6) | ("Attention", 3) | ("Concat" | "Where" | "Loop", _) => {
             Use::Term
         }
+        ("ScatterND" | "ScatterElements", 0 | 2) => Use::Term,
         (norm, 1 | 2) if norm.ends_with("Normalization") => Use::Weight,
         ("Add", _) if is_product => Use::Weight,
         ("Add" | "Mul" | "Sum", _) if !is_raw => Use::Term,
@@ -133,9 +131,10 @@ fn through(node: &Node, at: usize, later: Use) -> Use {
         "DequantizeLinear" if at == 0 && later > Use::Setting => Use::Quantized,
         "QuantizeLinear" if at == 0 => later,
         _ if at == 0 && node.is(MOVING) => later,
-        op if node.is(ARITHMETIC) || at == 0 && (op.starts_with("Reduce") || op == "Pow") => {
-            later.min(Use::Term)
+        op if node.is(MOVING) || at > 0 && (node.is(WITH_SETTINGS) || op.starts_with("Reduce")) => {
+            Use::Setting
         }
-        _ => Use::Setting,
+        _ if node.is(OPAQUE) => Use::Setting,
+        _ => later.min(Use::Term),
     }
 }
