@@ -140,7 +140,9 @@ impl JsRows {
         match self.kind() {
             RowKind::Bytes => Examples::bytes(width, features.copy()?, labels.copy()?),
             RowKind::Floats => Examples::floats(width, features.copy()?, labels.copy()?),
-            _ => Examples::vector_regression(width, features.copy()?, self.outputs(), labels.copy()?),
+            _ => {
+                Examples::vector_regression(width, features.copy()?, self.outputs(), labels.copy()?)
+            }
         }
     }
 }
