@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tallygrad::train::ModelFile;
 use tallygrad_onnx::Onnx;
 
@@ -37,7 +37,14 @@ pub fn onnx(path: &Path) -> Result<Option<Onnx>> {
     if path.is_file() {
         File::open(path)?.take(16).read_to_end(&mut start)?;
     }
-    Ok(Onnx::recognises(&start).then(|| Onnx::open(path)).transpose()?)
+    if Onnx::recognises(&start) {
+        return Ok(Some(Onnx::open(path)?));
+    } else if is_onnx(path) && start.get(8) != Some(&b'{') {
+        // It is not safetensors either, but may be something that reading can name.
+        files::read(path)?;
+        bail!("it is not an ONNX model");
+    }
+    Ok(None)
 }
 
 /// Whether a file that is to be written is named as ONNX.

@@ -59,7 +59,11 @@ fn inspect_lists_a_model_even_if_a_size_is_unknown_or_it_is_unsupported() {
 fn what_cannot_work_is_refused_before_the_data_is_opened() {
     let folder = folder();
     folder.write("cut", &folder.read("net")[..40]);
+    folder.write("text.onnx", "no model is in here");
+    folder.write("page.onnx", "<!DOCTYPE html>");
     for (args, cause) in [
+        ("train --model text.onnx", "it is not an ONNX model"),
+        ("predict --model page.onnx", "a web page"),
         ("train --model unsupported", "y_node"),
         ("predict --model unsupported", "y_node"),
         ("train --model cut", "truncated"),

@@ -104,7 +104,8 @@ impl ModelFile {
             let chosen = pairs.iter().zip(&fits).filter(|(_, fit)| wanted(**fit));
             Vec::from_iter(chosen.map(|(pair, _)| pair.parameter.name.as_str()))
         };
-        let settled = settle(&names, layout, about("format") == Some("pt"))?;
+        let settled =
+            settle(|wanted| names(&|fit| fit == wanted), layout, about("format") == Some("pt"))?;
         let is_converted = |fit| {
             fit == Fit::Only(WeightLayout::PyTorch)
                 || fit == Fit::Either && settled == WeightLayout::PyTorch
@@ -190,13 +191,12 @@ impl ModelFile {
 
 /// The layout of the tensors that fit either. `names` lists the tensors by how they fit.
 fn settle<'a>(
-    names: &dyn Fn(&dyn Fn(Fit) -> bool) -> Vec<&'a str>,
+    names: impl Fn(Fit) -> Vec<&'a str>,
     given: Option<WeightLayout>,
     says_pytorch: bool,
 ) -> Result<WeightLayout> {
     use WeightLayout::{PyTorch, Tallygrad};
-    let [ours, theirs, either] = [Fit::Only(Tallygrad), Fit::Only(PyTorch), Fit::Either]
-        .map(|wanted| names(&|fit| fit == wanted));
+    let [ours, theirs, either] = [Fit::Only(Tallygrad), Fit::Only(PyTorch), Fit::Either].map(names);
     match (given, &ours[..], &theirs[..]) {
         (Some(Tallygrad), [], [name, ..]) => Err(misfit(format_args!(
             "{name} has the shape of PyTorch's layout, not of tallygrad's"
