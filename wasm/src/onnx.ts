@@ -93,9 +93,12 @@ const READING = ["wasm", "externalData"];
 const SHAPING = [...READING, "dims", "shapes"];
 const TRAINING = [...SHAPING, "task", "head", "lora", "only", "freeze", "trainStatistics", "seed"];
 
-const load = loader((module) => instantiate({ module_or_path: module }));
+/** Drops the module's instance for a new one, since its memory would never shrink again. */
+const renew = onnx.__wbg_reset_state;
 
-/** Runs `work`, and then drops the module's instance, since its memory would never shrink again. */
+// Node never collects the first instance, so that one is given no work.
+const load = loader((module) => instantiate({ module_or_path: module }).then(renew));
+
 async function call<T>({ wasm }: ExportOptions, work: () => T): Promise<T> {
   await load(wasm ?? new URL("./onnx.wasm", import.meta.url));
   try {
@@ -104,8 +107,7 @@ async function call<T>({ wasm }: ExportOptions, work: () => T): Promise<T> {
     if (!(cause instanceof WebAssembly.RuntimeError || cause instanceof RangeError)) throw cause;
     throw new TallygradError("internal", `the importer stopped, perhaps out of memory: ${describe(cause)}`, { cause });
   } finally {
-    // oxlint-disable-next-line no-underscore-dangle
-    onnx.__wbg_reset_state();
+    renew();
   }
 }
 
