@@ -68,7 +68,9 @@ async function main() {
     const { width, features, labels } = await readArrays(readFileSync(name), { name, purpose, inputs: file.inputs });
     return new Examples({ width, features, labels }).scaled(file.scaling ?? { divisor: 1 });
   }
-  const [{ model }, data, test] = [file, await read(flags.data, "training"), await read(flags.test, "testing")];
+  const [{ model }, all, test] = [file, await read(flags.data, "training"), await read(flags.test, "testing")];
+  // The command line puts the rows in a split's order, even when it holds none out.
+  const [data] = all.split(0, file.splitSeed ?? flags.settings.seed);
   const before = model.evaluate(file.weights, test);
   const trained = await train({ ...flags.settings, model, weights: file.weights, data });
   if (flags.out) writeWhole(flags.out, await exportOnnx({ ...file, weights: trained.weights }));

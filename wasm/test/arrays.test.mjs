@@ -1,36 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { deflateRawSync, gzipSync } from "node:zlib";
 import { Examples } from "tallygrad";
 import { readArrays } from "tallygrad/data";
 import { failure } from "./common.mjs";
-
-const CODES = { Float32Array: "<f4", BigInt64Array: "<i8", Uint8Array: "|u1" };
-const words = (...numbers) => Buffer.from(Uint32Array.from(numbers).buffer);
-
-function npy(values, shape = [values.length]) {
-  const header = `{'descr': '${CODES[values.constructor.name]}', 'fortran_order': False, 'shape': (${shape},), }\n`;
-  const start = Buffer.from(`\x93NUMPY\x02\0`, "latin1");
-  return Buffer.concat([start, words(header.length), Buffer.from(header), Buffer.from(values.buffer)]);
-}
-
-/** As `numpy.savez_compressed` writes it. */
-function npz(arrays) {
-  let [entries, directory] = [Buffer.of(), Buffer.of()];
-  for (const [key, bytes] of Object.entries(arrays)) {
-    const [name, packed] = [Buffer.from(`${key}.npy`), deflateRawSync(bytes)];
-    const checksum = gzipSync(bytes).subarray(-8).readUInt32LE();
-    const shared = Buffer.concat([
-      Buffer.of(20, 0, 0, 0, 8, 0),
-      words(0x210000, checksum, packed.length, bytes.length, name.length),
-    ]);
-    const place = Buffer.concat([Buffer.alloc(10), words(entries.length)]);
-    directory = Buffer.concat([directory, Buffer.from("PK\x01\x02\x14\0"), shared, place, name]);
-    entries = Buffer.concat([entries, Buffer.from("PK\x03\x04"), shared, name, packed]);
-  }
-  const end = words(0x06054b50, 0, Object.keys(arrays).length * 0x10001, directory.length, entries.length);
-  return Buffer.concat([entries, directory, end, Buffer.alloc(2)]);
-}
+import { npy, npz } from "./fixtures/numpy.mjs";
 
 const classes = npy(BigInt64Array.of(7n, 0n));
 

@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { Examples, Model, encodeModelFile, loadModelFile, train } from "tallygrad";
+import { Examples, Model, encodeModelFile, loadModelFile, train, weightsSha256 } from "tallygrad";
 import { exportOnnx, importOnnx, inspectOnnx, joinInputs, onnxPredictor } from "tallygrad/onnx";
-import { f32, failure, path } from "./common.mjs";
+import { f32, failure, native, path, run, temporaryFolder } from "./common.mjs";
 import { I64, bytesOf, depthwise, model, node, port, tensor } from "./fixtures/app/depthwise.js";
+import { npy, npz } from "./fixtures/numpy.mjs";
 
 const TABLE = [1, 2, 3, 4, 5, 6];
 
@@ -79,6 +81,19 @@ test("an imported classifier predicts logits, and trains only what was chosen", 
   assert.deepEqual(await inspectOnnx(exported), await inspectOnnx(depthwise));
   const logits = file.model.predict(weights, data).data.subarray(0, 10);
   assertClose((await onnxPredictor(exported)).predict({ x: pixels(1) }).data, softmax(logits));
+});
+
+test("the example fine-tunes on arrays to the command line's weights", async () => {
+  const folder = temporaryFolder();
+  const [from, data, out] = ["model.onnx", "data.npz", "tuned.onnx"].map((name) => join(folder, name));
+  const labels = BigInt64Array.from({ length: 30 }, (_, row) => BigInt(row % 10));
+  writeFileSync(from, depthwise);
+  writeFileSync(data, npz({ x: npy(pixels(30), [30, 1, 8, 8]), y: npy(labels) }));
+  const flags = ["--model", from, "--data", data, "--test", data, ..."--batch 8 --epochs 2 --seed 3".split(" ")];
+  const printed = run(process.execPath, [path("../examples/fine-tune.mjs"), ...flags, "--out", out]);
+  const { weights } = await importOnnx(readFileSync(out));
+  const expected = native(...flags).weights_sha256;
+  assert.deepEqual([printed.trim().split(" ").at(-1), weightsSha256(weights)], [expected, expected]);
 });
 
 test("a fresh head, adapters and the task are passed on", async () => {
