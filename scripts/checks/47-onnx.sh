@@ -4,6 +4,7 @@ python=$(pytorch_env onnx pillow==13.0.0 safetensors==0.8.0 pytest==9.2.0 ruff==
 need_cli
 cargo build --locked --package tallygrad-onnx --example run
 export TALLYGRAD_ONNX_RUN=${TALLYGRAD%/*}/examples/run
+PYTHON=$python cargo test --locked --package tallygrad-onnx --test built -- --ignored
 cd tests/onnx || exit
 "$python" -m ruff format --no-cache --check
 "$python" -m ruff check --no-cache
