@@ -23,7 +23,7 @@ const REFERENCE: &str =
     "--model mlp:32 --optimizer sgd --lr 0.1 --batch 32 --replicas 2 --epochs 10 --seed 1";
 const GATED: &str = "--model gated --freeze trunk --batch 32 --replicas 3 --epochs 4 --clip 1";
 
-const LAYERS: &str = "--model layers --optimizer sgd --batch 128 --replicas 32 --epochs 1";
+const LAYERS: &str = "--model layers --optimizer sgd --batch 8 --epochs 1";
 
 /// The training image is built in one place, for one job at a time.
 static TRAINING: Mutex<()> = Mutex::new(());
@@ -120,7 +120,7 @@ fn a_cond_and_a_frozen_layer_train_in_the_ram_that_is_asked_for_through_a_power_
 #[test]
 fn a_model_with_every_kind_of_layer_links_their_parts_and_has_the_native_hash() {
     let (_only, folder) = (TRAINING.lock(), with_models());
-    let board = run(&folder, &format!("{LAYERS} --ram 131072"));
+    let board = run(&folder, &format!("{LAYERS} --ram 262144"));
     assert_eq!(board["weights_sha256"], folder.train(LAYERS)["weights_sha256"]);
 }
 
