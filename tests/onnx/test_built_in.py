@@ -90,7 +90,7 @@ def start_from(network, width, tmp_path):
     network, x, weights = randomise(network), features(width), tmp_path / "pytorch.safetensors"
     save_file(network.state_dict(), weights)
     data = table(tmp_path / "rows.csv", x, np.arange(ROWS) % 3)
-    flags = ("--init", weights, "--scale", "none", "--lr", 1e-12, "--epochs", 1)
+    flags = ("--init", weights, "--lr", 1e-12, "--epochs", 1)
     return network(torch.tensor(x)).detach().numpy(), data, flags
 
 

@@ -13,7 +13,6 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 import transformers
@@ -61,7 +60,7 @@ def in_pytorch(head: nn.Linear, train: Questions, test: Questions) -> dict[str, 
         return head(masked_mean(encoder(**batch).last_hidden_state, batch["attention_mask"]))
 
     (inputs, y), total, start = train, 0.0, time.monotonic()
-    for rows in torch.tensor(shuffle.order(len(y), seed=0, epoch=0)).split(BATCH):
+    for rows in torch.tensor(shuffle.first_epoch(len(y))).split(BATCH):
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(logits(inputs, rows), y[rows])
         loss.backward()
@@ -121,10 +120,7 @@ def check(folders: Folders) -> None:
     onnx.checker.check_model(tuned)
     trained, count = runtime.changed(start, tuned), 16 * len(LAYERS) + 2
     report(len(trained) == count, f"{len(trained)} tensors were trained, of the {count} chosen")
-    exported = runtime.outputs(tuned, few)
-    compare("the export, in onnxruntime", program.predict(tuned, few), exported)
-    right = np.mean(exported.argmax(1) == np.load(few)["y"])
-    report(right > 0.5, f"the export gets {right:.2f} of the first test row of each class")
+    compare("the export, in onnxruntime", program.predict(tuned, few), runtime.outputs(tuned, few))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The order in which tallygrad takes rows, as in core/src/random.rs, for PyTorch to follow."""
 
-SHUFFLE_STREAM = 3
+SHUFFLE, SPLIT = 3, 4
 
 
 def splitmix(key: int, position: int) -> int:
@@ -10,15 +10,17 @@ def splitmix(key: int, position: int) -> int:
     return z ^ z >> 31
 
 
-def order(rows: int, seed: int, epoch: int) -> list[int]:
-    key = splitmix(splitmix(splitmix(seed, 0), SHUFFLE_STREAM), epoch)
+def permute(key: int, value: int, rows: int) -> int:
     half = max(2, ((rows - 1).bit_length() + 1) // 2)
+    left, right = divmod(value, 2**half)
+    for turn in range(8):
+        left, right = right, (left ^ splitmix(key, turn << 32 | right)) % 2**half
+    value = left << half | right
+    return value if value < rows else permute(key, value, rows)
 
-    def permute(value: int) -> int:
-        left, right = divmod(value, 2**half)
-        for turn in range(8):
-            left, right = right, (left ^ splitmix(key, turn << 32 | right)) % 2**half
-        value = left << half | right
-        return value if value < rows else permute(value)
 
-    return [permute(position) for position in range(rows)]
+def first_epoch(rows: int) -> list[int]:
+    """With seed 0. The split shuffles the rows too, even when it holds none out."""
+    seed = splitmix(0, 0)
+    split, epoch = splitmix(seed, SPLIT), splitmix(splitmix(seed, SHUFFLE), 0)
+    return [permute(split, permute(epoch, position, rows), rows) for position in range(rows)]
