@@ -5,6 +5,7 @@ mod arrays;
 mod images;
 mod model_file;
 mod mutate;
+mod onnx;
 mod programs;
 mod seal;
 mod stored;
@@ -28,7 +29,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 13] = [
+pub static TARGETS: [Target; 14] = [
     Target { name: "program", run: programs::file, seeds: programs::files },
     Target { name: "instruction", run: programs::instruction, seeds: programs::instructions },
     Target { name: "model", run: model_file::run, seeds: model_file::seeds },
@@ -46,6 +47,7 @@ pub static TARGETS: [Target; 13] = [
     Target { name: "flash", run: stored::flash, seeds: || kept(&["flash"]) },
     Target { name: "outfeed", run: stored::outfeed, seeds: || kept(&["outfeed"]) },
     Target { name: "wire", run: wire::run, seeds: wire::seeds },
+    Target { name: "onnx", run: onnx::run, seeds: onnx::seeds },
     Target { name: "csv", run: tables::csv, seeds: tables::csv_seeds },
     Target { name: "idx", run: tables::idx, seeds: tables::idx_seeds },
     Target { name: "arrays", run: arrays::run, seeds: arrays::seeds },

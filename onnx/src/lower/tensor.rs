@@ -46,8 +46,7 @@ impl Graph {
     /// Accounts for so many elements, before they are computed.
     pub fn spend(&self, elements: usize) -> Result<()> {
         let left = self.fuel.get().checked_sub(elements);
-        let past =
-            || invalid(format!("its shapes, indices and loops pass the limit of 2^26 elements"));
+        let past = || invalid("its shapes, indices and loops pass the limit of 2^26 elements");
         left.map(|left| self.fuel.set(left)).ok_or_else(past)
     }
 
