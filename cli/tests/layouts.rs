@@ -91,6 +91,20 @@ fn filters_and_the_dense_layer_after_them_are_converted() {
 }
 
 #[test]
+fn an_exported_model_still_knows_that_it_flattens_its_channels_last() {
+    let folder = Folder::new();
+    folder.train("--model cnn --epochs 2 --lr 0.01 --out cnn");
+    folder.train("--model cnn --epochs 1 --out cnn.onnx");
+    let own = tensors(&folder, "cnn");
+    save(&folder, &Vec::from_iter(own.iter().map(|tensor| as_pytorch(tensor, 16))), false);
+    assert_eq!(loaded(&folder, "--model cnn.onnx").pop(), weights(own).pop());
+    folder.refuses(
+        "--model cnn.onnx --init cnn --init-layout tallygrad",
+        "conv0.weight is [3, 3, 1, 8] in the file",
+    );
+}
+
+#[test]
 fn a_square_matrix_goes_by_the_other_tensors_or_the_metadata_or_the_flag() {
     let folder = Folder::new();
     folder.train("--model mlp:64 --epochs 1 --out mlp");

@@ -124,8 +124,9 @@ impl ModelFile {
             }
             let found = pair.tensor.shape();
             let difference = format!("{name} is {found:?} in the file, but {shape} in the model");
-            let is_reversed = found.len() == 2 && found.iter().rev().copied().eq(shape.dims());
-            ensure!(!is_reversed, "{difference}; transpose it");
+            let mut dims = [found.to_vec(), shape.dims().collect()];
+            dims.iter_mut().for_each(|dims| dims.sort_unstable());
+            ensure!(dims[0] != dims[1], "{difference}; transpose it");
             misfits.push(difference);
         }
         let mut unused = tensors.names();
@@ -145,8 +146,11 @@ impl ModelFile {
         let is_assumed = layout.is_none() && settled == WeightLayout::Tallygrad;
         let assumed = names(&|fit| fit == Fit::Either && is_assumed);
         // So a model can get a new last layer, for other classes.
-        let mut notices =
-            Vec::from_iter(misfits.iter().map(|it| format!("{it}, so it starts afresh")));
+        let (one, many) = match self.is_untrained() {
+            true => ("starts afresh", ", which start afresh"),
+            false => ("stays as it is", ", which stay as they are"),
+        };
+        let mut notices = Vec::from_iter(misfits.iter().map(|it| format!("{it}, so it {one}")));
         let mut tell = |before: &str, names: &[&str], after: &str| {
             notices.extend((!names.is_empty()).then(|| format!("{before}{}{after}", list(names))));
         };
@@ -156,7 +160,7 @@ impl ModelFile {
             &assumed,
             "; if they are still in PyTorch's, pass --init-layout pytorch",
         );
-        tell("it lacks ", &lacking, ", which start afresh");
+        tell("it lacks ", &lacking, many);
         tell("the model has no use for ", &unused, "");
         for (pair, values) in &taken {
             self.weights[pair.parameter.range.clone()].copy_from_slice(values);
@@ -171,11 +175,12 @@ impl ModelFile {
         })
     }
 
-    /// How each parameter is read. An imported model flattens as its graph did, whatever order its
-    /// program works in.
+    /// How each parameter is read. An imported layer that is laid out as PyTorch's came from there, and
+    /// reads its features in the order that it had there.
     fn uses(&self) -> Vec<Use> {
         let mut uses = uses(self.model.prediction(), self.model.parameters());
-        uses.iter_mut().filter(|_| self.origin.is_some()).for_each(|it| it.order = Order::Plain);
+        let is_pytorchs = |it: &&mut Use| self.origin.is_some() && it.form != Form::InputsByOutputs;
+        uses.iter_mut().filter(is_pytorchs).for_each(|it| it.order = Order::Plain);
         uses
     }
 

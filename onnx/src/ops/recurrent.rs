@@ -153,7 +153,7 @@ fn unroll<'g>(c: &Call<'_, 'g>, kind: &Kind) -> Result<Vec<Tensor<'g>>> {
         let first = (0..kind.states).map(|state| own(5 + state, &[batch, hidden]));
         let is_reversed = direction == "reverse" || at == 1;
         let sequence = Sequence { shares, lengths: lengths.as_ref(), is_reversed };
-        let (outputs, last) = sequence.run(kind, &cell, first.collect::<Result<_>>()?)?;
+        let (outputs, last) = sequence.run(kind, cell, first.collect::<Result<_>>()?)?;
         sequences.push(outputs.reshape(&[steps, 1, batch, hidden])?);
         for (all, state) in finals.iter_mut().zip(last) {
             all.push(state.ranked(3)?);
@@ -177,13 +177,19 @@ impl<'g> Sequence<'_, 'g> {
     fn run(
         &self,
         kind: &Kind,
-        cell: &Cell<'_, 'g>,
+        mut cell: Cell<'_, 'g>,
         mut states: Vec<Tensor<'g>>,
     ) -> Result<(Tensor<'g>, Vec<Tensor<'g>>)> {
         let steps = self.shares.dims[0];
         let (shares, mut outputs) = (self.shares.split(0, &vec![1; steps])?, Vec::new());
         for step in (0..steps).map(|at| if self.is_reversed { steps - 1 - at } else { at }) {
-            let mut next = (kind.step)(cell, &shares[step].at(0)?, &states)?;
+            // Each step reads the weights through the last one's, so that their gradient is a running
+            // sum, and the steps' shares need not all be kept.
+            for (weights, _) in &mut cell.parts {
+                *weights = weights.like(weights.view(&[weights.len()])?);
+                *weights = weights.like(weights.stored()?);
+            }
+            let mut next = (kind.step)(&cell, &shares[step].at(0)?, &states)?;
             let mut output = next[0].clone();
             if let Some(lengths) = self.lengths {
                 let goes_on = lengths.greater(step as f32)?;

@@ -145,6 +145,13 @@ fn images_move_once_and_not_at_all_if_they_come_channels_last() -> Result<()> {
 }
 
 #[test]
+fn a_recurrent_layers_memory_has_no_matrix_for_each_step() -> Result<()> {
+    let onnx = model("in x 100 1 2; w 1 64 2; r 1 64 64; y = RNN x w r");
+    assert!(regression(&onnx)?.file.model.training().arena_len(0)? < 8 * 64 * 64);
+    Ok(())
+}
+
+#[test]
 fn an_index_past_a_row_fails_and_never_reads_the_next() {
     let onnx = model("in x N 3; in at N 1; y = GatherElements x at axis=1");
     assert_eq!(predict(&onnx, &[5.0, 6.0, 7.0, -1.0, 1.0, 2.0, 3.0, 1.0]).unwrap(), [7.0, 2.0]);
