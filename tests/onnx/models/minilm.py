@@ -26,7 +26,7 @@ from models import Folders, compare, main, report, shuffle
 
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS = ("encoder.layer.4", "encoder.layer.5")
-TOKENS, BATCH, RATE = 32, 32, 0.001
+TOKENS, BATCH, RATE = 32, 32, 0.0005
 TRAINED = ("--head", "--only", ",".join([*LAYERS, "head"]))
 
 Questions = tuple[Rows, Tensor]
@@ -75,7 +75,8 @@ def in_pytorch(head: nn.Linear, train: Questions, test: Questions) -> dict[str, 
 
 
 def cached_in_pytorch(head: nn.Linear, train: Questions, test: Questions) -> dict[str, float]:
-    key = hashlib.sha256(Path(__file__).read_bytes() + torch.__version__.encode())
+    recipe = Path(__file__).read_text() + Path(shuffle.__file__).read_text() + torch.__version__
+    key = hashlib.sha256(recipe.encode())
     for tensor in (
         *head.parameters(),
         train[0]["input_ids"],
@@ -116,6 +117,9 @@ def check(folders: Folders) -> None:
     ]
     is_met = abs(ours["test_accuracy"] - theirs["test_accuracy"]) <= 0.01
     report(is_met, f"accuracy on {len(test[1])} rows, from {len(train[1])}: {', '.join(sides)}")
+
+    if "ROWS_PER_CLASS" not in os.environ:
+        report(theirs["test_accuracy"] > 0.5, "the recipe learns, so that agreement counts")
 
     onnx.checker.check_model(tuned)
     trained, count = runtime.changed(start, tuned), 16 * len(LAYERS) + 2
