@@ -20,6 +20,7 @@ pub struct Provenance<'m> {
     notes: HashMap<&'m str, &'m [Entry]>,
     /// The true path of each layer whose nodes' names show another.
     paths: HashMap<String, &'m str>,
+    is_ours: bool,
     pub is_pytorch: bool,
     pub is_tensorflow: bool,
 }
@@ -58,6 +59,7 @@ impl<'m> Provenance<'m> {
             is_parameter: lines.filter_map(kind).collect(),
             notes: infos.map(|info| (&*info.name, &*info.metadata_props)).collect(),
             paths: HashMap::new(),
+            is_ours: onnx.header.producer_name == "tallygrad",
             is_pytorch: onnx.header.producer_name == "pytorch",
             is_tensorflow: onnx.header.producer_name.contains("2onnx"),
         };
@@ -108,6 +110,10 @@ impl<'m> Provenance<'m> {
 
     /// Whether an initializer comes from a parameter, if the file says.
     pub fn is_weight(&self, tensor: &'m Tensor) -> Option<bool> {
+        if self.is_ours {
+            // A fresh head's constants are named as its nodes are.
+            return Some(!tensor.name.starts_with("/head/") && !tensor.name.contains(".running_"));
+        }
         Some(self.sources(tensor)?.iter().any(|name| self.is_parameter[name]))
     }
 
