@@ -167,6 +167,16 @@ impl<'m> Network<'m> {
         (tensor.dims.get(axis) == Some(&1)).then_some(axis)
     }
 
+    /// The axis of a tensor that a batch lengthens, and the elements of a row that go before the next
+    /// row's first. Without one, the rows are just stacked.
+    pub fn batch_place(&self, name: &str, tensor: &Tensor) -> Result<Option<(usize, usize)>> {
+        match self.batch.place(name, tensor) {
+            Some((axis, outer)) => Ok(Some((axis, count(&tensor.dims[axis..]) / outer))),
+            None if self.batch.axes(name, tensor).is_empty() => Ok(None),
+            None => Err(not_by_rows(format!("the output {name} repeats its rows"))),
+        }
+    }
+
     /// A tensor's elements for one row, and their shape.
     pub fn row<'g>(&self, walk: &Walk<'_, 'g>, name: &str) -> Result<(Tensor<'g>, Vec<usize>)> {
         let tensor = walk.get(name)?;

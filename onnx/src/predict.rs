@@ -28,6 +28,9 @@ pub struct Predictor {
     pub outputs: Vec<usize>,
     /// The tensors that the output needs.
     pub tensors: Vec<Stored>,
+    /// The output's dimensions for one row, the axis that more rows lengthen, and how many of a row's
+    /// elements go before the next row's.
+    layout: (Vec<usize>, usize, usize),
     /// Its training program is never run.
     model: Model,
     weights: Vec<f32>,
@@ -52,6 +55,19 @@ impl Predictor {
     ) -> Result<()> {
         self.model.predict(&self.weights, rows, |outputs, _| each(outputs))
     }
+
+    /// The output for a whole batch, of all that [`Predictor::predict`] gave for its rows. The rows
+    /// need not be its first axis.
+    pub fn whole(&self, mut values: Vec<f32>) -> Array {
+        let ((mut shape, axis, run), len) = (self.layout.clone(), count(&self.outputs));
+        shape[axis] *= values.len() / len;
+        if run < len {
+            let runs =
+                |start| values.chunks_exact(len).flat_map(move |row| &row[start..start + run]);
+            values = (0..len).step_by(run).flat_map(runs).copied().collect();
+        }
+        Array::new(self.element, shape, values)
+    }
 }
 
 impl Onnx {
@@ -63,20 +79,26 @@ impl Onnx {
         let (network, graph, name) =
             (Network::by_rows(&onnx, options)?, Graph::new(), onnx.first_output());
         let bound = network.bind(&graph)?;
-        let (row, outputs) =
-            network.row(&network.lower(&bound, Statistics::Stored, &[name])?, name)?;
+        let walk = network.lower(&bound, Statistics::Stored, &[name])?;
+        let ((row, outputs), tensor) = (network.row(&walk, name)?, walk.get(name)?);
+        let layout = match network.batch_place(name, &tensor)? {
+            Some((axis, run)) => (tensor.dims, axis, run),
+            None => ([&[1], &outputs[..]].concat(), 0, row.len()),
+        };
         let output = row.stored()?;
         let model = graph.build(|b| {
             let program = b.compile_prediction(&[bound.features], &[output])?;
             Model::from_programs(b.parameters().clone(), program.clone(), program)
         })?;
         let weights = network.weights(model.parameters(), 0)?;
+        drop(walk);
         let Network { rows, tensors, .. } = network;
         Ok(Predictor {
             inputs: rows.inputs,
             element: row.element,
             outputs,
             tensors,
+            layout,
             model,
             weights,
         })

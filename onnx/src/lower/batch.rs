@@ -51,7 +51,7 @@ impl Batch {
     }
 
     /// The one axis that holds the batch, and the length of what is merged into it before the batch.
-    fn place(&self, name: &str, tensor: &Tensor) -> Option<(usize, usize)> {
+    pub fn place(&self, name: &str, tensor: &Tensor) -> Option<(usize, usize)> {
         let [axis] = self.axes(name, tensor)[..] else { return None };
         let is_alone = tensor.dims[axis] == 1;
         Some((axis, if is_alone { 1 } else { *self.outer.borrow().get(name)? }))

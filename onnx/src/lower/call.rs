@@ -7,7 +7,7 @@ use tallygrad_core::Result;
 use super::{Graph, Tensor, Walk};
 use crate::{
     Element,
-    message::{ensure, invalid},
+    message::{ensure, invalid, not_by_rows},
     proto::{Attribute, Node},
 };
 
@@ -46,7 +46,9 @@ impl<'a, 'g> Call<'a, 'g> {
     pub fn known(&self, index: usize) -> Result<Option<Vec<f32>>> {
         let Some(input) = self.optional(index).filter(|it| it.len() > 0) else { return Ok(None) };
         let name = self.node.input(index);
-        let unknown = || invalid(format!("its input {name} must be known when importing"));
+        // In a whole run, the data are known too.
+        let refuse = if input.per_row { not_by_rows } else { invalid };
+        let unknown = || refuse(format!("its input {name} must be known when importing"));
         input.known().map(Some).ok_or_else(unknown)
     }
 

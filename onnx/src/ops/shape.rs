@@ -39,6 +39,7 @@ pub const OPERATORS: &[Operator] = &[
     one("Slice", "starts:is ends:is axes:is", slice),
     one("Pad", "mode=constant|reflect|edge|wrap pads:is value:f", pad),
     one("Trilu", "upper=0|1", |c| {
+        c.within_rows(&c.x()?.axes(&[-2, -1])?)?;
         let above =
             diagonals(c.x()?)?.sub(c.optional(1).cloned().unwrap_or(0.0.tensor(c.graph)?))?;
         let is_outside = if c.int("upper", 1) == 1 { above.less(0.0) } else { above.greater(0.0) };

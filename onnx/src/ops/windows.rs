@@ -11,7 +11,7 @@ use crate::{
     Element,
     array::{count, sizes},
     lower::{Call, Tensor},
-    message::{bail, ensure},
+    message::{bail, ensure, not_by_rows},
 };
 
 macro_rules! sliding {
@@ -175,7 +175,9 @@ fn on_images<'g>(
 /// The filter in the second input, with its first two axes exchanged and put last.
 fn filter<'a>(c: &'a Call) -> Result<(Value, &'a [usize])> {
     let w = c.input(1)?;
-    ensure!(!w.per_row, "a filter that depends on the data is not supported");
+    if w.per_row {
+        return Err(not_by_rows("a filter that depends on the data is not supported"));
+    }
     ensure!(w.rank() > 2, "{:?} is not a filter", w.dims);
     let [height, width] = as_image(&w.dims[2..], 1)?;
     let moved = w.arranged(&[spatial(w), vec![1, 0]].concat())?;

@@ -54,6 +54,25 @@ fn a_sequence_that_comes_time_first_has_its_batch_second() -> Result<()> {
 }
 
 #[test]
+fn the_whole_output_has_its_rows_where_the_model_puts_them() -> Result<()> {
+    for ending in [
+        "y = Relu x",
+        "y = Transpose x",
+        "y = Flatten x axis=2",
+        "t = Transpose x perm=1,0,2; y = Flatten t axis=2",
+    ] {
+        let (onnx, rows) = (model(&format!("in x N 2 4; {ending}")), noise("rows", 24));
+        let found = onnx.predictor(&Options::default())?.whole(predict(&onnx, &rows)?);
+        assert_eq!(
+            [found],
+            *onnx.run(&[Array::new(Element::F32, vec![3, 2, 4], rows)])?,
+            "{ending}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_model_that_mixes_rows_runs_only_whole() -> Result<()> {
     for mixing in [
         "y = Softmax x axis=0",
@@ -62,6 +81,8 @@ fn a_model_that_mixes_rows_runs_only_whole() -> Result<()> {
         "a i 0; f = Gather x a; y = Add x f",
         "a i0 0; y = CumSum x a",
         "y = ReduceSum x",
+        "y = Trilu x",
+        "y = Concat x x axis=0",
         "t = Transpose x; a i -1 4; y = Reshape t a",
     ] {
         for batch in ["N", "3"] {
