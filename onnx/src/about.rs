@@ -1,6 +1,7 @@
 //! What an export records beside the graph, so that the model reads data as it did before.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tallygrad_core::{Result, train::Scaling};
 
 use crate::{Onnx, graph::lookup, message::invalid, proto::Entry};
@@ -18,8 +19,11 @@ pub struct About {
     pub schema: Option<String>,
     /// The seed that chose the rows held out of training.
     pub split_seed: Option<u64>,
-    /// The normalisation of images, which the graph does not do itself.
+    /// The scaling that the graph does not do itself: the normalisation of images, or what
+    /// [`Onnx::unscaled`] took out.
     pub scaling: Option<Scaling<'static>>,
+    /// Whether that was taken out, so that an export puts it back.
+    pub(crate) is_inside: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -29,6 +33,8 @@ struct Recorded {
     schema: Option<String>,
     split_seed: Option<u64>,
     channels: Option<Channels>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_inside: bool,
 }
 
 /// A scaling of `width` features, whose channel changes after each `run` of them.
@@ -54,7 +60,8 @@ impl Channels {
         let width = shifts.len();
         let layouts =
             (1..=Self::MOST).flat_map(|count| [(count, 1), (count, (width / count).max(1))]);
-        let mut guesses = layouts.map(|(count, run)| {
+        // Failing those, each feature is a channel.
+        let mut guesses = layouts.chain([(width, 1)]).map(|(count, run)| {
             let firsts = |all: &[f32]| all.iter().step_by(run).take(count).copied().collect();
             Self { width, run, shifts: firsts(shifts), divisors: firsts(divisors) }
         });
@@ -76,10 +83,22 @@ impl Channels {
     }
 }
 
-/// Whether a scaling is the normalisation of images that a schema describes.
-pub fn is_of_images(scaling: &Scaling, schema: Option<&str>) -> bool {
-    let schema = schema.and_then(|json| serde_json::from_str::<serde_json::Value>(json).ok());
-    schema.is_some_and(|it| it["pixels"].is_object()) && Channels::of(scaling).is_some()
+impl About {
+    /// Whether the schema is that of a regression.
+    pub(crate) fn is_regression(&self) -> bool {
+        self.parsed().is_some_and(|it| it["target"]["task"] == "regression")
+    }
+
+    /// Whether the schema has images normalised, and not left as bytes for another scaling.
+    pub(crate) fn normalises_images(&self) -> bool {
+        let is_raw = |std: &Value| std.as_f64().is_some_and(|it| 255.0 * it as f32 == 1.0);
+        let schema = self.parsed().unwrap_or_default();
+        schema["pixels"]["std"].as_array().is_some_and(|all| !all.iter().all(is_raw))
+    }
+
+    fn parsed(&self) -> Option<Value> {
+        serde_json::from_str(self.schema.as_deref()?).ok()
+    }
 }
 
 impl Onnx {
@@ -87,8 +106,9 @@ impl Onnx {
     pub fn about(&self) -> About {
         let text = lookup(&self.header.metadata_props, KEY);
         let recorded = text.and_then(|text| serde_json::from_str(text).ok());
-        let Recorded { classes, schema, split_seed, channels } = recorded.unwrap_or_default();
-        About { classes, schema, split_seed, scaling: channels.map(|it| it.scaling()) }
+        let Recorded { classes, schema, split_seed, channels, is_inside } =
+            recorded.unwrap_or_default();
+        About { classes, schema, split_seed, scaling: channels.map(|it| it.scaling()), is_inside }
     }
 
     /// Refuses a record that [`Onnx::about`] would have to pass over.
@@ -99,9 +119,9 @@ impl Onnx {
     }
 
     pub(crate) fn record(&mut self, about: About) -> Result<()> {
-        let About { classes, schema, split_seed, scaling } = about;
+        let About { classes, schema, split_seed, scaling, is_inside } = about;
         let channels = scaling.as_ref().and_then(Channels::of);
-        let recorded = Recorded { classes, schema, split_seed, channels };
+        let recorded = Recorded { classes, schema, split_seed, channels, is_inside };
         let value = serde_json::to_string(&recorded).map_err(invalid)?;
         self.header.metadata_props.retain(|entry| entry.key != KEY);
         self.header.metadata_props.push(Entry { key: KEY.into(), value });

@@ -5,7 +5,6 @@ use tallygrad_core::{Result, Shape, program::Parameters, train::ModelFile};
 
 use crate::{
     About, Onnx,
-    about::is_of_images,
     array::count,
     graph::lookup,
     lora,
@@ -25,6 +24,7 @@ const TIES: [&str; 2] = ["tallygrad.copy_of", "tallygrad.transpose_of"];
 impl Onnx {
     /// The ONNX model of a model file. An imported one has the graph that it came with, and the new
     /// weights under their own names, types and layouts. Any other is built from its prediction.
+    /// The scaling and a label's units go inside, but for the images of a graph that did not scale them.
     pub fn export(file: &ModelFile) -> Result<Self> {
         let len = file.model.parameters().elements();
         ensure!(
@@ -33,24 +33,24 @@ impl Onnx {
             file.weights.len()
         );
         let (classes, schema) = (file.classes.clone(), file.schema.clone());
-        let mut about = About { classes, schema, split_seed: file.split_seed, scaling: None };
+        let mut about = About { classes, schema, split_seed: file.split_seed, ..About::default() };
         let mut onnx = match &file.origin {
             Some(origin) => Self::restore(origin, file)?,
-            None => {
-                about.schema = about.schema.as_deref().map(write::unscaled_schema).transpose()?;
-                Self::of(write::write(file)?)?
-            }
+            None => Self::of(write::write(file)?)?,
         };
+        if let Some(schema) = &mut about.schema {
+            *schema = write::scale_output(&mut onnx.graph, schema)?;
+        }
         if let Some(at) = onnx.header.metadata_props.iter().position(|entry| entry.key == ROW) {
             let row = onnx.header.metadata_props.remove(at).value;
             let row: Vec<(String, Vec<usize>)> = serde_json::from_str(&row).map_err(invalid)?;
             let width = row.iter().map(|it| count(&it.1)).fold(0, usize::saturating_add);
             ensure!(width <= Shape::MAX_ELEMENTS, "the model's ONNX graph is damaged");
+            // Whoever runs the original graph normalises its images already, unless that did.
+            let was = onnx.about();
+            let is_outside = !was.is_inside && (was.scaling.is_some() || about.normalises_images());
             match &file.scaling {
-                // Whoever runs the original graph normalises its images already.
-                Some(scaling) if is_of_images(scaling, file.schema.as_deref()) => {
-                    about.scaling = Some(scaling.clone())
-                }
+                Some(scaling) if is_outside => about.scaling = Some(scaling.clone()),
                 Some(scaling) => write::scale_input(&mut onnx.graph, scaling, &row)?,
                 None => {}
             }

@@ -1,10 +1,10 @@
 //! Reading and writing an ONNX file, with its external data.
 
 use std::{
-    collections::{BTreeMap, HashMap, hash_map::Entry},
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
     fmt, fs,
     io::Read,
-    path::{Component, Path},
+    path::{Component, Path, PathBuf},
 };
 
 use prost::{Message, bytes::Bytes};
@@ -52,28 +52,51 @@ impl Onnx {
         })
     }
 
+    /// The files of external data that a model's file names, so that a program can keep from writing
+    /// over them. They are not read.
+    pub fn external_files(path: &Path) -> Result<Vec<PathBuf>> {
+        let mut files = BTreeSet::new();
+        Self::parse(read(path)?)?.each_tensor(|tensor| {
+            let name = lookup(&tensor.external_data, "location");
+            files.extend(name.map(|name| path.with_file_name(name)));
+            Ok(())
+        })?;
+        Ok(files.into_iter().collect())
+    }
+
     /// Parses a model. `external` is asked once for each file of external data, by a relative path
     /// that has no `..` in it.
     pub fn decode(
         bytes: Vec<u8>,
         external: &mut dyn FnMut(&str) -> Result<Vec<u8>>,
     ) -> Result<Self> {
+        let mut files = External { read: external, files: HashMap::new(), used: bytes.len() };
+        let mut onnx = Self::parse(bytes)?;
+        onnx.each_tensor(|tensor| files.fill(tensor))?;
+        onnx.check_about().map(|()| onnx)
+    }
+
+    fn parse(bytes: Vec<u8>) -> Result<Self> {
         ensure!(bytes.len() <= Self::MAX_BYTES, "{TOO_LARGE}");
         ensure!(
             !bytes.starts_with(b"version https://git-lfs"),
             "it is a Git LFS pointer, and not the model itself: run `git lfs pull`"
         );
-        let mut files = External { read: external, files: HashMap::new(), used: bytes.len() };
         let model = proto::Model::decode(Bytes::from(bytes));
-        let mut onnx = Self::of(model.map_err(|error| {
+        Self::of(model.map_err(|error| {
             invalid(format!("it is truncated, or is not an ONNX model ({error})"))
-        })?)?;
-        onnx.graph.each_mut(&mut |graph| {
+        })?)
+    }
+
+    fn each_tensor(
+        &mut self,
+        mut visit: impl FnMut(&mut proto::Tensor) -> Result<()>,
+    ) -> Result<()> {
+        self.graph.each_mut(&mut |graph| {
             let attributes = graph.node.iter_mut().flat_map(|node| &mut node.attribute);
             let constants = attributes.filter_map(|attribute| attribute.t.as_deref_mut());
-            graph.initializer.iter_mut().chain(constants).try_for_each(|it| files.fill(it))
-        })?;
-        onnx.check_about().map(|()| onnx)
+            graph.initializer.iter_mut().chain(constants).try_for_each(&mut visit)
+        })
     }
 
     pub(crate) fn of(mut header: proto::Model) -> Result<Self> {

@@ -19,7 +19,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// By default a classification, unless a row of the output has more than one axis.
+    /// By default a classification, unless a row of the output has more than one axis, or an export
+    /// recorded a regression.
     pub task: Option<Task>,
     /// The sizes of dimensions that the file names, such as a sequence's length.
     pub dims: Vec<(String, usize)>,
@@ -82,9 +83,14 @@ impl Imported {
 impl Onnx {
     /// Makes a model of the first output, with a loss. All that is unsupported is in one error. Its code
     /// is `FailedPrecondition` if the model has no batch or mixes its rows, so that only [`Onnx::run`]
-    /// takes it.
+    /// takes it. The scaling inside an export of ours becomes the file's: see [`Onnx::unscaled`].
     pub fn import(&self, options: &Options) -> Result<Imported> {
-        let (mut onnx, mut about, mut notices) = (self.clone(), self.about(), Vec::new());
+        let mut onnx = self.unscaled()?;
+        let (mut about, mut notices, mut options) = (onnx.about(), Vec::new(), options.clone());
+        if options.head.is_none() && about.is_regression() {
+            options.task.get_or_insert(Task::Regression);
+        }
+        let options = &options;
         onnx.separate()?;
         let mut fresh = Vec::new();
         if let Some(outputs) = options.head {

@@ -41,6 +41,7 @@ mod rows;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod unscale;
 mod weights;
 mod write;
 

@@ -19,7 +19,7 @@ use tallygrad_core::{
     train::ModelFile,
 };
 
-pub(crate) use self::scaling::{scale_input, unscaled_schema};
+pub(crate) use self::scaling::{redirect, relabelled, rename, scale_input, scale_output};
 use self::{
     draft::{Draft, Layout, floats, is_rows, port},
     simplify::operands_of,
@@ -30,8 +30,8 @@ const OPSET: i64 = 17;
 /// The version of the format that came with that opset.
 const IR_VERSION: i64 = 8;
 
-/// The model that takes features as they are, in `x`, and gives the prediction in `y`, which for a
-/// regression is in the label's own units. Several inputs are `x0`, `x1` and so on.
+/// The model that takes features as they are, in `x`, and gives the prediction in `y`. Several inputs
+/// are `x0`, `x1` and so on.
 pub(crate) fn write(file: &ModelFile) -> Result<proto::Model> {
     let (program, parameters) = (file.model.prediction(), file.model.parameters());
     if file.weights.len() != parameters.elements() {
@@ -55,12 +55,9 @@ pub(crate) fn write(file: &ModelFile) -> Result<proto::Model> {
     let input = Vec::from_iter(inputs.iter().zip(&types).map(|(name, ty)| port(name, ty)));
 
     let mut writer = Writer { file, lifted: &lifted, inputs, draft, stored: BTreeMap::new() };
-    let mut results = writer.block(&lifted.outputs)?;
+    let results = writer.block(&lifted.outputs)?;
     let Writer { mut draft, stored, inputs, .. } = writer;
-    let mut initializer = Vec::from_iter(stored.into_values());
-    if let Some(schema) = &file.schema {
-        results[0] = scaling::scale_output(&mut draft, &mut initializer, &results[0], schema)?;
-    }
+    let initializer = Vec::from_iter(stored.into_values());
     let node = draft.finish(&results, &outputs);
     let output = outputs.iter().zip(program.outputs()).map(|(name, ty)| port(name, &ty)).collect();
     let name = "tallygrad".to_owned();

@@ -4,10 +4,10 @@ use serde_json::Value;
 use tallygrad_core::{Result, train::Scaling};
 
 use super::{
-    draft::{Draft, FLOAT, Names, floats, names_in},
+    draft::{FLOAT, Names, floats, names_in},
     refused,
 };
-use crate::proto::{Attribute, Graph, Node, Tensor};
+use crate::proto::{Attribute, Graph, Node};
 
 /// The codes of `f32`, `f16`, `f64` and `bf16`.
 const FLOATS: [i32; 4] = [FLOAT, 10, 11, 16];
@@ -48,13 +48,9 @@ pub(crate) fn scale_input(
                     "the input {input} is not of floats, so it cannot be scaled"
                 )));
             };
-            let mut name = names.fresh(&format!("scaling.{input}.{role}"));
+            let name = names.fresh(&format!("scaling.{input}.{role}"));
             tensors.push(floats(&name, dims.iter().copied(), values.iter().copied()));
-            if element != FLOAT {
-                let (cast, to) = (names.fresh("cast"), Attribute::int("to", element.into()));
-                nodes.push(Node::new("Cast", &[&name], &cast, vec![to]));
-                name = cast;
-            }
+            let name = cast(name, element, &mut names, &mut nodes);
             let stage = if op == "Sub" { "shifted" } else { "scaled" };
             let output = names.fresh(&format!("{input}_{stage}"));
             nodes.push(Node::new(op, &[&last, &name], &output, Vec::new()));
@@ -69,7 +65,7 @@ pub(crate) fn scale_input(
 }
 
 /// Makes the nodes that read `from` read `to`.
-fn redirect(graph: &mut Graph, from: &str, to: &str) {
+pub(crate) fn redirect(graph: &mut Graph, from: &str, to: &str) {
     for node in &mut graph.node {
         node.input.iter_mut().filter(|name| *name == from).for_each(|name| to.clone_into(name));
         let graphs = node.attribute.iter_mut().filter_map(|attribute| attribute.g.as_deref_mut());
@@ -77,35 +73,62 @@ fn redirect(graph: &mut Graph, from: &str, to: &str) {
     }
 }
 
-/// A regression's `output` in the label's own units. Any other model's is left as it is.
-pub(super) fn scale_output(
-    draft: &mut Draft,
-    initializers: &mut Vec<Tensor>,
-    output: &str,
-    schema: &str,
-) -> Result<String> {
-    let (mut schema, mut output) = (parse(schema)?, output.to_owned());
-    let Some(target) = regression(&mut schema) else { return Ok(output) };
-    for (op, role, neutral) in [("Mul", "divisor", 1.0), ("Add", "shift", 0.0)] {
-        let value = target[role].as_f64().map(|value| value as f32).filter(|it| it.is_finite());
-        let value = value.ok_or_else(|| refused(format!("the label's {role} is not an f32")))?;
-        if value != neutral {
-            let name = draft.names.fresh(&format!("scaling.y.{role}"));
-            initializers.push(floats(&name, [], [value]));
-            output = draft.add(op, &[output, name]);
-        }
-    }
-    Ok(output)
+/// Gives a tensor that a node makes another name.
+pub(crate) fn rename(graph: &mut Graph, from: &str, to: &str) {
+    let made = graph.node.iter_mut().flat_map(|node| &mut node.output);
+    made.filter(|name| *name == from).for_each(|name| to.clone_into(name));
+    redirect(graph, from, to);
 }
 
-/// The schema of a model that gives a regression's labels in their own units.
-pub(crate) fn unscaled_schema(json: &str) -> Result<String> {
+/// Makes a regression's first output be in the label's own units, and gives the schema that it then
+/// has. Any other model is left as it is.
+pub(crate) fn scale_output(graph: &mut Graph, schema: &str) -> Result<String> {
+    let (schema, units) = relabelled(schema, [0.0, 1.0])?;
+    let [shift, divisor] = units.unwrap_or([0.0, 1.0]).map(|it| it as f32);
+    let mut names = Names::new(names_in(graph));
+    let (output, ty) = (graph.output[0].name.clone(), graph.output[0].ty.as_ref());
+    let element = ty.and_then(|it| Some(it.tensor.as_ref()?.elem_type)).unwrap_or(FLOAT);
+    for (op, role, value, neutral) in
+        [("Mul", "divisor", divisor, 1.0), ("Add", "shift", shift, 0.0)]
+    {
+        if value == neutral {
+            continue;
+        } else if !value.is_finite() {
+            return Err(refused(format!("the label's {role} is not an f32")));
+        } else if !FLOATS.contains(&element) || !graph.makers().contains_key(&*output) {
+            return Err(refused(format!(
+                "the output {output} is not floats that a node makes, so it cannot be scaled"
+            )));
+        }
+        let (name, before) = (names.fresh(&format!("scaling.y.{role}")), names.fresh("unscaled"));
+        graph.initializer.push(floats(&name, [], [value]));
+        rename(graph, &output, &before);
+        let name = cast(name, element, &mut names, &mut graph.node);
+        graph.node.push(Node::new(op, &[&before, &name], &output, Vec::new()));
+    }
+    Ok(schema)
+}
+
+/// The tensor of f32 called `name`, as another `element`.
+fn cast(name: String, element: i32, names: &mut Names, nodes: &mut Vec<Node>) -> String {
+    if element == FLOAT {
+        return name;
+    }
+    let (cast, to) = (names.fresh("cast"), Attribute::int("to", element.into()));
+    nodes.push(Node::new("Cast", &[&name], &cast, vec![to]));
+    cast
+}
+
+/// A regression's schema with this shift and divisor for its label, and those that it had. Any other
+/// is as it was.
+pub(crate) fn relabelled(json: &str, units: [f64; 2]) -> Result<(String, Option<[f64; 2]>)> {
     let mut schema = parse(json)?;
-    let Some(target) = regression(&mut schema) else { return Ok(json.to_owned()) };
-    (target["shift"], target["divisor"]) = (0.0.into(), 1.0.into());
+    let Some(target) = regression(&mut schema) else { return Ok((json.to_owned(), None)) };
+    let old = ["shift", "divisor"].map(|role| target[role].as_f64().unwrap_or(f64::NAN));
+    [target["shift"], target["divisor"]] = units.map(Value::from);
     // Or the order would depend on the features that `serde_json` was built with.
     schema.sort_all_objects();
-    Ok(schema.to_string())
+    Ok((schema.to_string(), Some(old)))
 }
 
 fn parse(schema: &str) -> Result<Value> {

@@ -62,7 +62,13 @@ fn built_in_models_come_back_with_their_scaling_applied_once() -> Result<()> {
     for (name, file) in models::built_in()? {
         let back = round_trip(&file, name)?;
         assert_eq!(gradient_len(&back.model()?), Some(file.weights.len()), "{name}");
-        assert!(matches!(back.file.scaling, Some(Scaling::Divide(1.0))), "{name}");
+        let scaling = file.scaling.clone().or(Some(Scaling::Divide(1.0)));
+        assert_eq!(format!("{:?}", back.file.scaling), format!("{scaling:?}"), "{name}");
+        let [first, again] = [&file, &back.file].map(|it| exported(it).unwrap());
+        assert_eq!(first.operations(), again.operations(), "{name}");
+        assert!(again.about().scaling.is_none(), "{name}");
+        let unscaled = first.unscaled()?;
+        assert_eq!(unscaled.encode()?, unscaled.unscaled()?.encode()?, "{name}");
         assert_runs(&back.file, name)?;
     }
     Ok(())
