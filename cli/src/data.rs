@@ -7,10 +7,13 @@ use clap::{
     Args,
     builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
-use tallygrad::train::Examples;
+use tallygrad::train::{Examples, Scaling};
 use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Source, Split, Task};
 
-use crate::output::note;
+use crate::{
+    output::note,
+    units::{Scale, is_neutral},
+};
 
 const DIGITS: &str = include_str!("../data/digits.csv");
 
@@ -84,6 +87,23 @@ impl Reader {
     pub fn split(&self, schema: Option<&Schema>) -> Result<Split> {
         Ok(self.source.split(schema, &self.options)?)
     }
+
+    /// Says how the rows will be scaled: as is `asked`, or else as a model has `recorded`. That
+    /// decides the units of an image's pixels, unless its `schema` has them.
+    pub fn expect(
+        &mut self,
+        asked: Option<Scale>,
+        recorded: Option<&Scaling<'static>>,
+        schema: Option<&Schema>,
+    ) {
+        let has_pixels = schema.is_some_and(|it| it.image_scaling().is_some());
+        self.options.scaling = match asked {
+            Some(Scale::Divide(divisor)) => Some(Scaling::Divide(divisor)),
+            // It is fitted to them as they are.
+            Some(Scale::Standard) => Some(Scaling::Divide(1.0)),
+            None => recorded.filter(|it| !has_pixels && !is_neutral(it)).cloned(),
+        };
+    }
 }
 
 impl DataFlags {
@@ -101,7 +121,7 @@ impl DataFlags {
     }
 
     /// Puts the rows of `--test` in place of the held-out ones.
-    pub fn read_test(&self, split: &mut Split) -> Result<()> {
+    pub fn read_test(&self, split: &mut Split, reader: &Reader) -> Result<()> {
         if let Some(test) = &self.test {
             // A folder of IDX files has always given its training images here, and needs no others.
             let is_idx = |file: &PathBuf| {
@@ -109,7 +129,9 @@ impl DataFlags {
             };
             let is_idx = tallygrad_data::files(test).iter().any(is_idx);
             let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
-            let rows = self.read.rows(Some(test), &split.schema, purpose)?;
+            let (mut options, model) = (self.read.options(), reader.options.clone());
+            (options.inputs, options.scaling) = (model.inputs, model.scaling);
+            let rows = rows(Some(test), &split.schema, purpose, &options)?;
             split.test = rows.scaled(split.train.scaling().clone())?;
         }
         Ok(())
@@ -146,19 +168,28 @@ impl ReadFlags {
 
     /// Every row that has a label, unscaled.
     pub fn labelled(&self, path: Option<&Path>, schema: &Schema) -> Result<Examples<'static>> {
-        self.rows(path, schema, Purpose::Training)
+        rows(path, schema, Purpose::Training, &self.options())
     }
 
-    fn rows(
-        &self,
-        path: Option<&Path>,
-        schema: &Schema,
-        purpose: Purpose,
-    ) -> Result<Examples<'static>> {
-        let rows = open(path)?.read(schema, purpose, &self.options())?;
-        rows.notices.iter().for_each(note);
-        Ok(rows.examples)
+    /// Whether `--resize`, `--mean` or `--std` is given.
+    pub fn is_for_images(&self) -> bool {
+        self.resize.is_some() || self.normalises()
     }
+
+    pub fn normalises(&self) -> bool {
+        self.mean.is_some() || self.std.is_some()
+    }
+}
+
+fn rows(
+    path: Option<&Path>,
+    schema: &Schema,
+    purpose: Purpose,
+    options: &Options,
+) -> Result<Examples<'static>> {
+    let rows = open(path)?.read(schema, purpose, options)?;
+    rows.notices.iter().for_each(note);
+    Ok(rows.examples)
 }
 
 fn open(path: Option<&Path>) -> Result<Box<dyn Source>> {

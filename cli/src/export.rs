@@ -11,9 +11,11 @@ use tallygrad::{
     sync::{NoopRawMutex, Session},
     train::{
         Dataset, Export, ExportWriter, Job, ModelFile, Needs, Scaling, Settings, StoredExamples,
+        TakenWeights,
     },
 };
 use tallygrad_data::{Schema, Target};
+use tallygrad_onnx::Onnx;
 
 use crate::{
     data::DataFlags,
@@ -22,6 +24,7 @@ use crate::{
     job::{JobFlags, Prepared},
     model::Choice,
     output::{count, counted, note, print},
+    start::Init,
     stored::{self, Stored},
     units::Scale,
 };
@@ -30,7 +33,7 @@ use crate::{
 pub struct ExportFlags {
     #[command(flatten)]
     job: JobFlags,
-    /// Write the model to this file: as ONNX if it ends in .onnx, or else with its settings, for firmware
+    /// Write the model to this file: as ONNX if it ends in .onnx, as a model file if an ONNX model goes to .safetensors, or else with its settings, for firmware
     #[arg(long, value_name = "FILE", required_unless_present = "shard", help_heading = "Output")]
     out: Option<PathBuf>,
     /// Also write the training and test rows, for firmware to embed
@@ -47,7 +50,7 @@ pub struct ExportFlags {
 
 pub fn run(flags: &ExportFlags) -> Result<()> {
     let check = |path: &Path| {
-        let file = Destination::check(path, flags.job.inputs())?;
+        let file = flags.job.destination(path)?;
         let is_source = flags.job.sources().any(|source| file.is(source));
         ensure!(!is_source, "cannot write {}: the model comes from it", path.display());
         Ok(file)
@@ -56,13 +59,14 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     let rows_out = flags.examples.as_deref().map(check).transpose()?;
     ensure!(rows_out.as_ref() != Some(&out), "--out and --examples must differ");
 
-    if let Some(path) = flags.out.as_deref().filter(|path| stored::is_onnx(path)) {
-        ensure!(rows_out.is_none(), "--examples is for firmware, but --out is an ONNX file");
+    if let Some(path) = flags.out.as_deref().filter(|path| is_conversion(&flags.job, path)) {
+        let kind = if stored::is_onnx(path) { "ONNX" } else { "safetensors" };
+        ensure!(rows_out.is_none(), "--examples is for firmware, but --out is {kind}");
         let bytes = stored::encode(&convertible(&flags.job)?, path)?;
         out.write(&bytes)?;
         return print(&match flags.json {
             true => json!({ "export_bytes": bytes.len() }).to_string(),
-            false => format!("{} bytes of ONNX", count(bytes.len())),
+            false => format!("{} bytes of {kind}", count(bytes.len())),
         });
     }
     let prepared = flags.job.prepare()?;
@@ -98,6 +102,17 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     })
 }
 
+/// Whether `out` is to hold the model alone, and not an export for firmware.
+fn is_conversion(job: &JobFlags, out: &Path) -> bool {
+    let is_imported = |path: &Path| {
+        stored::holds_onnx(path)
+            || matches!(Stored::read(path), Ok(Stored::Own(file)) if file.origin.is_some())
+    };
+    stored::is_onnx(out)
+        || out.extension().is_some_and(|it| it.eq_ignore_ascii_case("safetensors"))
+            && matches!(&job.model, Choice::File(path) if is_imported(path))
+}
+
 /// The model that the flags come to. A file needs no data, unless they fit it to some.
 fn convertible(job: &JobFlags) -> Result<ModelFile> {
     let needs_data =
@@ -107,21 +122,55 @@ fn convertible(job: &JobFlags) -> Result<ModelFile> {
         prepared.describe();
         return Ok(prepared.model_file(prepared.first_weights()?));
     };
-    let mut file = match Stored::read(path)? {
-        Stored::Onnx(onnx) => import::alone(job, &onnx).with_context(|| stored::flag(path))?,
-        Stored::Own(file) if file.origin.is_some() => *file,
-        Stored::Own(file) => job.import.refuse().map(|()| *file)?,
+    ensure!(
+        !job.data.read.is_for_images(),
+        "--resize, --mean and --std need --data, with the images that they are for"
+    );
+    let read = |init: Init<'_>| files::read(init.path).with_context(|| init.flag());
+    let bytes = job.init().map(read).transpose()?;
+    let alone = |onnx: &Onnx| {
+        let source = bytes.as_deref().and_then(|bytes| ModelFile::load(bytes).ok());
+        import::alone(job, onnx, source.as_ref())
     };
-    if let Some(init) = job.init() {
-        let taken = files::read(init.path).and_then(|bytes| init.take(&bytes, &mut file));
-        for notice in taken.with_context(|| init.flag())?.into_iter().flat_map(|it| it.notices) {
-            note(format!("{}: {notice}", init.path.display()));
+    let file = match Stored::read(path)? {
+        Stored::Onnx(onnx) => alone(&onnx),
+        Stored::Own(file) if file.origin.is_some() && job.import.given().is_some() => {
+            alone(&Onnx::export(&file)?)
         }
+        Stored::Own(file) => Ok(job.import.refuse().map(|()| *file)?),
+    };
+    let mut file = file.with_context(|| stored::flag(path))?;
+    if let Some((init, bytes)) = job.init().zip(bytes) {
+        let notices = match init.take(&bytes, &mut file).with_context(|| init.flag())? {
+            Some(taken) => inherit(&mut file, taken),
+            None => vec!["a checkpoint has only weights; if its run changed the scaling, the images' normalisation or the classes, pass its --data and flags too".into()],
+        };
+        notices.iter().for_each(|notice| note(format!("{}: {notice}", init.path.display())));
     }
     if let Some(Scale::Divide(divisor)) = job.scale {
         file.scaling = Some(Scaling::Divide(divisor));
     }
     Ok(file)
+}
+
+/// Gives `file` what the weights that it has taken need, if theirs recorded it. Gives the notices.
+fn inherit(file: &mut ModelFile, taken: TakenWeights) -> Vec<String> {
+    let TakenWeights { source, is_complete, reads_inputs, mut notices, .. } = taken;
+    let Some(source) = source else { return notices };
+    if reads_inputs && source.scaling.is_some() {
+        file.scaling = source.scaling;
+    }
+    if is_complete && source.schema.is_some() {
+        (file.schema, file.classes, file.split_seed) =
+            (source.schema, source.classes, source.split_seed);
+    } else if is_complete && !source.classes.is_empty() && file.schema.is_none() {
+        file.classes = source.classes;
+    } else if source.schema.is_some() {
+        notices.push(
+            "it is not the whole model, so its columns and classes are not kept; see --data".into(),
+        );
+    }
+    notices
 }
 
 fn job(Prepared { model, settings, data, .. }: &Prepared, devices: u32) -> Result<Job> {

@@ -1,10 +1,9 @@
 //! Fits an ONNX model to the data, with the flags that change it for fine-tuning.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
-use serde_json::json;
-use tallygrad::train::ModelFile;
-use tallygrad_data::{Schema, Signature, Target, Task};
+use tallygrad::{program::Parameter, train::ModelFile};
+use tallygrad_data::{Schema, Signature, Split, Target, Task};
 use tallygrad_onnx::{Imported, Onnx, Options};
 
 use crate::{
@@ -61,11 +60,7 @@ impl ImportFlags {
 fn options(job: &JobFlags, onnx: &Onnx, schema: Option<&Schema>) -> Options {
     let flags = &job.import;
     let mut options = flags.dims.options(onnx, schema);
-    options.task =
-        schema.map(|schema| schema.target.task()).or(job.data.task).map(|task| match task {
-            Task::Regression => tallygrad_onnx::Task::Regression,
-            _ => tallygrad_onnx::Task::Classification,
-        });
+    options.task = schema.map(|schema| schema.target.task()).or(job.data.task).map(task);
     options.head = flags.head.then(|| schema.map_or(2, |schema| schema.target.outputs()));
     options.lora = flags.lora.map(|rank| rank as usize);
     options.train_statistics = flags.train_statistics;
@@ -81,22 +76,28 @@ pub fn fit(job: &JobFlags, onnx: &Onnx) -> Result<Fitted> {
         true => onnx.check().with_context(flag)?,
         false => drop(onnx.import(&options(job, onnx, None)).with_context(flag)?),
     }
-    let mut reader = job.data.open(onnx.about().split_seed.unwrap_or(job.training.seed))?;
+    let reader = job.data.open(onnx.about().split_seed.unwrap_or(job.training.seed))?;
+    fit_to(job, onnx, reader)
+}
+
+/// The same, with data that has been opened.
+pub fn fit_to(job: &JobFlags, onnx: &Onnx, mut reader: Reader) -> Result<Fitted> {
+    let (flags, flag) = (&job.import, || format!("--model {}", job.model));
+    let onnx = &onnx.unscaled().with_context(flag)?;
     (reader.options.inputs, reader.options.new_classes) = (flags.dims.inputs(onnx), flags.head);
     let mut known = shapes::recorded(onnx, &reader).with_context(flag)?;
-    let has_pixels = known.as_ref().is_some_and(|schema| schema.image_scaling().is_some());
-    let normalises_itself = has_pixels && onnx.about().scaling.is_none();
-    if let Some(old) = known.take_if(|_| flags.head) {
-        ensure!(
-            !normalises_itself || reader.options.mean.is_empty() && reader.options.std.is_empty(),
-            "{}: its graph normalises images itself, so --mean and --std cannot change that",
-            flag()
-        );
-        keep_pixels(&old, &mut reader)?;
+    reader.expect(job.scale, onnx.about().scaling.as_ref(), known.as_ref());
+    // Under a new head, images can be prepared in another way than the model has stored.
+    let is_folder = job.data.data.as_ref().is_some_and(|path| path.is_dir());
+    let can_change = flags.head && is_folder && job.data.read.is_for_images();
+    if let Some(old) = known.take_if(|it| can_change && it.image_scaling().is_some()) {
+        reader.options.follow_images(&old);
     }
     let is_same = |schema: &Schema| job.data.task.is_none_or(|it| it == schema.target.task());
-    ensure!(known.as_ref().is_none_or(is_same), "{}: it is for another --task; see --head", flag());
-    let mut data = reader.split(known.as_ref())?;
+    let is_same = flags.head || known.as_ref().is_none_or(is_same);
+    ensure!(is_same, "{}: it is for another --task; see --head", flag());
+    let mut data = split(&reader, known.as_ref())?;
+    reader.options.new_classes = false;
     data.notices.iter().for_each(note);
 
     let Imported { mut file, frozen, mut notices, .. } =
@@ -105,39 +106,54 @@ pub fn fit(job: &JobFlags, onnx: &Onnx) -> Result<Fitted> {
     let outputs = Signature::of(&file).with_context(flag)?.outputs;
     notices.extend(cover(&mut data.schema.target, outputs).with_context(flag)?);
     file.schema = Some(data.schema.to_json());
-    if known.is_none() && !normalises_itself {
-        // That is none, unless these are images.
-        file.scaling = Some(data.train.scaling().clone());
-    }
-    let mut fitted = Fitted::stored(&job.model, file, reader, data)?;
+    let mut fitted = Fitted::stored(&job.model, file, known.as_ref(), reader, data)?;
     fitted.frozen = Some(frozen);
     fitted.notices.extend(notices.iter().map(|notice| format!("{}: {notice}", job.model)));
     Ok(fitted)
 }
 
-/// The model with no data: its sizes are those that it recorded, or those of `--dim`.
-pub fn alone(job: &JobFlags, onnx: &Onnx) -> Result<ModelFile> {
-    let schema = onnx.about().schema.as_deref().map(Schema::from_json).transpose()?;
+/// The rows for an imported model. Its `known` task can only be changed with its last layer.
+pub fn split(reader: &Reader, known: Option<&Schema>) -> Result<Split> {
+    let is_fixed = known.is_some() && !reader.options.new_classes;
+    reader.split(known).map_err(|error| match error.to_string() {
+        message if is_fixed && message.ends_with("--task regression") => {
+            anyhow!("{message} with --head, since the model is a classifier")
+        }
+        _ => error,
+    })
+}
+
+/// The model with no data. Its sizes are those of `--dim`, or those that it recorded, or else those
+/// of the `other` file that its weights will come from.
+pub fn alone(job: &JobFlags, onnx: &Onnx, other: Option<&ModelFile>) -> Result<ModelFile> {
+    let schema = onnx.about().schema.or_else(|| other?.schema.clone());
+    let schema = schema.as_deref().map(Schema::from_json).transpose()?;
     Ok(onnx.import(&options(job, onnx, schema.as_ref()))?.file)
 }
 
-/// Under a new head, images are still prepared as the rest of the model has learned them.
-fn keep_pixels(old: &Schema, reader: &mut Reader) -> Result<()> {
-    let (arrays, old, options) = (old.arrays(), serde_json::to_value(old)?, &mut reader.options);
-    let Some(pixels) = old.get("pixels") else { return Ok(()) };
-    // A built-in model's graph takes them flat.
-    if let ([input], [(_, shape)]) = (&mut options.inputs[..], &arrays[..])
-        && input.shape.len() == 1
-    {
-        input.shape = shape.iter().copied().map(Some).collect();
+/// The matrix that a parameter adapts, if it is a part of an adapter.
+fn adapted(name: &str) -> Option<&str> {
+    name.strip_suffix(".lora_a").or(name.strip_suffix(".lora_b"))
+}
+
+/// The adapters of an imported model.
+pub fn adapters(file: &ModelFile) -> impl Iterator<Item = &Parameter> {
+    file.model.parameters().iter().filter(|it| file.origin.is_some() && adapted(&it.name).is_some())
+}
+
+/// An imported model with its adapters merged into their matrices.
+pub fn merged(file: &ModelFile) -> Result<ModelFile> {
+    let (onnx, schema) = (Onnx::export(file)?, Signature::of(file)?.schema);
+    let mut options = DimFlags { dim: Vec::new() }.options(&onnx, Some(&schema));
+    options.task = Some(task(schema.target.task()));
+    Ok(onnx.import(&options)?.file)
+}
+
+fn task(task: Task) -> tallygrad_onnx::Task {
+    match task {
+        Task::Regression => tallygrad_onnx::Task::Regression,
+        _ => tallygrad_onnx::Task::Classification,
     }
-    let size = serde_json::from_value(json!([pixels["height"], pixels["width"]]))?;
-    options.resize = options.resize.or(Some(size));
-    if options.mean.is_empty() && options.std.is_empty() {
-        (options.mean, options.std) =
-            serde_json::from_value(json!([pixels["mean"], pixels["std"]]))?;
-    }
-    Ok(())
 }
 
 /// Gives each of a model's `outputs` a class, since any can be predicted. Fails if they do not suit
@@ -165,14 +181,22 @@ fn cover(target: &mut Target, outputs: usize) -> Result<Option<String>> {
 }
 
 /// The parameters of an imported model's `file` that `--only` and `--freeze` leave alone, by the
-/// layers of its graph. It is `None` if the names are not the graph's, as an adapter's are not.
-pub fn frozen(job: &JobFlags, file: &ModelFile, schema: &Schema) -> Option<Vec<String>> {
-    if file.origin.is_none() || job.only.is_empty() && job.freeze.is_empty() {
+/// layers of its graph, `onnx`. An adapter goes with its matrix. It is `None` if the names are not the
+/// graph's, as an adapter's own are not.
+pub fn frozen(
+    job: &JobFlags,
+    file: &ModelFile,
+    onnx: &Onnx,
+    schema: &Schema,
+) -> Option<Vec<String>> {
+    if job.only.is_empty() && job.freeze.is_empty() {
         return None;
     }
-    let mut unscaled = file.clone();
-    unscaled.scaling = None;
-    let onnx = Onnx::export(&unscaled).ok()?;
-    let imported = onnx.import(&options(job, &onnx, Some(schema))).ok()?;
-    (imported.file.model.parameters() == file.model.parameters()).then_some(imported.frozen)
+    let Imported { file: again, mut frozen, .. } =
+        onnx.import(&options(job, onnx, Some(schema))).ok()?;
+    let own = file.model.parameters().iter().filter(|it| adapted(&it.name).is_none());
+    let is_same = own.map(|it| &it.name).eq(again.model.parameters().iter().map(|it| &it.name));
+    let is_frozen = |it: &&Parameter| frozen.iter().any(|name| adapted(&it.name) == Some(name));
+    frozen.extend(Vec::from_iter(adapters(file).filter(is_frozen).map(|it| it.name.clone())));
+    is_same.then_some(frozen)
 }

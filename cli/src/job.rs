@@ -11,6 +11,7 @@ use tallygrad_data::{Kind, Split, Target};
 
 use crate::{
     data::DataFlags,
+    files::Destination,
     import::ImportFlags,
     model::{Choice, Fitted},
     output::{count, counted, note},
@@ -127,6 +128,14 @@ impl JobFlags {
         model.into_iter().chain(self.init.as_deref())
     }
 
+    /// Finds out before any work that an output could not be saved, or would replace the data or a
+    /// part of the model.
+    pub fn destination(&self, out: &Path) -> Result<Destination> {
+        let file = Destination::check(out, self.inputs())?;
+        self.sources().try_for_each(|model| stored::protect(model, &file))?;
+        Ok(file)
+    }
+
     pub fn init(&self) -> Option<Init<'_>> {
         let (layout, scale, seed) = (self.init_layout, self.scale, self.training.seed);
         self.init.as_deref().map(|path| Init { path, layout, scale, seed })
@@ -142,7 +151,7 @@ impl JobFlags {
             init.apply(&mut fitted).with_context(|| init.flag())?;
         }
         let mut data = fitted.units_with(self.scale).of(&fitted.reader, &fitted.data)?;
-        self.data.read_test(&mut data)?;
+        self.data.read_test(&mut data, &fitted.reader)?;
         fitted.notices.extend(fitted.why.take().filter(|_| self.scale.is_none()));
         let fingerprint = fingerprint(&data, &self.model, &fitted);
         let Fitted { model: unfrozen, weights, origin, reader, notices, .. } = fitted;

@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
 use tallygrad::train::{Model, ModelFile, Scaling};
-use tallygrad_data::{Signature, Split};
+use tallygrad_data::{Schema, Signature, Split};
 use tallygrad_onnx::Onnx;
 
 use crate::{
@@ -12,8 +12,9 @@ use crate::{
     import,
     job::JobFlags,
     output::note,
+    shapes,
     stored::Stored,
-    units::{Scale, Units},
+    units::{Scale, Units, is_neutral},
 };
 
 /// A model as `--model` names it.
@@ -110,8 +111,19 @@ impl Fitted {
         }
     }
 
-    /// The model of a file, which must fit the data.
-    pub fn stored(name: &Choice, file: ModelFile, reader: Reader, data: Split) -> Result<Self> {
+    /// The model of a file, which must fit the data that was read by the `known` schema.
+    pub fn stored(
+        name: &Choice,
+        mut file: ModelFile,
+        known: Option<&Schema>,
+        reader: Reader,
+        data: Split,
+    ) -> Result<Self> {
+        // If these are its first images, their normalisation becomes its scaling.
+        if known.is_none_or(|it| it.image_scaling().is_none()) {
+            let pixels = data.schema.image_scaling().filter(|it| !is_neutral(it));
+            file.scaling = pixels.or(file.scaling);
+        }
         let signature = Signature::of(&file).and_then(|it| it.check(&data.schema).map(|()| it));
         let signature = signature.with_context(|| format!("--model {name}"))?;
         let (units, why) = Units::of_model(&file, &signature, &data);
@@ -142,7 +154,8 @@ impl Choice {
         let flag = || format!("--model {self}");
         let built = |build: &dyn Fn(&Split) -> Result<Model>| {
             job.import.refuse()?;
-            let reader = job.data.open(job.training.seed)?;
+            let mut reader = job.data.open(job.training.seed)?;
+            reader.expect(job.scale, None, None);
             let data = reader.split(None)?;
             data.notices.iter().for_each(note);
             Ok(Fitted::new(build(&data).with_context(flag)?, reader, data))
@@ -166,20 +179,44 @@ impl Choice {
         job.import.refuse()?;
         let signature = Signature::of(&file).with_context(flag)?;
         let task = signature.schema.target.task();
-        ensure!(job.data.task.is_none_or(|it| it == task), "{}: it is for another --task", flag());
+        let advice = if file.origin.is_some() { "; see --head" } else { "" };
+        ensure!(
+            job.data.task.is_none_or(|it| it == task),
+            "{}: it is for another --task{advice}",
+            flag()
+        );
         let mut reader = job.data.open(file.split_seed.unwrap_or(job.training.seed))?;
         reader.options.task = Some(task);
         // A model that another host imported has not said how its inputs are read.
         let is_bare = file.origin.is_some() && file.schema.is_none();
-        if is_bare {
-            reader.options.inputs =
-                job.import.dims.inputs(&Onnx::export(&file).with_context(flag)?);
+        // One that ONNX cannot hold, as when its weights have outgrown f16, still trains.
+        let graph = match file.origin.as_ref().map(|_| Onnx::export(&file)) {
+            Some(Err(error)) if is_bare => return Err(error).with_context(flag),
+            graph => graph.and_then(Result::ok),
+        };
+        if let Some(onnx) = &graph {
+            reader.options.inputs = job.import.dims.inputs(onnx);
+            // Its program has one size. Importing it again would merge adapters, and thaw the rest.
+            let can_import = !is_bare && import::adapters(&file).next().is_none();
+            if can_import && shapes::resized(onnx, &signature.schema, &reader)?.is_some() {
+                return import::fit_to(job, onnx, reader);
+            }
         }
         let is_known = signature.is_fitted && !(is_bare && file.classes.is_empty());
-        let data = reader.split(is_known.then_some(&signature.schema))?;
+        let known = is_known.then_some(&signature.schema);
+        // A trained model that takes its inputs as they are, and says no more, gets pixels so too.
+        let is_raw = file.scaling.as_ref().map_or_else(|| !file.is_untrained(), is_neutral);
+        let is_raw = is_raw && !is_known && !is_bare && !job.data.read.normalises();
+        reader.expect(
+            job.scale.or(is_raw.then_some(Scale::Divide(1.0))),
+            file.scaling.as_ref(),
+            known,
+        );
+        let data =
+            if graph.is_some() { import::split(&reader, known)? } else { reader.split(known)? };
         data.notices.iter().for_each(note);
-        let frozen = import::frozen(job, &file, &data.schema);
-        Ok(Fitted { frozen, ..Fitted::stored(self, file, reader, data)? })
+        let frozen = graph.and_then(|onnx| import::frozen(job, &file, &onnx, &data.schema));
+        Ok(Fitted { frozen, ..Fitted::stored(self, file, known, reader, data)? })
     }
 }
 

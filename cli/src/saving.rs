@@ -24,7 +24,7 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn check(args: &args::Train) -> Result<Self> {
-        let check = |path: &Path| Destination::check(path, args.job.inputs());
+        let check = |path: &Path| args.job.destination(path);
         let is_stream = |path: &Path| {
             path.exists() && !path.is_file() && !path.is_dir()
                 || ["/dev/stdout", "/dev/stderr", "/dev/fd"]
@@ -35,6 +35,13 @@ impl Outputs {
         let metrics =
             args.metrics.as_deref().filter(|path| !is_stream(path)).map(check).transpose()?;
         let saver = args.checkpoints.saver(args.job.inputs())?;
+        if saver.is_some() {
+            let is_replaced = |source: &Path| model.as_ref().is_some_and(|out| out.is(source));
+            ensure!(
+                !args.job.sources().any(|source| is_replaced(source) && stored::holds_onnx(source)),
+                "--out would replace the ONNX model, which resuming from the checkpoint needs; give it another name"
+            );
+        }
         let all = Vec::from_iter(
             model.iter().chain(&metrics).chain(saver.iter().map(|saver| &saver.destination)),
         );
@@ -61,7 +68,7 @@ pub fn save(file: &ModelFile, destination: &Destination, args: &args::Train) -> 
         Ok(bytes) => destination.write(&bytes),
         Err(error) if stored::is_onnx(out) => {
             let spare = suffixed(out, ".safetensors");
-            Destination::check(&spare, args.job.inputs())?.write(&file.encode()?)?;
+            args.job.destination(&spare)?.write(&file.encode()?)?;
             Err(anyhow!("{error:#}; the model is kept as {}", spare.display()))
         }
         Err(error) => Err(error),
@@ -89,8 +96,7 @@ pub fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) ->
     let saver = match (saver, &args.out) {
         (Some(saver), _) => saver,
         (None, Some(out)) => {
-            spare =
-                Saver::new(Destination::check(&suffixed(out, ".checkpoint"), args.job.inputs())?)?;
+            spare = Saver::new(args.job.destination(&suffixed(out, ".checkpoint"))?)?;
             &mut spare
         }
         (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),

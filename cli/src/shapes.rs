@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use tallygrad_data::{Input, Schema, Task};
+use tallygrad_data::{Input, Schema};
 use tallygrad_onnx::{Onnx, Options};
 
 use crate::data::Reader;
@@ -53,18 +53,25 @@ pub fn recorded(onnx: &Onnx, reader: &Reader) -> Result<Option<Schema>> {
     let Some(schema) = onnx.about().schema.as_deref().map(Schema::from_json).transpose()? else {
         return Ok(None);
     };
-    let is_open = onnx.inputs().iter().any(|port| port.row(&[]).contains(&None));
-    if !is_open || schema.image_scaling().is_some() {
-        return Ok(Some(schema));
-    }
-    let inputs = reader.source.inputs(&reader.options)?;
-    Ok(match Schema::for_model(&inputs, Task::Regression, 1) {
-        Ok(mut resized) if resized.arrays() != schema.arrays() => {
-            resized.target = schema.target;
-            // A regression may have another number of outputs now.
-            Some(resized).filter(|it| !it.classes().is_empty())
+    Ok(match resized(onnx, &schema, reader)? {
+        // A regression may have another number of outputs now.
+        Some(resized) => {
+            Some(resized).filter(|it| reader.options.new_classes || !it.classes().is_empty())
         }
-        // A table does not show sizes.
-        _ => Some(schema),
+        None => Some(schema),
     })
+}
+
+/// Whether data can have other sizes than those in a model's `schema`.
+pub fn can_resize(onnx: &Onnx, schema: &Schema) -> bool {
+    schema.image_scaling().is_none()
+        && onnx.inputs().iter().any(|port| port.row(&[]).contains(&None))
+}
+
+/// A model's `schema` with the sizes that the data has, if those differ. A table does not show any.
+pub fn resized(onnx: &Onnx, schema: &Schema, reader: &Reader) -> Result<Option<Schema>> {
+    if !can_resize(onnx, schema) {
+        return Ok(None);
+    }
+    Ok(schema.resized(&reader.source.inputs(&reader.options)?))
 }

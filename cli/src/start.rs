@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use tallygrad::{
-    program::Parameters,
+    program::{Parameter, Parameters},
     train::{Checkpoint, Dataset, Model, ModelFile, Scaling, TakenWeights, WeightLayout},
 };
 use tallygrad_data::Split;
 use tallygrad_onnx::Onnx;
 
 use crate::{
-    checkpoints, files,
+    checkpoints, files, import,
     model::Fitted,
     summary::Score,
     units::{Scale, Units},
@@ -68,7 +68,19 @@ impl Init<'_> {
             Layout::Pytorch => WeightLayout::PyTorch,
             Layout::Tallygrad => WeightLayout::Tallygrad,
         });
-        Ok(Some(file.take_weights(bytes, layout)?))
+        // Adapters that the model has no place for are merged into their matrices.
+        let has_place = |it: &Parameter| {
+            file.model.parameters().get(&it.name).is_some_and(|own| own.shape == it.shape)
+        };
+        let merged = match ModelFile::load(bytes) {
+            Ok(source) if !import::adapters(&source).all(has_place) => {
+                Some(import::merged(&source)?.encode()?)
+            }
+            _ => None,
+        };
+        let mut taken = file.take_weights(merged.as_deref().unwrap_or(bytes), layout)?;
+        taken.notices.extend(merged.map(|_| "its adapters are merged into their matrices".into()));
+        Ok(Some(taken))
     }
 
     /// Gives a model the file's weights, and the units that they have learned from.

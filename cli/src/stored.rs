@@ -2,11 +2,11 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tallygrad::train::ModelFile;
 use tallygrad_onnx::Onnx;
 
-use crate::files;
+use crate::files::{self, Destination};
 
 /// A model, as a file holds it.
 pub enum Stored {
@@ -30,13 +30,37 @@ pub fn flag(path: &Path) -> String {
     format!("--model {}", path.display())
 }
 
-/// The model in a file, if that is ONNX.
-pub fn onnx(path: &Path) -> Result<Option<Onnx>> {
+/// A file's first bytes.
+fn start(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
     // Opening a pipe could wait for ever.
     if path.is_file() {
         File::open(path)?.take(16).read_to_end(&mut start)?;
     }
+    Ok(start)
+}
+
+/// Whether a file starts as an ONNX model does.
+pub fn holds_onnx(path: &Path) -> bool {
+    start(path).is_ok_and(|start| Onnx::recognises(&start))
+}
+
+/// Refuses an output that would replace a `model`'s external data.
+pub fn protect(model: &Path, out: &Destination) -> Result<()> {
+    // A model that cannot be read is refused later, and nothing is written.
+    let files = (out.path().exists() && holds_onnx(model)).then(|| Onnx::external_files(model));
+    ensure!(
+        !files.into_iter().flatten().flatten().any(|file| out.is(&file)),
+        "cannot write {}: it holds the weights of {}",
+        out.path().display(),
+        model.display()
+    );
+    Ok(())
+}
+
+/// The model in a file, if that is ONNX.
+pub fn onnx(path: &Path) -> Result<Option<Onnx>> {
+    let start = start(path)?;
     if Onnx::recognises(&start) {
         return Ok(Some(Onnx::open(path)?));
     } else if is_onnx(path) && start.get(8) != Some(&b'{') {

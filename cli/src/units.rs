@@ -96,7 +96,23 @@ impl Units {
             && is_regression(&data.schema)
             && schema.target.outputs() == data.schema.target.outputs()
             && agree(schema.label(), data.schema.label());
+        let (pixels, has_bytes) = (schema.image_scaling(), schema.has_bytes());
         let labels = has_same_label.then_some(schema.target).or(self.labels.clone());
+        // One of the two may have its images' normalisation where the other has numbers that are ready.
+        let [theirs, ours] = [&pixels, &data.schema.image_scaling()].map(Option::is_some);
+        let is_ready = !has_bytes && source.scaling.as_ref().is_some_and(is_neutral);
+        if ours && !theirs && is_ready {
+            let units = Self { labels, ..self.clone() };
+            return Some((units, "it was not trained on images, so see --mean and --std"));
+        }
+        let are_floats = !data.schema.has_bytes() && !data.schema.arrays().is_empty();
+        if !ours && are_floats && pixels.is_some_and(|it| !is_neutral(&it)) {
+            let units = Self { features: Some(Scaling::Divide(1.0)), labels };
+            return Some((
+                units,
+                "it was trained on images, so these are read as normalised already",
+            ));
+        }
         Some(match source.scaling.clone() {
             None => (Self { features: Some(Scaling::Divide(1.0)), labels }, UNRECORDED),
             features => (Self { features, labels }, "the inputs are scaled as it records"),
@@ -139,6 +155,11 @@ impl Units {
         data.test = data.test.scaled(scaling.clone())?;
         Ok(data)
     }
+}
+
+/// Whether a scaling leaves the features as they are.
+pub fn is_neutral(scaling: &Scaling<'_>) -> bool {
+    matches!(scaling, Scaling::Divide(1.0))
 }
 
 const UNRECORDED: &str =

@@ -43,9 +43,15 @@ impl Source for Folder {
         let most = labels.elements.iter().chain(&test_labels.elements).max().unwrap_or(&0);
         let target = Target::numbered(usize::from(*most) + 1);
         let schema = match known {
-            Some(schema) => schema.clone(),
+            Some(schema) => {
+                let mut schema = schema.clone().trained_on(true);
+                if options.new_classes {
+                    schema.target = target;
+                }
+                schema
+            }
             None if options.inputs.is_empty() => Schema::plain(shape.iter().product(), target),
-            None => Schema::of_inputs(&images.fill(&options.inputs)?, target)?,
+            None => Schema::of_inputs(&images.fill(&options.inputs)?, target)?.trained_on(true),
         };
         let image = match *shape {
             [height, width] => Some([height, width, 1]),

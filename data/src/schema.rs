@@ -32,6 +32,9 @@ pub struct Schema {
     /// How an image becomes a row, if the training data was images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pixels: Option<Pixels>,
+    /// Whether its one array held bytes, so that an image's pixels are to run from 0 to 255.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) bytes: bool,
 }
 
 /// A column of the training file.
@@ -201,7 +204,7 @@ impl Kind {
 
 impl Schema {
     pub(crate) fn new(columns: Vec<Column>, target: Target, decimal: Option<Mark>) -> Self {
-        Self { format: 1, columns, target, decimal, table: None, pixels: None }
+        Self { format: 1, columns, target, decimal, table: None, pixels: None, bytes: false }
     }
 
     /// The schema of a model that has met no data: an array for each of its `inputs`, and then so
@@ -235,6 +238,24 @@ impl Schema {
             "a row has {width} features, but must have from 1 to 2^20"
         );
         Ok(schema)
+    }
+
+    /// This schema for a model whose `inputs` have other sizes now, such as longer sequences. It is
+    /// `None` if a size is unknown, or if they are the same.
+    pub fn resized(&self, inputs: &[Input]) -> Option<Self> {
+        let resized = Self::of_inputs(inputs, self.target.clone()).ok()?;
+        (resized.arrays() != self.arrays()).then_some(Self { bytes: self.bytes, ..resized })
+    }
+
+    /// Whether it was last trained on one array of bytes.
+    pub fn has_bytes(&self) -> bool {
+        self.bytes
+    }
+
+    /// Records whether the rows that it is trained on now are bytes.
+    pub(crate) fn trained_on(mut self, bytes: bool) -> Self {
+        self.bytes = bytes && self.pixels.is_none() && self.inputs().len() == 1;
+        self
     }
 
     /// Gives a model with so many `outputs` a class for each, if the classes so far are the numbers

@@ -74,7 +74,8 @@ pub struct Options {
     /// whole-number labels are indices of outputs. It is empty for a model that is built for the data.
     pub inputs: Vec<Input>,
     /// Whether the model gets a new last layer (`--head`), so that a table's classes are the
-    /// different labels that it has, in spite of [`Options::inputs`].
+    /// different labels that it has, in spite of [`Options::inputs`]. A schema then gives a split
+    /// only its features, and the target is inferred.
     pub new_classes: bool,
     /// The height and the width that images are resized to, where the model leaves them open.
     pub resize: Option<[usize; 2]>,
@@ -82,9 +83,40 @@ pub struct Options {
     pub mean: Vec<f32>,
     /// What they are then divided by, likewise.
     pub std: Vec<f32>,
+    /// The scaling that the rows will be given, from `--scale` or the model's file. If it divides
+    /// them, or is plainly for numbers as large as bytes, it takes the place of an image's `/ 255`.
+    pub scaling: Option<Scaling<'static>>,
 }
 
 impl Options {
+    /// Makes what is not given of an image's size and normalisation as `schema` has it.
+    pub fn follow_images(&mut self, schema: &Schema) {
+        let Some(pixels) = &schema.pixels else { return };
+        // A built-in model's graph takes them flat.
+        if matches!(&self.inputs[..], [input] if input.shape.len() == 1) {
+            self.inputs = schema.inputs();
+        }
+        self.resize.get_or_insert([pixels.height, pixels.width]);
+        if self.mean.is_empty() && self.std.is_empty() && self.scaling.is_none() {
+            (self.mean, self.std) = (pixels.mean.clone(), pixels.std.clone());
+        }
+    }
+
+    /// Whether [`Options::scaling`] is for pixels from 0 to 255.
+    pub(crate) fn scales_bytes(&self) -> bool {
+        /// No feature has such a mean among pixels that are divided by 255, or normalised.
+        const LARGE: f32 = 3.0;
+        match &self.scaling {
+            Some(Scaling::PerFeature { shifts, .. }) => shifts.iter().any(|&mean| mean > LARGE),
+            other => other.is_some(),
+        }
+    }
+
+    /// The schema whose target a split keeps.
+    pub(crate) fn labelled_by<'a>(&self, known: Option<&'a Schema>) -> Option<&'a Schema> {
+        known.filter(|_| !self.new_classes)
+    }
+
     /// How many of so many `rows` are held out. Fails if they are too few to spare one.
     pub(crate) fn held_out(&self, rows: usize) -> Result<usize> {
         ensure!(

@@ -21,9 +21,9 @@ use crate::{
     data::{self, ReadFlags, Reader},
     files::Destination,
     output::note,
-    shapes::DimFlags,
+    shapes::{self, DimFlags},
     stored::{self, Stored},
-    units,
+    units::{self, Scale},
 };
 
 #[derive(Args)]
@@ -70,7 +70,7 @@ impl Predict {
                 "cannot write {}: the model comes from it",
                 path.display()
             );
-            Ok(file)
+            stored::protect(&self.model, &file).map(|()| file)
         };
         self.outputs.as_ref().map(check).transpose()
     }
@@ -78,6 +78,7 @@ impl Predict {
 
 pub fn run(args: &Predict) -> Result<()> {
     let (out, flag) = (args.destination()?, || stored::flag(&args.model));
+    let scale = args.scale.map(Scale::Divide);
     let onnx = match Stored::read(&args.model)? {
         Stored::Onnx(onnx) => *onnx,
         // Its own program gives logits, whatever the graph ends in, and takes only one size.
@@ -91,10 +92,20 @@ pub fn run(args: &Predict) -> Result<()> {
         Stored::Own(file) => {
             ensure!(args.dims.dim.is_empty(), "--dim is for ONNX models");
             let signature = Signature::of(&file).with_context(flag)?;
-            let runner = Runner::own(*file, signature);
-            return predict(args, &runner, &args.open()?, out);
+            let graph = file.origin.as_ref().and_then(|_| Onnx::export(&file).ok());
+            match graph.filter(|onnx| shapes::can_resize(onnx, &signature.schema)) {
+                Some(onnx) => onnx,
+                None => {
+                    let (runner, mut reader) = (Runner::own(*file, signature), args.open()?);
+                    reader.expect(scale, Some(&runner.scaling), Some(&runner.schema));
+                    return predict(args, &runner, &reader, out);
+                }
+            }
         }
     };
+    let unscaled = onnx.unscaled().with_context(flag)?;
+    let recorded = unscaled.about().scaling;
+    let onnx = if scale.is_some() { unscaled } else { onnx };
     // What does not depend on the data is refused before that is read.
     let early = match onnx.predictor(&args.dims.options(&onnx, None)) {
         Ok(predictor) => Some(predictor),
@@ -107,6 +118,7 @@ pub fn run(args: &Predict) -> Result<()> {
     let mut reader = args.open()?;
     reader.options.inputs = args.dims.inputs(&onnx);
     let (schema, is_recorded) = runner::schema(&onnx, &reader)?;
+    reader.expect(scale, recorded.as_ref(), Some(&schema));
     let late = || onnx.predictor(&args.dims.options(&onnx, Some(&schema)));
     match early.map_or_else(late, Ok) {
         Ok(predictor) => {

@@ -2,7 +2,11 @@
 
 use tallygrad_data::npy::Dtype;
 
-use crate::{STILL, folder};
+use crate::{
+    STILL, folder,
+    graph::{F32, Graph},
+    printed,
+};
 
 #[test]
 fn a_built_in_model_predicts_alike_as_onnx_and_goes_on_training() {
@@ -67,4 +71,43 @@ fn a_checkpoint_becomes_onnx_and_an_import_becomes_firmware() {
     );
     tallygrad::train::Export::load(&folder.read("board")).unwrap();
     folder.fails("export --model net --out net.onnx --examples rows", "--examples is for firmware");
+}
+
+#[test]
+fn with_no_data_a_model_keeps_what_its_weights_need() {
+    let folder = folder();
+    let export = |args: &str| {
+        let (status, _, log) = printed(&folder, &format!("export {args}"));
+        assert_eq!(status, Some(0), "{log}");
+        log
+    };
+    let outputs = |model: &str| folder.outputs(&format!("--model {model} --data data.npz")).values;
+    let job = "--data data.npz --epochs 3 --lr 0.05";
+    folder.train(&format!("--model net {job} --scale 4 --lora 2 --out adapted"));
+    assert!(export("--model net --init adapted --out a.onnx").contains("adapters are merged"));
+    assert_eq!(outputs("a.onnx"), outputs("adapted"));
+
+    export("--model net --out plain.safetensors");
+    assert_eq!(outputs("plain.safetensors"), outputs("net"));
+    folder.train(&format!("--model plain.safetensors {job} --lora 2 --checkpoint run --out b"));
+    let log = export("--model plain.safetensors --lora 2 --init run --out b.onnx");
+    assert!(log.contains("pass its --data and flags"), "{log}");
+    assert_eq!(outputs("b.onnx"), outputs("b"));
+    folder.fails("export --model net --mean imagenet --out c.onnx", "need --data");
+}
+
+#[test]
+fn no_output_replaces_what_a_model_needs() {
+    let folder = folder();
+    let parted = Graph::new("batch 4", F32, "batch 4").external("w", &[4, 4], "weights");
+    parted.node("y = MatMul x w").save(&folder, "parted");
+    folder.write("weights", [0; 64]);
+    for command in ["predict --outputs", "train --metrics", "train --out", "export --out"] {
+        folder.fails(
+            &format!("{command} weights --model parted --data data.npz"),
+            "holds the weights",
+        );
+    }
+    assert_eq!(folder.read("weights"), [0; 64]);
+    folder.refuses("--model net --data data.npz --out net --checkpoint run", "resuming");
 }

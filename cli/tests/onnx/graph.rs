@@ -47,6 +47,17 @@ impl Graph {
         self
     }
 
+    /// A tensor whose values are in the file `location`.
+    pub fn external(mut self, name: &str, dims: &[u64], location: &str) -> Self {
+        let dims = Vec::from_iter(dims.iter().flat_map(|&dim| number(1, dim)));
+        let place = bytes(13, [bytes(1, "location"), bytes(2, location)].concat());
+        self.0.extend(bytes(
+            5,
+            [dims, number(2, F32), bytes(8, name), place, number(14, 1)].concat(),
+        ));
+        self
+    }
+
     pub fn byte(mut self, name: &str, value: i8) -> Self {
         self.0.extend(bytes(5, [number(2, I8), bytes(8, name), bytes(9, [value as u8])].concat()));
         self

@@ -6,6 +6,7 @@ mod export;
 mod graph;
 mod predict;
 mod train;
+mod units;
 
 use common::Folder;
 use graph::{F32, Graph};

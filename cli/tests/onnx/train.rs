@@ -171,7 +171,56 @@ fn images_keep_their_normalisation_through_every_file() {
         assert!(table.starts_with("file,prediction") && log.contains("10 of 10"), "{log}");
         folder.train("--model built.onnx --data images --head --only head --lr 0.1 --out new");
         let scaling = ModelFile::load(&folder.read("new")).unwrap().scaling;
-        assert!(matches!(scaling, Some(Scaling::Divide(1.0))), "the graph has it already");
+        assert!(matches!(scaling, Some(Scaling::PerFeature { .. })), "it is out of the graph");
+        assert!(folder.run("export --model new --out new.onnx").status.success());
+        assert!(Onnx::open(&folder.0.path().join("new.onnx")).unwrap().about().scaling.is_none());
         assert!(printed(&folder, "predict --model new --data images").2.contains("10 of 10"));
     }
+}
+
+#[test]
+fn a_model_file_takes_another_length_but_one_run_has_one() {
+    let folder = folder();
+    let pooled = Graph::new("batch 4 steps", F32, "batch 4").node("a = GlobalAveragePool x");
+    pooled.node("b = Flatten a").identity("y", "last", "b", 4).save(&folder, "pooled");
+    folder.write_classes("short.npz", &[20, 4, 2], 3);
+    folder.write_classes("long.npz", &[20, 4, 5], 3);
+    folder.train(&format!("--model pooled --data short.npz {STILL} --out file"));
+    let [file, onnx] =
+        ["file", "pooled"].map(|it| folder.predict(&format!("--model {it} --data long.npz")));
+    assert_eq!(file, onnx);
+    folder.train("--model file --data long.npz --epochs 1");
+    folder.refuses("--model pooled --data short.npz --test long.npz", "--dim, so pad");
+}
+
+#[test]
+fn the_head_of_a_model_with_adapters_is_its_last_layer() {
+    let folder = folder();
+    folder.train(&format!("--model net --data data.npz --lora 1 {STILL} --out adapted"));
+    folder.train("--model adapted --data data.npz --only head --epochs 2 --out out.onnx");
+    let moved = |name| (tensor(&folder, "out.onnx", name)[0] - 1.0).abs() > 1e-6;
+    assert_eq!(["body.weight", "last.weight"].map(moved), [false, true]);
+}
+
+#[test]
+fn labels_that_are_not_classes_are_explained() {
+    let folder = folder();
+    let (x, hot) = ([0.5; 40], [1.0; 40]);
+    folder.write_npz(
+        "numbers.npz",
+        &[("x", Dtype::F32, &[10, 4], &x), ("y", Dtype::F32, &[10, 4], &x)],
+    );
+    folder.write_npz(
+        "tags.npz",
+        &[("x", Dtype::F32, &[10, 4], &x), ("y", Dtype::I64, &[10, 4], &hot)],
+    );
+    for out in ["tuned", "tuned.onnx"] {
+        folder.train(&format!("--model net --data data.npz {STILL} --out {out}"));
+        folder.refuses(&format!("--model {out} --data numbers.npz"), "regression with --head");
+        folder.train(&format!("--model {out} --data numbers.npz --head --epochs 1"));
+    }
+    folder.refuses("--model net --data tags.npz", "multi-label targets are not supported");
+    Graph::new("batch 4", F32, "batch 4").identity("y", "line", "x", 4).save(&folder, "same");
+    let summary = folder.train(&format!("--model same --data data.npz --label x {STILL}"));
+    assert_eq!(summary["test_rmse"], 0.0);
 }

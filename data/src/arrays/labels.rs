@@ -55,6 +55,10 @@ impl Found {
         if width > 1 {
             let is_flat = shape[1..].contains(&width);
             let Some(classes) = hot().filter(|_| is_flat) else {
+                ensure!(
+                    !is_flat || numbers.iter().any(|&x| x != 0.0 && x != 1.0),
+                    "it is {shape:?}, and a row has several classes or none, but multi-label targets are not supported; as floats, they train as a regression, by squared error"
+                );
                 bail!(
                     "it is {shape:?}, but classes are one whole number for each row, or one-hot rows; for several numbers, pass --task regression"
                 )

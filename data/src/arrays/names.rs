@@ -52,6 +52,9 @@ impl<'a> Finder<'a> {
             ([_], &[x, y]) if labels.is_none() && names[x] == "arr_0" && names[y] == "arr_1" => {
                 return Ok(Chosen { part, features: vec![x], labels: Some(y) });
             }
+            ([_], []) if self.label.is_some() && labels.is_some() => {
+                return Ok(Chosen { part, features: Vec::from_iter(labels), labels });
+            }
             _ => {}
         }
         let needed = match self.inputs[..] {
@@ -73,7 +76,12 @@ impl<'a> Finder<'a> {
             let named =
                 self.label.map(|label| self.find(part, label, &[], &features)).transpose()?;
             let taken = Vec::from_iter(features.iter().copied().chain(named.flatten()));
-            let Some(at) = self.find(part, name, usual, &taken)? else { return Ok(None) };
+            // An autoencoder's label is its input.
+            let is_input = |label: &str| [name, "x"].map(letters).contains(&letters(label));
+            let own = named
+                .flatten()
+                .filter(|_| self.inputs.len() == 1 && self.label.is_some_and(is_input));
+            let Some(at) = self.find(part, name, usual, &taken)?.or(own) else { return Ok(None) };
             features.push(at);
         }
         Ok(Some(Chosen { part, labels: self.labels(part, &features)?, features }))
@@ -81,7 +89,7 @@ impl<'a> Finder<'a> {
 
     fn labels(&self, part: Part, taken: &[usize]) -> Result<Option<usize>> {
         match self.label {
-            Some(name) => self.find(part, name, &[], taken),
+            Some(name) => self.find(part, name, &[], &[]),
             None => self.find(part, "y", &LABELS, taken),
         }
     }

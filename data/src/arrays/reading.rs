@@ -1,6 +1,9 @@
 //! Fits the arrays that were found to a model's inputs, and joins their rows.
 
-use tallygrad_core::{Result, train::Examples};
+use tallygrad_core::{
+    Result,
+    train::{Examples, Scaling},
+};
 
 use super::{
     archive::Archive,
@@ -57,19 +60,23 @@ impl<'a> Reading<'a> {
     pub fn parts(&mut self, known: Option<&Schema>, wanted: &[Input]) -> Result<Parts> {
         let train = self.finder.choose(Purpose::Training)?;
         let inputs = self.fit(&train, wanted)?;
-        let task = known.map(|schema| schema.target.task()).or(self.options.task);
+        let kept = self.options.labelled_by(known);
+        let task = kept.map(|schema| schema.target.task()).or(self.options.task);
         let labels = self.labels(&train, task)?;
         let test = match self.test_part(&train)? {
             Some(test) => Some(self.labels(&test, Some(labels.task())).map(|it| (test, it))?),
             None => None,
         };
-        let schema = match known {
-            Some(schema) => schema.clone(),
-            None => {
-                let all = Vec::from_iter([&labels].into_iter().chain(test.iter().map(|it| &it.1)));
-                Schema::of_inputs(&inputs, Found::target(&all, self.options, &mut self.notices)?)?
-            }
+        let all = Vec::from_iter([&labels].into_iter().chain(test.iter().map(|it| &it.1)));
+        let target = match kept {
+            Some(schema) => schema.target.clone(),
+            None => Found::target(&all, self.options, &mut self.notices)?,
         };
+        let mut schema =
+            known.cloned().map_or_else(|| Schema::of_inputs(&inputs, target.clone()), Ok)?;
+        schema.target = target;
+        let dtype = self.archive.read(train.features[0], |array| Ok(array.dtype))?;
+        let schema = schema.trained_on(dtype == Some(Dtype::U8));
         Ok(Parts { schema, train: (train, labels), test })
     }
 
@@ -108,7 +115,14 @@ impl<'a> Reading<'a> {
                 // Pixels that were divided by 255 are then refused by a model that learnt on bytes.
                 return Ok(Input::new("x", row, dtype == Some(Dtype::U8)));
             };
-            input.fit(&self.archive.called(at), &shape)
+            let name = self.archive.called(at);
+            let is_open = |open: &Input| open.name == input.name && open.fit(&name, &shape).is_ok();
+            match input.fit(&name, &shape) {
+                Err(error) if self.options.inputs.iter().any(is_open) => bail!(
+                    "{error}: an open size is fixed for a run, by its training data or --dim, so pad the arrays to that"
+                ),
+                fitted => fitted,
+            }
         };
         chosen.features.iter().enumerate().map(fit).collect()
     }
@@ -144,7 +158,7 @@ impl<'a> Reading<'a> {
             None => Labels::none(rows, &schema.target)?,
         };
         let features = self.features(&chosen.features, rows, schema.width())?;
-        if schema.pixels.is_some() {
+        if schema.image_scaling().is_some_and(|it| !matches!(it, Scaling::Divide(1.0))) {
             self.notices.push(
                 match features {
                     Values::Bytes(_) => {

@@ -6,13 +6,14 @@ use tallygrad_core::Result;
 
 use super::{
     cell::{category, folded, is_missing, is_missing_number, parse},
+    matching,
     survey::{Survey, Tally},
     table::Table,
 };
 use crate::{
     message::{bail, ensure, invalid, quote},
     schema::{Column, Kind, Mark, Schema, Target, Task},
-    source::Options,
+    source::{Options, Purpose},
 };
 
 const MOST_CATEGORIES: usize = 1000;
@@ -79,6 +80,47 @@ pub fn schema(table: &Table, survey: &Survey, options: &Options) -> Result<Schem
     }
     let schema = Schema::new(columns, target, survey.mark);
     ensure!(schema.width() > 0, "no column is left to be a feature");
+    Ok(schema)
+}
+
+/// The `old` schema's features, with a label and a target that are inferred from this table.
+pub fn relabelled(
+    table: &Table,
+    survey: &Survey,
+    old: &Schema,
+    options: &Options,
+) -> Result<Schema> {
+    let places = matching::places(table, old, Purpose::Prediction, options)?;
+    let has = |kind: fn(&Kind) -> bool, at: usize| {
+        places.iter().zip(&old.columns).any(|(place, it)| *place == Some(at) && kind(&it.kind))
+    };
+    let ignored = table.find_all("--ignore", &options.ignore)?;
+    let is_old = |at: &usize| table.named(*at).map(folded) == old.label().map(folded);
+    let free =
+        Vec::from_iter((0..table.width).filter(|&at| !has(|_| true, at) && !ignored.contains(&at)));
+    let at = match &options.label {
+        Some(name) => table.find("--label", name)?,
+        None => *free.iter().rfind(|at| is_old(at)).or(free.last()).ok_or_else(|| {
+            invalid("the model's features leave no column for the label; see --label")
+        })?,
+    };
+    ensure!(
+        !has(|kind| kind.width() > 0, at),
+        "the label, {}, is one of the model's features",
+        table.column(at)
+    );
+    let mark = survey.mark_of(table, at)?;
+    let mut labels = [Values { at, is_label: true, mark, counts: HashMap::new() }];
+    count_values(table, survey, &mut labels)?;
+    let mut schema = old.clone();
+    schema.target = target(table, &survey.columns[at], &labels[0], options.task)?;
+    for (column, place) in schema.columns.iter_mut().zip(places) {
+        if column.kind == Kind::Label {
+            column.name = table.named(at).map(str::to_owned);
+        } else if place == Some(at) {
+            column.name = None;
+        }
+    }
     Ok(schema)
 }
 

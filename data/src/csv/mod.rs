@@ -74,10 +74,17 @@ impl Csv {
 impl Source for Csv {
     fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
         about(&self.name, || {
-            let columns = known.map(Schema::for_table);
+            // Arrays that no table has filled have no columns to keep under a new head.
+            let has_columns = |it: &&Schema| it.table.is_some() || it.inputs().is_empty();
+            let kept = options.labelled_by(known).or(known.filter(has_columns));
+            let columns = kept.map(Schema::for_table);
             let table = self.table(columns.as_ref(), options)?;
             let (mut columns, mut matrix) = match columns {
-                Some(columns) => {
+                Some(mut columns) => {
+                    if options.new_classes {
+                        let survey = Survey::of(&table, options.decimal, columns.decimal)?;
+                        columns = infer::relabelled(&table, &survey, &columns, options)?;
+                    }
                     let matrix = apply(&table, &columns, Purpose::Training, options)?;
                     (columns, matrix)
                 }
@@ -91,16 +98,25 @@ impl Source for Csv {
             };
             let (rows, seed) = (matrix.rows(), options.split_seed);
             let held_out = options.held_out(rows)?;
-            if known.is_none() {
+            if options.labelled_by(known).is_none() {
                 let rows = training_rows(rows, held_out, seed)?;
-                matrix.fit(&mut columns, &rows);
-                if options.inputs.is_empty() {
+                if kept.is_none() {
+                    matrix.fit(&mut columns, &rows);
+                }
+                // A model that was built for a table has its labels standardised.
+                if known.map_or_else(|| options.inputs.clone(), Schema::inputs).is_empty() {
                     matrix.standardise(&mut columns.target, &rows);
                 }
             }
             matrix.impute(&table, &columns)?;
             let schema = match known {
-                Some(schema) => schema.clone(),
+                Some(schema) if !options.new_classes => schema.clone(),
+                Some(schema) if schema.inputs().is_empty() => columns,
+                Some(old) => {
+                    let mut schema = filling(&old.inputs(), columns)?;
+                    schema.pixels.clone_from(&old.pixels);
+                    schema
+                }
                 None if options.inputs.is_empty() => columns,
                 None => filling(&options.inputs, columns)?,
             };

@@ -101,7 +101,7 @@ impl Images {
             // IDX files and tables of pixels have them from 0 to 255.
             inputs.push(Input::new("x", vec![Some(schema.width())], true));
         }
-        let plan = Plan::new(&inputs, options, || self.survey(images))?;
+        let plan = Plan::new(&inputs, schema.bytes, options, || self.survey(images))?;
         notices.extend(plan.notice(options));
         Ok(plan.pixels)
     }
@@ -174,15 +174,28 @@ impl Source for Images {
             let used = Vec::from_iter([&train].into_iter().chain(&test));
             let images = Vec::from_iter(used.iter().flat_map(|it| it.images.iter().copied()));
             let mut notices = Vec::new();
-            let schema = match known {
-                Some(schema) => schema.clone(),
+            let (mut schema, pixels) = match known {
+                Some(schema) => {
+                    (schema.clone(), self.pixels(schema, &images, options, &mut notices)?)
+                }
                 None => {
-                    let plan = Plan::new(&options.inputs, options, || self.survey(&images))?;
+                    let plan = Plan::new(&options.inputs, false, options, || self.survey(&images))?;
                     notices.extend(plan.notice(options));
-                    infer(plan, &train.classes, options, &mut notices)?
+                    (Schema::of_inputs(&[plan.input], Target::numbered(0))?, plan.pixels)
                 }
             };
-            let pixels = self.pixels(&schema, &images, options, &mut notices)?;
+            // Under a scaling that is for normalised rows, the two cannot be one.
+            let is_one_scaling = options.scaling.is_none() || options.scales_bytes();
+            if is_one_scaling && schema.inputs().len() == 1 {
+                (schema.pixels, schema.bytes) = (Some(pixels.clone()), false);
+            }
+            let own = sorted(&train.classes);
+            if options.labelled_by(known).is_none() {
+                schema.target = infer(own, options, &mut notices)?;
+            } else if is_by_order(&own, &schema.target) {
+                notices.push(sorted_notice(&own));
+                schema.target = Target::Classification { classes: own };
+            }
             let (all, checksum) = self.examples(&train, &schema, &pixels, &mut notices)?;
             let [train, test] = match &test {
                 Some(test) => [all, self.examples(test, &schema, &pixels, &mut notices)?.0],
@@ -216,7 +229,7 @@ impl Source for Images {
     fn inputs(&self, options: &Options) -> Result<Vec<Input>> {
         about(&self.name, || {
             let survey = || self.survey(&self.listing.choose(Purpose::Prediction)?.images);
-            Ok(vec![Plan::new(&options.inputs, options, survey)?.input])
+            Ok(vec![Plan::new(&options.inputs, false, options, survey)?.input])
         })
     }
 }
@@ -225,13 +238,7 @@ fn sorted(classes: &[String]) -> Vec<String> {
     BTreeSet::from_iter(classes).into_iter().cloned().collect()
 }
 
-fn infer(
-    plan: Plan,
-    classes: &[String],
-    options: &Options,
-    notices: &mut Vec<String>,
-) -> Result<Schema> {
-    let classes = sorted(classes);
+fn infer(classes: Vec<String>, options: &Options, notices: &mut Vec<String>) -> Result<Target> {
     ensure!(
         classes.len() > 1,
         "every image is in {}, so there is nothing to learn; each class needs a folder beside it",
@@ -244,20 +251,22 @@ fn infer(
     {
         notices.push(sorted_notice(&classes));
     }
-    let mut schema = Schema::of_inputs(&[plan.input], target)?;
-    schema.pixels = Some(plan.pixels);
-    Ok(schema)
+    Ok(target)
 }
 
-/// The index of each of these `names` among a model's classes. If those are only numbered, and there
-/// are as many named ones, they go in sorted order.
+/// Whether a model's classes are only numbered, and there are as many named ones.
+fn is_by_order(names: &[String], target: &Target) -> bool {
+    names.iter().all(|name| name.parse::<u64>().is_err())
+        && *target == Target::numbered(names.len())
+}
+
+/// The index of each of these `names` among a model's classes, or else in sorted order.
 fn labels(names: &[String], target: &Target, notices: &mut Vec<String>) -> Result<Labels> {
     let Target::Classification { classes } = target else {
         bail!("a folder of images has classes, but the model is for a regression")
     };
     let own = sorted(names);
-    let are_words = own.iter().all(|name| name.parse::<u64>().is_err());
-    let is_by_order = are_words && *target == Target::numbered(own.len());
+    let is_by_order = is_by_order(&own, target);
     notices.extend(is_by_order.then(|| sorted_notice(&own)));
     let known =
         HashMap::<_, _>::from_iter(if is_by_order { &own } else { classes }.iter().zip(0..));

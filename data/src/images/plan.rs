@@ -21,13 +21,16 @@ pub struct Survey {
 pub struct Plan {
     pub input: Input,
     pub pixels: Pixels,
+    /// Whether they stay from 0 to 255, unless an option says otherwise.
+    is_raw: bool,
 }
 
 impl Plan {
     /// With no `inputs`, the plan is for a model that is still to be built. The `survey` is taken
-    /// only if something is left open.
+    /// only if something is left open. `knows_bytes` is whether the model was trained on those.
     pub fn new(
         inputs: &[Input],
+        knows_bytes: bool,
         options: &Options,
         survey: impl Fn() -> Result<Survey>,
     ) -> Result<Self> {
@@ -65,7 +68,12 @@ impl Plan {
             options.resize.is_none_or(|size| size == [height, width]),
             "--resize: the model takes {input}, so images are resized to {height} by {width}"
         );
-        let is_raw = input.is_integer && options.mean.is_empty();
+        ensure!(
+            !options.scales_bytes() || options.mean.is_empty() && options.std.is_empty(),
+            "--mean and --std cannot apply, since --scale or the model's own scaling is for pixels from 0 to 255"
+        );
+        let is_raw =
+            (input.is_integer || knows_bytes || options.scales_bytes()) && options.mean.is_empty();
         let mean = by_channel("--mean", &options.mean, 0.0, channels)?;
         let std =
             by_channel("--std", &options.std, if is_raw { 1.0 / 255.0 } else { 1.0 }, channels)?;
@@ -84,15 +92,22 @@ impl Plan {
             (_, Layout::Chw) => vec![channels, height, width],
             (_, Layout::Hwc) => vec![height, width, channels],
         };
-        Ok(Self { input: Input { shape: shape.into_iter().map(Some).collect(), ..input }, pixels })
+        Ok(Self {
+            input: Input { shape: shape.into_iter().map(Some).collect(), ..input },
+            pixels,
+            is_raw,
+        })
     }
 
     /// Says how the pixels are scaled, if no option has said.
     pub fn notice(&self, options: &Options) -> Option<String> {
-        let top = if self.input.is_integer { 255 } else { 1 };
-        (options.mean.is_empty() && options.std.is_empty()).then(|| {
-            format!("the pixels run from 0 to {top}; if the model needs them normalised, pass --mean and --std")
-        })
+        let top = if self.is_raw { 255 } else { 1 };
+        let advice = match options.scaling {
+            Some(_) => ", and are then scaled as --scale or the model says",
+            None => "; if the model needs them normalised, pass --mean and --std",
+        };
+        (options.mean.is_empty() && options.std.is_empty())
+            .then(|| format!("the pixels run from 0 to {top}{advice}"))
     }
 }
 
