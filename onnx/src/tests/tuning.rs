@@ -256,3 +256,18 @@ fn half_precision_weights_are_widened_and_go_back_as_they_came() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_labels_units_go_into_the_graph_and_come_out_again() -> Result<()> {
+    let mut file = model(STACK).import(&options(|it| it.head = Some(1)))?.file;
+    let schema = r#"{"target":{"divisor":4.0,"shift":100.0,"task":"regression"}}"#;
+    let plain = Onnx::export(&file)?;
+    file.schema = Some(schema.into());
+    let scaled = Onnx::export(&file)?;
+    let names = scaled.graph.node.iter().map(|it| &it.name).filter(|it| !it.is_empty());
+    assert_eq!(std::collections::HashSet::<_>::from_iter(names.clone()).len(), names.count());
+    assert_eq!(scaled.graph.node.len(), plain.graph.node.len() + 2);
+    assert!(scaled.unscaled()?.graph == plain.graph);
+    assert_eq!(scaled.import(&Options::default())?.file.schema.as_deref(), Some(schema));
+    Ok(())
+}

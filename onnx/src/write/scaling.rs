@@ -104,7 +104,9 @@ pub(crate) fn scale_output(graph: &mut Graph, schema: &str) -> Result<String> {
         graph.initializer.push(floats(&name, [], [value]));
         rename(graph, &output, &before);
         let name = cast(name, element, &mut names, &mut graph.node);
-        graph.node.push(Node::new(op, &[&before, &name], &output, Vec::new()));
+        let node = Node::new(op, &[&before, &name], &output, Vec::new());
+        // The node that made the output may still be named after it, and no two may share a name.
+        graph.node.push(Node { name: format!("scaling.y.{op}"), ..node });
     }
     Ok(schema)
 }
