@@ -25,6 +25,11 @@ impl Scores {
         self.squashing != Squashing::None
     }
 
+    /// Whether it comes from a `Sigmoid`.
+    pub fn are_sigmoids(&self) -> bool {
+        self.squashing == Squashing::Sigmoid
+    }
+
     /// The logits of one row of the output. One output has two, as in a
     /// [`Task::Classification`](crate::Task::Classification).
     pub fn logits(&self, row: &[f32]) -> Vec<f32> {

@@ -1,6 +1,6 @@
 //! `--outputs`: a model's first output as a NumPy file.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tallygrad::Error;
 use tallygrad_data::{
     Arrays,
@@ -12,7 +12,7 @@ use super::Predict;
 use crate::{files::Destination, output::note, stored};
 
 /// NumPy's type for an element. It has no bf16, which `f32` holds exactly.
-pub fn dtype(element: Element) -> Dtype {
+fn dtype(element: Element) -> Dtype {
     match element {
         Element::F16 => Dtype::F16,
         Element::F64 => Dtype::F64,
@@ -29,13 +29,11 @@ pub fn dtype(element: Element) -> Dtype {
     }
 }
 
-/// A file in memory. Fails now, and not after the work, if there is no room for it.
-pub fn writer(dtype: Dtype, shape: &[usize]) -> Result<Writer<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    let len = shape.iter().fold(size_of::<f32>(), |len, &dim| len.saturating_mul(dim));
-    let room = bytes.try_reserve(len.saturating_add(4096));
-    room.map_err(|_| anyhow!("there is no memory for outputs of {shape:?}; predict fewer rows"))?;
-    Ok(Writer::new(bytes, dtype, shape)?)
+/// The bytes of an array's file.
+pub fn encode(Array { element, shape, values, .. }: &Array) -> Result<Vec<u8>> {
+    let mut file = Writer::new(Vec::new(), dtype(*element), shape)?;
+    file.write(values)?;
+    Ok(file.finish()?)
 }
 
 /// Runs a model on whole arrays, since it cannot be run by rows for this `reason`.
@@ -66,7 +64,5 @@ pub fn at_once(
     }
     let outputs = onnx.run(&inputs).with_context(flag)?;
     note(format!("{}: {reason}, so the arrays were run as one batch", args.model.display()));
-    let mut file = writer(dtype(outputs[0].element), &outputs[0].shape)?;
-    file.write(&outputs[0].values)?;
-    out.write(&file.finish()?)
+    out.write(&encode(&outputs[0])?)
 }

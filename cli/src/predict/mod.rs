@@ -155,13 +155,13 @@ fn predict(
 
     let has_table = out.is_none() || args.probabilities || !args.keep.is_empty();
     let mut table = has_table.then(|| Table::new(schema, &kept, args.probabilities));
-    let mut array = out.as_ref().map(|_| runner.writer(examples.rows())).transpose()?;
+    let mut array = out.as_ref().map(|_| runner.room(examples.rows())).transpose()?;
     let mut tally = Tally::new(schema, reader, &examples);
     let predicted = runner.each_row(&examples, |output| {
         let scores = runner.scores(output);
         tally.iter_mut().for_each(|tally| tally.add(&schema.target, &scores));
-        array.as_mut().map_or(Ok(()), |array| array.write(&runner.as_it_is(output)))?;
-        match table.as_mut().map_or(Ok(()), |table| table.write(&scores)) {
+        array.iter_mut().for_each(|array| array.extend(&*runner.as_it_is(output)));
+        match table.as_mut().map_or(Ok(()), |table| table.write(&scores, runner.is_one_each())) {
             // Whoever read the table has had enough, but the file is still wanted.
             Err(error) if array.is_some() && table::is_broken_pipe(&error) => table = None,
             written => written?,
@@ -169,7 +169,7 @@ fn predict(
         Ok(())
     });
     if let (Ok(()), Some((out, array))) = (&predicted, out.zip(array)) {
-        out.write(&array.finish()?)?;
+        out.write(&array::encode(&runner.whole(array))?)?;
     }
     match predicted.and_then(|()| table.map_or(Ok(()), Table::finish)) {
         Err(error) if table::is_broken_pipe(&error) => return Ok(()),

@@ -7,13 +7,9 @@ use tallygrad::{
     Code, Error,
     train::{Examples, ModelFile, Scaling},
 };
-use tallygrad_data::{
-    Input, Purpose, Schema, Signature, Target, Task,
-    npy::{Dtype, Writer},
-};
-use tallygrad_onnx::{Onnx, Predictor, Scores};
+use tallygrad_data::{Input, Purpose, Schema, Signature, Target, Task};
+use tallygrad_onnx::{Array, Element, Onnx, Predictor, Scores};
 
-use super::array;
 use crate::{data::Reader, shapes};
 
 pub struct Runner {
@@ -138,12 +134,26 @@ impl Runner {
         }
     }
 
-    /// A NumPy file for the outputs of so many `rows`.
-    pub fn writer(&self, rows: usize) -> Result<Writer<Vec<u8>>> {
-        let dtype = match &self.model {
-            Model::Own(_) => Dtype::F32,
-            Model::Onnx(predictor, _) => array::dtype(predictor.element),
-        };
-        array::writer(dtype, &[&[rows], &self.shape[..]].concat())
+    /// Whether each class has a probability of its own, so that they need not add up to one.
+    pub fn is_one_each(&self) -> bool {
+        matches!(&self.model, Model::Onnx(_, scores) if scores.are_sigmoids() && self.len() > 1)
+    }
+
+    /// Room for the outputs of so many `rows`. It fails now, and not after the work, if there is none.
+    pub fn room(&self, rows: usize) -> Result<Vec<f32>> {
+        let (mut values, len) = (Vec::new(), self.len());
+        let is_there = values.try_reserve_exact(rows.saturating_mul(len)).is_ok();
+        ensure!(is_there, "there is no memory for {rows} rows of {len} outputs; predict fewer");
+        Ok(values)
+    }
+
+    /// Every row's output, as one array.
+    pub fn whole(&self, values: Vec<f32>) -> Array {
+        match &self.model {
+            Model::Onnx(predictor, _) => predictor.whole(values),
+            Model::Own(_) => {
+                Array::new(Element::F32, vec![values.len() / self.len(), self.len()], values)
+            }
+        }
     }
 }

@@ -23,8 +23,9 @@ impl<'a> Table<'a> {
         Self { out, schema, kept, probabilities, rows: 0 }
     }
 
-    /// Writes the next row, from its logits or its numbers.
-    pub fn write(&mut self, scores: &[f32]) -> Result<()> {
+    /// Writes the next row, from its logits or its numbers. If `is_one_each`, a class's probability
+    /// is the sigmoid of its own logit.
+    pub fn write(&mut self, scores: &[f32], is_one_each: bool) -> Result<()> {
         if self.rows == 0 {
             self.out.write_record(self.header().iter().map(|cell| as_text(cell)))?;
         }
@@ -36,7 +37,7 @@ impl<'a> Table<'a> {
             "the prediction for row {} of the data is not finite; is one of its numbers far too large?",
             self.rows
         );
-        cells.extend(answer(self.schema, scores, self.probabilities));
+        cells.extend(answer(self.schema, scores, self.probabilities, is_one_each));
         Ok(self.out.write_record(cells)?)
     }
 
@@ -60,7 +61,7 @@ impl<'a> Table<'a> {
 }
 
 /// The cells that one row's scores come to.
-fn answer(schema: &Schema, scores: &[f32], probabilities: bool) -> Vec<String> {
+fn answer(schema: &Schema, scores: &[f32], probabilities: bool, is_one_each: bool) -> Vec<String> {
     if let Target::Regression { shift, divisor, .. } = schema.target {
         let number = |&score: &f32| match (shift, divisor) {
             // The labels' spread is not known, so no digit is dropped.
@@ -70,7 +71,9 @@ fn answer(schema: &Schema, scores: &[f32], probabilities: bool) -> Vec<String> {
         return scores.iter().map(number).collect();
     }
     let scores = &scores[..schema.classes().len()];
-    let (class, shares) = (best_class(scores).unwrap_or(0), softmax(scores));
+    let sigmoid = |&score: &f32| softmax(&[0.0, score])[1];
+    let shares = if is_one_each { scores.iter().map(sigmoid).collect() } else { softmax(scores) };
+    let class = best_class(scores).unwrap_or(0);
     let mut cells = vec![as_text(&schema.classes()[class]), format!("{:.4}", shares[class])];
     cells.extend(shares.iter().filter(|_| probabilities).map(|share| format!("{share:.4}")));
     cells

@@ -57,6 +57,24 @@ fn one_output_is_a_class_after_a_sigmoid_and_otherwise_a_number() {
 }
 
 #[test]
+fn several_sigmoids_are_each_a_probability() {
+    let folder = folder();
+    Graph::new("batch 2", F32, "batch 2").node("y = Sigmoid x").save(&folder, "each");
+    folder.write_npz("one.npz", &[("x", Dtype::F32, &[1, 2], &[0.0, 3_f32.ln()])]);
+    let row = folder.predict("--model each --data one.npz --probabilities").remove(1);
+    assert_eq!(row, ["1", "0.7500", "0.5000", "0.7500"]);
+}
+
+#[test]
+fn an_output_has_its_rows_where_the_graph_puts_them() {
+    let folder = folder();
+    Graph::new("batch 3", F32, "3 batch").node("y = Transpose x").save(&folder, "turned");
+    folder.write_npz("two.npz", &[("x", Dtype::F32, &[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])]);
+    let outputs = folder.outputs("--model turned --data two.npz");
+    assert_eq!((outputs.shape, outputs.values), (vec![3, 2], vec![1.0, 4.0, 2.0, 5.0, 3.0, 6.0]));
+}
+
+#[test]
 fn a_model_that_mixes_rows_is_run_as_one_batch() {
     let folder = folder();
     Graph::new("batch 2", F32, "batch 2").node("y = Softmax x axis:0").save(&folder, "mixing");
