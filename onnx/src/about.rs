@@ -4,7 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tallygrad_core::{Result, train::Scaling};
 
-use crate::{Onnx, graph::lookup, message::invalid, proto::Entry};
+use crate::{
+    Onnx,
+    graph::lookup,
+    message::{ensure, invalid},
+    proto::Entry,
+};
 
 /// The key in a model's metadata.
 const KEY: &str = "tallygrad";
@@ -111,6 +116,10 @@ impl Onnx {
         About { classes, schema, split_seed, scaling: channels.map(|it| it.scaling()), is_inside }
     }
 
+    pub(crate) fn has_record(&self) -> bool {
+        lookup(&self.header.metadata_props, KEY).is_some()
+    }
+
     /// Refuses a record that [`Onnx::about`] would have to pass over.
     pub(crate) fn check_about(&self) -> Result<()> {
         let read = lookup(&self.header.metadata_props, KEY).map(serde_json::from_str::<Recorded>);
@@ -121,6 +130,7 @@ impl Onnx {
     pub(crate) fn record(&mut self, about: About) -> Result<()> {
         let About { classes, schema, split_seed, scaling, is_inside } = about;
         let channels = scaling.as_ref().and_then(Channels::of);
+        ensure!(channels.is_some() == scaling.is_some(), "the scaling is too large to record");
         let recorded = Recorded { classes, schema, split_seed, channels, is_inside };
         let value = serde_json::to_string(&recorded).map_err(invalid)?;
         self.header.metadata_props.retain(|entry| entry.key != KEY);

@@ -38,6 +38,8 @@ impl Onnx {
             Some(origin) => Self::restore(origin, file)?,
             None => Self::of(write::write(file)?)?,
         };
+        // What an origin recorded holds unless the file says otherwise.
+        about.schema = about.schema.or(onnx.about().schema);
         if let Some(schema) = &mut about.schema {
             *schema = write::scale_output(&mut onnx.graph, schema)?;
         }
@@ -49,7 +51,7 @@ impl Onnx {
             // Whoever runs the original graph normalises its images already, unless that did.
             let was = onnx.about();
             let is_outside = !was.is_inside && (was.scaling.is_some() || about.normalises_images());
-            match &file.scaling {
+            match file.scaling.as_ref().or(was.scaling.as_ref()) {
                 Some(scaling) if is_outside => about.scaling = Some(scaling.clone()),
                 Some(scaling) => write::scale_input(&mut onnx.graph, scaling, &row)?,
                 None => {}

@@ -96,6 +96,7 @@ impl Onnx {
         if let Some(outputs) = options.head {
             let (names, notice) = onnx.replace_head(outputs, options)?;
             (fresh, about.classes, about.schema) = (names, Vec::new(), None);
+            onnx.record(about.clone())?;
             notices.push(notice);
         } else if onnx.dequantize_head()? {
             notices.push(

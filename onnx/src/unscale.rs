@@ -6,6 +6,7 @@ use crate::{
     Onnx, Port,
     array::count,
     proto::{Graph, Node, Tensor},
+    weights::is_scaling,
     write::{redirect, relabelled, rename},
 };
 
@@ -15,7 +16,9 @@ impl Onnx {
     /// other model is as it was. [`Onnx::import`] does this itself, and an export undoes it.
     pub fn unscaled(&self) -> Result<Self> {
         let (mut onnx, mut about) = (self.clone(), self.about());
-        if about.scaling.is_none() {
+        if !self.has_record() {
+            return Ok(onnx);
+        } else if about.scaling.is_none() {
             about.scaling = lift_inputs(&mut onnx.graph, &self.inputs());
             about.is_inside = about.scaling.is_some();
         }
@@ -38,7 +41,7 @@ fn operand<'g>(graph: &'g Graph, node: &Node, op: &str) -> Option<&'g Tensor> {
     let cast = graph.node.iter().find(|it| it.is(&["Cast"]) && it.first_output() == node.input(1));
     let name = cast.map_or(node.input(1), |cast| cast.input(0));
     let tensor = graph.initializer.iter().find(|it| it.name == name)?;
-    let is_ours = node.is(&[op]) && name.starts_with("scaling.") && tensor.check().is_ok();
+    let is_ours = node.is(&[op]) && is_scaling(name) && tensor.check().is_ok();
     let is_sound = |it: &f32| it.is_finite() && (*it != 0.0 || matches!(op, "Sub" | "Add"));
     (is_ours && tensor.values().iter().all(is_sound)).then_some(tensor)
 }
@@ -52,7 +55,7 @@ fn only_reader<'g>(graph: &'g Graph, name: &str) -> Option<&'g Node> {
 fn lift_inputs(graph: &mut Graph, ports: &[Port]) -> Option<Scaling<'static>> {
     // For each input, its shifts and divisors, and what the rest of the graph reads.
     let (mut parts, mut made, mut ends) = (Vec::new(), Vec::new(), Vec::new());
-    if !graph.initializer.iter().any(|it| it.name.starts_with("scaling.")) {
+    if !graph.initializer.iter().any(|it| is_scaling(&it.name)) {
         return None;
     }
     for port in ports {

@@ -1,5 +1,7 @@
 """Every architecture, from every exporter, against onnxruntime and PyTorch."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,11 @@ import pytorch
 import runtime
 from architectures import ARCHITECTURES, VARIANTS
 
+# The default exporter takes seconds for each model, so its other settings run only when asked for.
+SLOW = () if os.environ.get("TALLYGRAD_ALL_EXPORTS") else ("dynamo1", "dynamo-unfolded")
+
 pytestmark = [
-    pytest.mark.parametrize("variant", VARIANTS),
+    pytest.mark.parametrize("variant", [it for it in VARIANTS if it not in SLOW]),
     pytest.mark.parametrize("name", ARCHITECTURES),
 ]
 

@@ -65,7 +65,8 @@ async function main() {
 
   /** @type {(name: string, purpose: "training" | "testing") => Promise<Examples>} */
   async function read(name, purpose) {
-    const { width, features, labels } = await readArrays(readFileSync(name), { name, purpose, inputs: file.inputs });
+    const wanted = file.schema ? { schema: file.schema } : { inputs: file.inputs };
+    const { width, features, labels } = await readArrays(readFileSync(name), { name, purpose, ...wanted });
     return new Examples({ width, features, labels }).scaled(file.scaling ?? { divisor: 1 });
   }
   const [{ model }, all, test] = [file, await read(flags.data, "training"), await read(flags.test, "testing")];

@@ -116,7 +116,9 @@ test("a built-in model exports with its scaling inside", async () => {
   const expected = cnn.predict(weights, new Examples({ width: 64, features: pixels(2) }).scaled(scaling));
   assertClose((await onnxPredictor(exported)).predict({ x: pixels(2) }).data, expected.data);
   const back = await importOnnx(exported);
-  assert.deepEqual([back.scaling, back.classes], [{ divisor: 1 }, classes]);
+  assert.deepEqual([back.scaling, back.classes], [scaling, classes]);
+  const rows = new Examples({ width: 64, features: pixels(2) }).scaled(back.scaling);
+  assertClose(back.model.predict(back.weights, rows).data, expected.data);
 });
 
 test("a bad file or option is refused with its cause, and the next call works", async () => {

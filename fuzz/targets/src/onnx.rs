@@ -3,7 +3,7 @@
 use tallygrad::{
     Code, Error, Result, Shape, TensorType,
     program::{Builder, Optionals},
-    train::{Model, ModelFile},
+    train::{Model, ModelFile, Scaling},
 };
 use tallygrad_onnx::{Onnx, Options};
 use tallygrad_tests::formats::SETTINGS;
@@ -12,7 +12,14 @@ use crate::{accepted, training::train};
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let models = [Model::mlp(3, &[4], 2), Model::cnn([4, 4, 1], 2), branching()];
-    let export = |model| Onnx::export(&ModelFile::untrained(model?, 0)?)?.encode();
+    let export = |model| {
+        let mut file = ModelFile::untrained(model?, 0)?;
+        let width = file.model.prediction().arguments().last().and_then(|ty| ty.shape.dim(1));
+        let numbers = Vec::from_iter((1..=width.unwrap_or(0)).map(|it| it as f32));
+        let (shifts, divisors) = (numbers.clone().into(), numbers.into());
+        file.scaling = Some(Scaling::PerFeature { shifts, divisors });
+        Onnx::export(&file)?.encode()
+    };
     models.map(|model| export(model).expect("it is valid")).into()
 }
 

@@ -40,7 +40,8 @@ const LEN: usize = 3 + 8 + 8 + 3 * 9;
 
 /// For each operation, an instruction with the first shapes that it takes.
 pub fn instructions() -> Vec<Vec<u8>> {
-    let shapes: [[&[u8]; 3]; 9] = [
+    let shapes: [[&[u8]; 3]; 10] = [
+        [&[0, 1, 3], &[0, 3, 6], &[0, 1, 6]],
         [&[0, 1, 2, 3], &[4, 5, 3, 6], &[0, 1, 7, 6]],
         [&[0, 1, 2, 3], &[0, 1, 7, 6], &[4, 5, 3, 6]],
         [&[0, 1, 2, 3], &[0, 1, 7, 3], &[0, 1, 2, 3]],
@@ -66,7 +67,11 @@ pub fn instructions() -> Vec<Vec<u8>> {
         let mut seeds = pairs.map(|(attributes, shapes)| seed(code, attributes, shapes));
         seeds.find(|seed| Program::load(assemble(seed)).is_ok())
     };
-    (0..=u8::MAX).map_while(first).collect()
+    let seeds = Vec::from_iter((0..=u8::MAX).filter_map(first));
+    let last = seeds.last().map_or(0, |seed| seed[0]);
+    let lacking = (0..last).filter(|&code| seeds.iter().all(|seed| seed[0] != code));
+    assert_eq!(Vec::from_iter(lacking), [43], "only the outfeed, which gives nothing, has no seed");
+    seeds
 }
 
 /// A program of one instruction, since changes to a file seldom leave three shapes in agreement.

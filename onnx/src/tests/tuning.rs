@@ -151,6 +151,13 @@ fn weights_are_found_under_any_name_and_behind_any_layer() -> Result<()> {
 }
 
 #[test]
+fn a_module_of_another_that_is_called_scaling_stays_in_its_graph() -> Result<()> {
+    let onnx = model("in x N 2; scaling.shift 2; w 2 2; s = Sub x scaling.shift; y = MatMul s w");
+    assert!(Onnx::export(&regression(&onnx)?.file)?.graph == onnx.graph);
+    Ok(())
+}
+
+#[test]
 fn an_embeddings_row_for_padding_gets_no_gradient() -> Result<()> {
     let mut onnx = model("in ids N 2; table 2 2; y = Gather table ids");
     onnx.header.producer_name = "pytorch".into();

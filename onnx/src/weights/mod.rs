@@ -90,7 +90,7 @@ impl Stored {
 const ROUNDING: &[&str] = &["QuantizeLinear", "DynamicQuantizeLinear"];
 
 /// Whether it is one that an export of ours scales by.
-fn is_scaling(name: &str) -> bool {
+pub fn is_scaling(name: &str) -> bool {
     name.starts_with("scaling.") && (name.contains(".shift") || name.contains(".divisor"))
 }
 

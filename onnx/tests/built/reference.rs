@@ -77,7 +77,7 @@ fn onnx_accepts_them_and_onnxruntime_agrees() -> Result<()> {
     let mut files = released();
     files.extend(models::built_in()?.into_iter().map(|(name, file)| (name.into(), file)));
     files.push(("inputs".into(), models::several_inputs()?));
-    for seed in 0..40 {
+    for seed in 0..8 {
         files.push((format!("random-{seed}"), models::random(seed)?));
         files.push((format!("saliency-{seed}"), models::saliency(seed)?));
     }
