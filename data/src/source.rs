@@ -103,6 +103,7 @@ impl Options {
     }
 
     /// Whether [`Options::scaling`] is for pixels from 0 to 255.
+    #[cfg(feature = "images")]
     pub(crate) fn scales_bytes(&self) -> bool {
         /// No feature has such a mean among pixels that are divided by 255, or normalised.
         const LARGE: f32 = 3.0;

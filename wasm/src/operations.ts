@@ -78,7 +78,8 @@ export function pair(value: readonly number[], name: string): Uint32Array {
 function checkWindow(options: WindowOptions, usualStrides: readonly [number, number]): core.Window {
   const { strides = usualStrides, padding = "valid" } = object(options, "the options");
   const { dilations = [1, 1], groups = 1 } = options as Window;
-  if (groups !== 1 || String(dilations) !== "1,1") refuse("conv2d and maxPool take no dilations or groups; see convolve");
+  if (groups !== 1 || String(dilations) !== "1,1")
+    refuse("conv2d and maxPool take no dilations or groups; see convolve");
   return { strides: pair(strides, "strides"), padding: choice(padding, "padding", ["valid", "same"]) };
 }
 
