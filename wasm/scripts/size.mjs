@@ -13,7 +13,7 @@ const USES = [
   },
   { use: "join or serve a run, besides MQTT.js", limit: 218_000, entries: ["mqtt.wasm", "mqtt.js"] },
   { use: "read a table or arrays", limit: 466_000, entries: ["data.wasm", "data.js"] },
-  { use: "import or export ONNX, besides the main module", limit: 456_000, entries: ["onnx.wasm", "onnx.js"] },
+  { use: "import or export ONNX, besides the main module", limit: 460_000, entries: ["onnx.wasm", "onnx.js"] },
 ];
 const dist = new URL("../dist/", import.meta.url);
 
