@@ -11,10 +11,12 @@ use tallygrad_core::{
 use super::{
     Writer,
     draft::{Layout, port},
-    refused,
     simplify::operands_of,
 };
-use crate::proto::{self, Attribute};
+use crate::{
+    message::invalid,
+    proto::{self, Attribute},
+};
 
 /// Readers of protocol buffers stop at 100 levels, of which each `If` takes three.
 const MAX_DEPTH: usize = 30;
@@ -145,7 +147,7 @@ impl<'a> Writer<'a> {
                 let index = self.draft.add("Where", &[is_negative, last, name]);
                 self.cases(&choice, Some(&index), 0..count)
             }
-            _ => Err(refused("a conditional's selector is neither an integer nor a boolean")),
+            _ => Err(invalid("a conditional's selector is neither an integer nor a boolean")),
         }
     }
 
@@ -175,7 +177,7 @@ impl<'a> Writer<'a> {
         sides: [Range<usize>; 2],
     ) -> Result<Vec<String>> {
         if self.draft.depth() == MAX_DEPTH {
-            return Err(refused(format!("the model needs more than {MAX_DEPTH} nested `If`s")));
+            return Err(invalid(format!("the model needs more than {MAX_DEPTH} nested `If`s")));
         }
         let mut attributes = Vec::new();
         for (side, cases) in ["then_branch", "else_branch"].into_iter().zip(sides) {

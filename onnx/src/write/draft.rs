@@ -46,15 +46,6 @@ fn tensor(data_type: i32, dims: impl IntoIterator<Item = usize>, bytes: Vec<u8>)
     Tensor { dims, data_type, raw_data: Some(bytes.into()), ..Default::default() }
 }
 
-pub(super) fn floats(
-    name: &str,
-    dims: impl IntoIterator<Item = usize>,
-    values: impl IntoIterator<Item = f32>,
-) -> Tensor {
-    let bytes = values.into_iter().flat_map(f32::to_le_bytes).collect();
-    Tensor { name: name.into(), ..tensor(FLOAT, dims, bytes) }
-}
-
 /// The names that are taken, each with the last number that was put after it.
 pub(super) struct Names(BTreeMap<String, usize>);
 

@@ -14,17 +14,21 @@ mod windows;
 use std::collections::BTreeMap;
 
 use tallygrad_core::{
-    Code, Error, Result, Shape,
+    Result, Shape,
     program::{Parameter, lifted::Lifted},
     train::ModelFile,
 };
 
 pub(crate) use self::scaling::{redirect, relabelled, rename, scale_input, scale_output};
 use self::{
-    draft::{Draft, Layout, floats, is_rows, port},
+    draft::{Draft, Layout, is_rows, port},
     simplify::operands_of,
 };
-use crate::proto::{self, Attribute};
+use crate::{
+    Element,
+    message::invalid,
+    proto::{self, Attribute},
+};
 
 const OPSET: i64 = 17;
 /// The version of the format that came with that opset.
@@ -34,15 +38,11 @@ const IR_VERSION: i64 = 8;
 /// are `x0`, `x1` and so on.
 pub(crate) fn write(file: &ModelFile) -> Result<proto::Model> {
     let (program, parameters) = (file.model.prediction(), file.model.parameters());
-    if file.weights.len() != parameters.elements() {
-        let (found, expected) = (file.weights.len(), parameters.elements());
-        return Err(refused(format!("the model has {expected} weights, not {found}")));
-    }
     if parameters.get("").is_some() {
-        return Err(refused("ONNX cannot hold a parameter whose name is empty"));
+        return Err(invalid("ONNX cannot hold a parameter whose name is empty"));
     }
     let mut lifted = Lifted::of(program)
-        .ok_or_else(|| refused("the prediction program is not one that the compiler wrote"))?;
+        .ok_or_else(|| invalid("the prediction program is not one that the compiler wrote"))?;
     simplify::simplify(&mut lifted);
 
     let mut draft = Draft::new(parameters.iter().map(|parameter| parameter.name.clone()));
@@ -74,10 +74,6 @@ pub(crate) fn write(file: &ModelFile) -> Result<proto::Model> {
         opset_import: vec![proto::Opset { domain: String::new(), version: OPSET }],
         ..Default::default()
     })
-}
-
-fn refused(reason: impl Into<String>) -> Error {
-    Error::with_cause(Code::InvalidArgument, reason.into())
 }
 
 /// Turns a program's nodes into ONNX's. Its methods give the names of the values that they add.
@@ -149,8 +145,10 @@ impl<'a> Writer<'a> {
 
     fn store(&mut self, parameter: &'a Parameter) -> String {
         let Parameter { name, shape, range, .. } = parameter;
-        let values = self.file.weights[range.clone()].iter().copied();
-        self.stored.entry(name).or_insert_with(|| floats(name, shape.dims(), values));
+        let (dims, values) = (Vec::from_iter(shape.dims()), &self.file.weights[range.clone()]);
+        self.stored
+            .entry(name)
+            .or_insert_with(|| proto::Tensor::new(name, Element::F32, &dims, values));
         name.clone()
     }
 
@@ -188,7 +186,7 @@ impl<'a> Writer<'a> {
         let mut axes = types.zip(&self.inputs).filter_map(|(ty, name)| {
             Some((name, ty.shape.dims().position(|dim| dim == Shape::ANY)? as i64))
         });
-        let (name, axis) = axes.next().ok_or_else(|| refused("no input has the row count"))?;
+        let (name, axis) = axes.next().ok_or_else(|| invalid("no input has the row count"))?;
         let range = [Attribute::int("start", axis), Attribute::int("end", axis + 1)];
         let rows = self.draft.add_with("Shape", &[name], range);
         if factor == 1 {

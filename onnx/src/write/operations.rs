@@ -5,9 +5,8 @@ use tallygrad_core::{DType, Result, Shape, TensorType, program::lifted::Step};
 use super::{
     Writer,
     draft::{FLOAT, INT64, Layout, element, is_rows},
-    refused,
 };
-use crate::proto::Attribute;
+use crate::{message::invalid, proto::Attribute};
 
 /// The operations on each element, or on each pair or triple, that ONNX has too.
 const ELEMENTWISE: &[(&str, usize, &str)] = &[
@@ -186,7 +185,7 @@ impl Writer<'_> {
                 self.draft.add_with("ScatterND", &[&zeros, &indices, rows], [adding()])
             }
             (name, ..) => {
-                return Err(refused(format!("the operation {name} cannot be written as ONNX")));
+                return Err(invalid(format!("the operation {name} cannot be written as ONNX")));
             }
         })
     }
@@ -220,7 +219,7 @@ impl Writer<'_> {
     /// Booleans in the shape of some `scores`, which are true at each row's label.
     fn is_label(&mut self, labels: &str, scores: Shape) -> Result<String> {
         let classes = scores.dims().next_back().filter(|&dim| !is_rows(dim));
-        let classes = classes.ok_or_else(|| refused("the number of classes is the row count"))?;
+        let classes = classes.ok_or_else(|| invalid("the number of classes is the row count"))?;
         let all =
             self.draft.constant(TensorType::i32([classes]), &Vec::from_iter(0..classes as u32));
         let last = self.draft.integers([-1]);
@@ -258,7 +257,7 @@ impl Writer<'_> {
                 let pads = self.draft.integers(pads);
                 Ok(self.draft.add("Pad", &[&names[0], &pads]))
             }
-            _ => Err(refused(
+            _ => Err(invalid(
                 "the operation paste cannot be written as ONNX, unless it joins or pads",
             )),
         }

@@ -3,14 +3,12 @@
 use serde_json::Value;
 use tallygrad_core::{Result, train::Scaling};
 
-use super::{
-    draft::{FLOAT, Names, floats, names_in},
-    refused,
+use super::draft::{FLOAT, Names, names_in};
+use crate::{
+    Element,
+    message::invalid,
+    proto::{Attribute, Graph, Node, Tensor},
 };
-use crate::proto::{Attribute, Graph, Node};
-
-/// The codes of `f32`, `f16`, `f64` and `bf16`.
-const FLOATS: [i32; 4] = [FLOAT, 10, 11, 16];
 
 /// Makes a graph scale its inputs itself. `inputs` are the parts of a flat row in order, each with
 /// its name and a row's shape. Fails if the scaling is for another width, or would change integers.
@@ -32,7 +30,7 @@ pub(crate) fn scale_input(
             {
                 (&shape[..], &shifts[part.clone()], &divisors[part])
             }
-            _ => return Err(refused(format!("the scaling is not for rows of {width} features"))),
+            _ => return Err(invalid(format!("the scaling is not for rows of {width} features"))),
         };
         let declared = graph.input.iter().find(|it| it.name == *input);
         let element = declared.and_then(|it| Some(it.ty.as_ref()?.tensor.as_ref()?.elem_type));
@@ -43,13 +41,13 @@ pub(crate) fn scale_input(
             if values.iter().all(|&value| value == neutral) {
                 continue;
             }
-            let Some(element) = element.filter(|element| FLOATS.contains(element)) else {
-                return Err(refused(format!(
+            let Some(element) = element.filter(|&it| Element::of(it).is_float()) else {
+                return Err(invalid(format!(
                     "the input {input} is not of floats, so it cannot be scaled"
                 )));
             };
             let name = names.fresh(&format!("scaling.{input}.{role}"));
-            tensors.push(floats(&name, dims.iter().copied(), values.iter().copied()));
+            tensors.push(Tensor::new(&name, Element::F32, dims, values));
             let name = cast(name, element, &mut names, &mut nodes);
             let stage = if op == "Sub" { "shifted" } else { "scaled" };
             let output = names.fresh(&format!("{input}_{stage}"));
@@ -94,14 +92,14 @@ pub(crate) fn scale_output(graph: &mut Graph, schema: &str) -> Result<String> {
         if value == neutral {
             continue;
         } else if !value.is_finite() {
-            return Err(refused(format!("the label's {role} is not an f32")));
-        } else if !FLOATS.contains(&element) || !graph.makers().contains_key(&*output) {
-            return Err(refused(format!(
+            return Err(invalid(format!("the label's {role} is not an f32")));
+        } else if !Element::of(element).is_float() || !graph.makers().contains_key(&*output) {
+            return Err(invalid(format!(
                 "the output {output} is not floats that a node makes, so it cannot be scaled"
             )));
         }
         let (name, before) = (names.fresh(&format!("scaling.y.{role}")), names.fresh("unscaled"));
-        graph.initializer.push(floats(&name, [], [value]));
+        graph.initializer.push(Tensor::new(&name, Element::F32, &[], &[value]));
         rename(graph, &output, &before);
         let name = cast(name, element, &mut names, &mut graph.node);
         let node = Node::new(op, &[&before, &name], &output, Vec::new());
@@ -135,7 +133,7 @@ pub(crate) fn relabelled(json: &str, units: [f64; 2]) -> Result<(String, Option<
 
 fn parse(schema: &str) -> Result<Value> {
     serde_json::from_str(schema)
-        .map_err(|error| refused(format!("the model's schema is damaged ({error})")))
+        .map_err(|error| invalid(format!("the model's schema is damaged ({error})")))
 }
 
 fn regression(schema: &mut Value) -> Option<&mut Value> {

@@ -2,13 +2,12 @@
 
 use tallygrad_core::{Result, Shape, TensorType, program::lifted::Step};
 
-use super::{
-    Writer,
-    draft::{Layout, floats},
-    operations::adding,
-    refused,
+use super::{Writer, draft::Layout, operations::adding};
+use crate::{
+    Element,
+    message::invalid,
+    proto::{Attribute, Tensor},
 };
-use crate::proto::Attribute;
 
 /// How a window moves. Each pair is down, and then across.
 #[derive(Clone, Copy)]
@@ -45,7 +44,7 @@ impl Sliding {
         let pool = Self::read(words, [words[4].into(), words[5].into()]);
         let excess = pool.excess(input, places);
         if (0..2).any(|axis| pool.overhang[axis].max(excess[axis]) >= pool.window[axis]) {
-            return Err(refused("ONNX has no max_pool with a window that is all padding"));
+            return Err(invalid("ONNX has no max_pool with a window that is all padding"));
         }
         Ok(pool)
     }
@@ -144,7 +143,10 @@ impl Writer<'_> {
             }
             weights[at]
         });
-        self.stored.insert(&parameter.name, floats(&parameter.name, dims, values));
+        self.stored.insert(
+            &parameter.name,
+            Tensor::new(&parameter.name, Element::F32, &dims, &Vec::from_iter(values)),
+        );
         parameter.name.clone()
     }
 
