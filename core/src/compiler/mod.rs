@@ -12,6 +12,8 @@ mod branches;
 mod builder;
 mod differentiate;
 mod emit;
+#[cfg(feature = "model-file")]
+pub(crate) mod ends;
 mod evaluate;
 mod fold;
 mod fuse;

@@ -8,6 +8,10 @@ mod flash;
 #[cfg(feature = "model-file")]
 mod model_file;
 #[cfg(feature = "model-file")]
+mod places;
+#[cfg(feature = "model-file")]
+mod tensors;
+#[cfg(feature = "model-file")]
 mod weights;
 
 #[cfg(feature = "alloc")]
@@ -22,5 +26,6 @@ pub use self::{
 #[cfg(feature = "model-file")]
 pub use self::{
     model_file::ModelFile,
+    places::Places,
     weights::{TakenWeights, WeightLayout},
 };

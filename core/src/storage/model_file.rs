@@ -2,30 +2,32 @@
 //! `docs/formats.md` specifies it.
 
 use alloc::{
-    borrow::{Cow, ToOwned},
+    borrow::ToOwned,
+    collections::BTreeMap,
     format,
     string::{String, ToString},
     vec,
     vec::Vec,
 };
-use core::fmt::Display;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
+use safetensors::{
+    Dtype,
+    tensor::{Metadata, TensorInfo},
+};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use super::tensors::{self, KEY, invalid};
 use crate::{
-    buffer::{room, zeros},
+    buffer::room,
     data::Scaling,
-    envelope::Words,
-    error::{Code, Error, Result},
-    program::{Init, ModelGraph, Parameter, Parameters, Program},
+    error::{Error, Result},
+    program::{Init, ModelGraph, Parameters, Program},
     shape::Shape,
     train::{Model, WeightsHash},
 };
 
-/// One key holds everything, since safetensors writes several in no fixed order.
-pub(super) const KEY: &str = "tallygrad";
 const FORMAT: u32 = 1;
 /// The most bytes of programs, origin and graph that are sure to fit in a safetensors header, as base64.
 const MOST_WITH_GRAPH: usize = 1 << 26;
@@ -50,6 +52,8 @@ pub struct ModelFile {
     pub schema: Option<String>,
     /// What it was imported from, such as an ONNX graph. It too is kept, but never read, here.
     pub origin: Option<Vec<u8>>,
+    /// The user's own text by key, such as a vocabulary. It changes no result.
+    pub metadata: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +77,10 @@ struct About {
     graph: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     origin: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: BTreeMap<String, String>,
+    /// The [`checksum`] of the whole text, and so of any field that a later release adds. It is last.
+    sha256: Option<String>,
 }
 
 /// Either a `divisor`, or `shifts` and `divisors`.
@@ -86,8 +94,10 @@ struct StoredScaling {
     divisor: Option<f32>,
 }
 
-fn invalid(reason: impl Display) -> Error {
-    Error::with_cause(Code::InvalidArgument, reason.to_string())
+/// Of the text before and after the checksum's own digits.
+fn checksum((before, after): (&str, &str)) -> String {
+    WeightsHash(Sha256::new().chain_update(before).chain_update(after).finalize().into())
+        .to_string()
 }
 
 fn decode(text: &str) -> Result<Vec<u8>> {
@@ -104,8 +114,8 @@ impl ModelFile {
 
     /// A model with these weights, and with no scaling or class names.
     pub fn new(model: Model, weights: Vec<f32>) -> Self {
-        let (scaling, classes, split_seed, schema, origin) = Default::default();
-        Self { model, weights, scaling, classes, split_seed, schema, origin }
+        let (scaling, classes, split_seed, schema, origin, metadata) = Default::default();
+        Self { model, weights, scaling, classes, split_seed, schema, origin, metadata }
     }
 
     /// Whether its weights are still first ones, from some seed. If not, they have learned from
@@ -118,8 +128,37 @@ impl ModelFile {
     /// The file. Fails if there are not as many weights as the model has, or if they or the scaling
     /// are not finite.
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let Model { parameters, training, prediction, graph } = &self.model;
+        let mut bytes = Vec::new();
+        self.write(|piece| {
+            if bytes.is_empty() {
+                bytes = room(piece.len().saturating_add(size_of_val(&self.weights[..])))?;
+            }
+            bytes.extend_from_slice(piece);
+            Ok::<_, Error>(())
+        })?;
+        Ok(bytes)
+    }
+
+    /// Passes the bytes of [`ModelFile::encode`] to `write` in pieces, and makes no copy of the
+    /// weights. Fails as that does before it writes anything, or if `write` does.
+    pub fn write<E: From<Error>>(
+        &self,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.check()?;
+        write(&self.header(WeightsHash::of(&self.weights))?)?;
+        tensors::write_weights(&self.weights, write)
+    }
+
+    /// The bytes in the file. They do not depend on the weights, which need not be there yet.
+    pub fn encoded_len(&self) -> Result<u64> {
+        let header = self.header(WeightsHash([0; 32]))?;
+        Ok(header.len() as u64 + 4 * self.model.parameters.elements() as u64)
+    }
+
+    /// All that comes before the weights, which have this `hash`.
+    fn header(&self, hash: WeightsHash) -> Result<Vec<u8>> {
+        let Model { parameters, training, prediction, graph } = &self.model;
         let programs = training.as_bytes().len() + prediction.as_bytes().len();
         let origin = self.origin.as_ref().map_or(0, Vec::len);
         let fits = |graph: &Vec<u8>| programs + origin + graph.len() <= MOST_WITH_GRAPH;
@@ -133,7 +172,7 @@ impl ModelFile {
             classes: self.classes.clone(),
             split_seed: self.split_seed,
             schema: self.schema.clone(),
-            weights_sha256: Some(WeightsHash::of(&self.weights).to_string()),
+            weights_sha256: Some(hash.to_string()),
             scaling: self.scaling.as_ref().map(|scaling| match scaling {
                 &Scaling::Divide(divisor) => {
                     StoredScaling { divisor: Some(divisor), ..Default::default() }
@@ -152,41 +191,45 @@ impl ModelFile {
                 .filter(fits)
                 .map(|it| STANDARD.encode(it)),
             origin: self.origin.as_ref().map(|it| STANDARD.encode(it)),
+            metadata: self.metadata.clone(),
+            sha256: Some(String::new()),
         };
-        let bytes: Cow<'_, [u8]> = match cfg!(target_endian = "little") {
-            true => bytemuck::cast_slice(&self.weights).into(),
-            false => self.weights.iter().flat_map(|weight| weight.to_le_bytes()).collect(),
-        };
-        let tensors = parameters.iter().map(|parameter| {
-            let bytes = &bytes[4 * parameter.range.start..4 * parameter.range.end];
-            TensorView::new(Dtype::F32, parameter.shape.dims().collect(), bytes)
-                .map(|view| (&parameter.name, view))
-        });
-        let tensors = tensors.collect::<Result<Vec<_>, _>>().map_err(invalid)?;
-        let text = serde_json::to_string(&about).map_err(invalid)?;
-        // safetensors would abort if there were no room for the file.
-        core::hint::black_box(room::<u8>(bytes.len().saturating_add(2 * text.len()))?);
-        let metadata = [(KEY.to_owned(), text)];
-        safetensors::serialize(tensors, Some(metadata.into_iter().collect())).map_err(invalid)
+        let mut text = serde_json::to_string(&about).map_err(invalid)?;
+        drop(about);
+        let digits = text.len() - "\"}".len();
+        text.insert_str(digits, &checksum(text.split_at(digits)));
+        tensors::header(parameters, text)
     }
 
-    /// Reads a file, and verifies its programs and weights. Fails with `InvalidArgument` and the cause.
-    pub fn load(bytes: &[u8]) -> Result<Self> {
-        if bytes.starts_with(Program::MAGIC) {
-            return Err(Error::invalid("it is a program with no weights, not a model file"));
+    /// Reads a file, and verifies its programs and its checksums. Fails with `InvalidArgument` and
+    /// the cause.
+    pub fn load(mut bytes: &[u8]) -> Result<Self> {
+        Self::read(bytes.len() as u64, |piece| {
+            let next = bytes.split_off(..piece.len());
+            piece.copy_from_slice(next.ok_or_else(|| Error::invalid("the file is truncated"))?);
+            Ok(())
+        })
+    }
+
+    /// [`ModelFile::load`] from a stream of `len` bytes, straight into the weights. `read` fills each
+    /// buffer with the next bytes, as `read_exact` does.
+    pub fn read<E: From<Error>>(
+        len: u64,
+        mut read: impl FnMut(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let header = tensors::read_header(len, &mut read)?;
+        let (mut file, hash) = Self::described(&header)?;
+        file.weights = tensors::read_weights(&header, &file.model.parameters, read)?;
+        file.check()?;
+        if hash.is_some_and(|hash| hash != WeightsHash::of(&file.weights).to_string()) {
+            let reason = "the weights do not match their checksum: they are damaged, or another tool changed them";
+            return Err(Error::invalid(reason).into());
         }
-        let unreadable = |error| match error {
-            SafeTensorError::MetadataIncompleteBuffer | SafeTensorError::InvalidHeaderLength
-                if bytes.get(8) == Some(&b'{') =>
-            {
-                invalid("the file is truncated, or has bytes after its end")
-            }
-            error => invalid(format!("it is not a safetensors file ({error})")),
-        };
-        let (tensors, (_, header)) = (
-            SafeTensors::deserialize(bytes).map_err(unreadable)?,
-            SafeTensors::read_metadata(bytes).map_err(unreadable)?,
-        );
+        Ok(file)
+    }
+
+    /// All but the weights, and the hash that those must have.
+    fn described(header: &Metadata) -> Result<(Self, Option<String>)> {
         let text = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
         let text =
             text.ok_or_else(|| Error::invalid("the file has weights but no tallygrad program"))?;
@@ -202,22 +245,17 @@ impl ModelFile {
 
         let mut parameters = Parameters::new();
         for (name, dims) in &about.parameters {
-            let is_stored = |it: TensorView<'_>| it.dtype() == Dtype::F32 && it.shape() == dims;
+            let is_stored = |it: &TensorInfo| it.dtype == Dtype::F32 && it.shape == *dims;
             let shape =
-                Shape::from_slice(dims).filter(|_| tensors.tensor(name).is_ok_and(is_stored));
+                Shape::from_slice(dims).filter(|_| header.info(name).is_some_and(is_stored));
             let lacking = || invalid(format!("the file has no f32 tensor {name} of {dims:?}"));
             parameters.add(name, shape.ok_or_else(lacking)?, Init::Stored)?;
-        }
-        let mut weights = zeros(parameters.elements())?;
-        for Parameter { name, range, .. } in parameters.iter() {
-            Words::of(tensors.tensor(name).map_err(invalid)?.data())
-                .copy_to(&mut weights[range.clone()]);
         }
         let program = |name: &str, text: &str| {
             let program =
                 decode(text).and_then(Program::load).map_err(|error| error.named(name))?;
             let takes = program.arguments().next().and_then(|ty| ty.shape.elements());
-            (takes == Some(weights.len()))
+            (takes == Some(parameters.elements()))
                 .then_some(program)
                 .ok_or_else(|| invalid(format!("{name} is for other weights")))
         };
@@ -245,15 +283,18 @@ impl ModelFile {
             return Err(Error::invalid("the file's inputs are not those of its programs"));
         }
         let origin = about.origin.as_deref().map(decode).transpose()?;
-        let About { classes, split_seed, schema, weights_sha256, .. } = about;
-        let file = Self { model, weights, scaling, classes, split_seed, schema, origin };
-        file.check()?;
-        if weights_sha256.is_some_and(|hash| hash != WeightsHash::of(&file.weights).to_string()) {
+        let About { classes, split_seed, schema, weights_sha256, metadata, sha256, .. } = about;
+        // A tool that edits a file removes `weights_sha256`, which gives up both checksums.
+        if let (Some(digits), Some(_)) = (sha256, &weights_sha256)
+            && text.rsplit_once(&digits).map(checksum) != Some(digits)
+        {
             return Err(Error::invalid(
-                "the weights do not match their checksum: they are damaged, or another tool changed them",
+                "the scaling, classes, schema or other metadata do not match their checksum: they are damaged, or another tool changed them",
             ));
         }
-        Ok(file)
+        let weights = Vec::new();
+        let file = Self { model, weights, scaling, classes, split_seed, schema, origin, metadata };
+        Ok((file, weights_sha256))
     }
 
     /// What must hold of a file that is written, and of one that is read.

@@ -1,6 +1,7 @@
 //! Starts a model from the tensors of any safetensors file, in our layout or in PyTorch's.
 
 use alloc::{
+    borrow::Cow,
     format,
     string::{String, ToString},
     vec,
@@ -10,7 +11,10 @@ use alloc::{
 use half::{bf16, f16};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
-use super::{ModelFile, model_file::KEY};
+use super::{
+    ModelFile, Places,
+    tensors::{KEY, invalid},
+};
 use crate::{
     compiler::uses::{Form, Order, Use, uses},
     error::{Error, Result},
@@ -45,15 +49,29 @@ pub struct TakenWeights {
     /// The parameters that were taken in our layout because the others are. Had someone converted a
     /// PyTorch file by its shapes, they would have missed just these.
     pub assumed: Vec<String>,
-    /// The file itself, if it is a model file.
+    /// The file itself, if [`ModelFile::take_weights`] was given a model file.
     pub source: Option<ModelFile>,
+    /// Whether [`ModelFile::take_model`] moved the features to their places.
+    pub has_moved_features: bool,
+    /// The same of the outputs.
+    pub has_moved_outputs: bool,
 }
 
 /// A parameter, and the file's tensor of its name.
 struct Pair<'a> {
     parameter: &'a Parameter,
     used: Use,
-    tensor: TensorView<'a>,
+    tensor: &'a TensorView<'a>,
+}
+
+/// What wrote some tensors.
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    /// They are a model file's, which is here unless it is damaged.
+    Own(Option<&'a ModelFile>),
+    Foreign {
+        says_pytorch: bool,
+    },
 }
 
 /// Which layouts a tensor's shape allows.
@@ -85,16 +103,64 @@ impl ModelFile {
         let tensors = SafeTensors::deserialize(file).map_err(unreadable)?;
         let (_, header) = SafeTensors::read_metadata(file).map_err(unreadable)?;
         let about = |key: &str| header.metadata().as_ref()?.get(key).map(String::as_str);
-        let (source, parameters) = (Self::load(file).ok(), self.model.parameters());
+        let source = about(KEY).map(|_| Self::load(file));
+        let origin = match &source {
+            None => Origin::Foreign { says_pytorch: about("format") == Some("pt") },
+            Some(source) => Origin::Own(source.as_ref().ok()),
+        };
+        let mut taken = self.take(&Vec::from_iter(tensors.iter()), origin, layout)?;
+        match source {
+            Some(Ok(source)) => taken.source = Some(source),
+            Some(Err(error)) => taken
+                .notices
+                .push(format!("its tensors are used, but not its scaling or columns: {error}")),
+            None => {}
+        }
+        Ok(taken)
+    }
 
+    /// [`ModelFile::take_weights`] from a model that is loaded already, and whose features and
+    /// outputs may be in other `places` than this one's.
+    ///
+    /// Only a dense layer at the very start or end of `source` can follow them. The result says
+    /// whether it did; if not, that layer is taken by position. `tallygrad_data::Alignment` finds the
+    /// places by the names of columns and classes.
+    pub fn take_model(
+        &mut self,
+        source: &Self,
+        places: &Places,
+        layout: Option<WeightLayout>,
+    ) -> Result<TakenWeights> {
+        let arranged = places.arrange(source)?;
+        let bytes = Vec::from_iter(arranged.tensors.iter().map(|it| little_endian(&it.values)));
+        let tensors = arranged.tensors.iter().zip(&bytes).map(|(tensor, bytes)| {
+            let view = TensorView::new(Dtype::F32, tensor.dims.clone(), bytes);
+            Ok((tensor.name, view.map_err(invalid)?))
+        });
+        let tensors = tensors.collect::<Result<Vec<_>>>()?;
+        let mut taken = self.take(&tensors, Origin::Own(Some(source)), layout)?;
+        [taken.has_moved_features, taken.has_moved_outputs] = arranged.has_moved;
+        Ok(taken)
+    }
+
+    fn take(
+        &mut self,
+        tensors: &[(&str, TensorView<'_>)],
+        origin: Origin<'_>,
+        layout: Option<WeightLayout>,
+    ) -> Result<TakenWeights> {
+        let parameters = self.model.parameters();
         let (mut pairs, mut lacking) = (Vec::new(), Vec::new());
         for (parameter, used) in parameters.iter().zip(self.uses()) {
-            match tensors.tensor(&parameter.name) {
-                Ok(tensor) => pairs.push(Pair { parameter, used, tensor }),
-                Err(_) => lacking.push(parameter.name.as_str()),
+            match tensors.iter().find(|(name, _)| *name == parameter.name) {
+                Some((_, tensor)) => pairs.push(Pair { parameter, used, tensor }),
+                None => lacking.push(parameter.name.as_str()),
             }
         }
-        let is_own = about(KEY).is_some() && source.as_ref().is_none_or(|it| it.is_like(&pairs));
+        let (is_own, says_pytorch) = match origin {
+            Origin::Own(source) => (source.is_none_or(|it| it.is_like(&pairs)), false),
+            Origin::Foreign { says_pytorch } => (false, says_pytorch),
+        };
         ensure!(
             !is_own || layout != Some(WeightLayout::PyTorch),
             "it is a tallygrad model file, so its layout is not PyTorch's"
@@ -104,8 +170,7 @@ impl ModelFile {
             let chosen = pairs.iter().zip(&fits).filter(|(_, fit)| wanted(**fit));
             Vec::from_iter(chosen.map(|(pair, _)| pair.parameter.name.as_str()))
         };
-        let settled =
-            settle(|wanted| names(&|fit| fit == wanted), layout, about("format") == Some("pt"))?;
+        let settled = settle(|wanted| names(&|fit| fit == wanted), layout, says_pytorch)?;
         let is_converted = |fit| {
             fit == Fit::Only(WeightLayout::PyTorch)
                 || fit == Fit::Either && settled == WeightLayout::PyTorch
@@ -116,10 +181,8 @@ impl ModelFile {
             let Parameter { name, shape, .. } = pair.parameter;
             if fit != Fit::Neither {
                 let values = pair.values(is_converted(fit));
-                taken.push((
-                    pair,
-                    values.map_err(|error| error.named(&format!("the tensor {name}")))?,
-                ));
+                let values = values.map_err(|error| error.named(&format!("the tensor {name}")))?;
+                taken.push((pair, values));
                 continue;
             }
             let found = pair.tensor.shape();
@@ -129,7 +192,7 @@ impl ModelFile {
             ensure!(dims[0] != dims[1], "{difference}; transpose it");
             misfits.push(difference);
         }
-        let mut unused = tensors.names();
+        let mut unused = Vec::from_iter(tensors.iter().map(|(name, _)| *name));
         unused.retain(|name| parameters.get(name).is_none());
         unused.sort_unstable();
         if let Some(difference) = misfits.first() {
@@ -171,7 +234,9 @@ impl ModelFile {
             is_converted: fits.iter().copied().any(is_converted),
             reads_inputs: taken.iter().any(|(pair, _)| pair.used.is_first),
             assumed: assumed.iter().map(ToString::to_string).collect(),
-            source,
+            source: None,
+            has_moved_features: false,
+            has_moved_outputs: false,
         })
     }
 
@@ -218,7 +283,7 @@ fn settle<'a>(
     }
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
     /// For each of the parameter's axes, that of PyTorch's tensor.
     fn axes(&self) -> Vec<usize> {
         match self.used.form {
@@ -265,10 +330,10 @@ impl Pair<'_> {
     }
 
     /// The tensor's elements in the parameter's order.
-    fn values(&self, is_pytorchs: bool) -> Result<Vec<f32>> {
-        let mut values = floats(&self.tensor)?;
+    fn values(&self, is_pytorchs: bool) -> Result<Cow<'a, [f32]>> {
+        let mut values = floats(self.tensor)?;
         if is_pytorchs && self.has_pytorchs_shape() {
-            values = transposed(&values, self.tensor.shape(), &self.axes());
+            values = transposed(&values, self.tensor.shape(), &self.axes()).into();
         }
         if let Some(axis) = self.flattened_axis().filter(|_| is_pytorchs) {
             let dims = Vec::from_iter(self.parameter.shape.dims());
@@ -281,7 +346,7 @@ impl Pair<'_> {
             };
             let [before, after] = [&dims[..axis], &dims[axis + 1..]].map(|it| it.iter().product());
             let split = [before, channels, dims[axis] / channels, after];
-            values = transposed(&values, &split, &[0, 2, 1, 3]);
+            values = transposed(&values, &split, &[0, 2, 1, 3]).into();
         }
         Ok(values)
     }
@@ -301,12 +366,23 @@ fn transposed(values: &[f32], dims: &[usize], axes: &[usize]) -> Vec<f32> {
     (0..values.len()).map(source).collect()
 }
 
-fn floats(tensor: &TensorView<'_>) -> Result<Vec<f32>> {
-    fn each<const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+fn little_endian(values: &[f32]) -> Cow<'_, [u8]> {
+    match cfg!(target_endian = "little") {
+        true => bytemuck::cast_slice(values).into(),
+        false => values.iter().flat_map(|value| value.to_le_bytes()).collect(),
+    }
+}
+
+/// They are read in place if they can be.
+fn floats<'a>(tensor: &TensorView<'a>) -> Result<Cow<'a, [f32]>> {
+    fn each<const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> f32) -> Cow<'_, [f32]> {
         bytes.as_chunks().0.iter().copied().map(read).collect()
     }
     let values = match tensor.dtype() {
-        Dtype::F32 => each(tensor.data(), f32::from_le_bytes),
+        Dtype::F32 => match bytemuck::try_cast_slice(tensor.data()) {
+            Ok(values) if cfg!(target_endian = "little") => values.into(),
+            _ => each(tensor.data(), f32::from_le_bytes),
+        },
         Dtype::F64 => each(tensor.data(), |bytes| f64::from_le_bytes(bytes) as f32),
         Dtype::F16 => each(tensor.data(), |bytes| f16::from_le_bytes(bytes).to_f32()),
         Dtype::BF16 => each(tensor.data(), |bytes| bf16::from_le_bytes(bytes).to_f32()),

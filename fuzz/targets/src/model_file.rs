@@ -51,6 +51,7 @@ fn unpack(file: &ModelFile) -> Option<Vec<u8>> {
     let mut about: Value =
         serde_json::from_str(header.metadata().as_ref()?.get("tallygrad")?).ok()?;
     about["schema"] = serde_json::from_str(file.schema.as_deref().unwrap_or("null")).ok()?;
+    // That gives up both checksums, which would stop every change.
     about["weights_sha256"] = Value::Null;
     let parts = PARTS.map(|(field, _)| STANDARD.decode(about[field].take().as_str()?).ok());
     Some(

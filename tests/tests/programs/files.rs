@@ -2,9 +2,9 @@
 
 use sha2::{Digest, Sha256};
 use tallygrad::{
-    Code, Result, TensorType,
+    Code, Error, Result, TensorType,
     program::{Padding, Program, Window},
-    train::{Model, ModelFile, Scaling},
+    train::{Model, ModelFile, Places, Scaling},
 };
 use tallygrad_tests::tensors::{Tensor, run};
 
@@ -173,5 +173,94 @@ fn a_model_file_keeps_everything_and_refuses_damage() -> Result<()> {
     );
     file.scaling = Some(Scaling::Divide(f32::NAN));
     assert!(file.encode().unwrap_err().to_string().starts_with("the scaling has a NaN"));
+    Ok(())
+}
+
+fn described() -> Result<ModelFile> {
+    let mut file = ModelFile::untrained(Model::mlp(2, &[], 2)?, 1)?;
+    (file.classes, file.split_seed) = (vec!["cat".into(), "dög".into()], Some(u64::MAX));
+    let (shifts, divisors) = (vec![0.1, 7.0].into(), vec![3.0, 1e9].into());
+    file.scaling = Some(Scaling::PerFeature { shifts, divisors });
+    (file.schema, file.origin) = (Some("{\"format\":1}".into()), Some(vec![1, 2, 3]));
+    file.metadata.insert("words".into(), "a\n\"b\"\u{1f}".into());
+    Ok(file)
+}
+
+#[test]
+fn any_flipped_bit_of_a_model_file_is_refused_or_changes_nothing() -> Result<()> {
+    let (bytes, mut harmless) = (described()?.encode()?, 0);
+    for bit in 0..8 * bytes.len() {
+        let mut flipped = bytes.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        if let Ok(file) = ModelFile::load(&flipped) {
+            assert!(file.encode()? == bytes, "bit {} of byte {}", bit % 8, bit / 8);
+            harmless += 1;
+        }
+    }
+    // Those are in the name of a checksum.
+    assert!((1..8 * 20).contains(&harmless), "{harmless}");
+    Ok(())
+}
+
+#[test]
+fn the_checksum_covers_unknown_fields_and_a_tool_can_give_it_up() -> Result<()> {
+    let bytes = described()?.encode()?;
+    let replaced = |bytes: &[u8], old: &str, new: &str| {
+        let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+        [&bytes[..at], new.as_bytes(), &bytes[at + old.len()..]].concat()
+    };
+    for (old, new) in [("cat", "cow"), ("split_seed", "later_seed")] {
+        let edited = replaced(&bytes, old, new);
+        let error = ModelFile::load(&edited).unwrap_err().to_string();
+        assert!(error.contains("other metadata do not match their checksum"), "{error}");
+        let notices = described()?.take_weights(&edited, None)?.notices;
+        assert!(notices[0].starts_with("its tensors are used, but not its scaling"), "{notices:?}");
+    }
+    let edited = replaced(&replaced(&bytes, "cat", "cow"), "weights_sha256", "was_the_sha256");
+    assert_eq!(ModelFile::load(&edited)?.classes[0], "cow");
+    Ok(())
+}
+
+#[test]
+fn a_model_file_streams_both_ways_and_knows_its_length_without_its_weights() -> Result<()> {
+    let mut file = ModelFile::untrained(Model::mlp(300, &[200], 2)?, 1)?;
+    file.metadata = described()?.metadata;
+    let mut pieces = Vec::new();
+    file.write(|piece| {
+        pieces.push(piece.to_vec());
+        Ok::<_, Error>(())
+    })?;
+    let bytes = pieces.concat();
+    assert!(bytes == file.encode()? && pieces.iter().all(|piece| piece.len() <= 1 << 16));
+    let mut rest = &bytes[..];
+    let read = ModelFile::read::<Box<dyn std::error::Error>>(bytes.len() as u64, |piece| {
+        Ok(std::io::Read::read_exact(&mut rest, piece)?)
+    });
+    let read = read.unwrap();
+    assert!(read.weights == file.weights && read.metadata == file.metadata);
+    file.weights.clear();
+    assert_eq!(file.encoded_len()?, bytes.len() as u64);
+    Ok(())
+}
+
+#[test]
+fn a_models_first_and_last_layers_follow_their_features_and_outputs() -> Result<()> {
+    let source = ModelFile::new(Model::mlp(2, &[], 2)?, vec![1.0, 2.0, 11.0, 12.0, 21.0, 22.0]);
+    let (mut file, mut places) =
+        (ModelFile::untrained(Model::mlp(3, &[], 3)?, 0)?, Places::default());
+    places.features = Some(vec![Some(1), None, Some(0)]);
+    places.outputs = Some(vec![None, Some(1), Some(0)]);
+    let taken = file.take_model(&source, &places, None)?;
+    assert!(taken.is_complete && taken.has_moved_features && taken.has_moved_outputs);
+    assert_eq!(file.weights, [0.0, 2.0, 1.0, 0.0, 22.0, 21.0, 0.0, 0.0, 0.0, 0.0, 12.0, 11.0]);
+
+    // A convolution has no row for a pixel.
+    let source = ModelFile::untrained(Model::cnn([4, 4, 1], 2)?, 1)?;
+    places.features = Some((0..16).rev().map(Some).collect());
+    let mut file = ModelFile::untrained(Model::cnn([4, 4, 1], 3)?, 0)?;
+    let taken = file.take_model(&source, &places, None)?;
+    assert!(taken.is_complete && !taken.has_moved_features && taken.has_moved_outputs);
+    places.outputs = Some(vec![Some(2); 3]);
+    assert!(file.take_model(&source, &places, None).is_err());
     Ok(())
 }
