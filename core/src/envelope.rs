@@ -279,6 +279,12 @@ impl<'a> Words<'a> {
         self.0.split_off(..words.checked_mul(4)?).map(Self)
     }
 
+    /// The words in `range`, or none if it is past the end.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn part(self, range: Range<usize>) -> Self {
+        Self(self.0.get(4 * range.start..4 * range.end).unwrap_or_default())
+    }
+
     /// The word at `index`, or 0 past the end.
     pub(crate) fn get(self, index: usize) -> u32 {
         self.iter(index).next().unwrap_or(0)

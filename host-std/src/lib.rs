@@ -37,5 +37,5 @@ pub use self::{
     environment::builder,
     file::write_atomically,
     lock::StdRawMutex,
-    trainer::{Trained, Trainer},
+    trainer::{Paused, Trained, Trainer},
 };

@@ -89,9 +89,13 @@ impl Channels {
 }
 
 impl About {
-    /// Whether the schema is that of a regression.
-    pub(crate) fn is_regression(&self) -> bool {
-        self.parsed().is_some_and(|it| it["target"]["task"] == "regression")
+    /// The task of the schema, unless that is the usual classification.
+    pub(crate) fn task(&self) -> Option<crate::Task> {
+        match self.parsed()?["target"]["task"].as_str()? {
+            "regression" => Some(crate::Task::Regression),
+            "multilabel" => Some(crate::Task::MultiLabel),
+            _ => None,
+        }
     }
 
     /// Whether the schema has images normalised, and not left as bytes for another scaling.

@@ -114,7 +114,12 @@ impl Onnx {
         let features = self.features(&ending, options)?;
         let squashing = ending.squashing.filter(|_| options.task != Some(Task::Regression));
         let is_log = ending.path.iter().any(|it| it.is(&["Log", "LogSoftmax"]));
-        let squashing = squashing.map(|_| if is_log { "LogSoftmax" } else { "Softmax" });
+        let squashing = squashing.and_then(|_| match options.task {
+            Some(Task::MultiLabel) => Some(("Sigmoid", vec![])),
+            _ if outputs == 1 => None,
+            _ if is_log => Some(("LogSoftmax", vec![Attribute::int("axis", 1)])),
+            _ => Some(("Softmax", vec![Attribute::int("axis", 1)])),
+        });
         let (is_replaced, width) = (ending.layer.is_some(), features.dims[features.axis]);
 
         let old = self.graph.output.remove(0);
@@ -130,8 +135,8 @@ impl Onnx {
         let pooled = new.pool(&features);
         let mut last =
             new.node("Gemm", &[&pooled, &weight, &bias], vec![Attribute::int("transB", 1)]);
-        if let Some(op) = squashing.filter(|_| outputs > 1) {
-            last = new.node(op, &[&last], vec![Attribute::int("axis", 1)]);
+        if let Some((op, attributes)) = squashing {
+            last = new.node(op, &[&last], attributes);
         }
         let name = new.names.fresh(if is_replaced { &old.name } else { "logits" });
         new.nodes.push(Node::new("Identity", &[&last], &name, vec![]));

@@ -3,7 +3,7 @@
 use tallygrad_core::{
     Result, Shape, TensorType,
     program::Value,
-    train::{Model, ModelFile, Scaling},
+    train::{Model, ModelFile, Objective, Scaling},
 };
 
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 #[non_exhaustive]
 pub struct Options {
     /// By default a classification, unless a row of the output has more than one axis, or an export
-    /// recorded a regression.
+    /// recorded another task.
     pub task: Option<Task>,
     /// The sizes of dimensions that the file names, such as a sequence's length.
     pub dims: Vec<(String, usize)>,
@@ -49,6 +49,9 @@ pub enum Task {
     Classification,
     /// The whole first output, by the mean squared error over its elements.
     Regression,
+    /// A label of 0 or 1 for each output, by binary cross-entropy. The prediction is logits, and a
+    /// fresh head ends in a sigmoid if the old one was squashed.
+    MultiLabel,
 }
 
 /// A model that is ready to train. Its features are one flat row: each input's elements in C order,
@@ -87,8 +90,8 @@ impl Onnx {
     pub fn import(&self, options: &Options) -> Result<Imported> {
         let mut onnx = self.unscaled()?;
         let (mut about, mut notices, mut options) = (onnx.about(), Vec::new(), options.clone());
-        if options.head.is_none() && about.is_regression() {
-            options.task.get_or_insert(Task::Regression);
+        if options.head.is_none() {
+            options.task = options.task.or(about.task());
         }
         let options = &options;
         onnx.separate()?;
@@ -149,6 +152,10 @@ fn compile(
         is_vector || task == Task::Regression,
         "the model gives {outputs:?} for a row, and not a score for each class; --head pools that and adds a layer for the classes"
     );
+    ensure!(
+        task != Task::MultiLabel || ending.squashing.is_none_or(|it| it.is(&["Sigmoid"])),
+        "the model ends in a softmax, so a row has only one class; --head puts on a last layer for several labels"
+    );
     let name = if task == Task::Regression { ending.output } else { ending.logits() };
     let row = |walk| {
         let (row, _) = network.row(walk, name)?;
@@ -169,14 +176,15 @@ fn compile(
 /// The labels and the loss. If `is_one_each`, each class's score is a binary choice of its own.
 fn loss(scores: &Tensor, task: Task, is_one_each: bool) -> Result<(Value, Value)> {
     let (graph, stored) = (scores.graph, scores.stored()?);
-    if task == Task::Regression {
-        let labels = graph.build(|b| b.input(b.ty(stored)?))?;
-        return Ok((labels, graph.build(|b| b.squared_error_loss(stored, labels))?));
+    let usual = match task {
+        Task::Regression => Some(Objective::Regression),
+        Task::MultiLabel => Some(Objective::MultiLabel),
+        Task::Classification => Some(Objective::Classification).filter(|_| !is_one_each),
+    };
+    if let Some(objective) = usual {
+        return graph.build(|b| objective.build(b, stored)).map(|[_, labels, loss]| (labels, loss));
     }
     let labels = graph.build(|b| b.input(TensorType::i32([Shape::ANY])))?;
-    if !is_one_each {
-        return Ok((labels, graph.build(|b| b.cross_entropy_loss(stored, labels))?));
-    }
     let classes = graph.build(|b| b.cast(labels, tallygrad_core::DType::F32))?;
     let classes = Tensor { per_row: true, ..graph.shared(classes, Element::F32, &[]) };
     let is_right = classes.equal(graph.positions(scores.len(), 1)?)?;

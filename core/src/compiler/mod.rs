@@ -20,6 +20,7 @@ mod fuse;
 mod graph;
 mod lift;
 pub mod lifted;
+mod losses;
 mod model_graph;
 mod pack;
 mod parameters;
@@ -36,7 +37,6 @@ pub(crate) mod uses;
 use alloc::vec::Vec;
 
 use self::graph::Graph;
-pub(crate) use self::training::freeze;
 pub use self::{
     builder::{Builder, Conditional, Norm},
     differentiate::Gradient,
@@ -44,6 +44,7 @@ pub use self::{
     model_graph::ModelGraph,
     parameters::{Init, Parameter, Parameters, covers},
 };
+pub(crate) use self::{losses::UsualLoss, training::freeze};
 use crate::{error::Result, launch::Trainable, ops::Op, program::Program, tensor::TensorType};
 
 /// A graph whose inputs are bound to arguments, and what it is to give. Passes rewrite it in place.

@@ -186,3 +186,35 @@ impl Columns {
         Ok(())
     }
 }
+
+/// Passes `weights` and the columns of so many rows at a time to `each`, in order.
+#[cfg(feature = "alloc")]
+pub(crate) fn for_batches(
+    dataset: &impl Dataset,
+    rows: usize,
+    weights: &[f32],
+    each: &mut dyn FnMut(usize, &[View<'_>]) -> Result<()>,
+) -> Result<()> {
+    let (columns, total) = (Columns::of(dataset)?, crate::Shape::new([dataset.rows()]).len()?);
+    let mut batch = crate::buffer::zeros(columns.words(rows.min(total))?)?;
+    (0..total).step_by(rows).try_for_each(|start| {
+        let (end, mut views) = (total.min(start + rows), Arguments::new());
+        columns.gather(dataset, Rows::in_order(start as u32..end as u32), &mut batch)?;
+        columns.view_into(&mut views, weights, end - start, &batch)?;
+        each(end - start, &views)
+    })
+}
+
+/// A checksum of all the rows as they are gathered, for a fingerprint. Fails if gathering does.
+#[cfg(feature = "alloc")]
+pub fn checksum(dataset: &impl Dataset) -> Result<u32> {
+    let mut sum = 0_u32;
+    for_batches(dataset, 32, &[], &mut |_, columns| {
+        for word in columns.iter().flat_map(View::words) {
+            // Each step can be undone, so a change to one word always shows.
+            sum = (sum ^ word.to_bits()).wrapping_mul(0x9e37_79b1).rotate_left(13);
+        }
+        Ok(())
+    })?;
+    Ok(sum)
+}

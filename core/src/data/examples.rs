@@ -74,6 +74,11 @@ pub struct Examples<'a> {
     order: Option<Key>,
     start: u32,
     rows: u32,
+    /// The stored row at each position, in place of `order`.
+    #[cfg(feature = "alloc")]
+    listed: Option<Data<'a, u32>>,
+    #[cfg(feature = "alloc")]
+    pub(super) grouping: super::split::Grouping<'a>,
 }
 
 impl<'a> Examples<'a> {
@@ -164,7 +169,20 @@ impl<'a> Examples<'a> {
             );
         }
         let (scaling, rows) = (Scaling::Divide(1.0), rows as u32);
-        Ok(Self { width, features, labels, outputs, scaling, order: None, start: 0, rows })
+        Ok(Self {
+            width,
+            features,
+            labels,
+            outputs,
+            scaling,
+            order: None,
+            start: 0,
+            rows,
+            #[cfg(feature = "alloc")]
+            listed: None,
+            #[cfg(feature = "alloc")]
+            grouping: Default::default(),
+        })
     }
 
     /// The features in a row.
@@ -200,7 +218,7 @@ impl<'a> Examples<'a> {
 
     /// Sets `held_out` rows aside, chosen by `seed`, and returns the rest and then those. Examples
     /// that came from a split are already in a random order, and are cut in that order. Fails if
-    /// there are fewer rows than that.
+    /// there are fewer rows than that. With an allocator, prefer `hold_out`.
     pub fn split(&self, held_out: usize, seed: u64) -> Result<(Self, Self)> {
         let Some(rest) = self.rows().checked_sub(held_out) else {
             return Err(
@@ -238,10 +256,23 @@ impl<'a> Examples<'a> {
         Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
     }
 
+    /// Each row's number among those that these examples were made of.
+    pub fn stored_rows(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
+        (0..self.rows).map(|row| self.stored(row))
+    }
+
     fn stored(&self, row: u32) -> usize {
         let position = self.start + row;
-        let all = (self.labels.len() / self.outputs) as u32;
+        #[cfg(feature = "alloc")]
+        if let Some(listed) = &self.listed {
+            return listed[position as usize] as usize;
+        }
+        let all = self.stored_len() as u32;
         self.order.map_or(position, |key| key.permute(position, all)) as usize
+    }
+
+    pub(super) fn stored_len(&self) -> usize {
+        self.labels.len() / self.outputs
     }
 
     fn features(&self, stored: usize) -> Row<'_> {
@@ -250,6 +281,36 @@ impl<'a> Examples<'a> {
             Features::Bytes(all) => Row::Bytes(&all[range]),
             Features::Floats(all) => Row::Floats(&all[range]),
         }
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl Examples<'_> {
+    /// These stored rows, in this order.
+    pub(super) fn listing(&self, rows: alloc::vec::Vec<u32>) -> Self {
+        Self { start: 0, rows: rows.len() as u32, listed: Some(rows.into()), ..self.clone() }
+    }
+
+    /// How many classes the labels have. Numbers that are all 0 or 1 have one for each output, and
+    /// any others have none.
+    pub(crate) fn classes(&self) -> usize {
+        const MOST: i32 = 1 << 24;
+        match &self.labels {
+            Labels::Classes(all) => {
+                all.iter().max().map_or(0, |&it| it.clamp(0, MOST) as usize + 1)
+            }
+            Labels::Numbers(all) if all.iter().all(|&it| it == 0.0 || it == 1.0) => self.outputs(),
+            Labels::Numbers(_) => 0,
+        }
+    }
+
+    /// The class of a stored row, or each output whose label is 1.
+    pub(crate) fn classes_of(&self, stored: usize) -> impl Iterator<Item = usize> + '_ {
+        let (class, numbers) = match &self.labels {
+            Labels::Classes(all) => (Some(all[stored] as usize), &[][..]),
+            Labels::Numbers(all) => (None, &all[stored * self.outputs()..][..self.outputs()]),
+        };
+        class.into_iter().chain((0..numbers.len()).filter(|&output| numbers[output] == 1.0))
     }
 }
 

@@ -2,7 +2,11 @@
 
 pub(crate) mod dataset;
 mod examples;
+#[cfg(feature = "alloc")]
+mod split;
 
+#[cfg(feature = "alloc")]
+pub use self::dataset::checksum;
 pub use self::{
     dataset::{Dataset, MAX_COLUMNS, Rows},
     examples::{Examples, Scaling},

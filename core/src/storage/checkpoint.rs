@@ -4,8 +4,12 @@ use core::ops::Range;
 
 use sha2::{Digest, Sha256};
 
+#[cfg(feature = "alloc")]
+use crate::train::Schedule;
 use crate::{
-    envelope::{Envelope, Opened, Outline, REQUIRED, Sections, Source, Words, halves, whole},
+    envelope::{
+        Envelope, Opened, Outline, REQUIRED, Sealer, Sections, Source, Words, halves, whole,
+    },
     error::{Error, Message, Result},
     train::{Job, Optimizer, Position, Settings, layout::Region},
 };
@@ -13,7 +17,7 @@ use crate::{
 pub(super) const ENVELOPE: Envelope = Envelope {
     magic: *b"TGCK",
     newest: 2,
-    tags: &[FROZEN],
+    tags: if cfg!(feature = "alloc") { &[FROZEN, SCHEDULE] } else { &[FROZEN] },
     foreign: Message::new("it is not a tallygrad checkpoint"),
     unreadable: Message::new(
         "the checkpoint has format version {}, but this release reads 1 to {}",
@@ -23,6 +27,11 @@ pub(super) const ENVELOPE: Envelope = Envelope {
 /// The section of a lean checkpoint: the hash of the frozen weights, and each run's start and end.
 const FROZEN: u32 = REQUIRED | 1;
 const HASH_WORDS: usize = 8;
+/// The section of a run whose rate changes.
+const SCHEDULE: u32 = REQUIRED | 2;
+/// The section of a run with validation, which [`Watch`](crate::train::Watch) fills.
+#[cfg(feature = "alloc")]
+const VALIDATION: u32 = 3;
 
 /// The header's words for the position and the epochs, which may differ between a checkpoint and a job.
 const FREE: usize = 4;
@@ -54,6 +63,8 @@ const FIXED: &[(u8, Message)] = &[
 pub struct Checkpoint<'a> {
     words: Words<'a>,
     contents: Contents,
+    #[cfg(feature = "alloc")]
+    validation: Option<Words<'a>>,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -71,8 +82,49 @@ impl<'a> Checkpoint<'a> {
         block: &[f32],
         write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
+        Self::seal(job, position, block, outline(job), write, |_| Ok(()))
+    }
+
+    /// [`Checkpoint::encoded_len`], with so many words about validation.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn validated_len(job: &Job, words: usize) -> usize {
+        outline(job).with_section(words).sealed_len()
+    }
+
+    /// [`Checkpoint::encode`], with these `parts` as the words about validation.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn encode_validated<E: From<Error>>(
+        job: &Job,
+        position: Position,
+        block: &[f32],
+        parts: [&[u32]; 2],
+        write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let len = parts[0].len() + parts[1].len();
+        Self::seal(job, position, block, outline(job).with_section(len), write, |sealer| {
+            sealer.words(&[VALIDATION, len as u32])?;
+            parts.into_iter().try_for_each(|part| sealer.words(part))
+        })
+    }
+
+    /// Its words about validation, if its run had any.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn validation(&self) -> Option<Words<'a>> {
+        self.validation
+    }
+
+    /// `more` writes the sections that the `outline` has beyond the job's own.
+    #[inline(always)]
+    fn seal<E: From<Error>, W: FnMut(&[u8]) -> Result<(), E>>(
+        job: &Job,
+        position: Position,
+        block: &[f32],
+        outline: Outline,
+        write: W,
+        more: impl FnOnce(&mut Sealer<W>) -> Result<(), E>,
+    ) -> Result<(), E> {
         job.check_block(block)?;
-        ENVELOPE.seal(outline(job), write, |sealer| {
+        ENVELOPE.seal(outline, write, |sealer| {
             let header = Header::of(job, position);
             sealer.words(&header.to_words())?;
             for part in parts(job) {
@@ -85,6 +137,12 @@ impl<'a> Checkpoint<'a> {
                 }
                 sealer.words(&part[next..])?;
             }
+            #[cfg(feature = "alloc")]
+            if let Some(words) = job.settings.schedule.encode() {
+                sealer.words(&[SCHEDULE, words.len() as u32])?;
+                sealer.words(&words)?;
+            }
+            more(sealer)?;
             if job.omitted().is_empty() {
                 return Ok(());
             }
@@ -100,7 +158,12 @@ impl<'a> Checkpoint<'a> {
     /// reads. Fails with `InvalidArgument`, and says what is wrong, if they do not.
     pub fn load(bytes: &'a [u8]) -> Result<Self> {
         let Opened { content: mut words, sections, .. } = ENVELOPE.open(bytes)?;
-        Ok(Self { contents: Contents::read(sections, &mut words)?, words })
+        Ok(Self {
+            #[cfg(feature = "alloc")]
+            validation: sections.clone().find(VALIDATION, &mut words)?.map(|at| words.part(at)),
+            contents: Contents::read(sections, &mut words)?,
+            words,
+        })
     }
 
     /// Where its run was.
@@ -112,7 +175,10 @@ impl<'a> Checkpoint<'a> {
     pub fn settings(&self) -> Settings {
         let Header { epochs, batch, replicas, seed, fingerprint, optimizer, .. } =
             self.contents.header;
-        Settings::new(Optimizer::decode(optimizer))
+        let settings = Settings::new(Optimizer::decode(optimizer));
+        #[cfg(feature = "alloc")]
+        let settings = settings.schedule(self.contents.schedule);
+        settings
             .epochs(epochs)
             .batch(batch as usize)
             .replicas(replicas)
@@ -128,7 +194,7 @@ impl<'a> Checkpoint<'a> {
 
     /// The weights that it holds, in name order: all of them, unless it is lean.
     pub fn weights(&self) -> impl Iterator<Item = f32> + use<'a> {
-        let Contents { header, frozen } = self.contents;
+        let Contents { header, frozen, .. } = self.contents;
         self.words.iter(Header::WORDS).take(header.parameters() - frozen.len).map(f32::from_bits)
     }
 
@@ -156,7 +222,7 @@ impl<'a> Checkpoint<'a> {
     /// Fails as [`Checkpoint::restore`] would if the checkpoint is not of this job. It cannot tell
     /// whether the frozen weights are the same.
     pub fn check(&self, job: &Job) -> Result<()> {
-        self.contents.header.check(job)
+        self.contents.check(job)
     }
 }
 
@@ -171,10 +237,12 @@ fn omitted(job: &Job) -> impl Iterator<Item = Range<usize>> {
     job.omitted().as_chunks().0.iter().map(|&[start, end]| start as usize..end as usize)
 }
 
-/// With nothing left out, a checkpoint needs no section, and every release reads it.
+/// With nothing left out and no schedule, a checkpoint needs no section, and every release reads it.
 fn outline(job: &Job) -> Outline {
     let frozen = omitted(job).map(|run| run.len()).sum();
     let plain = Outline::plain(Header::of(job, Position::default()).body_len(frozen) as usize);
+    #[cfg(feature = "alloc")]
+    let plain = job.settings.schedule.encode().map_or(plain, |it| plain.with_section(it.len()));
     if frozen == 0 { plain } else { plain.with_section(HASH_WORDS + job.omitted().len()) }
 }
 
@@ -347,11 +415,18 @@ impl FrozenHash {
 pub(super) struct Contents {
     header: Header,
     frozen: FrozenSection,
+    #[cfg(feature = "alloc")]
+    schedule: Schedule,
 }
 
 impl Contents {
     pub(super) fn read(sections: Sections, source: &mut impl Source) -> Result<Self> {
         let (header, body_len) = (Header::from_words(source.words(0)?), sections.body_len());
+        #[cfg(feature = "alloc")]
+        let schedule = match sections.clone().find(SCHEDULE, source)? {
+            Some(words) => Schedule::decode(source.words(words.start)?)?,
+            None => Schedule::constant(),
+        };
         let frozen = match sections.find(FROZEN, source)? {
             Some(words) => FrozenSection::read(words, header.parameters(), source)?,
             None => FrozenSection::default(),
@@ -359,7 +434,20 @@ impl Contents {
         if header.body_len(frozen.len) != body_len as u64 {
             return Err(Error::invalid("the checkpoint's parts do not add up to its length"));
         }
-        Ok(Self { header, frozen })
+        Ok(Self {
+            header,
+            frozen,
+            #[cfg(feature = "alloc")]
+            schedule,
+        })
+    }
+
+    #[inline(always)]
+    fn check(&self, job: &Job) -> Result<()> {
+        self.header.check(job)?;
+        #[cfg(feature = "alloc")]
+        self.schedule.check_same(&job.settings.schedule)?;
+        Ok(())
     }
 
     /// [`Checkpoint::restore`].
@@ -370,7 +458,7 @@ impl Contents {
         source: &mut impl Source,
     ) -> Result<Position> {
         job.check_block(block)?;
-        self.header.check(job)?;
+        self.check(job)?;
         self.frozen.check(&block[job.weights()], source)?;
         let mut next = Header::WORDS;
         for part in parts(job) {

@@ -17,20 +17,17 @@ use crate::{
     train::{Claim, Slices},
 };
 
-/// Sixteen `f32`s on a cache line of their own.
-#[cfg(feature = "alloc")]
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([f32; 16]);
+/// The `f32`s that a block on the heap may have to skip, to start on a cache line.
+const SLACK: usize = 15;
 
 pub(super) struct Block<'a, M: RawMutex, S: Tables> {
     start: NonNull<f32>,
     len: usize,
     claims: Mutex<M, RefCell<Pool<Claim, S, 0>>>,
     borrow: PhantomData<&'a mut [f32]>,
-    /// Owns the memory if it is not borrowed. It is never touched until it is dropped.
+    /// Owns the memory if it is not borrowed. It is not touched while the block lives.
     #[cfg(feature = "alloc")]
-    _lines: alloc::vec::Vec<Line>,
+    owned: alloc::vec::Vec<f32>,
 }
 
 // SAFETY: a block is the only way to its memory, like the `&mut [f32]` or `Vec` it was made from.
@@ -46,24 +43,35 @@ impl<'a, M: RawMutex, S: Tables> Block<'a, M, S> {
             claims: Mutex::new(RefCell::new(Pool::sized_for(leases, 0))),
             borrow: PhantomData,
             #[cfg(feature = "alloc")]
-            _lines: alloc::vec::Vec::new(),
+            owned: alloc::vec::Vec::new(),
         }
     }
 
-    /// Zeros on the heap, starting on a cache line.
+    /// Zeros on the heap, starting on a cache line. The system need not provide a page until it is used.
     #[cfg(feature = "alloc")]
     pub(super) fn allocate(len: usize, leases: usize) -> Result<Self> {
-        let (mut lines, count) = (alloc::vec::Vec::new(), len.div_ceil(16));
         let refused = || Error::exhausted("could not allocate {} bytes").numbers([len as u64 * 4]);
-        lines.try_reserve_exact(count).map_err(|_| refused())?;
-        lines.resize(count, Line([0.0; 16]));
+        let mut owned = bytemuck::try_zeroed_vec::<f32>(len + SLACK).map_err(|()| refused())?;
         // Moving a `Vec` leaves its elements, and pointers from `as_mut_ptr`, as they were.
-        let start = NonNull::new(lines.as_mut_ptr()).ok_or_else(refused)?.cast();
-        Ok(Self { start, len, _lines: lines, ..Self::borrowed(&mut [], leases) })
+        let first = owned.as_mut_ptr();
+        let start = first.wrapping_add(first.align_offset(64).min(SLACK));
+        let start = NonNull::new(start).ok_or_else(refused)?;
+        Ok(Self { start, len, owned, ..Self::borrowed(&mut [], leases) })
+    }
+
+    /// The first `len` elements, in the memory that it had allocated, unless it was borrowed.
+    #[cfg(feature = "alloc")]
+    pub(super) fn into_start(self, len: usize) -> Option<alloc::vec::Vec<f32>> {
+        let mut owned = Some(self.owned).filter(|owned| !owned.is_empty())?;
+        let skipped = (self.start.addr().get() - owned.as_ptr().addr()) / 4;
+        owned.copy_within(skipped..skipped + len, 0);
+        owned.truncate(len);
+        owned.shrink_to_fit();
+        Some(owned)
     }
 
     pub(super) fn heap_bytes(leases: usize) -> usize {
-        Pool::<Claim, S, 0>::heap_bytes(leases, 0)
+        Pool::<Claim, S, 0>::heap_bytes(leases, 0) + S::heap_bytes::<f32>(SLACK)
     }
 
     pub(super) fn lease(&self, claim: Claim) -> Result<Lease<'_, 'a, M, S>> {

@@ -63,6 +63,11 @@ impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
         let session = Self::empty(job, block, ring);
         session.prepare(when_full).map(|()| session)
     }
+
+    /// The weights of a session from [`Session::allocate`], whose block shrinks to them with no copy.
+    pub fn into_weights(self) -> Option<alloc::vec::Vec<f32>> {
+        self.block.into_start(self.job.weights().len())
+    }
 }
 
 impl<'a, M: RawMutex, B: Buffer<Element = u8>, S: Tables> Session<'a, M, B, S> {

@@ -284,11 +284,7 @@ impl<S: Tables> Coordinator<S> {
     pub fn poll_outcome(&self) -> Poll<Result<Outcome>> {
         match &self.phase {
             Phase::Finished => {
-                let (step, each) = (self.step, self.job.steps_per_epoch());
-                let in_epoch = self.job.samples(step.saturating_sub(1) % each + 1) as u32;
-                let position = Position { step, loss: self.loss };
-                let loss = (self.loss / f64::from(in_epoch)) as f32;
-                Poll::Ready(Ok(Outcome { steps: step, loss, position }))
+                Poll::Ready(Ok(self.job.outcome(Position { step: self.step, loss: self.loss })))
             }
             Phase::Failed(error) => Poll::Ready(Err(error.clone())),
             _ => Poll::Pending,

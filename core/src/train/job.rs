@@ -5,7 +5,7 @@ use core::{ops::Range, time::Duration};
 use super::{
     batches::Batches,
     layout::{Layout, Pieces, Region},
-    progress::Progress,
+    progress::{Outcome, Position, Progress},
     replica::arena_len,
     settings::Settings,
     tensors::{FrozenRuns, Totals, frozen_runs, trainables},
@@ -129,6 +129,8 @@ impl Job {
         let batches = Batches { rows, batch, replicas: settings.replicas.min(batch) };
         let steps = (batches.steps_per_epoch() as usize).saturating_mul(settings.epochs as usize);
         check_count("the run has {} steps, but needs 1 to {}", steps)?;
+        #[cfg(feature = "alloc")]
+        let settings = settings.fit_schedule(batches.steps_per_epoch())?;
 
         let (columns, most_rows) = (Columns::of(dataset)?, batches.cut(0).rows(0) as usize);
         let tensors = trainables(executable, parameters);
@@ -178,6 +180,8 @@ impl Job {
         settings.check()?;
         check_count("the model has {} parameters, but needs 1 to {}", parameters)?;
         check_count("the run has {} steps, but needs 1 to {}", settings.epochs as usize)?;
+        #[cfg(feature = "alloc")]
+        let settings = settings.fit_schedule(1)?;
         let totals = Totals::of(tensors.clone(), parameters)?;
         let layout = Layout::new(0, |region| match region {
             Region::Weights => Pieces::one(parameters),
@@ -248,6 +252,14 @@ impl Job {
     /// Where the weights are in the block.
     pub fn weights(&self) -> Range<usize> {
         self.layout.piece(Region::Weights, 0)
+    }
+
+    /// What a run that ends at `position` has done.
+    #[inline(always)]
+    pub fn outcome(&self, position: Position) -> Outcome {
+        let Position { step, loss } = position;
+        let in_epoch = self.samples(step.saturating_sub(1) % self.steps_per_epoch() + 1) as u32;
+        Outcome { steps: step, loss: (loss / f64::from(in_epoch)) as f32, position }
     }
 
     /// The bytes by use, given those of the host's `tables`.

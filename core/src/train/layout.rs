@@ -74,7 +74,16 @@ impl Layout {
             let stride = pieces.len.checked_next_multiple_of(LINE)?;
             words.checked_add(stride.checked_mul(pieces.count)?)
         });
-        if words.is_none_or(|words| words > isize::MAX as usize / 8) {
+        const MOST_WORDS: usize = isize::MAX as usize / 8;
+        if words.is_none_or(|words| words > MOST_WORDS) {
+            #[cfg(feature = "alloc")]
+            if size_of::<usize>() < 8 && layout.0.iter().all(|it| it.len < usize::MAX) {
+                let words: f64 = layout.0.iter().map(|it| it.len as f64 * it.count as f64).sum();
+                let message = "the job needs {} MiB, but this target can address {} MiB";
+                let mebibytes =
+                    [words, MOST_WORDS as f64].map(|it| libm::ceil(it / 262_144.0) as u64);
+                return Err(Error::exhausted(message).numbers(mebibytes));
+            }
             return Err(Error::exhausted("the job needs more memory than this target can address"));
         }
         Ok(layout)

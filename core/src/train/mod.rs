@@ -44,21 +44,27 @@ mod job;
 pub(crate) mod layout;
 #[cfg(feature = "alloc")]
 pub(crate) mod model;
+#[cfg(feature = "alloc")]
+mod objective;
 mod optimizer;
 mod peer;
 mod progress;
 mod replica;
+#[cfg(feature = "alloc")]
+mod schedule;
+#[cfg(feature = "alloc")]
+mod scores;
 mod settings;
 mod task;
 pub(crate) mod tensors;
 pub(crate) mod update;
+#[cfg(feature = "alloc")]
+mod watch;
 mod worker;
 
 #[doc(hidden)] // For the candle adapter, and not stable.
 pub use self::batches::Cut;
 pub(crate) use self::layout::{Claim, Slices};
-#[cfg(feature = "alloc")]
-pub use self::model::Model;
 pub use self::{
     coordinator::{Coordinator, State},
     evaluate::{Evaluation, Residuals, best_class, evaluate, predict},
@@ -69,6 +75,14 @@ pub use self::{
     settings::Settings,
     task::{Report, Task},
     worker::Worker,
+};
+#[cfg(feature = "alloc")]
+pub use self::{
+    model::Model,
+    objective::{Loss, Objective, probabilities},
+    schedule::Schedule,
+    scores::{ClassScore, Score, Scores},
+    watch::{Epoch, Metric, Validation, Watch},
 };
 // For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
 #[doc(hidden)]

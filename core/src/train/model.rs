@@ -3,7 +3,7 @@
 use alloc::{format, string::String, vec, vec::Vec};
 
 use super::{
-    Dataset, Evaluation,
+    Dataset, Evaluation, Objective,
     evaluate::{MOST_ROWS, evaluate, predict, scratch_len},
 };
 use crate::{
@@ -64,24 +64,30 @@ impl Model {
 
     /// The classifier whose `logits` are in `graph`, trained by cross-entropy with `i32` labels.
     /// Fails unless they are `f32[rows, classes]`, or as [`Model::new`] does.
-    pub fn classifier(mut graph: Builder, features: Value, logits: Value) -> Result<Self> {
-        let labels = graph.input(TensorType::i32([Shape::ANY]))?;
-        let loss = graph.cross_entropy_loss(logits, labels)?;
-        Self::new(&graph, &[features], &[labels], logits, loss)
+    pub fn classifier(graph: Builder, features: Value, logits: Value) -> Result<Self> {
+        Self::for_objective(Objective::Classification, graph, &[features], logits)
     }
 
     /// The model whose `prediction` is in `graph`, trained by squared error with `f32` labels of
     /// the same shape. Fails as [`Model::new`] does.
-    pub fn regressor(mut graph: Builder, features: Value, prediction: Value) -> Result<Self> {
-        let labels = graph.input(graph.ty(prediction)?)?;
-        let loss = graph.squared_error_loss(prediction, labels)?;
-        Self::new(&graph, &[features], &[labels], prediction, loss)
+    pub fn regressor(graph: Builder, features: Value, prediction: Value) -> Result<Self> {
+        Self::for_objective(Objective::Regression, graph, &[features], prediction)
     }
 
     /// A classifier of [`Builder::dense`] layers with ReLU between them: `dense0`, `dense1` and so
     /// on. Fails if a layer would be too large.
     pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        Self::stack(features, Self::classifier, &|graph, x| perceptron(graph, x, hidden, classes))
+        Self::mlp_for(Objective::Classification, features, hidden, classes)
+    }
+
+    /// The layers of [`Model::mlp`], for any objective. Fails as [`Model::for_objective`] does.
+    pub fn mlp_for(
+        objective: Objective,
+        features: usize,
+        hidden: &[usize],
+        outputs: usize,
+    ) -> Result<Self> {
+        Self::stack(features, objective, &|graph, x| perceptron(graph, x, hidden, outputs))
     }
 
     /// The layers of [`Model::mlp`] with one output, for
@@ -93,14 +99,20 @@ impl Model {
     /// The same with so many `outputs`, for
     /// [`Examples::vector_regression`](super::Examples::vector_regression).
     pub fn mlp_vector_regressor(features: usize, hidden: &[usize], outputs: usize) -> Result<Self> {
-        Self::stack(features, Self::regressor, &|graph, x| perceptron(graph, x, hidden, outputs))
+        Self::mlp_for(Objective::Regression, features, hidden, outputs)
     }
 
     /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1`
     /// are 3 by 3 with 8 and 16 channels, each followed by ReLU and pooling by 2, and `dense0` ends
     /// it. Fails if the images are too small to pool twice.
-    pub fn cnn([height, width, channels]: [usize; 3], classes: usize) -> Result<Self> {
-        Self::stack(Shape::new([height, width, channels]).len()?, Self::classifier, &|graph, x| {
+    pub fn cnn(image: [usize; 3], classes: usize) -> Result<Self> {
+        Self::cnn_for(Objective::Classification, image, classes)
+    }
+
+    /// The layers of [`Model::cnn`], for any objective. Fails as that and [`Model::for_objective`] do.
+    pub fn cnn_for(objective: Objective, image: [usize; 3], outputs: usize) -> Result<Self> {
+        let [height, width, channels] = image;
+        Self::stack(Shape::new(image).len()?, objective, &|graph, x| {
             let mut x = graph.reshape(x, [Shape::ANY, height, width, channels])?;
             for &(name, channels) in &[("conv0", 8), ("conv1", 16)] {
                 // The bias and ReLU give the same values after pooling, on a quarter of the elements.
@@ -110,20 +122,20 @@ impl Model {
                     .and_then(|x| graph.biased(name, x, channels))
                     .and_then(|x| graph.relu(x))?;
             }
-            graph.flatten(x).and_then(|x| graph.dense("dense0", x, classes))
+            graph.flatten(x).and_then(|x| graph.dense("dense0", x, outputs))
         })
     }
 
     fn stack(
         features: usize,
-        finish: fn(Builder, Value, Value) -> Result<Self>,
+        objective: Objective,
         layers: &dyn Fn(&mut Builder, Value) -> Result<Value>,
     ) -> Result<Self> {
         // With no conditionals, either layout gives the same program.
         let mut graph = Builder::new(Optionals::On);
         let input = graph.input(TensorType::f32([Shape::ANY, features]))?;
         let output = layers(&mut graph, input)?;
-        finish(graph, input, output)
+        Self::for_objective(objective, graph, &[input], output)
     }
 
     /// This model, but training leaves the `frozen` parameters as they are, and does no work for them.

@@ -61,6 +61,12 @@ impl Optimizer {
         Self { clip: norm, ..self }
     }
 
+    /// The same with its rate times `factor`.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        Self { rate: (f64::from(self.rate) * factor) as f32, ..self }
+    }
+
     pub(crate) fn clips(&self) -> bool {
         self.clip.is_finite()
     }
@@ -145,7 +151,7 @@ impl Optimizer {
 }
 
 /// By squaring, since `powi` is free to round differently on each target.
-fn power(mut base: f64, mut exponent: u32) -> f64 {
+pub(super) fn power(mut base: f64, mut exponent: u32) -> f64 {
     let mut result = 1.0;
     while exponent > 0 {
         result *= if exponent % 2 == 1 { base } else { 1.0 };

@@ -3,17 +3,21 @@
 use core::time::Duration;
 
 use super::Optimizer;
+#[cfg(feature = "alloc")]
+use super::Schedule;
 use crate::{
     error::{Error, Result},
     kernel::Simd,
 };
 
-/// The choices for a run. The optimizer, batch, epochs, replicas and seed fix the trained weights,
-/// and the others never change them.
+/// The choices for a run. The optimizer, schedule, batch, epochs, replicas and seed fix the trained
+/// weights, and the others never change them.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Settings {
     pub(crate) optimizer: Optimizer,
+    #[cfg(feature = "alloc")]
+    pub(crate) schedule: Schedule,
     pub(crate) batch: usize,
     pub(crate) epochs: u32,
     pub(crate) replicas: u32,
@@ -35,6 +39,8 @@ impl Settings {
     pub const fn new(optimizer: Optimizer) -> Self {
         Self {
             optimizer,
+            #[cfg(feature = "alloc")]
+            schedule: Schedule::constant(),
             batch: 32,
             epochs: 1,
             replicas: Self::DEFAULT_REPLICAS,
@@ -45,6 +51,14 @@ impl Settings {
             simd: None,
             lean_checkpoints: false,
         }
+    }
+
+    /// Sets how the optimizer's rate changes from step to step. In a federated run that is the
+    /// coordinator's rate, and each round is both a step and an epoch.
+    #[cfg(feature = "alloc")]
+    #[must_use]
+    pub const fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule, ..self }
     }
 
     /// Sets the rows in a step, over all replicas. An epoch's last batch has the rows that are left.
@@ -106,6 +120,11 @@ impl Settings {
 
     pub(crate) const fn with_optimizer(self, optimizer: Optimizer) -> Self {
         Self { optimizer, ..self }
+    }
+
+    #[cfg(feature = "alloc")]
+    pub(crate) fn fit_schedule(self, steps_per_epoch: u32) -> Result<Self> {
+        Ok(self.schedule(self.schedule.fitted(self.epochs, steps_per_epoch)?))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

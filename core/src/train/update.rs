@@ -319,7 +319,12 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
         sum: &[f32],
         divisor: f32,
     ) -> Result<()> {
-        let rule = self.job.settings.optimizer.rule::<PARTS>(earlier);
+        let Job { settings, .. } = self.job;
+        let optimizer = &settings.optimizer;
+        #[cfg(feature = "alloc")]
+        let optimizer =
+            optimizer.scaled(settings.schedule.factor(self.step, self.job.steps_per_epoch()));
+        let rule = optimizer.rule::<PARTS>(earlier);
         let [first, second] = moments;
         let tensors = kernel::update::Update { weights, moments: [first, second], sum, divisor };
         if kernel::update::update(self.job.simd.isa(), rule, tensors) {

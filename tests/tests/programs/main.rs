@@ -4,6 +4,7 @@ mod building;
 mod checkpoints;
 mod conditionals;
 mod dispatch;
+mod epochs;
 mod exports;
 mod files;
 mod flash;
@@ -15,7 +16,9 @@ mod in_place;
 mod layers;
 #[path = "../../../host-std/examples/multitask.rs"]
 mod multitask;
+mod objectives;
 mod outfeed;
+mod splits;
 mod state;
 mod training;
 mod windows;

@@ -139,7 +139,23 @@ impl Builder {
         self.mul(error, error).and_then(|squares| self.mean(squares))
     }
 
-    fn mean(&mut self, x: Value) -> Result<Value> {
+    /// The mean cross-entropy of each of the `logits`, as a choice of its own, with `labels` from 0 to
+    /// 1 of the same shape.
+    pub fn binary_cross_entropy_loss(&mut self, logits: Value, labels: Value) -> Result<Value> {
+        self.binary_cross_entropy(logits, labels).and_then(|losses| self.mean(losses))
+    }
+
+    pub(crate) fn binary_cross_entropy(&mut self, logits: Value, labels: Value) -> Result<Value> {
+        named("binary_cross_entropy_loss", || {
+            let (a, b) = (self.floats(logits)?, self.floats(labels)?);
+            ensure!(a == b, "the shapes {a} and {b} differ");
+            Ok(())
+        })?;
+        let (all, right) = (self.softplus(logits)?, self.mul(logits, labels)?);
+        self.sub(all, right)
+    }
+
+    pub(crate) fn mean(&mut self, x: Value) -> Result<Value> {
         self.reduce_mean(x, &Vec::from_iter(0..self.ty(x)?.shape.rank()), false)
     }
 

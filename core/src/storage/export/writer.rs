@@ -8,7 +8,7 @@ use crate::{
     envelope::{Outline, Words, halves},
     error::{Error, Result},
     program::Program,
-    train::{Job, Optimizer, Settings},
+    train::{Job, Optimizer, Schedule, Settings},
 };
 
 /// Collects the parts of an [`Export`].
@@ -60,8 +60,14 @@ impl<'a> ExportWriter<'a> {
         Self { needs, ..self }
     }
 
-    /// The export's bytes. Fails with `InvalidArgument` where [`Export::load`] would.
+    /// The export's bytes. Fails with `InvalidArgument` where [`Export::load`] would, or if the
+    /// settings have a schedule.
     pub fn encode(&self) -> Result<Vec<u8>> {
+        if self.settings.schedule != Schedule::constant() {
+            return Err(Error::invalid(
+                "an export for firmware cannot hold a schedule or a warm-up",
+            ));
+        }
         if let Some(Scaling::PerFeature { shifts, divisors }) = self.scaling
             && shifts.len() != divisors.len()
         {

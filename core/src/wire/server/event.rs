@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 
-use crate::error::Error;
+use crate::{error::Error, train::Epoch};
 
 /// Something that has happened in a run.
 #[derive(Clone, Debug)]
@@ -38,6 +38,8 @@ pub enum Event {
     },
     /// The weights have been updated.
     Step(Step),
+    /// The weights have been scored on the validation rows, after the step that ended an epoch.
+    Epoch(Epoch),
 }
 
 /// A synchronous step or a federated round.

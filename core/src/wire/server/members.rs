@@ -364,7 +364,9 @@ impl Server {
             (Op::Order(id, extent), _, Mode::Synchronous(it)) => (extent, it.arguments(id)?),
             (Op::Order(_, extent), _, Mode::Federated(_)) => (extent, weights),
         };
-        Some((Spans::weights(&self.training, extent, ranges), bytemuck::cast_slice(&self.block)))
+        // No lease is out once it has kept its best weights.
+        let memory = self.best.as_ref().unwrap_or(&self.block);
+        Some((Spans::weights(&self.training, extent, ranges), bytemuck::cast_slice(memory)))
     }
 
     fn header(&self, session: u64) -> Header {

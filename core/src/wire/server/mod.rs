@@ -1,5 +1,6 @@
 //! The coordinator's side of a run: its state, and its way from gathering a quorum to the end.
 
+mod epochs;
 mod event;
 mod members;
 mod orders;
@@ -27,7 +28,7 @@ use crate::{
     program::Interpreter,
     table::Heap,
     time::Instant,
-    train::{Checkpoint, Dataset, Dispatcher, Job, Order, Outcome, Position, WeightsHash},
+    train::{Dataset, Dispatcher, Job, Order, Outcome, Position, Watch, WeightsHash},
 };
 
 #[derive(Clone, Copy)]
@@ -168,6 +169,10 @@ pub struct Server {
     training: Interpreter<'static>,
     mode: Mode,
     block: Vec<f32>,
+    watch: Watch,
+    judge: Option<epochs::Judge>,
+    /// The weights that it ended on, if they are not its last.
+    best: Option<Vec<f32>>,
     phase: Phase,
     roster: Roster,
     /// The results that live on workers. Its context is the server's.
@@ -206,9 +211,9 @@ impl Server {
         self.mode.job().steps()
     }
 
-    /// The weights after [`Server::step`] steps.
+    /// The weights after [`Server::step`] steps or, once the run is over, the best if it keeps those.
     pub fn weights(&self) -> &[f32] {
-        &self.block[self.mode.job().weights()]
+        self.best.as_deref().unwrap_or(&self.block[self.mode.job().weights()])
     }
 
     /// How many results on workers it has yet to see released. It is 0 once the run is over.
@@ -226,13 +231,7 @@ impl Server {
         {
             return Err(error.clone());
         }
-        let (job, position) = (self.mode.job(), self.mode.position());
-        let mut bytes = Vec::with_capacity(Checkpoint::encoded_len(job));
-        Checkpoint::encode(job, position, &self.block, |piece| {
-            bytes.extend_from_slice(piece);
-            Ok::<_, Error>(())
-        })?;
-        Ok(bytes)
+        self.watch.checkpoint_to_vec(self.mode.position(), &self.block)
     }
 
     /// The next thing that has happened. If they are not taken, only the latest few thousand are kept.
@@ -303,11 +302,12 @@ impl Server {
             self.gather(waited >= self.limits.patience, now);
         }
         if let Phase::Training = self.phase {
-            let going = match self.mode {
+            let going = self.end_epoch().and_then(|()| match self.mode {
+                _ if self.watch.has_stopped() => Ok(()),
                 Mode::Synchronous(_) => self.lease_replicas(now),
                 Mode::Federated(_) => self.run_round(now),
-            };
-            match going.map_or_else(|error| Poll::Ready(Err(error)), |()| self.mode.outcome()) {
+            });
+            match going.map_or_else(|error| Poll::Ready(Err(error)), |()| self.outcome()) {
                 Poll::Ready(outcome) => self.end(outcome, now),
                 Poll::Pending => self.grant_buffers(now),
             }
@@ -321,7 +321,9 @@ impl Server {
             return;
         }
         let joined = self.roster.iter().filter(|entry| entry.presence == Presence::Member).count();
-        if let Poll::Ready(outcome) = self.mode.outcome() {
+        if let Err(error) = self.end_epoch() {
+            self.end(Err(error), now);
+        } else if let Poll::Ready(outcome) = self.outcome() {
             self.end(outcome, now);
         } else if joined >= self.limits.quorum {
             self.phase = Phase::Training;
@@ -342,6 +344,7 @@ impl Server {
         }
         let (news, wait) = match &outcome {
             Ok(Outcome { steps, loss, .. }) => {
+                self.keep_best();
                 let hash = WeightsHash::of(self.weights());
                 (Duty::Finished { steps: *steps, loss: *loss, hash }, self.limits.deadline)
             }

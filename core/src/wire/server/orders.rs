@@ -301,7 +301,8 @@ impl Server {
             self.deliveries.clear();
             self.send_releases(now);
             self.record_step(round);
-            if self.mode.outcome().is_ready() {
+            self.end_epoch()?;
+            if self.outcome().is_ready() {
                 return Ok(());
             }
             self.open_round(now);

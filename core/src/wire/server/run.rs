@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, collections::VecDeque, string::String, vec, vec::Vec};
 use core::{fmt, num::NonZeroU32, time::Duration};
 
-use super::{Limits, Mode, Phase, Roster, Rounds, Server};
+use super::{Limits, Mode, Phase, Roster, Rounds, Server, epochs::Judge};
 use crate::{
     buffer::zeros,
     envelope::{halves, whole},
@@ -12,7 +12,10 @@ use crate::{
     handle::Handles,
     storage::{Checkpoint, ExportWriter},
     time::Instant,
-    train::{Dataset, Dispatcher, Job, Model, Optimizer, Position, Scaling, Settings},
+    train::{
+        Dataset, Dispatcher, Job, Model, Optimizer, Position, Scaling, Schedule, Score, Settings,
+        Validation, Watch,
+    },
     wire::{
         MAX_FRAME,
         frame::checksum,
@@ -92,6 +95,7 @@ pub struct Run {
     schema: String,
     weights: Option<Vec<f32>>,
     checkpoint: Option<Vec<u8>>,
+    validation: Option<(Validation, Judge)>,
     limits: Limits,
 }
 
@@ -127,6 +131,7 @@ impl Run {
             schema: String::new(),
             weights: None,
             checkpoint: None,
+            validation: None,
             limits: Limits {
                 quorum: 1,
                 deadline: Duration::from_secs(60),
@@ -162,6 +167,17 @@ impl Run {
     /// its frozen weights from the run's first weights.
     pub fn resume(self, checkpoint: Vec<u8>) -> Self {
         Self { checkpoint: Some(checkpoint), ..self }
+    }
+
+    /// Gives the weights to `score` after each epoch or federated round, follows the `validation`'s
+    /// rules, and tells of it by an [`Event::Epoch`](super::Event::Epoch). The server answers nobody
+    /// meanwhile. [`Model::score`] is the usual way to find a score, and an error ends the run.
+    pub fn validate(
+        self,
+        validation: Validation,
+        score: impl FnMut(&[f32]) -> Result<Score> + Send + 'static,
+    ) -> Self {
+        Self { validation: Some((validation, Box::new(score))), ..self }
     }
 
     /// Sets how many workers must have joined before it starts, and how many updates a federated
@@ -249,7 +265,8 @@ impl Server {
         run.check()?;
         check_name(&run.name).map_err(|error| error.named("the run"))?;
         let (mut plan, export_len) = encode_plan(&run)?;
-        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, limits } = run;
+        let Run { name, model, settings, kind, scaling, schema, weights, checkpoint, .. } = run;
+        let (validation, limits) = (run.validation, run.limits);
         let Limits { deadline, patience, members, staging, .. } = limits;
         let (executable, parameters) = (model.executable(), model.parameters().elements());
         let (mut mode, block_len, buffers, work) = match kind {
@@ -308,6 +325,8 @@ impl Server {
                 None => model.parameters().initialise(job.seed(), first)?,
             }
         }
+        let mut watch = Watch::new(job, &executable, validation.as_ref().map(|it| it.0))?;
+        checkpoint.iter().try_for_each(|stored| watch.resume(stored))?;
         let position = match (checkpoint, &mode) {
             (Some(stored), Mode::Federated(rounds)) => {
                 rounds.average.restore(&stored, &mut block)?
@@ -345,6 +364,9 @@ impl Server {
             stirred: true,
             turn: 0,
             training: executable,
+            judge: validation.map(|(_, judge)| judge),
+            best: None,
+            watch,
             limits,
             plan,
             mode,
@@ -371,8 +393,10 @@ fn check_workers(checkpoint: &[u8], [local_steps, workers]: [u32; 2]) -> Result<
 }
 
 fn encode_plan(run: &Run) -> Result<(Vec<u8>, u32)> {
+    // Only the coordinator follows the schedule.
+    let settings = run.settings.schedule(Schedule::constant());
     let mut export =
-        ExportWriter::new(run.model.training(), run.settings).prediction(run.model.prediction());
+        ExportWriter::new(run.model.training(), settings).prediction(run.model.prediction());
     if let Some(scaling) = &run.scaling {
         export = export.scaling(scaling);
     }
