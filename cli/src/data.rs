@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{
-    Args,
-    builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
+    Args, ValueEnum,
+    builder::{BoolishValueParser, EnumValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use tallygrad::train::{Examples, Scaling};
 use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Source, Split, Task};
@@ -30,14 +30,36 @@ pub struct DataFlags {
     /// Data to test on, so that all of --data is trained on [default: a fifth of that, held out]
     #[arg(long, value_name = "PATH")]
     pub test: Option<PathBuf>,
-    /// Whether the label is a class or a quantity [default: guessed from the labels]
-    #[arg(long, value_parser = task())]
-    pub task: Option<Task>,
+    /// What the label is [default: guessed from the labels]
+    #[arg(long)]
+    task: Option<TaskName>,
     /// Columns that hold categories, though they have numbers in them
     #[arg(long, value_name = "COLUMNS")]
     pub categorical: Vec<String>,
     #[command(flatten)]
     pub read: ReadFlags,
+}
+
+/// What `--task` takes.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum TaskName {
+    #[value(alias = "classify")]
+    Classification,
+    Binary,
+    #[value(alias = "multilabel")]
+    MultiLabel,
+    #[value(alias = "regress")]
+    Regression,
+}
+
+impl From<TaskName> for Task {
+    fn from(name: TaskName) -> Self {
+        match name {
+            TaskName::Classification | TaskName::Binary => Self::Classification,
+            TaskName::MultiLabel => Self::MultiLabel,
+            TaskName::Regression => Self::Regression,
+        }
+    }
 }
 
 /// How to read one file or folder.
@@ -107,13 +129,23 @@ impl Reader {
 }
 
 impl DataFlags {
+    pub fn task(&self) -> Option<Task> {
+        self.task.map(Task::from)
+    }
+
+    /// Whether the model is to give one logit for two classes. To the reader, that is a classification.
+    #[allow(dead_code)]
+    pub fn is_binary(&self) -> bool {
+        self.task == Some(TaskName::Binary)
+    }
+
     /// Opens `--data`, whose held-out rows `split_seed` chooses.
     pub fn open(&self, split_seed: u64) -> Result<Reader> {
         if self.data.as_deref().is_some_and(Path::is_dir) {
             self.refuse_for_folder()?;
         }
         let mut options = self.read.options();
-        options.task = self.task;
+        options.task = self.task();
         options.categorical = self.categorical.clone();
         options.split_seed = split_seed;
         options.train_on_all = self.test.is_some();
@@ -141,7 +173,8 @@ impl DataFlags {
     fn refuse_for_folder(&self) -> Result<()> {
         let chooses = self.read.label.is_some() || !self.read.ignore.is_empty();
         for (given, flags) in [
-            (self.task == Some(Task::Regression), "--task regression is"),
+            (self.task == Some(TaskName::Regression), "--task regression is"),
+            (self.task == Some(TaskName::MultiLabel), "--task multi-label is"),
             (!self.categorical.is_empty(), "--categorical is"),
             (chooses && self.test.is_none(), "--label and --ignore are"),
         ] {
@@ -200,9 +233,7 @@ fn open(path: Option<&Path>) -> Result<Box<dyn Source>> {
 }
 
 pub fn task() -> impl TypedValueParser<Value = Task> {
-    let classification = PossibleValue::new("classification").alias("classify");
-    PossibleValuesParser::new([classification, PossibleValue::new("regression").alias("regress")])
-        .map(|name| if name.starts_with("class") { Task::Classification } else { Task::Regression })
+    EnumValueParser::<TaskName>::new().map(Task::from)
 }
 
 fn decimal() -> impl TypedValueParser<Value = Mark> {

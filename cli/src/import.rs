@@ -60,7 +60,7 @@ impl ImportFlags {
 fn options(job: &JobFlags, onnx: &Onnx, schema: Option<&Schema>) -> Options {
     let flags = &job.import;
     let mut options = flags.dims.options(onnx, schema);
-    options.task = schema.map(|schema| schema.target.task()).or(job.data.task).map(task);
+    options.task = schema.map(|schema| schema.target.task()).or(job.data.task()).map(task);
     options.head = flags.head.then(|| schema.map_or(2, |schema| schema.target.outputs()));
     options.lora = flags.lora.map(|rank| rank as usize);
     options.train_statistics = flags.train_statistics;
@@ -93,7 +93,7 @@ pub fn fit_to(job: &JobFlags, onnx: &Onnx, mut reader: Reader) -> Result<Fitted>
     if let Some(old) = known.take_if(|it| can_change && it.image_scaling().is_some()) {
         reader.options.follow_images(&old);
     }
-    let is_same = |schema: &Schema| job.data.task.is_none_or(|it| it == schema.target.task());
+    let is_same = |schema: &Schema| job.data.task().is_none_or(|it| it == schema.target.task());
     let is_same = flags.head || known.as_ref().is_none_or(is_same);
     ensure!(is_same, "{}: it is for another --task; see --head", flag());
     let mut data = split(&reader, known.as_ref())?;

@@ -181,7 +181,7 @@ impl Choice {
         let task = signature.schema.target.task();
         let advice = if file.origin.is_some() { "; see --head" } else { "" };
         ensure!(
-            job.data.task.is_none_or(|it| it == task),
+            job.data.task().is_none_or(|it| it == task),
             "{}: it is for another --task{advice}",
             flag()
         );

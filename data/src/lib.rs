@@ -15,6 +15,7 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
+mod answer;
 mod arrays;
 mod csv;
 mod file;
@@ -36,6 +37,7 @@ use std::path::{Path, PathBuf};
 use tallygrad_core::Result;
 
 pub use self::{
+    answer::Answer,
     arrays::{Array, Arrays},
     csv::Csv,
     input::Input,

@@ -48,9 +48,10 @@ impl Values {
 impl Labels {
     /// Zeros, for so many `rows` that are only to be predicted.
     pub fn none(rows: usize, target: &Target) -> Result<Self> {
-        let Target::Regression { outputs, .. } = *target else {
+        if let Target::Classification { .. } = target {
             return Ok(Self::Classes(vec![0; rows]));
-        };
+        }
+        let outputs = target.outputs();
         let mut zeros = room(rows.saturating_mul(outputs))?;
         zeros.resize(rows * outputs, 0.0);
         Ok(Self::Numbers(zeros))

@@ -9,8 +9,8 @@ use crate::{
     pixels::Pixels,
 };
 
-/// This release reads every format from 1 to this one, which adds arrays and several outputs.
-const NEWEST: u32 = 2;
+/// This release reads every format from 1 to this one. A schema is written in the lowest that holds it.
+const NEWEST: u32 = 3;
 /// The most numbers in a row that a model takes or gives.
 pub const MOST_FEATURES: usize = 1 << 20;
 /// The most classes, where a label is its class's index.
@@ -106,6 +106,12 @@ pub enum Target {
         #[serde(default = "one", skip_serializing_if = "is_one")]
         outputs: usize,
     },
+    /// A logit for each label, of which a row has any number.
+    #[non_exhaustive]
+    MultiLabel {
+        /// Their names.
+        labels: Vec<String>,
+    },
 }
 
 fn one() -> usize {
@@ -124,6 +130,8 @@ pub enum Task {
     Classification,
     /// The label is a quantity.
     Regression,
+    /// Each of several labels is there or not.
+    MultiLabel,
 }
 
 /// A decimal mark.
@@ -145,7 +153,16 @@ impl Target {
 
     /// So many classes, named by their numbers from 0.
     pub(crate) fn numbered(classes: usize) -> Self {
-        Self::Classification { classes: (0..classes).map(|class| class.to_string()).collect() }
+        Self::Classification { classes: numbers(classes) }
+    }
+
+    /// So many `outputs`, with no names and no units.
+    pub(crate) fn plain(task: Task, outputs: usize) -> Self {
+        match task {
+            Task::Classification => Self::numbered(outputs),
+            Task::Regression => Self::unscaled(outputs),
+            Task::MultiLabel => Self::MultiLabel { labels: numbers(outputs) },
+        }
     }
 
     /// The classes of a model that was trained elsewhere, where a whole number is an output's
@@ -165,11 +182,12 @@ impl Target {
         Ok((Self::numbered(numbers.into_iter().max().unwrap_or(0) as usize + 1), None))
     }
 
-    /// The numbers that a model must give: one for each class, or those of a regression's label.
+    /// The numbers that a model must give: one for each class or label, or those of a regression's label.
     pub fn outputs(&self) -> usize {
         match self {
             Self::Classification { classes } => classes.len(),
             Self::Regression { outputs, .. } => *outputs,
+            Self::MultiLabel { labels } => labels.len(),
         }
     }
 
@@ -178,8 +196,13 @@ impl Target {
         match self {
             Self::Classification { .. } => Task::Classification,
             Self::Regression { .. } => Task::Regression,
+            Self::MultiLabel { .. } => Task::MultiLabel,
         }
     }
+}
+
+fn numbers(count: usize) -> Vec<String> {
+    (0..count).map(|number| number.to_string()).collect()
 }
 
 /// Says which output each of some named classes is.
@@ -217,11 +240,7 @@ impl Schema {
             (1..=MOST_FEATURES).contains(&outputs),
             "the model gives {outputs} numbers for a row, but must give from 1 to 2^20"
         );
-        let target = match task {
-            Task::Classification => Target::numbered(outputs),
-            Task::Regression => Target::unscaled(outputs),
-        };
-        Self::of_inputs(inputs, target)
+        Self::of_inputs(inputs, Target::plain(task, outputs))
     }
 
     pub(crate) fn of_inputs(inputs: &[Input], target: Target) -> Result<Self> {
@@ -306,8 +325,12 @@ impl Schema {
 
     /// What a model file and a federated plan hold.
     pub fn to_json(&self) -> String {
-        let has_vectors = matches!(self.target, Target::Regression { outputs: 2.., .. });
-        let format = if has_vectors || !self.inputs().is_empty() { NEWEST } else { 1 };
+        let format = match self.target {
+            Target::MultiLabel { .. } => 3,
+            Target::Regression { outputs: 2.., .. } => 2,
+            _ if !self.inputs().is_empty() => 2,
+            _ => 1,
+        };
         serde_json::to_string(&Self { format, ..self.clone() })
             .expect("a schema has only lists, strings and numbers")
     }
@@ -340,7 +363,7 @@ impl Schema {
             _ => true,
         };
         let has_target = match self.target {
-            Target::Classification { ref classes } => !classes.is_empty(),
+            Target::Classification { .. } | Target::MultiLabel { .. } => self.target.outputs() > 0,
             Target::Regression { divisor, outputs, .. } => {
                 divisor > 0.0 && (1..=MOST_FEATURES).contains(&outputs)
             }
@@ -373,11 +396,19 @@ impl Schema {
         columns.iter().find(|column| column.kind == Kind::Label)?.name.as_deref()
     }
 
-    /// The classes' names, of which a regression has none.
+    /// The classes' names, of which only a classification has any.
     pub fn classes(&self) -> &[String] {
         match &self.target {
             Target::Classification { classes } => classes,
-            Target::Regression { .. } => &[],
+            _ => &[],
+        }
+    }
+
+    /// The labels' names, of which only a multi-label target has any.
+    pub fn labels(&self) -> &[String] {
+        match &self.target {
+            Target::MultiLabel { labels } => labels,
+            _ => &[],
         }
     }
 

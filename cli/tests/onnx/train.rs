@@ -219,7 +219,7 @@ fn labels_that_are_not_classes_are_explained() {
         folder.refuses(&format!("--model {out} --data numbers.npz"), "regression with --head");
         folder.train(&format!("--model {out} --data numbers.npz --head --epochs 1"));
     }
-    folder.refuses("--model net --data tags.npz", "multi-label targets are not supported");
+    folder.refuses("--model net --data tags.npz", "pass --task multi-label");
     Graph::new("batch 4", F32, "batch 4").identity("y", "line", "x", 4).save(&folder, "same");
     let summary = folder.train(&format!("--model same --data data.npz --label x {STILL}"));
     assert_eq!(summary["test_rmse"], 0.0);

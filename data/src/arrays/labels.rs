@@ -20,6 +20,8 @@ pub enum Found {
     Names(Vec<String>),
     /// With how many there are in a row.
     Numbers(Vec<f32>, usize),
+    /// Likewise, and each is 0 or 1.
+    Flags(Vec<f32>, usize),
 }
 
 impl Found {
@@ -32,13 +34,23 @@ impl Found {
         );
         let Some(dtype) = array.dtype else {
             ensure!(
-                task != Some(Task::Regression),
-                "it holds text, but a regression needs numbers"
+                task.is_none_or(|task| task == Task::Classification),
+                "it holds text, but a regression or a multi-label target needs numbers"
             );
             ensure!(width == 1, "it is {shape:?}, but a row has one class");
             return Ok(Self::Names(array.texts()?));
         };
         let numbers = array.finite_numbers()?.into_floats()?;
+        if task == Some(Task::MultiLabel) {
+            if let Some(at) = numbers.iter().position(|&x| x != 0.0 && x != 1.0) {
+                bail!(
+                    "row {} (from 0) has {}, but a multi-label target is [rows, labels] of 0 or 1",
+                    at / width,
+                    numbers[at]
+                );
+            }
+            return Ok(Self::Flags(numbers, width));
+        }
         let fraction = numbers.iter().position(|x| x.fract() != 0.0);
         let hot = || numbers.chunks(width).map(one_hot).collect::<Option<Vec<_>>>();
         if task.map_or(dtype.is_float(), |task| task == Task::Regression) {
@@ -50,6 +62,9 @@ impl Found {
             *notice = like.map(|like| {
                 format!("holds floats, so this is a regression, though they are {like}; if they are classes, pass --task classification")
             });
+            if task.is_none() && like.is_none() && numbers.iter().all(|&x| x == 0.0 || x == 1.0) {
+                *notice = Some("holds floats, so this is a regression, though they are 0 or 1; if they are labels, pass --task multi-label".into());
+            }
             return Ok(Self::Numbers(numbers, width));
         }
         if width > 1 {
@@ -57,7 +72,7 @@ impl Found {
             let Some(classes) = hot().filter(|_| is_flat) else {
                 ensure!(
                     !is_flat || numbers.iter().any(|&x| x != 0.0 && x != 1.0),
-                    "it is {shape:?}, and a row has several classes or none, but multi-label targets are not supported; as floats, they train as a regression, by squared error"
+                    "it is {shape:?}, and a row has several classes or none; if it can, pass --task multi-label"
                 );
                 bail!(
                     "it is {shape:?}, but classes are one whole number for each row, or one-hot rows; for several numbers, pass --task regression"
@@ -81,6 +96,7 @@ impl Found {
         for part in parts {
             match part {
                 Self::Numbers(_, outputs) => return Ok(Target::unscaled(*outputs)),
+                Self::Flags(_, labels) => return Ok(Target::plain(Task::MultiLabel, *labels)),
                 Self::Names(all) => names.extend(all),
                 Self::Indices(all) => used.extend(all),
                 Self::OneHot(all, width) => {
@@ -119,7 +135,11 @@ impl Found {
     }
 
     pub fn task(&self) -> Task {
-        if matches!(self, Self::Numbers(..)) { Task::Regression } else { Task::Classification }
+        match self {
+            Self::Numbers(..) => Task::Regression,
+            Self::Flags(..) => Task::MultiLabel,
+            _ => Task::Classification,
+        }
     }
 
     /// The labels for a model with this `target`, whose task they were read for.
@@ -135,6 +155,12 @@ impl Found {
                 numbers.iter_mut().for_each(|y| *y = ((f64::from(*y) - shift) / divisor) as f32);
                 return Ok(Labels::Numbers(numbers));
             }
+            Target::MultiLabel { ref labels } => {
+                let Self::Flags(flags, width) = self else { bail!("it holds no labels of 0 or 1") };
+                let outputs = labels.len();
+                ensure!(width == outputs, "a row has {width} labels, but the model has {outputs}");
+                return Ok(Labels::Numbers(flags));
+            }
         };
         let known = HashMap::<_, _>::from_iter(classes.iter().map(String::as_str).zip(0..));
         let by_name = |(row, name): (usize, String)| match known.get(&*name) {
@@ -148,7 +174,7 @@ impl Found {
         // Where a table's classes were 1, 2 and 3, the label 1 is still the class of that name.
         let are_numbers = classes.iter().all(|name| name.parse::<i64>().is_ok());
         let indices = match self {
-            Self::Numbers(..) => bail!("it holds no classes"),
+            Self::Numbers(..) | Self::Flags(..) => bail!("it holds no classes"),
             Self::Names(names) => {
                 names.into_iter().enumerate().map(by_name).collect::<Result<_>>()?
             }

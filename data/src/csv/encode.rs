@@ -253,6 +253,7 @@ impl Matrix {
             Target::Regression { shift, divisor, outputs: 1 } => {
                 Labels::Numbers(labels.map(|label| ((label - shift) / divisor) as f32).collect())
             }
+            Target::MultiLabel { .. } => bail!("save multi-label data as .npz"),
             Target::Regression { outputs, .. } => bail!(
                 "the model gives {outputs} numbers for a row, but a table has one label; save the data as .npz"
             ),

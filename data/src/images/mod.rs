@@ -164,8 +164,8 @@ impl Source for Images {
     fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
         about(&self.name, || {
             ensure!(
-                options.task != Some(Task::Regression),
-                "a folder of images has classes, but a regression needs numbers; save the data as .npz"
+                options.task.is_none_or(|task| task == Task::Classification),
+                "a folder of images has classes, but a regression needs numbers, and a multi-label target several labels; save the data as .npz"
             );
             let (train, mut test) = (self.listing.choose(Purpose::Training)?, None);
             for &part in train.part.tests().iter().filter(|_| !options.train_on_all) {
