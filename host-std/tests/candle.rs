@@ -2,8 +2,10 @@
 
 use std::{sync::mpsc, time::Duration};
 
-use candle_core::{DType, Device::Cpu, Module, Tensor};
-use candle_nn::{AdamW, Optimizer, SGD, VarBuilder, VarMap, linear, loss::cross_entropy};
+use candle_core::{DType, Device::Cpu, Module, ModuleT, Tensor};
+use candle_nn::{
+    AdamW, Optimizer, SGD, VarBuilder, VarMap, batch_norm, linear, loss::cross_entropy,
+};
 use tallygrad::{
     BoxError, Code,
     candle::{Accumulator, DataParallel},
@@ -139,5 +141,65 @@ fn a_replica_that_fails_panics_or_hangs_fails_its_step_alone() -> Result {
     assert!(distance(&vars, &plain)? < 1e-6);
     let uneven = parallel.step(&mut optimizer, &[&data[0], &data[1].narrow(0, 0, 9)?]);
     assert_eq!(uneven.unwrap_err().code(), Code::InvalidArgument);
+    Ok(())
+}
+
+/// A batch norm of features that are far from 0, and its loss in training.
+fn normed() -> Result<(VarMap, Loss)> {
+    let vars = VarMap::new();
+    let norm = batch_norm(4, 1e-5, VarBuilder::from_varmap(&vars, DType::F32, &Cpu))?;
+    let loss =
+        move |part: &[Tensor]| cross_entropy(&norm.forward_t(&(&part[0] + 50.)?, true)?, &part[1]);
+    Ok((vars, Box::new(loss)))
+}
+
+fn statistics(vars: &VarMap) -> Result<Vec<f32>> {
+    let vars = vars.data().lock().unwrap();
+    Ok([vars["running_mean"].to_vec1()?, vars["running_var"].to_vec1::<f32>()?].concat())
+}
+
+#[test]
+fn the_copies_running_statistics_reach_the_main_model() -> Result {
+    let ((vars, _), mut expected) = (normed()?, [0.0; 8]);
+    let accumulator = Accumulator::new(&vars)?;
+    for (start, rows) in [(0, 7), (7, 3)] {
+        let (copy, loss) = normed()?;
+        accumulator.add_from(&copy, &loss(&batch(DType::F32, start, rows)?)?.backward()?, rows)?;
+        let shares = statistics(&copy)?.into_iter().map(|it| it * rows as f32 / 10.0);
+        expected.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+    }
+    let (copy, loss) = normed()?;
+    let error = accumulator.add_from(&copy, &loss(&batch(DType::F32, 0, 1)?)?.backward()?, 1);
+    assert!(error.unwrap_err().to_string().starts_with("running_var is not finite"));
+
+    accumulator.step(&mut SGD::new(vars.all_vars(), 0.1)?)?;
+    let found = statistics(&vars)?;
+    let is_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
+    assert!(is_close && found[0] > 4.0, "{found:?} is not {expected:?}");
+    Ok(())
+}
+
+#[test]
+fn replicas_update_running_statistics_in_order_and_a_failed_step_leaves_them() -> Result {
+    let (plain, loss) = normed()?;
+    for _ in 0..5 {
+        for (start, rows) in [(0, 4), (4, 3), (7, 3)] {
+            loss(&batch(DType::F32, start, rows)?)?;
+        }
+    }
+    let ((vars, loss), [x, y]) = (normed()?, batch(DType::F32, 0, 10)?);
+    // The first replica would be the last, if the others did not wait for it.
+    let late = move |part: &[Tensor]| {
+        std::thread::sleep(Duration::from_millis(if part[0].dim(0)? == 4 { 10 } else { 0 }));
+        loss(part)
+    };
+    let mut parallel = DataParallel::new(&vars, late)?.replicas(3).threads(3);
+    let mut optimizer = SGD::new(vars.all_vars(), 0.1)?;
+    (0..5).try_for_each(|_| parallel.step(&mut optimizer, &[&x, &y]).map(drop))?;
+    assert_eq!(statistics(&vars)?, statistics(&plain)?);
+
+    let [x, y] = batch(DType::F32, 0, 5)?;
+    assert_eq!(parallel.step(&mut optimizer, &[&x, &y]).unwrap_err().code(), Code::NotFinite);
+    assert_eq!(statistics(&vars)?, statistics(&plain)?);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    sync::{Arc, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -13,7 +13,10 @@ use tallygrad_core::{
     accumulator::{Applied, Contribution, Dense, Gradient, Named},
 };
 
-use super::{failed, invalid};
+use super::{
+    failed, invalid,
+    state::{Carried, Changes, change},
+};
 use crate::blocking;
 
 type Sums<T> = Named<Vec<(String, Dense<Vec<T>>)>>;
@@ -29,7 +32,8 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Accumulator {
     map: VarMap,
-    vars: Arc<Vec<(String, Var)>>,
+    pub(super) vars: Arc<Vec<(String, Var)>>,
+    carried: Arc<Mutex<Carried>>,
     sums: blocking::Accumulator<(Sums<f32>, Sums<f64>)>,
 }
 
@@ -63,7 +67,7 @@ impl Accumulator {
             return Err(invalid("the VarMap has no variables yet: build the model first".into()));
         }
         let sums = blocking::Accumulator::new((sums(&vars, false), sums(&vars, true)));
-        Ok(Self { map, vars, sums })
+        Ok(Self { map, vars, carried: Arc::default(), sums })
     }
 
     /// Adds the gradient of `loss`, which is a mean over a micro-batch of so many `rows`.
@@ -79,8 +83,40 @@ impl Accumulator {
 
     /// Like [`Accumulator::add`], for the `gradients` of another copy of the model, as on another
     /// device. Its variables are in `copy`, and each must have the name and shape of one of ours.
+    ///
+    /// Its state comes along: a variable that never has a gradient, such as a batch norm's running
+    /// mean. [`Accumulator::take`] gives ours the mean of the copies', weighted by their rows.
     pub fn add_from(&self, copy: &VarMap, gradients: &GradStore, rows: usize) -> Result<()> {
-        self.apply(&self.fetch(copy, gradients)?, rows)
+        let (found, changes) = (self.fetch(copy, gradients)?, self.changes(copy, gradients)?);
+        self.apply(&found, rows)?;
+        self.carried().add(changes, rows);
+        Ok(())
+    }
+
+    /// How the state of a `copy` differs from ours.
+    fn changes(&self, copy: &VarMap, gradients: &GradStore) -> Result<Changes> {
+        let mut changes = Vec::new();
+        for (name, var) in by_name(copy) {
+            let is_state = gradients.get(&var).is_none() && !self.is_trained(&name);
+            if let Some(ours) = self.var(&name).filter(|it| is_state && it.shape() == var.shape()) {
+                changes.extend(change(&name, ours, &var)?.map(|change| (name, change)));
+            }
+        }
+        Ok(changes)
+    }
+
+    fn var(&self, name: &str) -> Option<&Var> {
+        let at = self.vars.binary_search_by(|(other, _)| other.as_str().cmp(name)).ok()?;
+        Some(&self.vars[at].1)
+    }
+
+    /// Whether a variable has ever had a gradient.
+    pub(super) fn is_trained(&self, name: &str) -> bool {
+        self.carried().trained.contains(name)
+    }
+
+    fn carried(&self) -> MutexGuard<'_, Carried> {
+        self.carried.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the mean of all that has been added, to clip or inspect before [`Optimizer::step`].
@@ -102,8 +138,12 @@ impl Accumulator {
                 Code::FailedPrecondition,
                 "no gradient has been added since the last step",
             ),
-            None => error,
+            None => {
+                self.carried().clear();
+                error
+            }
         })?;
+        self.carried().settle(&self.vars).map_err(failed)?;
         let ((singles, doubles), mut store) = (round.into_sum(), GradStore::default());
         for (name, var) in self.vars.iter() {
             if let Some(mean) = tensor(&singles, name, var).or_else(|| tensor(&doubles, name, var))
@@ -139,27 +179,23 @@ impl Accumulator {
         let mut found = Gradients::default();
         for (name, var) in by_name(map) {
             let Some(gradient) = store.get(&var) else { continue };
-            let ours = self
-                .vars
-                .binary_search_by(|(other, _)| other.cmp(&name))
-                .map(|at| &self.vars[at].1);
-            match ours {
-                Err(_) => {
+            match self.var(&name) {
+                None => {
                     return Err(invalid(format!(
                         "{name} was not in the VarMap when the accumulator was made"
                     )));
                 }
-                Ok(ours) if ours.shape() != gradient.shape() => {
+                Some(ours) if ours.shape() != gradient.shape() => {
                     return Err(invalid(format!(
                         "{name} is {:?}, not {:?}",
                         ours.shape(),
                         gradient.shape()
                     )));
                 }
-                Ok(ours) if ours.dtype() == DType::F64 => {
+                Some(ours) if ours.dtype() == DType::F64 => {
                     found.doubles.push((name, host(gradient)?))
                 }
-                Ok(_) => found.singles.push((name, host(gradient)?)),
+                Some(_) => found.singles.push((name, host(gradient)?)),
             }
         }
         if found.singles.is_empty() && found.doubles.is_empty() {
@@ -178,7 +214,11 @@ impl Accumulator {
         let (singles, doubles) = (views(&gradients.singles), views(&gradients.doubles));
         let contribution = Contribution::at(self.sums.step()).weight(rows as f64);
         match self.sums.apply(((&singles).into(), (&doubles).into()), contribution, TIMEOUT)? {
-            Applied::Accepted => Ok(()),
+            Applied::Accepted => {
+                let names = singles.iter().map(|it| it.0).chain(doubles.iter().map(|it| it.0));
+                self.carried().trained.extend(names.map(String::from));
+                Ok(())
+            }
             _ => {
                 Err(Error::new(Code::FailedPrecondition, "another thread took the step meanwhile"))
             }

@@ -6,6 +6,7 @@
 
 mod accumulator;
 mod parallel;
+mod state;
 
 use tallygrad_core::{Code, Error};
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use candle_core::{DType, Tensor, backprop::GradStore};
+use candle_core::{DType, Tensor, Var, backprop::GradStore};
 use candle_nn::{Optimizer, VarMap};
 use tallygrad_core::{
     Code, Error, Result, Shape, TensorType,
@@ -16,22 +16,35 @@ use tallygrad_core::{
     train::{Cut, Settings},
 };
 
-use super::{Accumulator, failed, invalid};
+use super::{
+    Accumulator, failed, invalid,
+    state::{Turns, change},
+};
 use crate::blocking::{self, Devices, Function, Resident};
 
 type Loss = dyn Fn(&[Tensor]) -> candle_core::Result<Tensor> + Send + Sync;
+
+/// How long a failed first step waits for a forward pass, which may have state, before it undoes that.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// Trains a candle model on several threads, which share its variables.
 ///
 /// Each batch is cut into replicas, whose gradients are added in replica order. So the number of
 /// threads changes nothing, as long as the loss depends only on the variables and its rows. With more
 /// replicas than threads they take turns, and only a part of the batch is in memory at a time.
+///
+/// If the loss changes variables itself, as a batch norm does its running statistics, the replicas'
+/// forward passes run one after another, in order. Their backward passes still run at once.
 pub struct DataParallel {
     accumulator: Accumulator,
     loss: Arc<Loss>,
     replicas: usize,
     threads: usize,
     deadline: Duration,
+    /// The variables that the loss may change: at first all, and then the likely ones.
+    watched: Vec<(String, Var)>,
+    /// Whether it has changed any, once a step has shown that.
+    has_state: Option<bool>,
     /// Started by the first step.
     devices: Option<Devices>,
 }
@@ -43,8 +56,11 @@ impl DataParallel {
         vars: &VarMap,
         loss: impl Fn(&[Tensor]) -> candle_core::Result<Tensor> + Send + Sync + 'static,
     ) -> Result<Self> {
+        let accumulator = Accumulator::new(vars)?;
         Ok(Self {
-            accumulator: Accumulator::new(vars)?,
+            watched: accumulator.vars.to_vec(),
+            has_state: None,
+            accumulator,
             loss: Arc::new(loss),
             replicas: Settings::DEFAULT_REPLICAS as usize,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
@@ -105,11 +121,43 @@ impl DataParallel {
         let threads = self.threads.min(self.replicas);
         let devices = self.devices.take().map_or_else(|| Devices::new(threads as u32), Ok)?;
 
-        let total = self.run(&devices, threads as u32, batch, &runs);
-        // After a failure, the other threads may still be in the user's code.
-        let total = total.inspect_err(|_| self.accumulator.clear())?;
-        self.devices = Some(devices);
-        Ok((self.accumulator.take()?, (total / rows as f64) as f32))
+        let before = self.watched.iter().map(|(_, var)| var.as_detached_tensor().copy());
+        let before = before.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+        let (began, turns) = (Instant::now(), Arc::new(Turns::default()));
+        let ordered = (self.has_state != Some(false)).then(|| turns.clone());
+        let outcome = self.run(&devices, threads as u32, batch, &runs, ordered).and_then(|total| {
+            let gradients = self.accumulator.take()?;
+            self.watch(&before).map(|()| (gradients, (total / rows as f64) as f32))
+        });
+        if outcome.is_ok() {
+            self.devices = Some(devices);
+            return outcome;
+        }
+        // The other threads may still be in the user's code, which is only waited for if it has state.
+        let left = self.deadline.saturating_sub(began.elapsed());
+        turns.close(if self.has_state == Some(true) { left } else { left.min(GRACE) });
+        self.accumulator.clear();
+        for ((_, var), old) in self.watched.iter().zip(&before) {
+            var.set(old).map_err(failed)?;
+        }
+        outcome
+    }
+
+    /// Finds which variables a step has changed from what they were `before`. A matrix that stays as
+    /// it is counts as frozen, but a vector may be of a batch norm that a later step uses.
+    fn watch(&mut self, before: &[Tensor]) -> Result<()> {
+        let (mut watched, mut has_state) = (Vec::new(), self.has_state == Some(true));
+        for ((name, var), old) in self.watched.iter().zip(before) {
+            if !self.accumulator.is_trained(name) {
+                let is_changed = change(name, old, var)?.is_some();
+                has_state |= is_changed;
+                if is_changed || var.rank() < 2 || self.has_state.is_some() {
+                    watched.push((name.clone(), var.clone()));
+                }
+            }
+        }
+        (self.watched, self.has_state) = (watched, Some(has_state));
+        Ok(())
     }
 
     /// Adds the gradient of each of `runs` to the sum, and gives their losses, each times its rows.
@@ -119,6 +167,7 @@ impl DataParallel {
         threads: u32,
         batch: &[&Tensor],
         runs: &[Range<usize>],
+        turns: Option<Arc<Turns>>,
     ) -> Result<f64> {
         let (began, mut total) = (Instant::now(), 0.0);
         let cut = |run: &Range<usize>| {
@@ -130,7 +179,9 @@ impl DataParallel {
         let (loss, accumulator, results) =
             (self.loss.clone(), self.accumulator.clone(), done.clone());
         let function = Function::new(move |call| {
+            let turn = turns.as_ref().map(|it| it.take(call.context.replica)).transpose()?;
             let loss = loss(&parts[call.context.replica as usize])?;
+            drop(turn);
             let gradients = accumulator.backward(&loss)?;
             results
                 .lock()
