@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{
     Args, ValueEnum,
-    builder::{BoolishValueParser, EnumValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
+    builder::{
+        BoolishValueParser, EnumValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
+    },
 };
 use tallygrad::train::{Examples, Scaling};
 use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Source, Split, Task};

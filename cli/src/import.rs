@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
 use tallygrad::{program::Parameter, train::ModelFile};
 use tallygrad_data::{Schema, Signature, Split, Target, Task};
-use tallygrad_onnx::{Imported, Onnx, Options};
+use tallygrad_onnx::{Imported, Onnx, Options, Plan};
 
 use crate::{
     data::Reader,
@@ -74,7 +74,7 @@ pub fn fit(job: &JobFlags, onnx: &Onnx) -> Result<Fitted> {
     // Reading the data can take minutes, so what does not depend on it is refused first.
     match flags.dims.leave_open(onnx) {
         true => onnx.check().with_context(flag)?,
-        false => drop(onnx.import(&options(job, onnx, None)).with_context(flag)?),
+        false => drop(onnx.plan(&options(job, onnx, None)).with_context(flag)?),
     }
     let reader = job.data.open(onnx.about().split_seed.unwrap_or(job.training.seed))?;
     fit_to(job, onnx, reader)
@@ -181,21 +181,17 @@ fn cover(target: &mut Target, outputs: usize) -> Result<Option<String>> {
 }
 
 /// The parameters of an imported model's `file` that `--only` and `--freeze` leave alone, by the
-/// layers of its graph, `onnx`. An adapter goes with its matrix. It is `None` if the names are not the
+/// layers of its graph. An adapter goes with its matrix. It is `None` if the names are not the
 /// graph's, as an adapter's own are not.
-pub fn frozen(
-    job: &JobFlags,
-    file: &ModelFile,
-    onnx: &Onnx,
-    schema: &Schema,
-) -> Option<Vec<String>> {
-    if job.only.is_empty() && job.freeze.is_empty() {
+pub fn frozen(job: &JobFlags, file: &ModelFile, schema: &Schema) -> Option<Vec<String>> {
+    if file.origin.is_none() || job.only.is_empty() && job.freeze.is_empty() {
         return None;
     }
-    let Imported { file: again, mut frozen, .. } =
-        onnx.import(&options(job, onnx, Some(schema))).ok()?;
+    // Which tensors are tied, and so what names mean, depends on their values.
+    let onnx = Onnx::export(file).ok()?;
+    let Plan { parameters, mut frozen, .. } = onnx.plan(&options(job, &onnx, Some(schema))).ok()?;
     let own = file.model.parameters().iter().filter(|it| adapted(&it.name).is_none());
-    let is_same = own.map(|it| &it.name).eq(again.model.parameters().iter().map(|it| &it.name));
+    let is_same = own.map(|it| &it.name).eq(parameters.iter().map(|it| &it.name));
     let is_frozen = |it: &&Parameter| frozen.iter().any(|name| adapted(&it.name) == Some(name));
     frozen.extend(Vec::from_iter(adapters(file).filter(is_frozen).map(|it| it.name.clone())));
     is_same.then_some(frozen)

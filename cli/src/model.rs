@@ -167,7 +167,9 @@ impl Choice {
                 Stored::Onnx(onnx) => import::fit(job, &onnx),
                 // These flags change the graph, so it is imported again.
                 Stored::Own(file) if file.origin.is_some() && job.import.given().is_some() => {
-                    import::fit(job, &Onnx::export(&file).with_context(flag)?)
+                    let onnx = Onnx::export(&file).with_context(flag)?;
+                    drop(file);
+                    import::fit(job, &onnx)
                 }
                 Stored::Own(file) => self.fit_file(job, *file),
             },
@@ -189,17 +191,15 @@ impl Choice {
         reader.options.task = Some(task);
         // A model that another host imported has not said how its inputs are read.
         let is_bare = file.origin.is_some() && file.schema.is_none();
-        // One that ONNX cannot hold, as when its weights have outgrown f16, still trains.
-        let graph = match file.origin.as_ref().map(|_| Onnx::export(&file)) {
-            Some(Err(error)) if is_bare => return Err(error).with_context(flag),
-            graph => graph.and_then(Result::ok),
-        };
+        let graph = Onnx::outline(&file).with_context(flag)?;
         if let Some(onnx) = &graph {
             reader.options.inputs = job.import.dims.inputs(onnx);
             // Its program has one size. Importing it again would merge adapters, and thaw the rest.
             let can_import = !is_bare && import::adapters(&file).next().is_none();
             if can_import && shapes::resized(onnx, &signature.schema, &reader)?.is_some() {
-                return import::fit_to(job, onnx, reader);
+                let onnx = Onnx::export(&file).with_context(flag)?;
+                drop(file);
+                return import::fit_to(job, &onnx, reader);
             }
         }
         let is_known = signature.is_fitted && !(is_bare && file.classes.is_empty());
@@ -215,7 +215,7 @@ impl Choice {
         let data =
             if graph.is_some() { import::split(&reader, known)? } else { reader.split(known)? };
         data.notices.iter().for_each(note);
-        let frozen = graph.and_then(|onnx| import::frozen(job, &file, &onnx, &data.schema));
+        let frozen = import::frozen(job, &file, &data.schema);
         Ok(Fitted { frozen, ..Fitted::stored(self, file, known, reader, data)? })
     }
 }

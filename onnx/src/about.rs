@@ -1,7 +1,10 @@
 //! What an export records beside the graph, so that the model reads data as it did before.
 
+use std::{collections::BTreeMap, fmt::Display};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tallygrad_core::{Result, train::Scaling};
 
 use crate::{
@@ -27,7 +30,9 @@ pub struct About {
     /// The scaling that the graph does not do itself: the normalisation of images, or what
     /// [`Onnx::unscaled`] took out.
     pub scaling: Option<Scaling<'static>>,
-    /// Whether that was taken out, so that an export puts it back.
+    /// The user's own text by key.
+    pub metadata: BTreeMap<String, String>,
+    /// Whether the scaling was taken out, so that an export puts it back.
     pub(crate) is_inside: bool,
 }
 
@@ -40,6 +45,23 @@ struct Recorded {
     channels: Option<Channels>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_inside: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: BTreeMap<String, String>,
+    /// The [`checksum`] of the whole text. It is last. The graph has none, since it is there for
+    /// other tools to optimise and convert.
+    sha256: Option<String>,
+}
+
+/// Of the text before and after the checksum's own digits.
+fn checksum((before, after): (&str, &str)) -> String {
+    let hash = Sha256::new().chain_update(before).chain_update(after).finalize();
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether a record's `text` matches its checksum, if it has one.
+fn is_intact(text: &str) -> serde_json::Result<Option<bool>> {
+    let Recorded { sha256, .. } = serde_json::from_str(text)?;
+    Ok(sha256.map(|digits| text.rsplit_once(&digits).map(checksum) == Some(digits)))
 }
 
 /// A scaling of `width` features, whose channel changes after each `run` of them.
@@ -115,28 +137,41 @@ impl Onnx {
     pub fn about(&self) -> About {
         let text = lookup(&self.header.metadata_props, KEY);
         let recorded = text.and_then(|text| serde_json::from_str(text).ok());
-        let Recorded { classes, schema, split_seed, channels, is_inside } =
+        let Recorded { classes, schema, split_seed, channels, is_inside, metadata, .. } =
             recorded.unwrap_or_default();
-        About { classes, schema, split_seed, scaling: channels.map(|it| it.scaling()), is_inside }
+        let scaling = channels.map(|it| it.scaling());
+        About { classes, schema, split_seed, scaling, metadata, is_inside }
     }
 
     pub(crate) fn has_record(&self) -> bool {
         lookup(&self.header.metadata_props, KEY).is_some()
     }
 
-    /// Refuses a record that [`Onnx::about`] would have to pass over.
+    /// Refuses a record that is damaged, or that [`Onnx::about`] would have to pass over.
     pub(crate) fn check_about(&self) -> Result<()> {
-        let read = lookup(&self.header.metadata_props, KEY).map(serde_json::from_str::<Recorded>);
-        let damaged = |error| invalid(format!("its metadata \"{KEY}\" is damaged ({error})"));
-        read.transpose().map(drop).map_err(damaged)
+        let damaged = |why: &dyn Display| format!("its metadata \"{KEY}\" is damaged ({why})");
+        let entries = &self.header.metadata_props;
+        let Some(text) = lookup(entries, KEY) else {
+            let is_record = |it: &Entry| matches!(is_intact(&it.value), Ok(Some(true)));
+            ensure!(!entries.iter().any(is_record), "{}", damaged(&"it has another key"));
+            return Ok(());
+        };
+        let is_intact = is_intact(text).map_err(|error| invalid(damaged(&error)))?;
+        let why = "the classes, schema or scaling do not match their checksum; a tool that edits them must remove \"sha256\"";
+        ensure!(is_intact != Some(false), "{}", damaged(&why));
+        Ok(())
     }
 
     pub(crate) fn record(&mut self, about: About) -> Result<()> {
-        let About { classes, schema, split_seed, scaling, is_inside } = about;
+        let About { classes, schema, split_seed, scaling, metadata, is_inside } = about;
         let channels = scaling.as_ref().and_then(Channels::of);
         ensure!(channels.is_some() == scaling.is_some(), "the scaling is too large to record");
-        let recorded = Recorded { classes, schema, split_seed, channels, is_inside };
-        let value = serde_json::to_string(&recorded).map_err(invalid)?;
+        let sha256 = Some(String::new());
+        let recorded =
+            Recorded { classes, schema, split_seed, channels, is_inside, metadata, sha256 };
+        let mut value = serde_json::to_string(&recorded).map_err(invalid)?;
+        let digits = value.len() - "\"}".len();
+        value.insert_str(digits, &checksum(value.split_at(digits)));
         self.header.metadata_props.retain(|entry| entry.key != KEY);
         self.header.metadata_props.push(Entry { key: KEY.into(), value });
         Ok(())

@@ -215,6 +215,17 @@ impl proto::Tensor {
         }
     }
 
+    /// Writes its elements to as many `values`. The usual kind of tensor needs no copy on the way.
+    pub fn copy_to(&self, values: &mut [f32]) {
+        match (&self.raw_data, self.element()) {
+            (Some(raw), Element::F32) => {
+                let pairs = values.iter_mut().zip(raw.as_chunks().0);
+                pairs.for_each(|(value, bytes)| *value = f32::from_le_bytes(*bytes));
+            }
+            _ => values.copy_from_slice(&self.values()),
+        }
+    }
+
     /// Replaces its elements, which keep their type.
     pub fn set_values(&mut self, values: &[f32]) {
         let (element, size) = (self.element(), self.element().size());

@@ -1,5 +1,7 @@
 //! From a trained model back to ONNX.
 
+use std::borrow::Cow;
+
 use prost::Message;
 use tallygrad_core::{Result, Shape, program::Parameters, train::ModelFile};
 
@@ -34,6 +36,7 @@ impl Onnx {
         );
         let (classes, schema) = (file.classes.clone(), file.schema.clone());
         let mut about = About { classes, schema, split_seed: file.split_seed, ..About::default() };
+        about.metadata = file.metadata.clone();
         let mut onnx = match &file.origin {
             Some(origin) => Self::restore(origin, file)?,
             None => Self::of(write::write(file)?)?,
@@ -64,6 +67,17 @@ impl Onnx {
         onnx.record(about).map(|()| onnx)
     }
 
+    /// The graph that a model file was imported from, if it was, without its weights. It tells the
+    /// inputs and outputs at no cost, but cannot be run or imported.
+    pub fn outline(file: &ModelFile) -> Result<Option<Self>> {
+        file.origin.as_deref().map(Self::bare).transpose()
+    }
+
+    fn bare(origin: &[u8]) -> Result<Self> {
+        let damaged = |error| invalid(format!("the model's ONNX graph is damaged ({error})"));
+        Self::of(Model::decode(origin).map_err(damaged)?)
+    }
+
     /// This model without the values that its `parameters` hold, for a model file to keep.
     pub(crate) fn origin(&self, parameters: &Parameters, network: &Network) -> Result<Vec<u8>> {
         let (mut bare, Network { rows, tensors, .. }) = (self.clone(), network);
@@ -90,16 +104,15 @@ impl Onnx {
 
     /// Undoes [`Onnx::origin`], with the weights that the `file` has now.
     fn restore(origin: &[u8], file: &ModelFile) -> Result<Self> {
-        let damaged = |error| invalid(format!("the model's ONNX graph is damaged ({error})"));
-        let mut onnx = Self::of(Model::decode(origin).map_err(damaged)?)?;
+        let mut onnx = Self::bare(origin)?;
         for tensor in onnx.graph.initializer.iter_mut().filter(|it| it.len() == 0) {
             let [copy_of, transpose_of] = TIES.map(|key| lookup(&tensor.metadata_props, key));
             let name = copy_of.or(transpose_of).unwrap_or(&tensor.name);
             let Some(parameter) = file.model.parameters().get(name) else { continue };
-            let mut values = file.weights[parameter.range.clone()].to_vec();
+            let mut values = Cow::from(&file.weights[parameter.range.clone()]);
             lora::merge(name, file, &mut values)?;
             if transpose_of.is_some() && !values.is_empty() {
-                values = transpose(&values, parameter.shape.dim(1).unwrap_or(1));
+                values = transpose(&values, parameter.shape.dim(1).unwrap_or(1)).into();
             }
             tensor.set_values(&values);
             tensor.metadata_props.retain(|entry| !TIES.contains(&&*entry.key));

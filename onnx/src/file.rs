@@ -108,13 +108,6 @@ impl Onnx {
         Ok(Self { header, graph })
     }
 
-    /// The file, with all its data inside.
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        let model = proto::Model { graph: Some(self.graph.clone()), ..self.header.clone() };
-        ensure!(model.encoded_len() <= Self::MAX_BYTES, "{TOO_LARGE}");
-        Ok(model.encode_to_vec())
-    }
-
     /// The inputs that it must be given.
     pub fn inputs(&self) -> Vec<Port> {
         let time_major = self.graph.time_major();
@@ -158,7 +151,7 @@ impl fmt::Debug for Onnx {
     }
 }
 
-const TOO_LARGE: &str = "the model is larger than the limit of 2 GiB";
+pub const TOO_LARGE: &str = "the model is larger than the limit of 2 GiB";
 
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")

@@ -2,12 +2,12 @@
 
 use tallygrad_core::{
     Result, Shape, TensorType,
-    program::Value,
+    program::{Parameters, Value},
     train::{Model, ModelFile, Objective, Scaling},
 };
 
 use crate::{
-    Element, Input, Onnx, Role, Stored, choice,
+    About, Element, Input, Onnx, Role, Stored, choice,
     ending::Ending,
     lower::{Graph, Statistics, Tensor, Walk},
     message::{ensure, list},
@@ -73,6 +73,26 @@ pub struct Imported {
     pub notices: Vec<String>,
 }
 
+/// See [`Onnx::plan`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The model's parameters.
+    pub parameters: Parameters,
+    /// Those that `only` and `freeze` leave alone.
+    pub frozen: Vec<String>,
+}
+
+/// A graph with the changes that the options ask for.
+struct Edited {
+    onnx: Onnx,
+    about: About,
+    options: Options,
+    /// The tensors of a new head.
+    fresh: Vec<String>,
+    notices: Vec<String>,
+}
+
 impl Imported {
     /// The model to train in this run.
     pub fn model(&self) -> Result<Model> {
@@ -88,24 +108,8 @@ impl Onnx {
     /// is `FailedPrecondition` if the model has no batch or mixes its rows, so that only [`Onnx::run`]
     /// takes it. The scaling inside an export of ours becomes the file's: see [`Onnx::unscaled`].
     pub fn import(&self, options: &Options) -> Result<Imported> {
-        let mut onnx = self.unscaled()?;
-        let (mut about, mut notices, mut options) = (onnx.about(), Vec::new(), options.clone());
-        if options.head.is_none() {
-            options.task = options.task.or(about.task());
-        }
+        let Edited { onnx, about, options, fresh, mut notices } = self.edited(options)?;
         let options = &options;
-        onnx.separate()?;
-        let mut fresh = Vec::new();
-        if let Some(outputs) = options.head {
-            let (names, notice) = onnx.replace_head(outputs, options)?;
-            (fresh, about.classes, about.schema) = (names, Vec::new(), None);
-            onnx.record(about.clone())?;
-            notices.push(notice);
-        } else if onnx.dequantize_head()? {
-            notices.push(
-                "the model is quantized: its last layer becomes floats, to be trained".into(),
-            );
-        }
         let mut network = Network::by_rows(&onnx, options)?;
         // What is unsupported matters more than what is misnamed.
         let frozen = choice::choose(&mut network, options, &fresh);
@@ -125,8 +129,45 @@ impl Onnx {
         file.scaling = Some(about.scaling.unwrap_or(Scaling::Divide(1.0)));
         (file.classes, file.schema, file.split_seed) =
             (about.classes, about.schema, about.split_seed);
+        file.metadata = about.metadata;
         let Network { rows, tensors, .. } = network;
         Ok(Imported { file, frozen: frozen?, inputs: rows.inputs, outputs, tensors, notices })
+    }
+
+    /// What [`Onnx::import`] would make, without compiling it or copying its weights. It refuses what
+    /// is unsupported or misnamed as that does.
+    pub fn plan(&self, options: &Options) -> Result<Plan> {
+        let Edited { onnx, options, fresh, .. } = self.edited(options)?;
+        let (mut network, graph) = (Network::by_rows(&onnx, &options)?, Graph::new());
+        let frozen = choice::choose(&mut network, &options, &fresh);
+        let (bound, output) = (network.bind(&graph)?, onnx.first_output());
+        network.row(&network.lower(&bound, Statistics::Stored, &[output])?, output)?;
+        let frozen = frozen?;
+        if options.train_statistics {
+            update_statistics(&network, &network.lower(&bound, Statistics::OfBatch, &[output])?)?;
+        }
+        Ok(Plan { parameters: graph.build(|b| Ok(b.parameters().clone()))?, frozen })
+    }
+
+    fn edited(&self, options: &Options) -> Result<Edited> {
+        let mut onnx = self.unscaled()?;
+        let (mut about, mut notices, mut options) = (onnx.about(), Vec::new(), options.clone());
+        if options.head.is_none() {
+            options.task = options.task.or(about.task());
+        }
+        onnx.separate()?;
+        let mut fresh = Vec::new();
+        if let Some(outputs) = options.head {
+            let (names, notice) = onnx.replace_head(outputs, &options)?;
+            (fresh, about.classes, about.schema) = (names, Vec::new(), None);
+            onnx.record(about.clone())?;
+            notices.push(notice);
+        } else if onnx.dequantize_head()? {
+            notices.push(
+                "the model is quantized: its last layer becomes floats, to be trained".into(),
+            );
+        }
+        Ok(Edited { onnx, about, options, fresh, notices })
     }
 }
 

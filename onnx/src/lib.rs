@@ -38,6 +38,7 @@ mod port;
 mod predict;
 mod proto;
 mod rows;
+mod stream;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -49,7 +50,7 @@ pub use self::{
     about::About,
     array::{Array, Element},
     file::Onnx,
-    import::{Imported, Options, Task},
+    import::{Imported, Options, Plan, Task},
     port::{Dim, Port},
     predict::Predictor,
     rows::Input,

@@ -1,5 +1,7 @@
 //! Low-rank adapters: a frozen matrix `w` is used as `w + a b`, and `b` starts as zeros.
 
+use std::borrow::Cow;
+
 use tallygrad_core::{
     Result,
     program::{Init, Parameter, Parameters},
@@ -42,7 +44,7 @@ pub fn as_linear(name: &str, inputs: usize, seed: u64, values: &mut [f32]) -> Re
 }
 
 /// Adds a matrix's adapter to its `values`, if it has one, with the rounding that training had.
-pub fn merge(name: &str, file: &ModelFile, values: &mut [f32]) -> Result<()> {
+pub fn merge(name: &str, file: &ModelFile, values: &mut Cow<'_, [f32]>) -> Result<()> {
     let [a, b] = names(name).map(|name| file.model.parameters().get(&name));
     let Some((a, b)) = a.zip(b) else { return Ok(()) };
     let dims = [a.shape.dim(0), a.shape.dim(1), b.shape.dim(1)].map(Option::unwrap_or_default);
@@ -50,7 +52,7 @@ pub fn merge(name: &str, file: &ModelFile, values: &mut [f32]) -> Result<()> {
     let fits = [a.len(), b.len(), values.len()]
         == [rows * rank, rank * columns, rows.saturating_mul(columns)];
     ensure!(fits && !a.is_empty() && !b.is_empty(), "the adapter of {name} does not fit it");
-    for (row, a) in values.chunks_mut(columns).zip(a.chunks(rank)) {
+    for (row, a) in values.to_mut().chunks_mut(columns).zip(a.chunks(rank)) {
         for (column, value) in row.iter_mut().enumerate() {
             *value += a.iter().zip(b.chunks(columns)).fold(0.0, |sum, (a, b)| sum + a * b[column]);
         }

@@ -196,7 +196,7 @@ impl<'m> Network<'m> {
         for parameter in parameters.iter() {
             let own = &mut weights[parameter.range.clone()];
             match stored.get(&*parameter.name) {
-                Some(tensor) if tensor.len() == own.len() => own.copy_from_slice(&tensor.values()),
+                Some(tensor) if tensor.len() == own.len() => tensor.copy_to(own),
                 _ => lora::initialise(parameter, seed, own)?,
             }
         }

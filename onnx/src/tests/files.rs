@@ -101,3 +101,38 @@ fn external_data_comes_from_the_models_folder_alone() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_file_is_written_in_pieces_as_protobuf_writes_it_whole() -> Result<()> {
+    let mut onnx = Onnx::export(&regression(&model(DENSE))?.file)?;
+    (onnx.header.producer_name, onnx.graph.name) = ("a tool".into(), "a graph".into());
+    onnx.graph.initializer[0].doc_string = "a matrix".into();
+    let whole = Model { graph: Some(onnx.graph.clone()), ..onnx.header.clone() };
+    assert_eq!(onnx.encode()?, prost::Message::encode_to_vec(&whole));
+    Ok(())
+}
+
+#[test]
+fn the_record_keeps_the_users_metadata_and_refuses_any_flipped_bit() -> Result<()> {
+    let mut file = model(DENSE).import(&Options::default())?.file;
+    file.classes = vec!["cat".into(), "dög".into()];
+    file.metadata.insert("words".into(), "a\nb".into());
+    let bytes = Onnx::export(&file)?.encode()?;
+    let open = |bytes: Vec<u8>| Onnx::decode(bytes, &mut |_| unreachable!());
+    for head in [None, Some(3)] {
+        let again = open(bytes.clone())?.import(&options(|it| it.head = head))?.file;
+        assert_eq!(Onnx::export(&again)?.about().metadata, file.metadata);
+    }
+
+    let about = format!("{:?}", open(bytes.clone())?.about());
+    let key = bytes.windows(9).rposition(|it| it == b"tallygrad").unwrap();
+    let text = bytes.windows(2).position(|it| it == b"{\"").unwrap();
+    for at in (key..key + 9).chain(text..bytes.len()) {
+        for bit in 0..8 {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 1 << bit;
+            assert!(open(flipped).ok().is_none_or(|it| format!("{:?}", it.about()) == about));
+        }
+    }
+    Ok(())
+}
