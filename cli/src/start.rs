@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use tallygrad::{
     program::{Parameter, Parameters},
-    train::{Checkpoint, Dataset, Model, ModelFile, Scaling, TakenWeights, WeightLayout},
+    train::{Checkpoint, Dataset, Model, ModelFile, Places, Scaling, TakenWeights, WeightLayout},
 };
-use tallygrad_data::Split;
+use tallygrad_data::{Alignment, Split};
 use tallygrad_onnx::Onnx;
 
 use crate::{
@@ -64,60 +64,83 @@ impl Init<'_> {
             Checkpoint::load(bytes)?.restore_weights(&mut file.weights)?;
             return Ok(None);
         }
-        let layout = self.layout.map(|layout| match layout {
+        let Ok(source) = ModelFile::load(bytes) else {
+            return Ok(Some(file.take_weights(bytes, self.layout())?));
+        };
+        let (source, notice) = merged_for(source, file)?;
+        let mut taken = file.take_model(&source, &Places::default(), self.layout())?;
+        taken.notices.extend(notice);
+        taken.source = Some(source);
+        Ok(Some(taken))
+    }
+
+    fn layout(&self) -> Option<WeightLayout> {
+        self.layout.map(|layout| match layout {
             Layout::Pytorch => WeightLayout::PyTorch,
             Layout::Tallygrad => WeightLayout::Tallygrad,
-        });
-        // Adapters that the model has no place for are merged into their matrices.
-        let has_place = |it: &Parameter| {
-            file.model.parameters().get(&it.name).is_some_and(|own| own.shape == it.shape)
-        };
-        let merged = match ModelFile::load(bytes) {
-            Ok(source) if !import::adapters(&source).all(has_place) => {
-                Some(import::merged(&source)?.encode()?)
-            }
-            _ => None,
-        };
-        let mut taken = file.take_weights(merged.as_deref().unwrap_or(bytes), layout)?;
-        taken.notices.extend(merged.map(|_| "its adapters are merged into their matrices".into()));
-        Ok(Some(taken))
+        })
     }
 
     /// Gives a model the file's weights, and the units that they have learned from.
     pub fn apply(&self, fitted: &mut Fitted) -> Result<()> {
-        let bytes = files::read(self.path)?;
         let weights = own_or_seeded(fitted.model.parameters(), fitted.weights.take(), self.seed)?;
         let mut file = ModelFile::new(fitted.model.clone(), weights);
         file.origin = fitted.origin.clone();
-        let Some(mut taken) = self.take(&bytes, &mut file)? else {
-            fitted.weights = Some(file.weights);
-            return Ok(());
-        };
-        if let Some((units, notice)) = units(&taken, &file, fitted)? {
-            fitted.units = units;
-            fitted.why = Some(format!("{}: {notice}", self.path.display()));
+        if let Ok(source) = files::read_model(self.path) {
+            let (source, notice) = merged_for(source, &file)?;
+            let alignment = Alignment::new(&source, &fitted.data.schema);
+            let mut taken = alignment.take(&mut file, self.layout())?;
+            taken.notices.extend(notice);
+            let scaling = alignment.scaling(&taken, fitted.data.train.scaling());
+            let units = has_say(&taken, fitted).then(|| {
+                fitted.units.for_source(&source, scaling, taken.is_complete, &fitted.data)
+            });
+            let again = |file: &mut _, layout| alignment.take(file, layout);
+            self.adopt(taken, units.flatten(), &file, again, fitted)?;
+        } else {
+            let bytes = files::read(self.path)?;
+            if let Some(taken) = self.take(&bytes, &mut file)? {
+                let units = guessed_units(&taken, &file, fitted)?;
+                let again = |file: &mut ModelFile, layout| file.take_weights(&bytes, layout);
+                self.adopt(taken, units, &file, again, fitted)?;
+            }
         }
-        if taken.is_complete && !taken.assumed.is_empty() {
-            self.check_assumed(&taken, &file, &bytes, fitted)?;
-        }
-        let notices = taken.notices.drain(..);
-        fitted.notices.extend(notices.map(|notice| format!("{}: {notice}", self.path.display())));
         fitted.weights = Some(file.weights);
         Ok(())
     }
 
-    /// Refuses a file that was converted by its shapes alone, if the data shows that it was.
+    /// Records the `units` and the notices of what `file` has `taken`, and could take `again`.
+    fn adopt(
+        &self,
+        taken: TakenWeights,
+        units: Option<(Units, &str)>,
+        file: &ModelFile,
+        again: impl Fn(&mut ModelFile, Option<WeightLayout>) -> tallygrad::Result<TakenWeights>,
+        fitted: &mut Fitted,
+    ) -> Result<()> {
+        let named = |notice: &str| format!("{}: {notice}", self.path.display());
+        if let Some((units, notice)) = units {
+            (fitted.units, fitted.why) = (units, Some(named(notice)));
+        }
+        if taken.is_complete && !taken.assumed.is_empty() {
+            let mut other = file.clone();
+            if again(&mut other, Some(WeightLayout::PyTorch)).is_ok() {
+                self.check_assumed(&taken, file, &other, fitted)?;
+            }
+        }
+        fitted.notices.extend(taken.notices.iter().map(|notice| named(notice)));
+        Ok(())
+    }
+
+    /// Refuses a file that was converted by its shapes alone, if the data shows that it was. The
+    /// `other` has those tensors in PyTorch's layout.
     fn check_assumed(
         &self,
         taken: &TakenWeights,
         file: &ModelFile,
-        bytes: &[u8],
+        other: &ModelFile,
         fitted: &Fitted,
     ) -> Result<()> {
-        let mut other = file.clone();
-        if other.take_weights(bytes, Some(WeightLayout::PyTorch)).is_err() {
-            return Ok(());
-        }
         let mut all = vec![fitted.units_with(self.scale)];
         all.extend(self.scale.is_none().then(|| Units::raw(&fitted.data)));
         let all = all.iter().map(|units| units.of(&fitted.reader, &fitted.data));
@@ -136,19 +159,31 @@ impl Init<'_> {
     }
 }
 
-/// The units that the weights of `file` need now, and why, if those have changed.
-fn units(
+/// Adapters that the model of `file` has no place for are merged into their matrices, with a notice.
+fn merged_for(source: ModelFile, file: &ModelFile) -> Result<(ModelFile, Option<String>)> {
+    let has_place = |it: &Parameter| {
+        file.model.parameters().get(&it.name).is_some_and(|own| own.shape == it.shape)
+    };
+    if import::adapters(&source).all(has_place) {
+        return Ok((source, None));
+    }
+    Ok((import::merged(&source)?, Some("its adapters are merged into their matrices".into())))
+}
+
+/// Whether the `taken` weights bear on the units.
+fn has_say(taken: &TakenWeights, Fitted { reader, data, .. }: &Fitted) -> bool {
+    let is_asked = !reader.options.mean.is_empty() || !reader.options.std.is_empty();
+    taken.reads_inputs && !(is_asked && data.schema.image_scaling().is_some())
+}
+
+/// The units that `file` needs now, and why, if it has taken tensors that record none.
+fn guessed_units(
     taken: &TakenWeights,
     file: &ModelFile,
     fitted: &Fitted,
 ) -> Result<Option<(Units, &'static str)>> {
     let Fitted { reader, data, units: own, .. } = fitted;
-    let is_asked = !reader.options.mean.is_empty() || !reader.options.std.is_empty();
-    if !taken.reads_inputs || is_asked && data.schema.image_scaling().is_some() {
-        return Ok(None);
-    } else if let Some(source) = &taken.source {
-        return Ok(own.for_source(source, taken.is_complete, data));
-    } else if own.features.is_some() || data.schema.image_scaling().is_some() {
+    if !has_say(taken, fitted) || own.features.is_some() || data.schema.image_scaling().is_some() {
         return Ok(None);
     }
     // Another tool's file cannot say what it needs. One in our layout has always been scaled as for a

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use tallygrad::train::{ModelFile, Scaling};
-use tallygrad_data::{Column, Kind, Schema, Signature, Split, Target};
+use tallygrad_data::{Schema, Signature, Split, Target};
 
 use crate::{data::Reader, values::positive};
 
@@ -76,9 +76,11 @@ impl Units {
     }
 
     /// These units, as the weights of `source` need them if they have learned from any, and why.
+    /// Its `scaling` is in the order of this data's features, unless it is of other columns.
     pub fn for_source(
         &self,
         source: &ModelFile,
+        scaling: Option<Scaling<'static>>,
         is_complete: bool,
         data: &Split,
     ) -> Option<(Self, &'static str)> {
@@ -86,7 +88,7 @@ impl Units {
             return None;
         }
         let schema = Signature::of(source).ok()?.schema;
-        if !has_same_features(&schema, &data.schema) {
+        if scaling.is_none() {
             let notice = "it was trained on other columns, so its scaling is not used";
             return Some((self.clone(), notice));
         }
@@ -113,10 +115,9 @@ impl Units {
                 "it was trained on images, so these are read as normalised already",
             ));
         }
-        Some(match source.scaling.clone() {
-            None => (Self { features: Some(Scaling::Divide(1.0)), labels }, UNRECORDED),
-            features => (Self { features, labels }, "the inputs are scaled as it records"),
-        })
+        let notice = "the inputs are scaled as it records";
+        let notice = if source.scaling.is_some() { notice } else { UNRECORDED };
+        Some((Self { features: scaling, labels }, notice))
     }
 
     /// These units, as `--scale` changes them. Labels stay in units that a model has recorded.
@@ -164,20 +165,6 @@ pub fn is_neutral(scaling: &Scaling<'_>) -> bool {
 
 const UNRECORDED: &str =
     "it has been trained but records no scaling, so the inputs are not rescaled; see --scale";
-
-fn has_same_features(a: &Schema, b: &Schema) -> bool {
-    let is_same = |(a, b): (&Column, &Column)| {
-        agree(a.name.as_deref(), b.name.as_deref())
-            && match (&a.kind, &b.kind) {
-                (Kind::Category { categories: a, .. }, Kind::Category { categories: b, .. }) => {
-                    a == b
-                }
-                _ => true,
-            }
-    };
-    let are_tables = a.arrays().is_empty() && b.arrays().is_empty();
-    a.width() == b.width() && (!are_tables || a.features().zip(b.features()).all(is_same))
-}
 
 /// Whether two columns can be the same one.
 fn agree(a: Option<&str>, b: Option<&str>) -> bool {

@@ -116,3 +116,86 @@ fn a_checkpoint_is_not_resumed_with_another_scaling() {
     folder.refuses("--model mlp:2 --epochs 3 --resume run", "cannot resume");
     folder.refuses("--scale 0", "expected standard, none or a number");
 }
+
+/// A table with these columns, of `kg`, `cm`, `age`, `town` and `kind`, and with these `kinds`.
+fn pets(columns: &str, kinds: &[&str], towns: &[&str]) -> String {
+    let row = |row: usize| {
+        let kind = row % kinds.len();
+        let cell = |name: &str| match &*name.to_lowercase() {
+            "kg" => format!("{}.5", 100 * kinds[kind].len() + row % 7),
+            "cm" => format!("0.0{}", 1 + row % 9),
+            "age" => format!("{}.5", row % 11),
+            "town" => towns[row / 5 % towns.len()].into(),
+            _ => kinds[kind].into(),
+        };
+        Vec::from_iter(columns.split(',').map(cell)).join(",") + "\n"
+    };
+    format!("{columns}\n{}", String::from_iter((0..120).map(row)))
+}
+
+#[test]
+fn init_matches_columns_categories_and_classes_by_name() {
+    let (folder, kinds, towns) = (Folder::new(), ["cat", "horse", "ox"], ["Bern", "Oslo"]);
+    folder.write("old", pets("kg,cm,town,kind", &kinds, &towns));
+    folder.write("rows", pets("kg,cm,age,town", &kinds, &towns));
+    folder.train("--data old --model mlp:8 --epochs 20 --out source");
+    // How much likelier a horse is than an ox, which no other class changes.
+    let odds = |model: &str| {
+        let output = folder.run(&format!("predict --model {model} --data rows --probabilities"));
+        let text = String::from_utf8(output.stdout).unwrap().to_lowercase();
+        let mut rows = text.lines().map(|line| Vec::from_iter(line.split(',')));
+        let names = rows.next().unwrap();
+        let [horse, ox] =
+            ["horse", "ox"].map(|it| names.iter().position(|name| name.ends_with(it)));
+        let p = |row: &[&str], at: Option<usize>| row[at.unwrap()].parse::<f64>().unwrap();
+        Vec::from_iter(rows.map(|row| p(&row, horse) / (p(&row, horse) + p(&row, ox))))
+    };
+    let expected = odds("source");
+    assert!(expected.len() == 120 && expected[1] > 0.6 && expected[2] < 0.4, "{expected:?}");
+
+    for (table, notice) in [
+        (pets("kind,town,CM,kg", &kinds, &towns), r#"its order was "kg", "cm", "town""#),
+        (pets("kg,age,cm,town,kind", &kinds, &towns), r#"by name: the data adds "age""#),
+        (
+            pets("kg,cm,town,kind", &kinds, &["Aix", "Bern", "Oslo"]),
+            r#""town", the data adds "Aix""#,
+        ),
+        (pets("kg,cm,town,kind", &["OX", "cat", "horse"], &towns), "scaled as it records"),
+        (pets("kg,cm,town,kind", &["horse", "ox"], &towns), r#"the data lacks "cat""#),
+        (pets("cm,age,kg,town,kind", &["ant", "cat", "horse", "ox"], &towns), r#"adds "ant""#),
+    ] {
+        folder.write("new", table);
+        let job = "--data new --label kind --model mlp:8 --init source --epochs 1 --lr 1e-20";
+        let log = folder.log(&format!("{job} --out tuned"));
+        assert!(log.contains(notice), "{log}");
+        let found = odds("tuned");
+        assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-3), "{log}{found:?}");
+    }
+
+    for (columns, notice) in [
+        ("kg,town,kind", r#"matched by name: the data lacks "cm""#),
+        ("kg,age,town,kind", r#"(the data adds "age"; the data lacks "cm"), and are taken by"#),
+    ] {
+        folder.write("new", pets(columns, &kinds, &towns));
+        let log = folder.log("--data new --model mlp:8 --init source --epochs 1");
+        assert!(log.contains(notice) && !log.contains("afresh"), "{log}");
+    }
+}
+
+#[test]
+fn init_says_so_if_its_first_layer_cannot_follow_the_columns() {
+    let folder = Folder::new();
+    let table = |order: &[usize]| {
+        let line =
+            |cell: &dyn Fn(usize) -> String| String::from_iter(order.iter().map(|&at| cell(at)));
+        let rows = (0..20)
+            .map(|row| line(&|at| format!("{}.5,", (at + row) % 5)) + ["a\n", "b\n"][row % 2]);
+        line(&|at| format!("p{at},")) + "kind\n" + &String::from_iter(rows)
+    };
+    folder.write("old", table(&Vec::from_iter(0..16)));
+    folder.write("new", table(&Vec::from_iter((0..16).rev())));
+    folder.train("--data old --model cnn --epochs 1 --out source");
+    let log = folder.log("--data new --model cnn --epochs 1 --init source");
+    assert!(log.contains(r#"its columns differ (its order was "p0", "p1""#), "{log}");
+    assert!(log.contains("its first layer is not a plain dense one"), "{log}");
+}

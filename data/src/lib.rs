@@ -15,6 +15,7 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
+mod alignment;
 mod answer;
 mod arrays;
 mod csv;
@@ -37,6 +38,7 @@ use std::path::{Path, PathBuf};
 use tallygrad_core::Result;
 
 pub use self::{
+    alignment::Alignment,
     answer::Answer,
     arrays::{Array, Arrays},
     csv::Csv,

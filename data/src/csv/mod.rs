@@ -10,6 +10,8 @@ mod rows;
 mod survey;
 mod table;
 
+pub(crate) use self::cell::folded;
+
 use std::{borrow::Cow, io::Read};
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
