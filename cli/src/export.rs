@@ -25,7 +25,7 @@ use crate::{
     model::Choice,
     output::{count, counted, note, print},
     start::Init,
-    stored::{self, Stored},
+    stored::{self, Form, Stored},
     units::Scale,
 };
 
@@ -62,11 +62,12 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
     if let Some(path) = flags.out.as_deref().filter(|path| is_conversion(&flags.job, path)) {
         let kind = if stored::is_onnx(path) { "ONNX" } else { "safetensors" };
         ensure!(rows_out.is_none(), "--examples is for firmware, but --out is {kind}");
-        let bytes = stored::encode(&convertible(&flags.job)?, path)?;
-        out.write(&bytes)?;
+        let file = convertible(&flags.job)?;
+        let form = Form::of(&file, path)?;
+        out.write_with(|to| form.write(to))?;
         return print(&match flags.json {
-            true => json!({ "export_bytes": bytes.len() }).to_string(),
-            false => format!("{} bytes of {kind}", count(bytes.len())),
+            true => json!({ "export_bytes": form.len()? }).to_string(),
+            false => format!("{} bytes of {kind}", count(form.len()? as usize)),
         });
     }
     let prepared = flags.job.prepare()?;

@@ -2,23 +2,45 @@
 
 use std::{
     fs,
-    io::Read,
+    io::{self, BufReader, BufWriter, Read, Write},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use indicatif::HumanBytes;
+use tallygrad::{AtomicFile, NotRenamed, train::ModelFile};
 
 /// The bytes of a model, a program or a checkpoint.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let (file, len) = open(path)?;
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len as usize)?;
+    file.take(len).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A model file, which is read straight into its weights.
+pub fn read_model(path: &Path) -> Result<ModelFile> {
+    let (mut file, len) = open(path)?;
+    ModelFile::read(len, |bytes| Ok(file.read_exact(bytes)?))
+}
+
+/// Such a file, and its length.
+fn open(path: &Path) -> Result<(impl Read, u64)> {
     const MOST_BYTES: u64 = 1 << 33;
     // Opening a pipe could wait for ever.
     let about = fs::metadata(path)?;
     ensure!(about.is_file(), "it is not a regular file");
     ensure!(about.len() > 0, "the file is empty");
-    ensure!(about.len() <= MOST_BYTES, "the file is larger than the limit of 8 GiB");
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    foreign(&bytes).map_or(Ok(bytes), |kind| bail!("it is {kind}"))
+    // A run may have replaced the file since.
+    let file = fs::File::open(path)?;
+    let (len, mut file) = (file.metadata()?.len(), BufReader::new(file));
+    ensure!(len <= MOST_BYTES, "the file is larger than the limit of 8 GiB");
+    match foreign(io::BufRead::fill_buf(&mut file)?) {
+        Some(kind) => bail!("it is {kind}"),
+        None => Ok((file, len)),
+    }
 }
 
 /// What a download often gives in place of a model.
@@ -39,8 +61,25 @@ fn foreign(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// A path that could be written when it was checked.
-#[derive(Clone, PartialEq)]
-pub struct Destination(PathBuf);
+#[derive(Clone)]
+pub struct Destination {
+    path: PathBuf,
+    next: Arc<Mutex<Next>>,
+}
+
+/// What the next write takes over.
+#[derive(Default)]
+struct Next {
+    reserved: Option<AtomicFile>,
+    /// What the last one wrote, if that could not be renamed.
+    kept: Option<PathBuf>,
+}
+
+impl PartialEq for Destination {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
+}
 
 impl Destination {
     /// Finds out before training, not after it, that a file could not be saved, or that it is among
@@ -58,33 +97,99 @@ impl Destination {
                 .filter(|folder| folder.is_dir())
                 .context("its folder does not exist")?;
 
-            // A killed run leaves behind the file that it was writing. The probe has such a name too.
-            let prefix = format!(".{}.", path.file_name().unwrap_or_default().to_string_lossy());
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                if is_temporary(&entry.file_name().to_string_lossy(), &prefix) {
-                    let _ = fs::remove_file(entry.path());
-                }
-            }
-            let probe = folder.join(format!("{prefix}{}-0.tmp", std::process::id()));
+            clear_temporaries(folder, &path.file_name().unwrap_or_default().to_string_lossy());
+            survive_size_limit()?;
+            // The longest name that a write needs.
+            let probe = folder.join(format!(
+                ".{}.{}-0.tmp",
+                path.file_name().unwrap_or_default().to_string_lossy(),
+                std::process::id()
+            ));
             fs::File::create_new(&probe)?;
             let _ = fs::remove_file(probe);
-            Ok(Self(path))
+            Ok(Self { path, next: Arc::default() })
         };
         check().with_context(|| format!("cannot write {}", out.display()))
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// Whether `other` names this file.
     pub fn is(&self, other: &Path) -> bool {
-        resolve(other).is_ok_and(|other| other == self.0)
+        resolve(other).is_ok_and(|other| other == self.path)
+    }
+
+    /// Takes the space for the next write now, so that a full disk is found before the work.
+    pub fn reserve(&self, len: u64) -> Result<()> {
+        self.release();
+        let reserved = AtomicFile::new(&self.path).and_then(|mut it| it.reserve(len).map(|()| it));
+        let (path, len) = (self.path.display(), HumanBytes(len));
+        self.next().reserved =
+            Some(reserved.with_context(|| format!("cannot write {path}, which needs {len}"))?);
+        Ok(())
+    }
+
+    /// Gives that space back.
+    pub fn release(&self) {
+        self.next().reserved = None;
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        tallygrad::write_atomically(&self.0, bytes)
-            .with_context(|| format!("cannot write {}", self.0.display()))
+        self.write_with(|file| Ok(file.write_all(bytes)?))
+    }
+
+    /// Replaces the file with what `contents` writes.
+    pub fn write_with(&self, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        self.write_seeking(|file| contents(file))
+    }
+
+    /// The same for contents that go back to fill something in, and then seek to their end.
+    pub fn write_seeking(
+        &self,
+        contents: impl FnOnce(&mut BufWriter<&fs::File>) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = self.next();
+        let file = next.reserved.take().map_or_else(|| AtomicFile::new(&self.path), Ok);
+        let written = file.map_err(Into::into).and_then(|file| file.write(contents));
+        let kept = written.as_ref().err().and_then(kept);
+        // Or a run's checkpoints would pile up.
+        if (written.is_ok() || kept.is_some())
+            && let Some(older) = std::mem::replace(&mut next.kept, kept.map(Into::into))
+        {
+            let _ = fs::remove_file(older);
+        }
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn next(&self) -> MutexGuard<'_, Next> {
+        self.next.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Where the file of a failed write is, if it is whole all the same.
+pub fn kept(error: &anyhow::Error) -> Option<&Path> {
+    Some(&error.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<NotRenamed>()?.kept)
+}
+
+/// Makes a write past `ulimit -f` fail, as on a full disk, and not end the process.
+fn survive_size_limit() -> Result<()> {
+    #[cfg(unix)]
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
+/// Removes the unfinished files of this `name` that killed runs left. A live run's is locked.
+fn clear_temporaries(folder: &Path, name: &str) {
+    let is_in_use = |file: fs::File| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if is_temporary(&entry.file_name().to_string_lossy(), &format!(".{name}."))
+            && entry.file_type().is_ok_and(|it| it.is_file())
+            && !fs::File::open(entry.path()).is_ok_and(is_in_use)
+        {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

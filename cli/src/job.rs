@@ -309,7 +309,7 @@ impl Prepared {
     /// Finds out before training, not after it, that the model cannot take the form of `out`.
     pub fn check_out(&self, out: &Path) -> Result<()> {
         if stored::is_onnx(out) || self.origin.is_some() {
-            stored::encode(&self.model_file(self.first_weights()?), out)?;
+            stored::Form::of(&self.model_file(self.first_weights()?), out)?.len()?;
         }
         Ok(())
     }

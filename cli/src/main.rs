@@ -17,6 +17,7 @@ mod net;
 mod output;
 mod predict;
 mod progress;
+mod rescue;
 mod saving;
 mod shapes;
 mod start;

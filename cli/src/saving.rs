@@ -1,6 +1,6 @@
 //! The files that a run writes, and what is kept of one that fails or is interrupted.
 
-use std::path::Path;
+use std::{io::Write, path::Path};
 
 use anyhow::{Result, anyhow, ensure};
 use tallygrad::{Code, Error, train::ModelFile};
@@ -11,7 +11,8 @@ use crate::{
     files::{Destination, suffixed},
     job::Prepared,
     output::{note, significant},
-    stored,
+    rescue::{explained, rescue},
+    stored::{self, Form},
 };
 
 /// The files that a run writes, checked before it starts.
@@ -61,18 +62,28 @@ impl Outputs {
     }
 }
 
-/// Writes a trained model to `out`. If ONNX cannot hold its weights, they are kept beside that.
+/// Writes a trained model to `out`. If that fails, the error says where it is kept instead.
 pub fn save(file: &ModelFile, destination: &Destination, args: &args::Train) -> Result<()> {
     let out = args.out.as_deref().unwrap_or(destination.path());
-    match stored::encode(file, out) {
-        Ok(bytes) => destination.write(&bytes),
-        Err(error) if stored::is_onnx(out) => {
-            let spare = suffixed(out, ".safetensors");
-            args.job.destination(&spare)?.write(&file.encode()?)?;
-            Err(anyhow!("{error:#}; the model is kept as {}", spare.display()))
-        }
-        Err(error) => Err(error),
-    }
+    let put = |form: Form<'_>, destination: &Destination| {
+        destination.write_with(|to| form.write(to)).map_err(|error| {
+            let spare = rescue(destination.path(), &error, |to| form.write(to));
+            explained(&error, "model", spare.as_deref())
+        })
+    };
+    let error = match Form::of(file, out) {
+        Ok(form) => return put(form, destination),
+        Err(error) => error,
+    };
+    // ONNX cannot hold it, as when its weights have outgrown f16.
+    destination.release();
+    let (own, beside) =
+        (|to: &mut dyn Write| Form::Own(file).write(to), suffixed(out, ".safetensors"));
+    let spare = match args.job.destination(&beside).and_then(|it| it.write_with(own)) {
+        Ok(()) => Some(beside),
+        Err(error) => rescue(&beside, &error, own),
+    };
+    Err(explained(&error, "model", spare.as_deref()))
 }
 
 /// A run's error, with what the user can do about it.

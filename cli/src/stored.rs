@@ -1,6 +1,10 @@
 //! The files that hold a model: our own, and ONNX's.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{Read, Write},
+    path::Path,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use tallygrad::train::ModelFile;
@@ -19,7 +23,7 @@ impl Stored {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || match onnx(path)? {
             Some(onnx) => anyhow::Ok(Self::Onnx(onnx.into())),
-            None => Ok(Self::Own(ModelFile::load(&files::read(path)?)?.into())),
+            None => Ok(Self::Own(files::read_model(path)?.into())),
         };
         read().with_context(|| flag(path))
     }
@@ -31,7 +35,7 @@ pub fn flag(path: &Path) -> String {
 }
 
 /// A file's first bytes.
-fn start(path: &Path) -> Result<Vec<u8>> {
+pub fn start(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
     // Opening a pipe could wait for ever.
     if path.is_file() {
@@ -76,11 +80,37 @@ pub fn is_onnx(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
 }
 
-/// The bytes of a model, in the format that `path` is named for.
-pub fn encode(file: &ModelFile, path: &Path) -> Result<Vec<u8>> {
-    let bytes = match is_onnx(path) {
-        true => Onnx::export(file).and_then(|onnx| onnx.encode()),
-        false => file.encode(),
-    };
-    bytes.with_context(|| format!("cannot write {}", path.display()))
+/// A model that is ready to be written.
+pub enum Form<'a> {
+    Own(&'a ModelFile),
+    Onnx(Box<Onnx>),
+}
+
+impl<'a> Form<'a> {
+    /// In the format that `path` is named for.
+    pub fn of(file: &'a ModelFile, path: &Path) -> Result<Self> {
+        let onnx = || Onnx::export(file).and_then(|onnx| onnx.encoded_len().map(|_| onnx));
+        let form = if is_onnx(path) {
+            onnx().map(|it| Self::Onnx(it.into()))
+        } else {
+            Ok(Self::Own(file))
+        };
+        form.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The bytes in its file.
+    pub fn len(&self) -> Result<u64> {
+        Ok(match self {
+            Self::Own(file) => file.encoded_len()?,
+            Self::Onnx(onnx) => onnx.encoded_len()?,
+        })
+    }
+
+    pub fn write(&self, to: &mut dyn Write) -> Result<()> {
+        let write = |bytes: &[u8]| Ok(to.write_all(bytes)?);
+        match self {
+            Self::Own(file) => file.write(write),
+            Self::Onnx(onnx) => onnx.write(write),
+        }
+    }
 }

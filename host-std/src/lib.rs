@@ -35,7 +35,7 @@ pub use tallygrad_core::*;
 pub use self::{
     closure::{Batch, BoxError, FromFn, from_fn},
     environment::builder,
-    file::write_atomically,
+    file::{AtomicFile, NotRenamed, write_atomically},
     lock::StdRawMutex,
     trainer::{Paused, Trained, Trainer},
 };

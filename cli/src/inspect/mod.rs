@@ -2,7 +2,7 @@
 
 mod onnx;
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
@@ -30,11 +30,11 @@ pub fn run(args: &args::Inspect) -> Result<()> {
     }
     let describe = || {
         ensure!(args.dims.dim.is_empty(), "--dim is for ONNX models");
-        let (bytes, mut text) = (files::read(&args.file)?, String::new());
-        if bytes.starts_with(Program::MAGIC) {
-            program(&mut text, "program", &Program::load(bytes)?, args.rows)?;
+        let mut text = String::new();
+        if stored::start(&args.file)?.starts_with(Program::MAGIC) {
+            program(&mut text, "program", &Program::load(files::read(&args.file)?)?, args.rows)?;
         } else {
-            model(&mut text, &ModelFile::load(&bytes)?, args.rows)?;
+            model(&mut text, &files::read_model(&args.file)?, args.rows)?;
         }
         anyhow::Ok(text)
     };
@@ -87,8 +87,25 @@ fn model(text: &mut String, file: &ModelFile, rows: u32) -> Result<()> {
     if let Some(json) = &file.schema {
         columns(text, &Schema::from_json(json)?)?;
     }
+    metadata(text, &file.metadata)?;
     program(text, "training program", file.model.training(), rows)?;
     program(text, "prediction program", file.model.prediction(), rows)
+}
+
+/// A long text, such as a vocabulary, is cut short.
+fn metadata(text: &mut String, metadata: &BTreeMap<String, String>) -> Result<()> {
+    const SHOWN: usize = 80;
+    if !metadata.is_empty() {
+        writeln!(text, "metadata:")?;
+    }
+    for (key, value) in metadata {
+        let value = match value.char_indices().nth(SHOWN) {
+            Some((end, _)) => format!("{}... ({} bytes)", &value[..end], count(value.len())),
+            None => value.clone(),
+        };
+        writeln!(text, "  {}", escape(&format!("{key}: {value}")))?;
+    }
+    Ok(())
 }
 
 fn columns(text: &mut String, schema: &Schema) -> Result<()> {

@@ -11,7 +11,7 @@ use tallygrad::{
 use tallygrad_data::Schema;
 use tallygrad_onnx::{Onnx, Port, Role, Stored};
 
-use super::columns;
+use super::{columns, metadata};
 use crate::{
     args::Inspect,
     output::{count, counted, escape},
@@ -28,6 +28,7 @@ pub fn describe(text: &mut String, onnx: &Onnx, args: &Inspect) -> Result<()> {
     }
     let schema = about.schema.as_deref().map(Schema::from_json).transpose()?;
     schema.iter().try_for_each(|schema| columns(text, schema))?;
+    metadata(text, &about.metadata)?;
     tensors(text, &onnx.tensors())?;
     let mut operations = Vec::from_iter(onnx.operations());
     operations.sort_by_key(|&(_, nodes)| std::cmp::Reverse(nodes));
