@@ -138,15 +138,14 @@ fn init_matches_columns_categories_and_classes_by_name() {
     let (folder, kinds, towns) = (Folder::new(), ["cat", "horse", "ox"], ["Bern", "Oslo"]);
     folder.write("old", pets("kg,cm,town,kind", &kinds, &towns));
     folder.write("rows", pets("kg,cm,age,town", &kinds, &towns));
-    folder.train("--data old --model mlp:8 --epochs 20 --out source");
+    folder.train("--data old --model mlp:8 --epochs 20 --lr 0.01 --out source");
     // How much likelier a horse is than an ox, which no other class changes.
     let odds = |model: &str| {
         let output = folder.run(&format!("predict --model {model} --data rows --probabilities"));
         let text = String::from_utf8(output.stdout).unwrap().to_lowercase();
         let mut rows = text.lines().map(|line| Vec::from_iter(line.split(',')));
         let names = rows.next().unwrap();
-        let [horse, ox] =
-            ["horse", "ox"].map(|it| names.iter().position(|name| name.ends_with(it)));
+        let [horse, ox] = ["p(horse)", "p(ox)"].map(|it| names.iter().position(|name| *name == it));
         let p = |row: &[&str], at: Option<usize>| row[at.unwrap()].parse::<f64>().unwrap();
         Vec::from_iter(rows.map(|row| p(&row, horse) / (p(&row, horse) + p(&row, ox))))
     };
@@ -165,8 +164,8 @@ fn init_matches_columns_categories_and_classes_by_name() {
         (pets("cm,age,kg,town,kind", &["ant", "cat", "horse", "ox"], &towns), r#"adds "ant""#),
     ] {
         folder.write("new", table);
-        let job = "--data new --label kind --model mlp:8 --init source --epochs 1 --lr 1e-20";
-        let log = folder.log(&format!("{job} --out tuned"));
+        let job = "--data new --label kind --model mlp:8 --init source";
+        let log = folder.log(&format!("{job} {STILL} --out tuned"));
         assert!(log.contains(notice), "{log}");
         let found = odds("tuned");
         assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-3), "{log}{found:?}");

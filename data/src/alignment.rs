@@ -116,7 +116,13 @@ impl Difference {
     fn of_outputs(old: &Schema, new: &Schema) -> Self {
         // A schema has at most one of the two.
         let [old, new] = [old, new].map(|it| [it.classes(), it.labels()].concat());
-        if old.is_empty() || new.is_empty() { Self::default() } else { Self::of_names(&old, &new) }
+        // Classes that only count from 0 are places and not names: another task's do so too.
+        let counts =
+            |all: &[String]| all.iter().zip(0_usize..).all(|(it, at)| it.parse() == Ok(at));
+        match old.is_empty() || new.is_empty() || counts(&old) && counts(&new) {
+            true => Self::default(),
+            false => Self::of_names(&old, &new),
+        }
     }
 
     fn of_columns(old: &Schema, new: &Schema) -> Self {
