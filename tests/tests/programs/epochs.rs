@@ -169,8 +169,7 @@ fn across_machines(run: impl Fn(&Model) -> Run + 'static) -> (usize, Vec<f32>) {
     assert_eq!(server.watch().kept().unwrap().number as usize, told - 3);
     let (worker, hash) = (&world.machines[0], WeightsHash::of(server.weights()));
     assert_eq!(worker.outcome().unwrap().unwrap().hash, Some(hash));
-    let fetched = worker.client.as_ref().unwrap().weights().map(WeightsHash::of);
-    assert_eq!(fetched, Some(hash).filter(|_| server.steps() == 30), "only federated ones fetch");
+    assert_eq!(worker.client.as_ref().unwrap().weights(), Some(server.weights()));
     (told, server.weights().to_vec())
 }
 
