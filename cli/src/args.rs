@@ -46,6 +46,9 @@ pub struct Train {
     /// Write each epoch's loss, and then the summary, to this file as JSON lines
     #[arg(long, value_name = "FILE")]
     pub metrics: Option<PathBuf>,
+    /// Draw the learning curves, and the test rows' confusion matrix, in this file
+    #[arg(long, value_name = "FILE.svg", value_parser = crate::report::plot::path)]
+    pub plot: Option<PathBuf>,
     /// Print the summary as one line of JSON
     #[arg(long)]
     pub json: bool,

@@ -136,7 +136,6 @@ impl DataFlags {
     }
 
     /// Whether the model is to give one logit for two classes. To the reader, that is a classification.
-    #[allow(dead_code)]
     pub fn is_binary(&self) -> bool {
         self.task == Some(TaskName::Binary)
     }
@@ -157,18 +156,23 @@ impl DataFlags {
     /// Puts the rows of `--test` in place of the held-out ones.
     pub fn read_test(&self, split: &mut Split, reader: &Reader) -> Result<()> {
         if let Some(test) = &self.test {
-            // A folder of IDX files has always given its training images here, and needs no others.
-            let is_idx = |file: &PathBuf| {
-                file.file_name().is_some_and(|it| it.to_string_lossy().contains("-ubyte"))
-            };
-            let is_idx = tallygrad_data::files(test).iter().any(is_idx);
-            let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
-            let (mut options, model) = (self.read.options(), reader.options.clone());
-            (options.inputs, options.scaling) = (model.inputs, model.scaling);
-            let rows = rows(Some(test), &split.schema, purpose, &options)?;
-            split.test = rows.scaled(split.train.scaling().clone())?;
+            split.test = self.other(test, split, reader)?;
         }
         Ok(())
+    }
+
+    /// The labelled rows of other data, read and scaled as those of `split` were.
+    pub fn other(&self, path: &Path, split: &Split, reader: &Reader) -> Result<Examples<'static>> {
+        // A folder of IDX files has always given its training images here, and needs no others.
+        let is_idx = |file: &PathBuf| {
+            file.file_name().is_some_and(|it| it.to_string_lossy().contains("-ubyte"))
+        };
+        let is_idx = tallygrad_data::files(path).iter().any(is_idx);
+        let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
+        let (mut options, model) = (self.read.options(), reader.options.clone());
+        (options.inputs, options.scaling) = (model.inputs, model.scaling);
+        let rows = rows(Some(path), &split.schema, purpose, &options)?;
+        Ok(rows.scaled(split.train.scaling().clone())?)
     }
 
     /// Refuses the flags that could only be passed over for a folder.

@@ -30,6 +30,10 @@ use crate::{
 };
 
 #[derive(Args)]
+#[command(mut_args(|arg| match arg.get_id().as_str() {
+    "validate" | "stop_after" | "keep_best" | "best_by" | "schedule" | "warmup" => arg.hide(true),
+    _ => arg,
+}))]
 pub struct ExportFlags {
     #[command(flatten)]
     job: JobFlags,
@@ -49,6 +53,7 @@ pub struct ExportFlags {
 }
 
 pub fn run(flags: &ExportFlags) -> Result<()> {
+    ensure!(!flags.job.validation.is_given(), "--validate is for `train` and `serve`");
     let check = |path: &Path| {
         let file = flags.job.destination(path)?;
         let is_source = flags.job.sources().any(|source| file.is(source));

@@ -61,7 +61,8 @@ fn options(job: &JobFlags, onnx: &Onnx, schema: Option<&Schema>) -> Options {
     let flags = &job.import;
     let mut options = flags.dims.options(onnx, schema);
     options.task = schema.map(|schema| schema.target.task()).or(job.data.task()).map(task);
-    options.head = flags.head.then(|| schema.map_or(2, |schema| schema.target.outputs()));
+    let outputs = schema.map_or(2, |schema| schema.target.outputs());
+    options.head = flags.head.then_some(if job.data.is_binary() { 1 } else { outputs });
     options.lora = flags.lora.map(|rank| rank as usize);
     options.train_statistics = flags.train_statistics;
     (options.only, options.freeze) = (job.only.clone(), job.freeze.clone());
@@ -152,6 +153,7 @@ pub fn merged(file: &ModelFile) -> Result<ModelFile> {
 fn task(task: Task) -> tallygrad_onnx::Task {
     match task {
         Task::Regression => tallygrad_onnx::Task::Regression,
+        Task::MultiLabel => tallygrad_onnx::Task::MultiLabel,
         _ => tallygrad_onnx::Task::Classification,
     }
 }

@@ -4,10 +4,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum, value_parser};
+use clap::Args;
 use flate2::Crc;
-use tallygrad::train::{Dataset, Model, ModelFile, Optimizer, Scaling, Settings};
-use tallygrad_data::{Kind, Split, Target};
+use tallygrad::train::{Dataset, Model, ModelFile, Scaling, Settings};
+use tallygrad_data::{Kind, Split};
 
 use crate::{
     data::DataFlags,
@@ -15,11 +15,13 @@ use crate::{
     import::ImportFlags,
     model::{Choice, Fitted},
     output::{count, counted, note},
+    report::Report,
     start::{Init, Layout, own_or_seeded},
     stored,
-    summary::{Score, baseline},
+    summary::baseline,
+    training::TrainingFlags,
     units::Scale,
-    values::{fraction, positive},
+    validation::{Validating, ValidationFlags},
 };
 
 /// The epochs unless they are chosen, but a small table gets enough for [`FEWEST_STEPS`].
@@ -53,57 +55,20 @@ pub struct JobFlags {
     pub import: ImportFlags,
     #[command(flatten)]
     pub training: TrainingFlags,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Training")]
-pub struct TrainingFlags {
-    /// How gradients change the weights
-    #[arg(long, default_value = "adam")]
-    optimizer: OptimizerName,
-    /// The learning rate [default: 0.003 for adam and adamw; for sgd 0.1, or 0.01 in a regression]
-    #[arg(long, value_name = "RATE", value_parser = positive)]
-    lr: Option<f32>,
-    /// The momentum of sgd [default: 0]
-    #[arg(long, value_parser = fraction)]
-    momentum: Option<f32>,
-    /// The weight decay of adamw [default: 0.01]
-    #[arg(long, value_name = "RATE", value_parser = positive)]
-    weight_decay: Option<f32>,
-    /// Scale each step's gradient down to at most this norm
-    #[arg(long, value_name = "NORM", value_parser = positive)]
-    clip: Option<f32>,
-    /// Rows in each step, over all replicas
-    #[arg(long, value_name = "ROWS", default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
-    pub batch: u32,
-    /// Passes over the training data [default: 20, or enough for 200 steps]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub epochs: Option<u32>,
-    /// Parts that each batch is cut into, and so the most devices that can help; affects rounding
-    #[arg(long, value_name = "N", default_value_t = Settings::DEFAULT_REPLICAS)]
-    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(Settings::MAX_REPLICAS)))]
-    pub replicas: u32,
-    /// The seed of the first weights, the shuffles and the held-out rows
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum OptimizerName {
-    Adam,
-    Adamw,
-    Sgd,
+    #[command(flatten)]
+    pub validation: ValidationFlags,
 }
 
 /// A job that is ready to run.
 pub struct Prepared {
-    /// The model to train, with `--only` and `--freeze` applied.
+    /// The model to train, with `--only`, `--freeze` and the changes to its loss applied.
     pub model: Model,
     /// With the fingerprint of the data and the model. The deadline and the SIMD level are the defaults.
     pub settings: Settings,
     /// The first weights, unless they come from the seed.
     pub weights: Option<Vec<f32>>,
     pub data: Split,
+    pub validation: Option<Validating>,
     pub epochs: u32,
     pub rate: f32,
     /// The model as it is saved: those flags are for one run.
@@ -112,14 +77,15 @@ pub struct Prepared {
     seed: u64,
     split_seed: u64,
     /// The error of predicting the mean, if the labels are not centred.
-    baseline: Option<f64>,
+    pub baseline: Option<f64>,
     notices: Vec<String>,
 }
 
 impl JobFlags {
     /// The data files and folders, which no output may replace.
     pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.data.data.as_deref().into_iter().chain(self.data.test.as_deref())
+        let DataFlags { data, test, .. } = &self.data;
+        [data.as_deref(), test.as_deref(), self.validation.file()].into_iter().flatten()
     }
 
     /// The files that weights are read from.
@@ -153,24 +119,28 @@ impl JobFlags {
         let mut data = fitted.units_with(self.scale).of(&fitted.reader, &fitted.data)?;
         self.data.read_test(&mut data, &fitted.reader)?;
         fitted.notices.extend(fitted.why.take().filter(|_| self.scale.is_none()));
-        let fingerprint = fingerprint(&data, &self.model, &fitted);
+        let classes = data.schema.classes().len();
+        ensure!(
+            !self.data.is_binary() || classes == 2,
+            "--task binary needs 2 classes, but there are {classes}"
+        );
+        let validation = self.validation.take(&self.data, &mut data, &fitted.reader)?;
+        let (loss, of_loss) = flags.loss(&data)?;
+        let model = model.with_loss(&loss).context("--class-weights or --label-smoothing")?;
+        let fingerprint = fingerprint(&data, &self.model, &fitted, &of_loss);
         let Fitted { model: unfrozen, weights, origin, reader, notices, .. } = fitted;
         let (split_seed, baseline) = (reader.options.split_seed, baseline(&data)?);
 
         let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
         let epochs = flags.epochs.unwrap_or(EPOCHS.max(FEWEST_STEPS.div_ceil(steps)) as u32);
-        let (rate, optimizer) = flags.optimizer(&data.schema.target);
-        let settings = Settings::new(optimizer)
-            .batch(flags.batch as usize)
-            .epochs(epochs)
-            .replicas(flags.replicas)
-            .seed(flags.seed)
-            .fingerprint(fingerprint);
+        let rate = flags.rate(&data.schema.target);
+        let settings = flags.settings(rate, epochs).fingerprint(fingerprint);
         Ok(Prepared {
             model,
             settings,
             weights,
             data,
+            validation,
             epochs,
             rate,
             unfrozen,
@@ -200,39 +170,9 @@ impl JobFlags {
     }
 }
 
-impl TrainingFlags {
-    fn check(&self) -> Result<()> {
-        let is = |name| self.optimizer == name;
-        ensure!(
-            self.momentum.is_none() || is(OptimizerName::Sgd),
-            "--momentum needs --optimizer sgd"
-        );
-        ensure!(
-            self.weight_decay.is_none() || is(OptimizerName::Adamw),
-            "--weight-decay needs --optimizer adamw"
-        );
-        Ok(())
-    }
-
-    fn optimizer(&self, target: &Target) -> (f32, Optimizer) {
-        let rate = self.lr.unwrap_or(match (self.optimizer, target) {
-            // A squared error's gradient has no bound, unlike a cross-entropy's.
-            (OptimizerName::Sgd, Target::Regression { .. }) => 0.01,
-            (OptimizerName::Sgd, _) => 0.1,
-            _ => 0.003,
-        });
-        let optimizer = match self.optimizer {
-            OptimizerName::Sgd => Optimizer::sgd_with_momentum(rate, self.momentum.unwrap_or(0.0)),
-            OptimizerName::Adam => Optimizer::adam(rate),
-            OptimizerName::Adamw => Optimizer::adamw(rate, self.weight_decay.unwrap_or(0.01)),
-        };
-        (rate, self.clip.map_or(optimizer, |norm| optimizer.clipped(norm)))
-    }
-}
-
 /// It covers what was understood of the data, and not how the file was saved or what it is called.
 /// A built-in model counts by its name, since a later release may compile it in another way.
-fn fingerprint(data: &Split, choice: &Choice, fitted: &Fitted) -> u64 {
+fn fingerprint(data: &Split, choice: &Choice, fitted: &Fitted, loss: &[f32]) -> u64 {
     let (model, weights) = (&fitted.model, fitted.weights.as_deref());
     let crc = |parts: &[&[u8]]| {
         let mut crc = Crc::new();
@@ -251,7 +191,8 @@ fn fingerprint(data: &Split, choice: &Choice, fitted: &Fitted) -> u64 {
     let name = choice.to_string();
     let program =
         if let Choice::File(_) = choice { model.training().as_bytes() } else { name.as_bytes() };
-    crc(&[program, bytemuck::cast_slice(weights.unwrap_or_default())]) << 32 | of_data
+    let [weights, loss] = [weights.unwrap_or_default(), loss].map(bytemuck::cast_slice);
+    crc(&[program, weights, loss]) << 32 | of_data
 }
 
 fn numbers(scaling: &Scaling<'_>) -> Vec<f32> {
@@ -277,14 +218,19 @@ impl Prepared {
         };
         let label = schema.label().map_or("the label".into(), |name| format!("\"{name}\""));
         let target = match schema.classes() {
+            [] if !schema.labels().is_empty() => {
+                format!("any of {}", counted(schema.labels().len(), "label"))
+            }
             [] if train.outputs() > 1 => {
                 format!("a regression on {} numbers", count(train.outputs()))
             }
             [] => format!("a regression on {label}"),
             classes => format!("{} classes in {label}", count(classes.len())),
         };
+        let validation = self.validation.as_ref().map(|it| count(it.rows.rows()));
+        let validation = validation.map(|rows| format!(", {rows} to validate")).unwrap_or_default();
         note(format!(
-            "{name}: {} to train and {} to test, {}{from}, {target}",
+            "{name}: {} to train{validation} and {} to test, {}{from}, {target}",
             counted(train.rows(), "row"),
             count(test.rows()),
             counted(train.width(), "feature")
@@ -315,11 +261,8 @@ impl Prepared {
     }
 
     /// How well these weights do on the test rows.
-    pub fn score(&self, weights: &[f32]) -> Result<Score> {
-        let score = Score::of(&self.model, weights, &self.data.test, &self.data.schema);
-        Ok(match (score.context("in the test rows")?, self.baseline) {
-            (Score::Error { rmse, .. }, Some(baseline)) => Score::Error { rmse, baseline },
-            (score, _) => score,
-        })
+    pub fn score(&self, weights: &[f32]) -> Result<Report> {
+        let Split { test, schema, .. } = &self.data;
+        Report::of(&self.model, weights, test, schema).context("in the test rows")
     }
 }

@@ -3,8 +3,8 @@
 use std::{fmt, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
-use tallygrad::train::{Model, ModelFile, Scaling};
-use tallygrad_data::{Schema, Signature, Split};
+use tallygrad::train::{Model, ModelFile, Objective, Scaling};
+use tallygrad_data::{Schema, Signature, Split, Task};
 use tallygrad_onnx::Onnx;
 
 use crate::{
@@ -161,8 +161,11 @@ impl Choice {
             Ok(Fitted::new(build(&data).with_context(flag)?, reader, data))
         };
         match self {
-            Self::Mlp(hidden) => built(&|data| mlp(data, hidden)),
-            Self::Cnn => built(&cnn),
+            Self::Mlp(hidden) => built(&|data| {
+                let (objective, outputs) = objective(job, data);
+                Ok(Model::mlp_for(objective, data.train.width(), hidden, outputs)?)
+            }),
+            Self::Cnn => built(&|data| cnn(data, objective(job, data))),
             Self::File(path) => match Stored::read(path)? {
                 Stored::Onnx(onnx) => import::fit(job, &onnx),
                 // These flags change the graph, so it is imported again.
@@ -220,16 +223,22 @@ impl Choice {
     }
 }
 
-fn mlp(data: &Split, hidden: &[usize]) -> Result<Model> {
-    Ok(match data.schema.classes().len() {
-        0 => Model::mlp_vector_regressor(data.train.width(), hidden, data.train.outputs())?,
-        classes => Model::mlp(data.train.width(), hidden, classes)?,
-    })
+/// What a built-in model is to learn from the data, and with how many outputs.
+fn objective(job: &JobFlags, data: &Split) -> (Objective, usize) {
+    let target = &data.schema.target;
+    match target.task() {
+        _ if job.data.is_binary() => (Objective::Binary, 1),
+        Task::Regression => (Objective::Regression, target.outputs()),
+        Task::MultiLabel => (Objective::MultiLabel, target.outputs()),
+        _ => (Objective::Classification, target.outputs()),
+    }
 }
 
-fn cnn(data: &Split) -> Result<Model> {
-    let classes = data.schema.classes().len();
-    ensure!(classes > 0, "it is a classifier, but the label is read as a quantity (see --task)");
+fn cnn(data: &Split, (objective, outputs): (Objective, usize)) -> Result<Model> {
+    ensure!(
+        objective != Objective::Regression,
+        "it is a classifier, but the label is read as a quantity (see --task)"
+    );
     let (features, side) = (data.train.width(), data.train.width().isqrt());
     if let [(_, shape)] = &data.schema.arrays()[..] {
         ensure!(
@@ -244,5 +253,5 @@ fn cnn(data: &Split) -> Result<Model> {
         height.min(width) >= 4,
         "the images are {height} by {width}, but must be at least 4 by 4"
     );
-    Ok(Model::cnn(image, classes)?)
+    Ok(Model::cnn_for(objective, image, outputs)?)
 }

@@ -25,6 +25,15 @@ pub fn escape(text: &str) -> String {
         .collect()
 }
 
+/// A user's text, escaped, in at most so many characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    let text = escape(text);
+    match text.chars().count() <= most {
+        true => text,
+        false => text.chars().take(most - 1).chain(['…']).collect(),
+    }
+}
+
 /// `1234567` as `1,234,567`.
 pub fn count(number: usize) -> indicatif::HumanCount {
     indicatif::HumanCount(number as u64)

@@ -1,5 +1,5 @@
-//! Follows the outfeed's progress: a bar on stderr in a terminal and a line now and then elsewhere,
-//! the metrics file, and the loss curve.
+//! Follows a run's progress: a bar on stderr in a terminal and a line now and then elsewhere, the
+//! metrics file, and the loss curve.
 
 use std::{
     collections::BTreeMap,
@@ -9,15 +9,22 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use tallygrad::train::{Job, Position, Progress};
+use tallygrad::train::{Epoch, Job, Position, Progress};
 
-use crate::{curve::Curve, metrics::Metrics, output::note};
+use crate::{
+    curve::Curve,
+    history::{History, Point},
+    job::Prepared,
+    metrics::Metrics,
+    output::note,
+};
 
 pub struct Display {
     bar: ProgressBar,
     rows: u64,
-    epochs: u32,
     steps_per_epoch: u32,
+    /// If so, the trainer tells of each epoch's end. Otherwise it does not pause there.
+    is_validated: bool,
     start: Instant,
     state: Mutex<State>,
 }
@@ -26,60 +33,74 @@ struct State {
     /// The rows and the total loss so far of each unfinished epoch. Devices report independently,
     /// so one can be epochs ahead of another.
     open: BTreeMap<u32, (u64, f64)>,
+    history: History,
     curve: Curve,
     metrics: Option<Metrics>,
 }
 
-/// A log gets at most this many lines, and one for the last epoch.
+/// A log gets at most this many lines, and one for the last epoch, unless the run is validated.
 const LINES: u32 = 20;
 
 impl Display {
-    /// For a job of so many `epochs`, which starts at `from`.
-    pub fn new(job: &Job, epochs: u32, from: Position, metrics: Option<Metrics>) -> Self {
+    /// For a job that starts at `from`.
+    pub fn new(job: &Job, prepared: &Prepared, from: Position, metrics: Option<Metrics>) -> Self {
         let (all, done) = (job.samples(job.steps()), job.samples(from.step()));
-        let (rows, steps_per_epoch) = (all / u64::from(epochs), job.steps() / epochs);
+        let (rows, steps_per_epoch) = (all / u64::from(prepared.epochs), job.steps_per_epoch());
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta:>3} left");
         let bar = ProgressBar::new(all)
             .with_style(style.expect("the template is valid"))
             .with_position(done);
         bar.reset_eta();
         let begun = (from.step() / steps_per_epoch, (done % rows, from.loss_sum()));
-        let open = BTreeMap::from_iter((done % rows > 0).then_some(begun));
-        let state =
-            Mutex::new(State { open, curve: Curve::new(from.step()..job.steps()), metrics });
-        Self { bar, rows, epochs, steps_per_epoch, start: Instant::now(), state }
+        let state = Mutex::new(State {
+            open: BTreeMap::from_iter((done % rows > 0).then_some(begun)),
+            history: History::new(prepared, "epoch", prepared.epochs),
+            curve: Curve::new(from.step()),
+            metrics,
+        });
+        let is_validated = prepared.validation.is_some();
+        Self { bar, rows, steps_per_epoch, is_validated, start: Instant::now(), state }
     }
 
     pub fn update(&self, progress: Progress) {
-        let State { open, curve, metrics } = &mut *self.state();
-        curve.add(progress.step, progress.rows, progress.loss);
-        let (rows, loss) = open.entry(progress.epoch).or_default();
+        let state = &mut *self.state();
+        state.curve.add(progress.step, progress.rows, progress.loss);
+        let (rows, loss) = state.open.entry(progress.epoch).or_default();
         *rows += u64::from(progress.rows);
         *loss += f64::from(progress.loss) * f64::from(progress.rows);
-        let (epoch, finished, mean) =
-            (progress.epoch + 1, *rows == self.rows, *loss / *rows as f64);
-        let line = || format!("epoch {epoch}/{}, loss {mean:.4}", self.epochs);
+        let point = Point::unvalidated(progress.epoch + 1, *loss / *rows as f64);
 
         self.bar.inc(progress.rows.into());
         if !self.bar.is_hidden() && progress.replica == 0 {
-            self.bar.set_message(line());
+            self.bar.set_message(state.history.line(&point));
         }
-        if !finished {
-            return;
+        if *rows == self.rows {
+            state.open.remove(&progress.epoch);
+            if !self.is_validated {
+                self.tell(state, point);
+            }
         }
-        open.remove(&progress.epoch);
+    }
+
+    pub fn end_epoch(&self, epoch: &Epoch) {
+        self.tell(&mut self.state(), epoch.into());
+    }
+
+    fn tell(&self, State { history, metrics, .. }: &mut State, point: Point) {
+        let (epoch, epochs) = (point.number, history.planned);
         if let Some(metrics) = metrics {
             let (step, seconds) =
                 (epoch * self.steps_per_epoch, self.start.elapsed().as_secs_f64());
-            metrics.write(
-                &json!({ "epoch": epoch, "step": step, "loss": mean, "seconds": seconds })
-                    .to_string(),
-            );
+            let mut line =
+                json!({ "epoch": epoch, "step": step, "loss": point.loss, "seconds": seconds });
+            history.add_fields(&point, &mut line);
+            metrics.write(&line.to_string());
         }
-        if epoch == self.epochs || self.bar.is_hidden() && epoch % self.epochs.div_ceil(LINES) == 0
-        {
-            self.aside(|| note(line()));
+        let is_due = self.bar.is_hidden() && epoch % epochs.div_ceil(LINES) == 0;
+        if self.is_validated || epoch == epochs || is_due {
+            self.aside(|| note(history.line(&point)));
         }
+        history.points.push(point);
     }
 
     /// Runs code that may write to stderr, with the bar out of its way.
@@ -94,6 +115,10 @@ impl Display {
     /// The loss curve's lines.
     pub fn curve(&self) -> String {
         self.state().curve.draw()
+    }
+
+    pub fn history(&self) -> History {
+        self.state().history.clone()
     }
 
     /// Adds a line to the metrics file, if there is one.

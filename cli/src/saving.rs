@@ -21,6 +21,7 @@ pub struct Outputs {
     pub saver: Option<Saver>,
     /// Not for a pipe or a device, which is only added to.
     pub metrics: Option<Destination>,
+    pub plot: Option<Destination>,
 }
 
 impl Outputs {
@@ -33,6 +34,7 @@ impl Outputs {
                     .any(|stream| path.starts_with(stream))
         };
         let model = args.out.as_deref().map(check).transpose()?;
+        let plot = args.plot.as_deref().map(check).transpose()?;
         let metrics =
             args.metrics.as_deref().filter(|path| !is_stream(path)).map(check).transpose()?;
         let saver = args.checkpoints.saver(args.job.inputs())?;
@@ -44,21 +46,27 @@ impl Outputs {
             );
         }
         let all = Vec::from_iter(
-            model.iter().chain(&metrics).chain(saver.iter().map(|saver| &saver.destination)),
+            model
+                .iter()
+                .chain(&metrics)
+                .chain(&plot)
+                .chain(saver.iter().map(|saver| &saver.destination)),
         );
         for (at, file) in all.iter().enumerate() {
             let path = file.path().display();
             ensure!(
                 !all[..at].contains(file),
-                "--out, --metrics and the checkpoint must differ, but two are {path}"
+                "--out, --metrics, --plot and the checkpoint must differ, but two are {path}"
             );
         }
-        let mut sources = args.job.sources().chain(args.checkpoints.source());
-        ensure!(
-            !metrics.as_ref().is_some_and(|metrics| sources.any(|source| metrics.is(source))),
-            "--metrics would replace the file that the weights come from"
-        );
-        Ok(Self { model, saver, metrics })
+        for (flag, file) in [("--metrics", &metrics), ("--plot", &plot)] {
+            let mut sources = args.job.sources().chain(args.checkpoints.source());
+            ensure!(
+                !file.as_ref().is_some_and(|file| sources.any(|source| file.is(source))),
+                "{flag} would replace the file that the weights come from"
+            );
+        }
+        Ok(Self { model, saver, metrics, plot })
     }
 }
 
@@ -84,6 +92,12 @@ pub fn save(file: &ModelFile, destination: &Destination, args: &args::Train) -> 
         Err(error) => rescue(&beside, &error, own),
     };
     Err(explained(&error, "model", spare.as_deref()))
+}
+
+/// An `error` that ends a run, after that of saving its files if there was one.
+pub fn also(error: anyhow::Error, saved: &Result<()>) -> anyhow::Error {
+    saved.as_ref().err().into_iter().for_each(|earlier| note(format!("error: {earlier:#}")));
+    error
 }
 
 /// A run's error, with what the user can do about it.

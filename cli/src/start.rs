@@ -14,7 +14,7 @@ use tallygrad_onnx::Onnx;
 use crate::{
     checkpoints, files, import,
     model::Fitted,
-    summary::Score,
+    report::Report,
     units::{Scale, Units},
 };
 
@@ -226,10 +226,10 @@ impl Trial {
     fn of(model: &Model, weights: &[f32], data: &Split) -> Option<Self> {
         const ROWS: usize = 512;
         let (_, rows) = data.train.split(data.train.rows().min(ROWS), 0).ok()?;
-        let score = Score::of(model, weights, &rows, &data.schema).ok()?;
-        Some(match score {
-            Score::Error { rmse, .. } => Self { error: rmse, rows: None },
-            Score::Classes(_) => Self { error: 1.0 - score.headline().1, rows: Some(rows.rows()) },
+        let report = Report::of(model, weights, &rows, &data.schema).ok()?;
+        Some(match report.accuracy() {
+            Some(accuracy) => Self { error: 1.0 - accuracy, rows: Some(rows.rows()) },
+            None => Self { error: report.rmse()?, rows: None },
         })
     }
 

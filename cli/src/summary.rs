@@ -2,68 +2,26 @@
 
 use std::{fmt::Write, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Map, Value, json};
 use tallygrad::{
     DType, ViewMut,
-    train::{Dataset, Evaluation, Examples, Model, Residuals, Rows, WeightsHash},
+    train::{ClassScore, Dataset, Examples, Rows, WeightsHash},
 };
-use tallygrad_data::{Schema, Split, Target};
+use tallygrad_data::{Split, Target};
 
-use crate::output::{bar, count, escape, significant};
+use crate::{
+    files::Destination,
+    history::History,
+    output::{bar, count, escape, significant},
+    report::{Report, plot},
+};
 
-pub enum Score {
-    Classes(Vec<Class>),
-    /// In the label's units, beside the error of always predicting the training rows' mean.
-    Error {
-        rmse: f64,
-        baseline: f64,
-    },
-}
-
-pub struct Class {
-    name: String,
-    result: Evaluation,
-}
-
-impl Score {
-    pub fn of(
-        model: &Model,
-        weights: &[f32],
-        test: &Examples<'_>,
-        schema: &Schema,
-    ) -> Result<Self> {
-        if let Target::Regression { divisor, .. } = schema.target {
-            let mut residuals = Residuals::default();
-            model.predict(weights, test, |predicted, labels| residuals.add(predicted, labels))?;
-            let rmse = residuals.rmse() * divisor;
-            ensure!(
-                rmse.is_finite(),
-                "a prediction is not finite; if training diverged, try a lower --lr"
-            );
-            return Ok(Self::Error { rmse, baseline: residuals.baseline_rmse() * divisor });
-        }
-        let new = |name: &String| Class { name: name.clone(), result: Evaluation::default() };
-        let mut classes = Vec::from_iter(schema.classes().iter().map(new));
-        model.predict(weights, test, |scores, labels| {
-            let labels = labels.as_i32()?;
-            for (scores, &label) in scores.chunks(scores.len() / labels.len()).zip(labels) {
-                classes[label as usize].result.add(&scores[..schema.classes().len()], label);
-            }
-            Ok(())
-        })?;
-        Ok(Self::Classes(classes))
-    }
-
-    /// The summary line's field for it, and its value.
-    pub fn headline(&self) -> (&'static str, f64) {
-        match self {
-            Self::Classes(classes) => {
-                let all: Evaluation = classes.iter().map(|class| class.result).sum();
-                ("test_accuracy", all.accuracy())
-            }
-            Self::Error { rmse, .. } => ("test_rmse", *rmse),
-        }
+/// The summary line's field for a report on the test rows, and its value.
+pub fn headline(report: &Report) -> (&'static str, f64) {
+    match report.accuracy() {
+        Some(accuracy) => ("test_accuracy", accuracy),
+        None => ("test_rmse", report.rmse().unwrap_or(f64::NAN)),
     }
 }
 
@@ -101,16 +59,13 @@ pub fn baseline(Split { train, test, schema, .. }: &Split) -> Result<Option<f64>
     Ok(Some((squares / (test.rows() * outputs) as f64).sqrt()))
 }
 
-impl Class {
-    fn accuracy(&self) -> Option<f64> {
-        (self.result.rows > 0).then(|| self.result.accuracy())
-    }
-}
-
 pub struct Summary {
     pub steps: u32,
     pub loss: f32,
-    pub score: Score,
+    pub test: Report,
+    /// The error of predicting the training rows' mean, if the labels are not centred on it.
+    pub baseline: Option<f64>,
+    pub history: History,
     /// The rows trained on in `elapsed`.
     pub samples: u64,
     pub elapsed: Duration,
@@ -124,7 +79,7 @@ impl Summary {
 
     /// The summary line, with the fields of the object `more` after those that every host has.
     pub fn json(&self, more: Value) -> String {
-        let (name, score) = self.score.headline();
+        let (name, score) = headline(&self.test);
         let mut line = json!({
             "steps": self.steps,
             "loss": self.loss,
@@ -136,30 +91,45 @@ impl Summary {
         for (name, value) in more.as_object().into_iter().flatten() {
             line[name] = value.clone();
         }
-        match &self.score {
-            Score::Classes(classes) => {
-                let each =
-                    classes.iter().map(|class| (class.name.clone(), json!(class.accuracy())));
-                line["class_accuracy"] = Map::from_iter(each).into();
-            }
-            Score::Error { baseline, .. } => line["baseline_rmse"] = json!(baseline),
+        let each = |figure: fn(&ClassScore) -> Option<f64>| {
+            Map::from_iter(self.test.classes().map(|(name, it)| (name.into(), figure(it).into())))
+        };
+        match self.test.accuracy() {
+            Some(_) if self.test.is_multi_label() => line["label_f1"] = each(ClassScore::f1).into(),
+            Some(_) => line["class_accuracy"] = each(ClassScore::recall).into(),
+            None => line["baseline_rmse"] = self.baseline().into(),
         }
+        self.history.add_summary(&mut line);
         line.to_string()
+    }
+
+    fn baseline(&self) -> f64 {
+        self.baseline.unwrap_or(self.test.baseline())
+    }
+
+    /// Writes the file of `--plot`, if there is one.
+    pub fn plot(&self, file: Option<Destination>) -> Result<()> {
+        file.map_or(Ok(()), |file| {
+            file.write(plot::draw(Some(&self.history), &self.test)?.as_bytes())
+        })
     }
 
     /// The report for a reader.
     pub fn text(&self) -> String {
-        let (table, score) = match &self.score {
-            Score::Classes(classes) => {
-                (per_class(classes), format!("accuracy {:.4}", self.score.headline().1))
+        let (_, score) = headline(&self.test);
+        let (table, score) = match self.test.accuracy() {
+            Some(_) if self.test.is_multi_label() => {
+                (self.test.each_class() + "\n", format!("accuracy {score:.4} (every label right)"))
             }
-            Score::Error { rmse, baseline } => {
-                let (rmse, baseline) = (significant(*rmse), significant(*baseline));
+            Some(_) => (per_class(&self.test), format!("accuracy {score:.4}")),
+            None => {
+                let (rmse, baseline) = (significant(score), significant(self.baseline()));
                 (String::new(), format!("RMSE {rmse} (predicting the mean gives {baseline})"))
             }
         };
         format!(
-            "{table}test {score}, loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {}",
+            "{table}{}test {score}, loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {}",
+            self.history.summary(),
             self.loss,
             count(self.steps as usize),
             self.elapsed,
@@ -170,25 +140,26 @@ impl Summary {
 }
 
 /// Of many classes, it shows the worst.
-fn per_class(classes: &[Class]) -> String {
+fn per_class(report: &Report) -> String {
     const SHOWN: usize = 30;
     const NAME_WIDTH: usize = 24;
-    let (mut shown, mut text) = (Vec::from_iter(classes), "accuracy per class\n".to_owned());
+    let (mut shown, mut text) =
+        (Vec::from_iter(report.classes()), "accuracy per class\n".to_owned());
     if shown.len() > SHOWN {
-        let accuracy = |class: &Class| class.accuracy().unwrap_or(f64::INFINITY);
-        shown.sort_by(|a, b| accuracy(a).total_cmp(&accuracy(b)));
+        text = format!("accuracy per class, for the worst {SHOWN} of {}\n", count(shown.len()));
+        let accuracy = |class: &ClassScore| class.recall().unwrap_or(f64::INFINITY);
+        shown.sort_by(|a, b| accuracy(a.1).total_cmp(&accuracy(b.1)));
         shown.truncate(SHOWN);
-        text = format!("accuracy per class, for the worst {SHOWN} of {}\n", count(classes.len()));
     }
-    let name = |class: &Class| String::from_iter(escape(&class.name).chars().take(NAME_WIDTH));
-    let width = shown.iter().map(|class| name(class).chars().count()).max().unwrap_or(0);
-    for class in shown {
-        let result = class.accuracy().map_or("no test rows".into(), |accuracy| {
-            let (correct, rows) = (count(class.result.correct), count(class.result.rows));
+    let cut = |name: &str| String::from_iter(escape(name).chars().take(NAME_WIDTH));
+    let width = shown.iter().map(|(name, _)| cut(name).chars().count()).max().unwrap_or(0);
+    for (name, class) in shown {
+        let result = class.recall().map_or("no test rows".into(), |accuracy| {
+            let (correct, rows) = (count(class.correct), count(class.rows));
             format!("{} {accuracy:.3}  {correct} of {rows}", bar(accuracy, 20))
         });
         // Writing to a string cannot fail.
-        let _ = writeln!(text, "  {:width$}  {result}", name(class));
+        let _ = writeln!(text, "  {:width$}  {result}", cut(name));
     }
     text
 }

@@ -1,6 +1,9 @@
 //! `tallygrad train`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
@@ -8,7 +11,7 @@ use tallygrad::{
     Trainer,
     launch::{Executable, Form},
     program::Interpreter,
-    train::{Checkpoint, Examples, Job, Position},
+    train::{Checkpoint, Examples, Job, Position, Watch},
 };
 
 use crate::{
@@ -18,20 +21,20 @@ use crate::{
     metrics::Metrics,
     output::{count, counted, note, print},
     progress::Display,
-    saving::{Outputs, failure, keep, save},
+    saving::{Outputs, also, failure, keep, save},
     summary::Summary,
 };
 
 type Run = Trainer<Interpreter<'static>, Examples<'static>>;
 
 pub fn run(args: &args::Train) -> Result<()> {
-    let Outputs { model, saver, metrics } = Outputs::check(args)?;
+    let Outputs { model, saver, metrics, plot } = Outputs::check(args)?;
     let resumed = args.checkpoints.load()?;
     let prepared = args.prepare()?;
     let mut trainer = trainer(args, &prepared);
     let (job, memory, mut from) = (trainer.job()?, trainer.memory()?.total(), Position::default());
     if let Some((path, bytes)) = resumed {
-        from = position(&bytes, &job)
+        from = position(&bytes, &job, &prepared)
             .with_context(|| format!("cannot resume from {}", path.display()))?;
         trainer = trainer.resume(bytes);
     }
@@ -44,11 +47,18 @@ pub fn run(args: &args::Train) -> Result<()> {
     let interrupt = Interrupt::catch()?;
     announce(args, &prepared, &job, memory, from);
 
-    let display = Arc::new(Display::new(&job, prepared.epochs, from, metrics));
+    let display = Arc::new(Display::new(&job, &prepared, from, metrics));
     let (fed, asked) = (display.clone(), interrupt.clone());
     trainer = trainer
         .on_progress(move |progress| fed.update(progress))
         .stop_when(move || asked.signal().is_some());
+    if prepared.validation.is_some() {
+        let display = display.clone();
+        trainer = trainer.on_epoch(move |epoch, _| {
+            display.end_epoch(epoch);
+            ControlFlow::Continue(())
+        });
+    }
     let saver = saver.map(|saver| Arc::new(Mutex::new(saver)));
     if let Some(saver) = saver.clone() {
         let display = display.clone();
@@ -58,13 +68,16 @@ pub fn run(args: &args::Train) -> Result<()> {
             Ok(())
         });
     }
-    let outcome = trainer.run_until(job.steps());
+    let is_wanted = || saver.is_some() || interrupt.signal().is_some();
+    let outcome = trainer.run_then(job.steps(), |run| is_wanted().then(|| run.checkpoint()));
     display.finish();
     let mut saver =
         saver.as_ref().map(|saver| saver.lock().unwrap_or_else(PoisonError::into_inner));
     let (trained, checkpoint) =
         outcome.map_err(|error| failure(error, &prepared, saver.as_deref()))?;
-    if let Some(signal) = interrupt.signal().filter(|_| trained.steps < job.steps()) {
+    let checkpoint = checkpoint.transpose()?.unwrap_or_default();
+    let is_cut_short = trained.steps < job.steps() && !checkpoint.is_empty();
+    if let Some(signal) = interrupt.signal().filter(|_| is_cut_short) {
         let kept = keep(args, saver.as_deref_mut(), &checkpoint)?;
         let (done, all) = (count(trained.steps as usize), count(job.steps() as usize));
         return Err(Interrupted {
@@ -76,31 +89,38 @@ pub fn run(args: &args::Train) -> Result<()> {
 
     // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
     let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint, note));
-    if let Some(destination) = model {
-        save(&prepared.model_file(trained.weights.clone()), &destination, args)?;
-    }
+    let (hash, mut history) = (trained.hash(), display.history());
+    history.end(&trained.epochs, trained.kept);
+    let file = prepared.model_file(trained.weights);
+    let saved = model.map_or(Ok(()), |destination| save(&file, &destination, args)).and(saved);
     let summary = Summary {
         steps: trained.steps,
         loss: trained.loss,
-        score: prepared.score(&trained.weights)?,
+        test: prepared.score(&file.weights).map_err(|error| also(error, &saved))?,
+        baseline: prepared.baseline,
         samples: trained.samples,
         elapsed: trained.elapsed,
-        hash: trained.hash(),
+        history,
+        hash,
     };
     let line = summary.json(
         json!({ "threads": job.devices(), "simd": args.simd().name(), "memory_bytes": memory }),
     );
     display.record(&line);
     print(&if args.json { line } else { display.curve() + &summary.text() })?;
-    saved
+    saved.and(summary.plot(plot))
 }
 
-fn trainer(args: &args::Train, Prepared { model, settings, weights, data, .. }: &Prepared) -> Run {
+fn trainer(args: &args::Train, prepared: &Prepared) -> Run {
+    let Prepared { model, settings, weights, data, validation, .. } = prepared;
     let settings = settings.deadline(args.deadline()).simd(args.simd());
     let mut trainer =
         Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
     if let Some(weights) = weights {
         trainer = trainer.weights(weights.clone());
+    }
+    if let Some(validation) = validation {
+        trainer = trainer.validate(validation.rules, validation.scorer(model));
     }
     match args.threads {
         Some(threads) => trainer.threads(threads as usize),
@@ -109,13 +129,18 @@ fn trainer(args: &args::Train, Prepared { model, settings, weights, data, .. }: 
 }
 
 /// Where a checkpoint of this job is. Another job's is refused before any file is touched.
-fn position(bytes: &[u8], job: &Job) -> Result<Position> {
+fn position(bytes: &[u8], job: &Job, prepared: &Prepared) -> Result<Position> {
     let checkpoint = Checkpoint::load(bytes)?;
     let (step, steps) = (checkpoint.position().step(), job.steps());
-    checkpoint.check(job).map_err(|error| match error.to_string() {
+    let rules = prepared.validation.as_ref().map(|it| it.rules);
+    let watch = || Watch::new(job, &prepared.model.executable(), rules)?.resume(&checkpoint);
+    checkpoint.check(job).and_then(|()| watch()).map_err(|error| match error.to_string() {
         message if message.contains("past the end") => {
             anyhow!("it has taken {step} steps, but this run has only {steps}; raise --epochs")
         }
+        message if message.contains("a cosine over") => anyhow!(
+            "{message}; to resume with more --epochs, start with --schedule cosine:EPOCHS, or start anew from its weights with --init"
+        ),
         message => anyhow!(
             "{message}; give the same flags and data, or start anew from its weights with --init"
         ),

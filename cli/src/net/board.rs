@@ -8,14 +8,19 @@ use std::{
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
-use tallygrad::wire::{Event, MemberState, Server, Step};
+use tallygrad::{
+    train::Epoch,
+    wire::{Event, MemberState, Server, Step},
+};
 
 use super::TICK;
 use crate::{
     curve::Curve,
+    history::{History, Point},
     job::Prepared,
     metrics::Metrics,
     output::{count, counted, note, print},
+    summary::headline,
 };
 
 /// The members and the rounds in the table.
@@ -32,6 +37,9 @@ pub struct Board<'a> {
     bar: ProgressBar,
     drawn: Instant,
     curve: Curve,
+    history: History,
+    /// The rows and the total loss of the epoch so far.
+    open: (f64, f64),
     recent: VecDeque<String>,
     /// A worker that is refused tries again each second, which is told once.
     refusals: BTreeSet<String>,
@@ -53,9 +61,13 @@ impl<'a> Board<'a> {
             if is_json { ProgressBar::hidden() } else { ProgressBar::new(server.steps().into()) };
         let bar = bar.with_style(style.expect("the template is valid"));
         let now = Instant::now();
+        let (noun, planned) =
+            if is_federated { ("round", server.steps()) } else { ("epoch", prepared.epochs) };
         Self {
+            history: History::new(prepared, noun, planned),
+            open: (0.0, 0.0),
             bar: bar.with_prefix(if is_federated { "round" } else { "step" }),
-            curve: Curve::new(server.step()..server.steps()),
+            curve: Curve::new(server.step()),
             recent: VecDeque::new(),
             refusals: BTreeSet::new(),
             samples: 0,
@@ -103,14 +115,22 @@ impl<'a> Board<'a> {
         let rows: u64 = step.contributors.iter().map(|it| u64::from(it.rows)).sum();
         (self.samples, self.span.1) = (self.samples + rows, Instant::now());
         self.curve.add(step.step, 1, step.loss);
+        self.open = (self.open.0 + rows as f64, self.open.1 + rows as f64 * f64::from(step.loss));
+        let each = all / self.history.planned;
+        if done.is_multiple_of(each) {
+            let (rows, loss) = std::mem::take(&mut self.open);
+            self.history.points.push(Point::unvalidated(done / each, loss / rows));
+        }
         let names = Vec::from_iter(step.contributors.iter().map(|it| &*it.name));
         let mut fields = json!({ "event": noun, &noun: done, "loss": step.loss, "rows": rows, "contributors": names });
         let mut line = format!("{noun} {done}/{all}: loss {:.4}", step.loss);
         if self.is_federated {
             // A fault in the test rows is told at the end, once the weights are saved.
-            let score =
-                self.prepared.score(server.weights()).ok().filter(|_| server.step() == done);
-            if let Some((name, score)) = score.map(|score| score.headline()) {
+            let has_ended = done == all || server.watch().has_stopped();
+            let is_earlier = has_ended && server.watch().kept().is_some_and(|it| it.number < done);
+            let score = self.prepared.score(server.weights()).ok();
+            let score = score.filter(|_| server.step() == done && !is_earlier);
+            if let Some((name, score)) = score.as_ref().map(headline) {
                 fields[name] = score.into();
                 line += &format!(", {} {score:.4}", name.replace('_', " "));
             }
@@ -120,9 +140,32 @@ impl<'a> Board<'a> {
         if self.bar.is_hidden() && !self.is_json && is_shown {
             note(&line);
         }
+        self.remember(line);
+        self.emit(&fields)
+    }
+
+    pub fn epoch(&mut self, epoch: &Epoch) -> Result<()> {
+        let (point, noun) = (Point::from(epoch), self.history.noun);
+        let mut fields = json!({ "event": "validation", noun: point.number, "loss": epoch.loss });
+        self.history.add_fields(&point, &mut fields);
+        let line = self.history.line(&point);
+        if self.bar.is_hidden() && !self.is_json {
+            note(&line);
+        }
+        self.remember(line);
+        self.emit(&fields)
+    }
+
+    fn remember(&mut self, line: String) {
         self.recent.push_back(line);
         self.recent.drain(..self.recent.len().saturating_sub(ROUNDS));
-        self.emit(&fields)
+    }
+
+    /// The epochs of a run that is over.
+    pub fn history(&self, server: &Server) -> History {
+        let mut history = self.history.clone();
+        history.end(server.watch().epochs(), server.watch().kept());
+        history
     }
 
     pub fn draw(&mut self, server: &Server) {

@@ -20,7 +20,7 @@ use crate::{
     job::Prepared,
     metrics::Metrics,
     output::{count, note, print},
-    saving::{Outputs, failure, keep, save},
+    saving::{Outputs, also, failure, keep, save},
     summary::Summary,
     values::{positive, seconds},
 };
@@ -101,7 +101,7 @@ pub fn serve(args: &Serve) -> Result<()> {
         "--rounds, --local-steps, --sample, --grace, --clip-update and --server-* need --mode federated"
     );
     let (broker, train) = (args.broker.broker()?, &args.train);
-    let Outputs { model, mut saver, metrics } = Outputs::check(train)?;
+    let Outputs { model, mut saver, metrics, plot } = Outputs::check(train)?;
     let (resumed, prepared) = (train.checkpoints.load()?, train.prepare()?);
     let mut server = match resumed {
         Some((path, bytes)) => Server::new(&broker, args.run(&prepared).resume(bytes))
@@ -133,23 +133,24 @@ pub fn serve(args: &Serve) -> Result<()> {
     let Outcome { steps, loss, .. } = outcome?;
     let weights = server.weights();
     let saved = saver.map_or(Ok(()), |mut saver| saver.save(&server.checkpoint()?, note));
-    if let Some(destination) = model {
-        save(&prepared.model_file(weights.to_vec()), &destination, train)?;
-    }
-    let (score, hash, (samples, elapsed)) =
-        (prepared.score(weights)?, WeightsHash::of(weights), board.work());
-    let summary = Summary { steps, loss, score, samples, elapsed, hash };
+    let file = prepared.model_file(weights.to_vec());
+    let saved = model.map_or(Ok(()), |destination| save(&file, &destination, train)).and(saved);
+    let test = prepared.score(weights).map_err(|error| also(error, &saved))?;
+    let (hash, (samples, elapsed)) = (WeightsHash::of(weights), board.work());
+    let (history, baseline) = (board.history(&server), prepared.baseline);
+    let summary = Summary { steps, loss, test, baseline, history, samples, elapsed, hash };
     let workers = server.members().filter(|member| member.contributions > 0);
     let workers =
         serde_json::Map::from_iter(workers.map(|it| (it.name.into(), it.contributions.into())));
     let line = summary.json(json!({ "contributions": workers }));
     board.record(&line);
     print(&if train.json { line } else { board.curve() + &summary.text() })?;
-    saved
+    saved.and(summary.plot(plot))
 }
 
 impl Serve {
-    fn run(&self, Prepared { model, settings, weights, data, .. }: &Prepared) -> Run {
+    fn run(&self, prepared: &Prepared) -> Run {
+        let Prepared { model, settings, weights, data, validation, .. } = prepared;
         let (name, epochs) = (&self.broker.run, self.train.job.training.epochs.unwrap_or(1));
         let run = match self.mode {
             Mode::Sync => Run::synchronous(name, model, *settings, data.train.clone()),
@@ -165,6 +166,7 @@ impl Serve {
             .patience(self.broker.patience)
             .heartbeat(self.heartbeat)
             .max_members(self.max_members);
+        let run = validation.iter().fold(run, |run, it| run.validate(it.rules, it.scorer(model)));
         weights.clone().into_iter().fold(run, Run::weights)
     }
 
@@ -187,6 +189,11 @@ impl Serve {
     }
 }
 
+/// Whether it has taken its last step.
+fn is_over(server: &Server) -> bool {
+    server.step() == server.steps() || server.watch().has_stopped()
+}
+
 fn coordinate(
     args: &Train,
     prepared: &Prepared,
@@ -197,7 +204,7 @@ fn coordinate(
     let (interrupt, mut last_save) = (Interrupt::catch()?, None::<Instant>);
     let mut saved_step = server.step();
     loop {
-        if let Some(signal) = interrupt.signal().filter(|_| server.step() < server.steps()) {
+        if let Some(signal) = interrupt.signal().filter(|_| !is_over(server)) {
             let mut message = keep(args, saver.as_deref_mut(), &server.checkpoint()?)?;
             if saver.is_some() || args.out.is_some() {
                 message += "; the workers wait for that";
@@ -211,7 +218,7 @@ fn coordinate(
         }
         let notice = server.next(TICK);
         let is_due = last_save.is_none_or(|last| last.elapsed() >= args.checkpoints.every());
-        let is_last = notice.is_err() || server.step() == server.steps();
+        let is_last = notice.is_err() || is_over(server);
         if let Some(saver) =
             saver.as_deref_mut().filter(|_| server.step() > saved_step && (is_due || is_last))
             && let Ok(checkpoint) = server.checkpoint()
@@ -224,6 +231,7 @@ fn coordinate(
             Some(Notice::Connected) => board.say("connected to the broker"),
             Some(Notice::Disconnected(error)) => board.say(format!("{error}; trying again")),
             Some(Notice::Event(Event::Step(step))) => board.step(server, &step)?,
+            Some(Notice::Event(Event::Epoch(epoch))) => board.epoch(&epoch)?,
             Some(Notice::Event(event)) => board.event(event)?,
             _ => {}
         }

@@ -84,3 +84,18 @@ fn with_no_broker_both_sides_say_so_and_give_up() {
         process.fails_with(&format!("the broker at {}", site.url()));
     }
 }
+
+#[test]
+fn a_synchronous_run_stops_early_on_the_local_weights() {
+    let job =
+        "--model mlp:32 --lr 0.05 --epochs 50 --schedule cosine --validate 0.2 --stop-after 2";
+    let site = Site::new("");
+    let (mut worker, mut coordinator) = (site.start("join"), site.start(&format!("serve {job}")));
+    assert!(coordinator.until(|line| line["event"] == "validation")["validation_loss"].is_f64());
+    let (summary, local) = (coordinator.summary(), site.folder.train(job));
+    assert_eq!(local["stopped_early"], true);
+    for field in ["weights_sha256", "loss", "steps", "best_epoch", "validation_loss"] {
+        assert_eq!(summary[field], local[field]);
+    }
+    assert_eq!(worker.summary()["weights_sha256"], local["weights_sha256"]);
+}

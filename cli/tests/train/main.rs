@@ -1,6 +1,8 @@
 //! `tallygrad train` on the embedded digits.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod validation;
 
 use std::fs;
 
