@@ -10,6 +10,7 @@ pub mod tensors;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/training.md")]
+#[doc = include_str!("../../docs/validation.md")]
 #[doc = include_str!("../../docs/programs.md")]
 #[doc = include_str!("../../docs/onnx.md")]
 #[doc = include_str!("../../docs/accumulator.md")]
