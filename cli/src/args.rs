@@ -8,6 +8,7 @@ use tallygrad::Simd;
 
 use crate::{
     checkpoints::CheckpointFlags,
+    files::Destination,
     job::{JobFlags, Prepared},
     shapes::DimFlags,
     values::positive,
@@ -55,11 +56,12 @@ pub struct Train {
 }
 
 impl Train {
-    pub fn prepare(&self) -> Result<Prepared> {
+    /// Also reserves the space for the `model`, which is `--out`.
+    pub fn prepare(&self, model: Option<&Destination>) -> Result<Prepared> {
         let mut prepared = self.job.prepare()?;
         prepared.settings = prepared.settings.lean_checkpoints(self.checkpoints.lean_checkpoints);
-        if let Some(out) = &self.out {
-            prepared.check_out(out)?;
+        if let Some((out, model)) = self.out.as_ref().zip(model) {
+            model.reserve(prepared.saved_len(out)?)?;
         }
         Ok(prepared)
     }

@@ -2,17 +2,19 @@
 
 use std::{
     fs::{self, File},
-    io::Read,
+    io::{Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use tallygrad::train::Watch;
 
 use crate::{
     files::{self, Destination},
     output::note,
+    rescue::{explained, rescue},
 };
 
 /// The bytes that a checkpoint starts with.
@@ -43,7 +45,12 @@ pub struct Saver {
     pub has_saved: bool,
     /// Whether the latest save in the course of the run failed.
     is_failing: bool,
+    /// The bytes to reserve for each checkpoint.
+    room: u64,
 }
+
+/// What writes a checkpoint, as often as it is called.
+pub type Contents<'a> = &'a dyn Fn(&mut dyn Write) -> Result<()>;
 
 impl CheckpointFlags {
     pub fn every(&self) -> Duration {
@@ -85,6 +92,7 @@ impl CheckpointFlags {
                 has_saved: path.exists(),
                 is_foreign: false,
                 is_failing: false,
+                room: 0,
                 destination,
             }));
         }
@@ -104,26 +112,45 @@ impl Saver {
             "cannot write {}: it is not a checkpoint, and would be lost",
             path.display()
         );
-        Ok(Self { is_foreign: !start.is_empty(), has_saved: false, is_failing: false, destination })
+        let is_foreign = !start.is_empty();
+        Ok(Self { is_foreign, has_saved: false, is_failing: false, room: 0, destination })
+    }
+
+    /// Reserves the space for a checkpoint of a run of so many `epochs`.
+    pub fn reserve(&mut self, watch: &Watch, epochs: u32) -> Result<()> {
+        // Each takes a few bytes, and a run that stops by itself may be given billions.
+        self.room = watch.checkpoint_len(epochs.min(1000)) as u64;
+        self.destination.reserve(self.room)
     }
 
     /// Saves in the course of a run. The disk may have room again later, so a failure is only a
     /// warning, which is not repeated until a save has worked.
-    pub fn save_or_warn(&mut self, bytes: &[u8], tell: impl Fn(String)) {
-        let saved = self.save(bytes, &tell);
+    pub fn save_or_warn(&mut self, contents: Contents<'_>, tell: impl Fn(String)) {
+        let saved = self.save(contents, &tell);
         if let Some(error) = saved.as_ref().err().filter(|_| !self.is_failing) {
             tell(format!("warning: {error:#}; the run goes on"));
         }
         self.is_failing = saved.is_err();
+        // If there is no room for the next one, that one says so.
+        let _ = self.destination.reserve(self.room);
+    }
+
+    /// Saves for the last time. If that fails, the error says where the checkpoint is kept instead.
+    pub fn finish(&mut self, contents: Contents<'_>) -> Result<()> {
+        self.save(contents, note).map_err(|error| {
+            let spare = rescue(self.destination.path(), &error, contents);
+            explained(&error, "checkpoint", spare.as_deref())
+        })
     }
 
     /// Anything that the user should know goes to `tell`.
-    pub fn save(&mut self, bytes: &[u8], tell: impl Fn(String)) -> Result<()> {
+    pub fn save(&mut self, contents: Contents<'_>, tell: impl Fn(String)) -> Result<()> {
         if self.is_foreign {
             // Forgetting --resume must not cost the hours that are in the file.
             let (path, old) =
                 (self.destination.path(), files::suffixed(self.destination.path(), ".old"));
-            let kept = fs::read(path).and_then(|bytes| tallygrad::write_atomically(&old, &bytes));
+            // A rename needs no room, on the disk or in memory.
+            let kept = if path.exists() { fs::rename(path, &old) } else { Ok(()) };
             kept.with_context(|| format!("cannot write {}", old.display()))?;
             tell(format!(
                 "this run did not --resume, so the earlier checkpoint is kept as {}",
@@ -131,7 +158,7 @@ impl Saver {
             ));
             self.is_foreign = false;
         }
-        self.destination.write(bytes)?;
+        self.destination.write_with(contents)?;
         self.has_saved = true;
         Ok(())
     }

@@ -1,7 +1,10 @@
 //! The flags that define a job, and the model, data and settings that they come to. Every subcommand
 //! that trains, here or elsewhere, starts from these.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -74,6 +77,7 @@ pub struct Prepared {
     /// The model as it is saved: those flags are for one run.
     unfrozen: Model,
     origin: Option<Vec<u8>>,
+    metadata: BTreeMap<String, String>,
     seed: u64,
     split_seed: u64,
     /// The error of predicting the mean, if the labels are not centred.
@@ -128,7 +132,7 @@ impl JobFlags {
         let (loss, of_loss) = flags.loss(&data)?;
         let model = model.with_loss(&loss).context("--class-weights or --label-smoothing")?;
         let fingerprint = fingerprint(&data, &self.model, &fitted, &of_loss);
-        let Fitted { model: unfrozen, weights, origin, reader, notices, .. } = fitted;
+        let Fitted { model: unfrozen, weights, origin, metadata, reader, notices, .. } = fitted;
         let (split_seed, baseline) = (reader.options.split_seed, baseline(&data)?);
 
         let steps = data.train.rows().div_ceil(flags.batch as usize).max(1);
@@ -145,6 +149,7 @@ impl JobFlags {
             rate,
             unfrozen,
             origin,
+            metadata,
             seed: flags.seed,
             split_seed,
             baseline,
@@ -241,7 +246,7 @@ impl Prepared {
     pub fn model_file(&self, weights: Vec<f32>) -> ModelFile {
         let mut file = ModelFile::new(self.unfrozen.clone(), weights);
         file.scaling = Some(self.data.train.scaling().clone());
-        file.origin = self.origin.clone();
+        (file.origin, file.metadata) = (self.origin.clone(), self.metadata.clone());
         file.classes = self.data.schema.classes().to_vec();
         (file.split_seed, file.schema) = (Some(self.split_seed), Some(self.data.schema.to_json()));
         file
@@ -252,12 +257,19 @@ impl Prepared {
         own_or_seeded(self.model.parameters(), self.weights.clone(), self.seed)
     }
 
-    /// Finds out before training, not after it, that the model cannot take the form of `out`.
-    pub fn check_out(&self, out: &Path) -> Result<()> {
-        if stored::is_onnx(out) || self.origin.is_some() {
-            stored::Form::of(&self.model_file(self.first_weights()?), out)?.len()?;
+    /// The bytes that the model will take as `out`. It finds out before training, not after it, that
+    /// the model cannot take that form.
+    pub fn saved_len(&mut self, out: &Path) -> Result<u64> {
+        if !stored::is_onnx(out) {
+            let len = self.model_file(Vec::new()).encoded_len();
+            return len.with_context(|| format!("cannot write {}", out.display()));
         }
-        Ok(())
+        let (own, parameters) = (self.weights.take(), self.model.parameters());
+        let is_own = own.is_some();
+        let file = self.model_file(own_or_seeded(parameters, own, self.seed)?);
+        let len = stored::Form::of(&file, out)?.len();
+        self.weights = is_own.then_some(file.weights);
+        len
     }
 
     /// How well these weights do on the test rows.

@@ -12,6 +12,7 @@ mod import;
 mod inspect;
 mod interrupt;
 mod job;
+mod memory;
 mod metrics;
 mod model;
 mod net;

@@ -1,6 +1,6 @@
 //! The model that `--model` names, fitted to the data.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
 use tallygrad::train::{Model, ModelFile, Objective, Scaling};
@@ -74,6 +74,8 @@ pub struct Fitted {
     pub weights: Option<Vec<f32>>,
     /// The ONNX graph that it was imported from.
     pub origin: Option<Vec<u8>>,
+    /// The user's own, which its file had.
+    pub metadata: BTreeMap<String, String>,
     /// What `--only` and `--freeze` come to, if the layers of that graph have decided it.
     pub frozen: Option<Vec<String>>,
     pub reader: Reader,
@@ -100,6 +102,7 @@ impl Fitted {
             model,
             weights,
             origin,
+            metadata: BTreeMap::new(),
             frozen,
             reader,
             data,
@@ -133,6 +136,7 @@ impl Fitted {
             why: why.map(|why| format!("{name}: {why}")),
             keeps_labels: file.schema.is_some() || file.origin.is_some(),
             origin: file.origin,
+            metadata: file.metadata,
             recorded: file.scaling,
             ..Self::new(file.model, reader, data)
         })

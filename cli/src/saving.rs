@@ -7,7 +7,7 @@ use tallygrad::{Code, Error, train::ModelFile};
 
 use crate::{
     args,
-    checkpoints::Saver,
+    checkpoints::{Contents, Saver},
     files::{Destination, suffixed},
     job::Prepared,
     output::{note, significant},
@@ -115,17 +115,33 @@ pub fn failure(error: Error, prepared: &Prepared, saver: Option<&Saver>) -> anyh
     }
 }
 
-/// Saves an interrupted run, beside `--out` if it has no `--checkpoint`, and says where.
-pub fn keep(args: &args::Train, saver: Option<&mut Saver>, checkpoint: &[u8]) -> Result<String> {
-    let mut spare;
-    let saver = match (saver, &args.out) {
-        (Some(saver), _) => saver,
+/// Saves an interrupted run, beside `--out` if it has no `--checkpoint`, and says where. The space
+/// that its `model` had is given up to that.
+pub fn keep(
+    args: &args::Train,
+    saver: Option<&mut Saver>,
+    model: Option<&Destination>,
+    checkpoint: Contents<'_>,
+) -> Result<String> {
+    model.inspect(|model| model.release());
+    let (path, saved) = match (saver, &args.out) {
+        (Some(saver), _) => (saver.destination.path().to_owned(), saver.save(checkpoint, note)),
         (None, Some(out)) => {
-            spare = Saver::new(args.job.destination(&suffixed(out, ".checkpoint"))?)?;
-            &mut spare
+            let path = suffixed(out, ".checkpoint");
+            let saver = args.job.destination(&path).and_then(Saver::new);
+            (path, saver.and_then(|mut saver| saver.save(checkpoint, note)))
         }
         (None, None) => return Ok("nothing is saved without --checkpoint or --out".into()),
     };
-    saver.save(checkpoint, note)?;
-    Ok(format!("to go on, run it again with --resume {}", saver.destination.path().display()))
+    let advice = |path: &Path| format!("to go on, run it again with --resume {}", path.display());
+    let Err(error) = saved else { return Ok(advice(&path)) };
+    match rescue(&path, &error, checkpoint) {
+        Some(spare) => Ok(format!("{error:#}; {}", advice(&spare))),
+        None => Err(explained(&error, "checkpoint", None)),
+    }
+}
+
+/// The outcome of saving a run's model and its checkpoint. If both failed, both are told.
+pub fn both(model: Result<()>, checkpoint: Result<()>) -> Result<()> {
+    model.map_err(|error| also(error, &checkpoint)).and(checkpoint)
 }

@@ -1,11 +1,13 @@
 //! `tallygrad train`.
 
 use std::{
+    io::Write,
     ops::ControlFlow,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result, anyhow};
+use indicatif::HumanBytes;
 use serde_json::json;
 use tallygrad::{
     Trainer,
@@ -16,28 +18,39 @@ use tallygrad::{
 
 use crate::{
     args,
+    checkpoints::Saver,
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
+    memory::{Forecast, Starting},
     metrics::Metrics,
     output::{count, counted, note, print},
     progress::Display,
-    saving::{Outputs, also, failure, keep, save},
+    saving::{Outputs, also, both, failure, keep, save},
     summary::Summary,
 };
 
 type Run = Trainer<Interpreter<'static>, Examples<'static>>;
 
 pub fn run(args: &args::Train) -> Result<()> {
-    let Outputs { model, saver, metrics, plot } = Outputs::check(args)?;
+    let Outputs { model, mut saver, metrics, plot } = Outputs::check(args)?;
     let resumed = args.checkpoints.load()?;
-    let prepared = args.prepare()?;
-    let mut trainer = trainer(args, &prepared);
-    let (job, memory, mut from) = (trainer.job()?, trainer.memory()?.total(), Position::default());
+    let mut prepared = args.prepare(model.as_ref())?;
+    let starting = Starting {
+        first_weights: prepared.weights.as_deref().map_or(0, size_of_val),
+        checkpoint: resumed.as_ref().map_or(0, |(_, bytes)| bytes.len()),
+    };
+    let mut trainer = trainer(args, &mut prepared);
+    let (job, mut from) = (trainer.job()?, Position::default());
+    let rules = prepared.validation.as_ref().map(|it| it.rules);
+    let mut watch = Watch::new(&job, &prepared.model.executable(), rules)?;
     if let Some((path, bytes)) = resumed {
-        from = position(&bytes, &job, &prepared)
+        from = position(&bytes, &job, &mut watch)
             .with_context(|| format!("cannot resume from {}", path.display()))?;
         trainer = trainer.resume(bytes);
     }
+    saver.iter_mut().try_for_each(|saver| saver.reserve(&watch, prepared.epochs))?;
+    drop(watch);
+    let memory = Forecast::of(args, &prepared, trainer.memory()?.total(), starting)?;
     let metrics = match (metrics, &args.metrics) {
         (Some(file), _) => {
             Some(Metrics::open(&file, from.step() / (job.steps() / prepared.epochs))?)
@@ -45,7 +58,7 @@ pub fn run(args: &args::Train) -> Result<()> {
         (None, stream) => stream.as_deref().map(Metrics::append).transpose()?,
     };
     let interrupt = Interrupt::catch()?;
-    announce(args, &prepared, &job, memory, from);
+    announce(args, &prepared, &job, &memory, from);
 
     let display = Arc::new(Display::new(&job, &prepared, from, metrics));
     let (fed, asked) = (display.clone(), interrupt.clone());
@@ -62,37 +75,34 @@ pub fn run(args: &args::Train) -> Result<()> {
     let saver = saver.map(|saver| Arc::new(Mutex::new(saver)));
     if let Some(saver) = saver.clone() {
         let display = display.clone();
-        trainer = trainer.on_checkpoint(args.checkpoints.every(), move |bytes| {
+        trainer = trainer.on_pause(args.checkpoints.every(), move |run| {
             let tell = |line: String| display.aside(|| note(line));
-            saver.lock().unwrap_or_else(PoisonError::into_inner).save_or_warn(bytes, tell);
+            lock(&saver).save_or_warn(&|to| Ok(run.write_checkpoint(to)?), tell);
             Ok(())
         });
     }
-    let is_wanted = || saver.is_some() || interrupt.signal().is_some();
-    let outcome = trainer.run_then(job.steps(), |run| is_wanted().then(|| run.checkpoint()));
-    display.finish();
-    let mut saver =
-        saver.as_ref().map(|saver| saver.lock().unwrap_or_else(PoisonError::into_inner));
-    let (trained, checkpoint) =
-        outcome.map_err(|error| failure(error, &prepared, saver.as_deref()))?;
-    let checkpoint = checkpoint.transpose()?.unwrap_or_default();
-    let is_cut_short = trained.steps < job.steps() && !checkpoint.is_empty();
-    if let Some(signal) = interrupt.signal().filter(|_| is_cut_short) {
-        let kept = keep(args, saver.as_deref_mut(), &checkpoint)?;
-        let (done, all) = (count(trained.steps as usize), count(job.steps() as usize));
-        return Err(Interrupted {
-            signal,
-            message: format!("stopped after {done} of {all} steps; {kept}"),
-        }
-        .into());
-    }
-
     // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
-    let saved = saver.map_or(Ok(()), |mut saver| saver.save(&checkpoint, note));
+    let outcome = trainer.run_then(job.steps(), |run| {
+        display.finish();
+        let checkpoint = |to: &mut dyn Write| Ok(run.write_checkpoint(to)?);
+        let mut saver = saver.as_deref().map(lock);
+        let Some(signal) = interrupt.signal().filter(|_| run.steps() < job.steps()) else {
+            return Ok(saver.map_or(Ok(()), |mut saver| saver.finish(&checkpoint)));
+        };
+        let kept = keep(args, saver.as_deref_mut(), model.as_ref(), &checkpoint)?;
+        let (done, all) = (count(run.steps() as usize), count(job.steps() as usize));
+        let message = format!("stopped after {done} of {all} steps; {kept}");
+        Err(anyhow::Error::from(Interrupted { signal, message }))
+    });
+    let (trained, saved) = outcome.map_err(|error| {
+        display.finish();
+        failure(error, &prepared, saver.as_deref().map(lock).as_deref())
+    })?;
+    let saved = saved?;
     let (hash, mut history) = (trained.hash(), display.history());
     history.end(&trained.epochs, trained.kept);
     let file = prepared.model_file(trained.weights);
-    let saved = model.map_or(Ok(()), |destination| save(&file, &destination, args)).and(saved);
+    let saved = both(model.map_or(Ok(()), |destination| save(&file, &destination, args)), saved);
     let summary = Summary {
         steps: trained.steps,
         loss: trained.loss,
@@ -103,21 +113,30 @@ pub fn run(args: &args::Train) -> Result<()> {
         history,
         hash,
     };
-    let line = summary.json(
-        json!({ "threads": job.devices(), "simd": args.simd().name(), "memory_bytes": memory }),
-    );
+    let line = summary.json(json!({
+        "threads": job.devices(),
+        "simd": args.simd().name(),
+        "memory_bytes": memory.run,
+        "data_bytes": memory.data,
+        "trainer_bytes": memory.trainer,
+    }));
     display.record(&line);
     print(&if args.json { line } else { display.curve() + &summary.text() })?;
     saved.and(summary.plot(plot))
 }
 
-fn trainer(args: &args::Train, prepared: &Prepared) -> Run {
+fn lock(saver: &Mutex<Saver>) -> MutexGuard<'_, Saver> {
+    saver.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// It takes the first weights.
+fn trainer(args: &args::Train, prepared: &mut Prepared) -> Run {
     let Prepared { model, settings, weights, data, validation, .. } = prepared;
     let settings = settings.deadline(args.deadline()).simd(args.simd());
     let mut trainer =
         Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
-    if let Some(weights) = weights {
-        trainer = trainer.weights(weights.clone());
+    if let Some(weights) = weights.take() {
+        trainer = trainer.weights(weights);
     }
     if let Some(validation) = validation {
         trainer = trainer.validate(validation.rules, validation.scorer(model));
@@ -129,12 +148,10 @@ fn trainer(args: &args::Train, prepared: &Prepared) -> Run {
 }
 
 /// Where a checkpoint of this job is. Another job's is refused before any file is touched.
-fn position(bytes: &[u8], job: &Job, prepared: &Prepared) -> Result<Position> {
+fn position(bytes: &[u8], job: &Job, watch: &mut Watch) -> Result<Position> {
     let checkpoint = Checkpoint::load(bytes)?;
     let (step, steps) = (checkpoint.position().step(), job.steps());
-    let rules = prepared.validation.as_ref().map(|it| it.rules);
-    let watch = || Watch::new(job, &prepared.model.executable(), rules)?.resume(&checkpoint);
-    checkpoint.check(job).and_then(|()| watch()).map_err(|error| match error.to_string() {
+    checkpoint.check(job).and_then(|()| watch.resume(&checkpoint)).map_err(|error| match error.to_string() {
         message if message.contains("past the end") => {
             anyhow!("it has taken {step} steps, but this run has only {steps}; raise --epochs")
         }
@@ -148,13 +165,14 @@ fn position(bytes: &[u8], job: &Job, prepared: &Prepared) -> Result<Position> {
     Ok(checkpoint.position())
 }
 
-fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: usize, from: Position) {
+fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: &Forecast, from: Position) {
     prepared.describe();
     note(format!(
-        "{}: {} parameters, {} on {} with {}",
+        "{}: {} parameters, {} and {} of data, on {} with {}",
         args.job.model,
         count(prepared.model.parameters().elements()),
-        indicatif::HumanBytes(memory as u64),
+        HumanBytes(memory.run as u64),
+        HumanBytes(memory.data as u64),
         counted(job.devices() as usize, "thread"),
         args.simd().name(),
     ));

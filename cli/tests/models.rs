@@ -212,3 +212,20 @@ fn init_takes_weights_by_name_and_freeze_leaves_them_alone() {
     folder.refuses("--data two --freeze dense", "there is no parameter \"dense\"");
     folder.refuses("--data two --freeze dense*", "every parameter is frozen");
 }
+
+#[test]
+fn the_users_metadata_is_kept_by_training_and_by_onnx_and_is_shown() {
+    let folder = Folder::new();
+    let mut file = ModelFile::untrained(Model::mlp(64, &[], 10).unwrap(), 0).unwrap();
+    file.metadata = [("by".into(), "A\n\u{1b}B".into()), ("words".into(), "é".repeat(90))].into();
+    folder.write("first", file.encode().unwrap());
+    folder.train("--model first --epochs 1 --out second.onnx");
+    folder.train("--model second.onnx --epochs 1 --head --out third");
+    assert_eq!(ModelFile::load(&folder.read("third")).unwrap().metadata, file.metadata);
+    for name in ["second.onnx", "third"] {
+        let text = String::from_utf8(folder.run(&format!("inspect {name}")).stdout).unwrap();
+        let words = "é".repeat(80);
+        let shown = format!("metadata:\n  by: A\\n\\u{{1b}}B\n  words: {words}... (180 bytes)\n");
+        assert!(text.contains(&shown), "{text}");
+    }
+}

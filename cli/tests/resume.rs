@@ -13,7 +13,7 @@ use std::{
 
 use common::Folder;
 use serde_json::Value;
-use tallygrad::train::Checkpoint;
+use tallygrad::train::{Checkpoint, ModelFile, WeightsHash};
 
 const JOB: &str = "--data data --model mlp:8 --batch 4";
 const ENDLESS: &str = "--epochs 10000000";
@@ -141,26 +141,87 @@ fn other_data_or_settings_are_refused_by_name_and_change_no_file() {
     assert!(folder.read("state.old") == saved && step(&folder, "state") == 12);
 }
 
+fn names(folder: &Folder) -> Vec<String> {
+    let entries = fs::read_dir(&folder.0).unwrap();
+    let mut names =
+        Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
+
 #[test]
-fn a_write_that_fails_leaves_the_earlier_checkpoint_and_model_whole() {
+fn a_disk_with_no_room_is_refused_before_training_and_changes_no_file() {
     let folder = folder();
-    let job = format!("{JOB} --model mlp:200 --checkpoint state --resume --out model");
-    folder.train(&format!("{job} --epochs 1"));
+    let job = format!("{JOB} --model mlp:200");
+    folder.train(&format!("{job} --checkpoint state --out model --epochs 1"));
     let before = [folder.read("state"), folder.read("model")];
-    // With the signal ignored, a limit on the size of files fails a write as a full disk does.
-    let script = format!("trap '' XFSZ; ulimit -f 2; exec \"$0\" train {job} --epochs 2");
-    let mut command = Command::new("sh");
-    let output = command
-        .args(["-c", &script, env!("CARGO_BIN_EXE_tallygrad")])
-        .current_dir(&folder.0)
-        .output()
-        .unwrap();
-    assert!(
-        output.status.code() == Some(1)
-            && String::from_utf8(output.stderr).unwrap().contains("error: cannot write")
-    );
+    for (flag, name) in [("--out", "model"), ("--out", "new.onnx"), ("--resume", "state")] {
+        // A limit on the size of files fails a write as a full disk does.
+        let script = format!("ulimit -f 2; exec \"$0\" train {job} {flag} {name} {ENDLESS}");
+        let mut command = Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_tallygrad")]).current_dir(&folder.0);
+        let output = command.output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(1) && log.starts_with("error: cannot write"), "{log}");
+        assert!(log.contains(&format!("{name}, which needs")), "{log}");
+    }
     assert_eq!([folder.read("state"), folder.read("model")], before);
-    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 3);
+    assert_eq!(names(&folder), ["data", "model", "state"]);
+}
+
+/// Starts a run that writes to `out/`, and removes that once it trains. It cannot end before its
+/// output is read, since that does not fit in a pipe.
+fn without_its_folder(
+    folder: &Folder,
+    flags: &str,
+) -> (Child, impl Iterator<Item = String> + use<>) {
+    fs::create_dir(folder.0.path().join("out")).unwrap();
+    let mut command = folder.command(&format!("train {JOB} {flags} --json --metrics /dev/stdout"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next().unwrap();
+    fs::remove_dir_all(folder.0.path().join("out")).unwrap();
+    (child, lines)
+}
+
+#[test]
+fn a_model_that_cannot_be_written_is_kept_elsewhere_and_the_summary_is_printed() {
+    let folder = folder();
+    let (child, lines) =
+        without_its_folder(&folder, "--batch 48 --epochs 1500 --out out/model.bin");
+    let summary: Value = serde_json::from_str(&lines.last().unwrap()).unwrap();
+    let spare = format!("model.rescued-{}-1.bin", child.id());
+    let output = child.wait_with_output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(1) && log.trim_end().ends_with(&spare), "{log}");
+    let kept = ModelFile::load(&folder.read(&spare)).unwrap();
+    assert_eq!(summary["weights_sha256"], WeightsHash::of(&kept.weights).to_string());
+}
+
+#[test]
+fn so_is_the_checkpoint_of_an_interrupted_run() {
+    for flag in ["--out", "--checkpoint"] {
+        let folder = folder();
+        let (child, lines) = without_its_folder(&folder, &format!("{ENDLESS} {flag} out/run"));
+        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
+        lines.for_each(drop);
+        let output = child.wait_with_output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(130), "{log}");
+        ends_as_an_unbroken_run(&folder, log.trim_end().rsplit_once("--resume ").unwrap().1);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_run_leaves_no_reserved_space_behind() {
+    let folder = folder();
+    let flags = format!("{ENDLESS} --out model --checkpoint state --checkpoint-every 1000");
+    let mut child = start(&folder, &flags);
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    log.find(|line| line.contains("parameters")).unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(names(&folder), ["data"]);
 }
 
 #[test]

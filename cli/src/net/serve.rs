@@ -1,6 +1,9 @@
 //! `tallygrad serve`.
 
-use std::time::{Duration, Instant};
+use std::{
+    io::Write,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -16,11 +19,12 @@ use super::{TICK, board::Board, broker::BrokerFlags};
 use crate::{
     args::Train,
     checkpoints::Saver,
+    files::Destination,
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
     metrics::Metrics,
     output::{count, note, print},
-    saving::{Outputs, also, failure, keep, save},
+    saving::{Outputs, also, both, failure, keep, save},
     summary::Summary,
     values::{positive, seconds},
 };
@@ -102,12 +106,13 @@ pub fn serve(args: &Serve) -> Result<()> {
     );
     let (broker, train) = (args.broker.broker()?, &args.train);
     let Outputs { model, mut saver, metrics, plot } = Outputs::check(train)?;
-    let (resumed, prepared) = (train.checkpoints.load()?, train.prepare()?);
+    let (resumed, prepared) = (train.checkpoints.load()?, train.prepare(model.as_ref())?);
     let mut server = match resumed {
         Some((path, bytes)) => Server::new(&broker, args.run(&prepared).resume(bytes))
             .with_context(|| format!("cannot resume from {}", path.display()))?,
         None => Server::new(&broker, args.run(&prepared))?,
     };
+    saver.iter_mut().try_for_each(|saver| saver.reserve(server.watch(), server.steps()))?;
     let metrics = match (metrics, &train.metrics) {
         (Some(file), _) if server.step() > 0 && file.path().exists() => {
             Some(Metrics::append(file.path())?)
@@ -128,13 +133,14 @@ pub fn serve(args: &Serve) -> Result<()> {
 
     let mut board =
         Board::new(&server, &prepared, args.mode == Mode::Federated, train.json, metrics);
-    let outcome = coordinate(train, &prepared, &mut server, &mut board, saver.as_mut());
+    let outcome =
+        coordinate(train, &prepared, &mut server, &mut board, saver.as_mut(), model.as_ref());
     board.clear();
     let Outcome { steps, loss, .. } = outcome?;
     let weights = server.weights();
-    let saved = saver.map_or(Ok(()), |mut saver| saver.save(&server.checkpoint()?, note));
+    let saved = saver.map_or(Ok(()), |mut saver| saver.finish(&|to| checkpoint(&server, to)));
     let file = prepared.model_file(weights.to_vec());
-    let saved = model.map_or(Ok(()), |destination| save(&file, &destination, train)).and(saved);
+    let saved = both(model.map_or(Ok(()), |destination| save(&file, &destination, train)), saved);
     let test = prepared.score(weights).map_err(|error| also(error, &saved))?;
     let (hash, (samples, elapsed)) = (WeightsHash::of(weights), board.work());
     let (history, baseline) = (board.history(&server), prepared.baseline);
@@ -189,6 +195,10 @@ impl Serve {
     }
 }
 
+fn checkpoint(server: &Server, to: &mut dyn Write) -> Result<()> {
+    Ok(to.write_all(&server.checkpoint()?)?)
+}
+
 /// Whether it has taken its last step.
 fn is_over(server: &Server) -> bool {
     server.step() == server.steps() || server.watch().has_stopped()
@@ -200,12 +210,14 @@ fn coordinate(
     server: &mut Server,
     board: &mut Board<'_>,
     mut saver: Option<&mut Saver>,
+    model: Option<&Destination>,
 ) -> Result<Outcome> {
     let (interrupt, mut last_save) = (Interrupt::catch()?, None::<Instant>);
     let mut saved_step = server.step();
     loop {
         if let Some(signal) = interrupt.signal().filter(|_| !is_over(server)) {
-            let mut message = keep(args, saver.as_deref_mut(), &server.checkpoint()?)?;
+            let mut message =
+                keep(args, saver.as_deref_mut(), model, &|to| checkpoint(server, to))?;
             if saver.is_some() || args.out.is_some() {
                 message += "; the workers wait for that";
             } else {
@@ -223,7 +235,7 @@ fn coordinate(
             saver.as_deref_mut().filter(|_| server.step() > saved_step && (is_due || is_last))
             && let Ok(checkpoint) = server.checkpoint()
         {
-            saver.save_or_warn(&checkpoint, |line| board.say(line));
+            saver.save_or_warn(&|to| Ok(to.write_all(&checkpoint)?), |line| board.say(line));
             (last_save, saved_step) = (Some(Instant::now()), server.step());
         }
         match notice.map_err(|error| failure(error, prepared, saver.as_deref()))? {

@@ -231,11 +231,16 @@ impl Model {
         predict(&self.prediction, weights, dataset, &mut self.scratch(dataset)?, each)
     }
 
-    fn scratch(&self, dataset: &impl Dataset) -> Result<Vec<f32>> {
+    /// The bytes of working memory that predicting or scoring `dataset` takes from the heap.
+    pub fn scoring_bytes(&self, dataset: &impl Dataset) -> Result<usize> {
         const PLENTY: u64 = 1 << 22;
         let needs = |rows| scratch_len(&self.prediction, dataset, rows);
         let len = needs(MOST_ROWS).map_or(PLENTY, |len| len.min(PLENTY)).max(needs(1)?);
-        Ok(vec![0.0; len as usize])
+        Ok((len as usize).saturating_mul(4))
+    }
+
+    fn scratch(&self, dataset: &impl Dataset) -> Result<Vec<f32>> {
+        Ok(vec![0.0; self.scoring_bytes(dataset)? / 4])
     }
 }
 

@@ -92,10 +92,12 @@ where
     fn initialise(&mut self, job: &Job, block: &mut [f32], watch: &mut Watch) -> Result<Position> {
         let (weights, bytes) = (self.weights.take(), self.checkpoint.take());
         let checkpoint = bytes.as_deref().map(Checkpoint::load).transpose()?;
-        if checkpoint.is_none_or(|checkpoint| checkpoint.is_lean()) {
+        let needs_weights = checkpoint.is_none_or(|checkpoint| checkpoint.is_lean());
+        let weights = weights.filter(|_| needs_weights);
+        if needs_weights {
             let first = &mut block[job.weights()];
             match weights {
-                Some(given) if given.len() == first.len() => first.copy_from_slice(&given),
+                Some(given) if given.len() == first.len() => move_into(first, given),
                 Some(given) => {
                     let message =
                         format!("the model has {} weights, not {}", first.len(), given.len());
@@ -138,6 +140,16 @@ where
             })?;
         }
         Ok(starters)
+    }
+}
+
+/// Gives `weights` back to the allocator as they are copied, so that they are never there twice.
+fn move_into(block: &mut [f32], mut weights: Vec<f32>) {
+    let piece = weights.len().div_ceil(32).max(1 << 18);
+    for (index, to) in block.chunks_mut(piece).enumerate().rev() {
+        to.copy_from_slice(&weights[index * piece..]);
+        weights.truncate(index * piece);
+        weights.shrink_to_fit();
     }
 }
 
