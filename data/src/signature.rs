@@ -1,6 +1,6 @@
 //! What a stored model asks of data.
 
-use tallygrad_core::{Result, Shape, TensorType, train::ModelFile};
+use tallygrad_core::{Result, Shape, TensorType, train::{ModelFile, Objective}};
 
 use crate::{
     message::{bail, counted, ensure},
@@ -37,21 +37,40 @@ impl Signature {
         let (Some(features), Some(outputs), 2) = (width(input), width(output), arguments) else {
             return unsuited(&takes, &gives);
         };
-        let target = if *labels == TensorType::i32([Shape::ANY]) {
-            match &file.classes[..] {
-                [] => Target::numbered(outputs),
-                classes => Target::Classification { classes: classes.to_vec() },
-            }
-        } else if labels == output {
-            Target::unscaled(outputs)
-        } else {
+        let task = if *labels == TensorType::i32([Shape::ANY]) {
+            Task::Classification
+        } else if labels != output {
             return unsuited(&takes, &gives);
+        } else if file.model.objective() == Some(Objective::MultiLabel) {
+            Task::MultiLabel
+        } else {
+            Task::Regression
         };
-        let task = target.task();
-        let is_fitted = file.schema.is_some()
-            || !file.classes.is_empty()
-            || task == Task::Regression && file.scaling.is_some();
-        let schema = match &file.schema {
+        let mut signature = Self::new(file.schema.as_deref(), features, outputs, task, &file.classes)?;
+        signature.is_fitted |= task == Task::Regression && file.scaling.is_some();
+        Ok(signature)
+    }
+
+    /// The same from what is known of a model: the JSON of its `schema`, the numbers that it takes and
+    /// gives for a row, and any `names` of its classes or labels.
+    pub fn new(
+        schema: Option<&str>,
+        features: usize,
+        outputs: usize,
+        task: Task,
+        names: &[String],
+    ) -> Result<Self> {
+        ensure!(
+            [features, outputs].iter().all(|len| (1..=MOST_FEATURES).contains(len)),
+            "a model must take and give from 1 to 2^20 numbers for a row"
+        );
+        let target = match (task, names) {
+            (Task::Classification, [_, ..]) => Target::Classification { classes: names.to_vec() },
+            (Task::MultiLabel, [_, ..]) => Target::MultiLabel { labels: names.to_vec() },
+            _ => Target::plain(task, outputs),
+        };
+        let is_fitted = schema.is_some() || !names.is_empty();
+        let schema = match schema {
             Some(json) => Schema::from_json(json)?,
             None => Schema::plain(features, target),
         };

@@ -55,6 +55,18 @@ pub fn scale_row(isa: Isa, row: Row, scale: Scale, out: &mut [f32]) {
     });
 }
 
+/// The same for a row that is in its place already.
+pub fn scale_in_place(isa: Isa, scale: Scale, row: &mut [f32]) {
+    dispatch!(isa, _ => match scale {
+        Scale::Uniform(divisor) => row.iter_mut().for_each(|x| *x /= divisor),
+        Scale::PerColumn(shifts, divisors) => {
+            for (x, (shift, divisor)) in row.iter_mut().zip(shifts.iter().zip(divisors)) {
+                *x = (*x - shift) / divisor;
+            }
+        }
+    });
+}
+
 #[inline(always)]
 fn convert<T: Copy + Into<f32>>(row: &[T], scale: Scale, out: &mut [f32]) {
     let pairs = out.iter_mut().zip(row);

@@ -2,6 +2,8 @@
 
 use core::num::NonZeroUsize;
 
+#[cfg(feature = "alloc")]
+use super::categories::{self, Field};
 use super::{Dataset, Rows};
 use crate::{
     buffer::Data,
@@ -77,6 +79,9 @@ pub struct Examples<'a> {
     /// The stored row at each position, in place of `order`.
     #[cfg(feature = "alloc")]
     listed: Option<Data<'a, u32>>,
+    /// What the numbers in a stored row are, unless each is a feature.
+    #[cfg(feature = "alloc")]
+    fields: Option<Data<'a, Field<'a>>>,
     #[cfg(feature = "alloc")]
     pub(super) grouping: super::split::Grouping<'a>,
 }
@@ -181,6 +186,8 @@ impl<'a> Examples<'a> {
             #[cfg(feature = "alloc")]
             listed: None,
             #[cfg(feature = "alloc")]
+            fields: None,
+            #[cfg(feature = "alloc")]
             grouping: Default::default(),
         })
     }
@@ -233,29 +240,6 @@ impl<'a> Examples<'a> {
         Ok((first, second))
     }
 
-    /// The scaling that gives each feature a mean of 0 and a variance of 1 over these examples. A
-    /// feature that never varies is only shifted.
-    #[cfg(feature = "alloc")]
-    pub fn standard_scaling(&self) -> Scaling<'static> {
-        use alloc::{vec, vec::Vec};
-        let mean_of = |term: &dyn Fn(usize, f64) -> f64| {
-            let mut sums = vec![0.0; self.width];
-            for row in 0..self.rows {
-                let row = self.features(self.stored(row));
-                sums.iter_mut()
-                    .enumerate()
-                    .for_each(|(at, sum)| *sum += term(at, row.get(at).into()));
-            }
-            sums.into_iter().map(|sum| sum / f64::from(self.rows.max(1)))
-        };
-        let shifts: Vec<f32> = mean_of(&|_, x| x).map(|mean| mean as f32).collect();
-        let squares = mean_of(&|at, x| (x - f64::from(shifts[at])) * (x - f64::from(shifts[at])));
-        let deviations = squares.map(|variance| libm::sqrt(variance) as f32);
-        let divisors: Vec<f32> =
-            deviations.map(|sd| if sd.is_normal() { sd } else { 1.0 }).collect();
-        Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() }
-    }
-
     /// Each row's number among those that these examples were made of.
     pub fn stored_rows(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
         (0..self.rows).map(|row| self.stored(row))
@@ -275,8 +259,17 @@ impl<'a> Examples<'a> {
         self.labels.len() / self.outputs
     }
 
-    fn features(&self, stored: usize) -> Row<'_> {
-        let range = stored * self.width..(stored + 1) * self.width;
+    /// The numbers in a stored row.
+    fn stored_width(&self) -> usize {
+        #[cfg(feature = "alloc")]
+        if let Some(fields) = &self.fields {
+            return fields.len();
+        }
+        self.width
+    }
+
+    pub(super) fn features(&self, stored: usize) -> Row<'_> {
+        let range = stored * self.stored_width()..(stored + 1) * self.stored_width();
         match &self.features {
             Features::Bytes(all) => Row::Bytes(&all[range]),
             Features::Floats(all) => Row::Floats(&all[range]),
@@ -285,7 +278,43 @@ impl<'a> Examples<'a> {
 }
 
 #[cfg(feature = "alloc")]
-impl Examples<'_> {
+impl<'a> Examples<'a> {
+    /// These examples with one of `fields` for each number in a row, and with no scaling. A category
+    /// takes the memory of one number, however many features it gives. Fails for another number of
+    /// fields, or if one has no categories.
+    pub fn expanded(self, fields: alloc::vec::Vec<Field<'a>>) -> Result<Self> {
+        let width = categories::width(&fields, self.stored_width())?;
+        Ok(Self { width, fields: Some(fields.into()), scaling: Scaling::Divide(1.0), ..self })
+    }
+
+    pub(super) fn fields(&self) -> Option<&[Field<'a>]> {
+        self.fields.as_deref()
+    }
+
+    /// The bytes that the rows of all these `parts` take. What several share, as those of a split
+    /// do, counts once.
+    pub fn bytes_held(parts: &[&Self]) -> usize {
+        fn place<T>(all: &[T]) -> (usize, usize) {
+            (all.as_ptr().addr(), size_of_val(all))
+        }
+        let mut places = alloc::vec::Vec::new();
+        for part in parts {
+            places.push(match &part.features {
+                Features::Bytes(all) => place(all),
+                Features::Floats(all) => place(all),
+            });
+            places.push(match &part.labels {
+                Labels::Classes(all) => place(all),
+                Labels::Numbers(all) => place(all),
+            });
+            places.extend(part.listed.as_deref().into_iter().chain(part.groups()).map(place));
+            places.extend(part.times().map(place));
+        }
+        places.sort_unstable();
+        places.dedup();
+        places.iter().map(|&(_, bytes)| bytes).sum()
+    }
+
     /// These stored rows, in this order.
     pub(super) fn listing(&self, rows: alloc::vec::Vec<u32>) -> Self {
         Self { start: 0, rows: rows.len() as u32, listed: Some(rows.into()), ..self.clone() }
@@ -365,12 +394,16 @@ impl Dataset for Examples<'_> {
                 );
             }
             let stored = self.stored(row as u32);
-            scale_row(
-                simd,
-                self.features(stored),
-                scale,
-                &mut features[at * self.width..][..self.width],
-            );
+            let (row, out) = (self.features(stored), &mut features[at * self.width..][..self.width]);
+            #[cfg(feature = "alloc")]
+            if let Some(fields) = &self.fields {
+                categories::expand(fields, |at| row.get(at), out);
+                crate::kernel::scale::scale_in_place(simd, scale, out);
+            } else {
+                scale_row(simd, row, scale, out);
+            }
+            #[cfg(not(feature = "alloc"))]
+            scale_row(simd, row, scale, out);
             let outputs = self.outputs();
             for word in 0..outputs {
                 labels[at * outputs + word] = all[stored * outputs + word];

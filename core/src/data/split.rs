@@ -36,6 +36,16 @@ impl<'a> Examples<'a> {
         Ok(self)
     }
 
+    /// What [`Examples::grouped`] was given.
+    pub fn groups(&self) -> Option<&[u32]> {
+        self.grouping.groups.as_deref()
+    }
+
+    /// What [`Examples::timed`] was given.
+    pub fn times(&self) -> Option<&[f64]> {
+        self.grouping.times.as_deref()
+    }
+
     fn one_each<T>(&self, error: &'static str, all: impl Into<Data<'a, T>>) -> Result<Data<'a, T>> {
         match all.into() {
             all if all.len() == self.stored_len() => Ok(all),
