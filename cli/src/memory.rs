@@ -4,7 +4,7 @@
 //! the programs and the reading of files, is asked of the system.
 
 use anyhow::Result;
-use tallygrad::train::Dataset;
+use tallygrad::train::Examples;
 
 use crate::{args, job::Prepared, stored};
 
@@ -36,8 +36,7 @@ impl Forecast {
         let Prepared { model, data: split, validation, .. } = prepared;
         let validation = validation.as_ref().map(|it| &it.rows);
         let parts = Vec::from_iter([&split.train, &split.test].into_iter().chain(validation));
-        let data =
-            parts.iter().map(|it| 4 * it.rows() * (it.width() + it.outputs())).sum::<usize>();
+        let data = Examples::bytes_held(&parts);
         let given = first_weights + checkpoint;
         let programs = model.training().as_bytes().len() + model.prediction().as_bytes().len();
         let (now, so_far) = resident().unwrap_or((programs + data + given, 0));

@@ -1,6 +1,9 @@
 //! What a stored model asks of data.
 
-use tallygrad_core::{Result, Shape, TensorType, train::{ModelFile, Objective}};
+use tallygrad_core::{
+    Result, Shape, TensorType,
+    train::{ModelFile, Objective},
+};
 
 use crate::{
     message::{bail, counted, ensure},
@@ -46,7 +49,8 @@ impl Signature {
         } else {
             Task::Regression
         };
-        let mut signature = Self::new(file.schema.as_deref(), features, outputs, task, &file.classes)?;
+        let mut signature =
+            Self::new(file.schema.as_deref(), features, outputs, task, &file.classes)?;
         signature.is_fitted |= task == Task::Regression && file.scaling.is_some();
         Ok(signature)
     }

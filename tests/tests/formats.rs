@@ -349,3 +349,23 @@ fn a_worker_and_a_coordinator_each_finish_a_run_with_the_others_recorded_frames(
     }
     Ok(())
 }
+
+#[test]
+fn a_flipped_bit_in_any_byte_of_a_checkpoint_an_export_or_examples_is_refused() {
+    type Opens = fn(&[u8]) -> bool;
+    let files: [(&str, Opens); 3] = [
+        ("v1/checkpoint.bin", |bytes| Checkpoint::load(bytes).is_ok()),
+        ("v1/export.bin", |bytes| Export::load(bytes).is_ok()),
+        ("v1/examples-regression.bin", |bytes| StoredExamples::load(bytes).is_ok()),
+    ];
+    for (name, opens) in files {
+        let mut words: Vec<u32> = bytemuck::pod_collect_to_vec(&read(name));
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        assert!(opens(bytes), "{name}");
+        for at in 0..bytes.len() {
+            bytes[at] ^= 1 << (at % 8);
+            assert!(!opens(bytes), "byte {at} of {name}");
+            bytes[at] ^= 1 << (at % 8);
+        }
+    }
+}

@@ -37,9 +37,7 @@ impl Field<'_> {
     pub(super) fn cell(&self, x: f32) -> Cell<'_> {
         match self {
             Self::Number => Cell::Number(x),
-            Self::Category(fill) if x >= 0.0 && (x as usize) < fill.len() => {
-                Cell::Hot(x as usize)
-            }
+            Self::Category(fill) if x >= 0.0 && (x as usize) < fill.len() => Cell::Hot(x as usize),
             Self::Category(fill) => Cell::Filled(fill),
         }
     }

@@ -394,7 +394,8 @@ impl Dataset for Examples<'_> {
                 );
             }
             let stored = self.stored(row as u32);
-            let (row, out) = (self.features(stored), &mut features[at * self.width..][..self.width]);
+            let (row, out) =
+                (self.features(stored), &mut features[at * self.width..][..self.width]);
             #[cfg(feature = "alloc")]
             if let Some(fields) = &self.fields {
                 categories::expand(fields, |at| row.get(at), out);

@@ -58,7 +58,8 @@ impl Examples<'_> {
     /// The scaling that gives each feature a mean of 0 and a variance of 1 over these examples. A
     /// feature that never varies gets the divisor [`Scaling::CONSTANT`].
     pub fn standard_scaling(&self) -> Scaling<'static> {
-        let shifts = Vec::from_iter(self.means(&vec![0.0; self.width()], |x| x).map(|it| it as f32));
+        let shifts =
+            Vec::from_iter(self.means(&vec![0.0; self.width()], |x| x).map(|it| it as f32));
         let deviations = self.means(&shifts, |x| x * x).map(|variance| libm::sqrt(variance) as f32);
         let constant = if self.rows() > 0 { Scaling::CONSTANT } else { 1.0 };
         let divisors =
@@ -74,7 +75,8 @@ impl Examples<'_> {
         self.each_row(|row| {
             for (stored, &(at, field)) in places.iter().enumerate() {
                 if let Field::Number = field {
-                    distances[at].add((row.get(stored) - shifts[at]) / divisors[at], Distance::REACH);
+                    distances[at]
+                        .add((row.get(stored) - shifts[at]) / divisors[at], Distance::REACH);
                 }
             }
         });
@@ -89,7 +91,9 @@ impl Examples<'_> {
             self.each_row(|row| {
                 let pairs = sums.iter_mut().zip(shifts);
                 match row {
-                    Row::Floats(row) => pairs.zip(row).for_each(|((sum, &s), &x)| *sum += term(x, s)),
+                    Row::Floats(row) => {
+                        pairs.zip(row).for_each(|((sum, &s), &x)| *sum += term(x, s))
+                    }
                     Row::Bytes(row) => {
                         pairs.zip(row).for_each(|((sum, &s), &x)| *sum += term(x.into(), s));
                     }
