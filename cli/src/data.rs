@@ -19,6 +19,9 @@ use crate::{
 
 const DIGITS: &str = include_str!("../data/digits.csv");
 
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
 pub const DIGITS_CREDIT: &str = "The digits are from \"Optical Recognition of Handwritten Digits\" by \
     E. Alpaydin and C. Kaynak (1998), UCI Machine Learning Repository, CC BY 4.0.";
 
@@ -38,6 +41,12 @@ pub struct DataFlags {
     /// Columns that hold categories, though they have numbers in them
     #[arg(long, value_name = "COLUMNS")]
     pub categorical: Vec<String>,
+    /// Keep the rows that have one value in these columns together, all trained on or all held out
+    #[arg(long, value_name = "COLUMNS")]
+    group: Vec<String>,
+    /// Hold out the latest rows, by the numbers or dates in these columns
+    #[arg(long, value_name = "COLUMNS")]
+    time: Vec<String>,
     #[command(flatten)]
     pub read: ReadFlags,
 }
@@ -68,12 +77,18 @@ impl From<TaskName> for Task {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Data")]
 pub struct ReadFlags {
-    /// The column or array to predict, by name or by number from 1 [default: the last]
+    /// The column or array to predict, by name or by number from 1, or the columns of several labels [default: the last]
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
     /// Columns to leave out, by name or number, separated by commas
     #[arg(long, value_name = "COLUMNS")]
     pub ignore: Vec<String>,
+    /// Cells that stand for no value, such as -9999, or temp=-9999 for one column [default: the usual ones]
+    #[arg(long, value_name = "VALUES", allow_hyphen_values = true)]
+    missing: Vec<String>,
+    /// Cells that are values, though they look missing, such as a class called NA
+    #[arg(long, value_name = "VALUES", allow_hyphen_values = true)]
+    not_missing: Vec<String>,
     /// What separates the cells: comma, semicolon, tab or one character [default: detected]
     #[arg(long, value_name = "MARK", value_parser = delimiter)]
     pub delimiter: Option<u8>,
@@ -104,12 +119,36 @@ type Channels = Vec<f32>;
 pub struct Reader {
     pub source: Box<dyn Source>,
     pub options: Options,
+    /// Whether it is the built-in digits, whose blank corners are no news.
+    is_quiet: bool,
 }
 
 impl Reader {
+    pub fn open(path: Option<&Path>, options: Options) -> Result<Self> {
+        let source = match path {
+            Some(path) if path == STDIN => tallygrad_data::open_pipe(&name(path), std::io::stdin())?,
+            Some(path) => tallygrad_data::open(path)?,
+            None => Box::new(Csv::new("digits (Alpaydin and Kaynak, CC BY 4.0)", DIGITS.into())?),
+        };
+        Ok(Self { source, options, is_quiet: path.is_none() })
+    }
+
+    /// All the rows, unscaled. The notices go to stderr.
+    fn rows(&self, schema: &Schema, purpose: Purpose) -> Result<Examples<'static>> {
+        let rows = self.source.read(schema, purpose, &self.options)?;
+        rows.notices.iter().filter(|it| self.tells(it)).for_each(note);
+        Ok(rows.examples)
+    }
+
+    fn tells(&self, notice: &str) -> bool {
+        !(self.is_quiet && notice.contains(" constant in "))
+    }
+
     /// The rows to train and to test on, by a schema or else by one that is inferred.
     pub fn split(&self, schema: Option<&Schema>) -> Result<Split> {
-        Ok(self.source.split(schema, &self.options)?)
+        let mut split = self.source.split(schema, &self.options)?;
+        split.notices.retain(|notice| self.tells(notice));
+        Ok(split)
     }
 
     /// Says how the rows will be scaled: as is `asked`, or else as a model has `recorded`. That
@@ -148,9 +187,10 @@ impl DataFlags {
         let mut options = self.read.options();
         options.task = self.task();
         options.categorical = self.categorical.clone();
+        (options.group, options.time) = (self.group.clone(), self.time.clone());
         options.split_seed = split_seed;
         options.train_on_all = self.test.is_some();
-        Ok(Reader { source: open(self.data.as_deref())?, options })
+        Reader::open(self.data.as_deref(), options)
     }
 
     /// Puts the rows of `--test` in place of the held-out ones.
@@ -171,7 +211,11 @@ impl DataFlags {
         let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
         let (mut options, model) = (self.read.options(), reader.options.clone());
         (options.inputs, options.scaling) = (model.inputs, model.scaling);
-        let rows = rows(Some(path), &split.schema, purpose, &options)?;
+        // Images have their own rule, and are in the range that it gives.
+        if split.schema.image_scaling().is_none() && has_shifts(split.train.scaling()) {
+            options.scaling = Some(split.train.scaling().clone());
+        }
+        let rows = Reader::open(Some(path), options)?.rows(&split.schema, purpose)?;
         Ok(rows.scaled(split.train.scaling().clone())?)
     }
 
@@ -195,6 +239,7 @@ impl ReadFlags {
         let mut options = Options::default();
         options.label = self.label.clone();
         options.ignore = self.ignore.clone();
+        (options.missing, options.not_missing) = (self.missing.clone(), self.not_missing.clone());
         options.delimiter = self.delimiter;
         options.decimal = self.decimal;
         options.header = self.header;
@@ -205,9 +250,17 @@ impl ReadFlags {
         options
     }
 
-    /// Every row that has a label, unscaled.
-    pub fn labelled(&self, path: Option<&Path>, schema: &Schema) -> Result<Examples<'static>> {
-        rows(path, schema, Purpose::Training, &self.options())
+    /// Every row that has a label, unscaled. Those that lie far from the `scaling` that they are to get
+    /// have a notice.
+    pub fn labelled(
+        &self,
+        path: Option<&Path>,
+        schema: &Schema,
+        scaling: Option<Scaling<'static>>,
+    ) -> Result<Examples<'static>> {
+        let mut options = self.options();
+        options.scaling = scaling.filter(|it| schema.image_scaling().is_none() && has_shifts(it));
+        Reader::open(path, options)?.rows(schema, Purpose::Training)
     }
 
     /// Whether `--resize`, `--mean` or `--std` is given.
@@ -220,22 +273,13 @@ impl ReadFlags {
     }
 }
 
-fn rows(
-    path: Option<&Path>,
-    schema: &Schema,
-    purpose: Purpose,
-    options: &Options,
-) -> Result<Examples<'static>> {
-    let rows = open(path)?.read(schema, purpose, options)?;
-    rows.notices.iter().for_each(note);
-    Ok(rows.examples)
+/// What messages call some data.
+pub fn name(path: &Path) -> String {
+    if path == STDIN { "standard input".into() } else { path.display().to_string() }
 }
 
-fn open(path: Option<&Path>) -> Result<Box<dyn Source>> {
-    Ok(match path {
-        Some(path) => tallygrad_data::open(path)?,
-        None => Box::new(Csv::new("digits (Alpaydin and Kaynak, CC BY 4.0)", DIGITS.into())?),
-    })
+fn has_shifts(scaling: &Scaling<'_>) -> bool {
+    matches!(scaling, Scaling::PerFeature { .. })
 }
 
 pub fn task() -> impl TypedValueParser<Value = Task> {

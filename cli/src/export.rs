@@ -202,7 +202,7 @@ fn examples(Prepared { data, .. }: &Prepared) -> Result<Vec<u8>> {
 
 /// The schema on a line of whole words, and then the rows in the file's order, with none held out.
 fn write_shard(flags: &DataFlags, schema: &Schema, out: &Destination) -> Result<()> {
-    let rows = flags.read.labelled(flags.data.as_deref(), schema)?;
+    let rows = flags.read.labelled(flags.data.as_deref(), schema, None)?;
     let mut bytes = schema.to_json().into_bytes();
     bytes.resize((bytes.len() + 1).next_multiple_of(4) - 1, b' ');
     bytes.push(b'\n');

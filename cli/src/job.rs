@@ -184,7 +184,8 @@ fn fingerprint(data: &Split, choice: &Choice, fitted: &Fitted, loss: &[f32]) -> 
         parts.iter().for_each(|part| crc.update(part));
         u64::from(crc.sum())
     };
-    let meaning = serde_json::json!([data.schema.target, Vec::from_iter(data.schema.features())]);
+    let schema = data.schema.by_value();
+    let meaning = serde_json::json!([schema.target, Vec::from_iter(schema.features())]);
     // The usual scaling follows from the rest, and earlier releases' checkpoints have no other.
     let usual = numbers(fitted.recorded.as_ref().unwrap_or(fitted.data.train.scaling()));
     let scaling = Some(numbers(data.train.scaling())).filter(|it| *it != usual).unwrap_or_default();

@@ -63,7 +63,7 @@ impl Units {
     ) -> (Self, Option<&'static str>) {
         let (is_untrained, own) = (file.is_untrained(), &signature.schema);
         // Without names, output 3 is for the label 3, whichever labels this data has.
-        let is_numbered = data.schema.classes().iter().all(|it| own.classes().contains(it));
+        let is_numbered = data.schema.by_value().classes().iter().all(|it| own.classes().contains(it));
         let labels = (!is_untrained && is_numbered).then(|| own.target.clone());
         let (features, notice) = match &file.scaling {
             Some(scaling) => (Some(scaling.clone()), None),

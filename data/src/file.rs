@@ -18,35 +18,38 @@ pub const MOST_BYTES: u64 = 1 << 31;
 const TRUSTED_BYTES: u64 = 1 << 26;
 pub const MOST_GROWTH: u64 = 100;
 /// So many bytes show what kind of file it is.
-const START: usize = 4096;
+pub const START: usize = 4096;
 const TOO_LARGE: &str = "the file is larger than the limit of 2 GiB";
 
 pub fn open(path: &Path) -> Result<File> {
     let file = File::open(path).map_err(invalid)?;
+    check_len(&file).map(|()| file)
+}
+
+pub fn check_len(file: &File) -> Result<()> {
     // An IDX file has a header besides its data.
     ensure!(file.metadata().map_err(invalid)?.len() <= MOST_BYTES + 64, "{TOO_LARGE}");
-    Ok(file)
+    Ok(())
 }
 
 /// A file's first bytes say whether it is gzipped, whatever its name says.
-pub fn unpack<'a>(file: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+pub fn unpack<R: Read>(file: R) -> Result<Unpacked<R>> {
     let mut file = BufReader::new(file);
     let start = file.fill_buf().map_err(invalid)?;
     ensure!(!start.is_empty(), "the file is empty");
-    Ok(if start.starts_with(&[0x1f, 0x8b]) {
-        Box::new(Gzip { decoder: MultiGzDecoder::new(file.take(u64::MAX)), given: 0 })
-    } else {
-        Box::new(file)
-    })
+    let content = match start.starts_with(&[0x1f, 0x8b]) {
+        true => Content::Gzip(MultiGzDecoder::new(file.take(u64::MAX)).into()),
+        false => Content::Plain(file),
+    };
+    Ok(Unpacked { content, given: 0, is_limited: true })
 }
 
 /// A file's bytes. `check` sees the first of them, and can refuse it before the rest is read.
 pub fn read(file: impl Read, check: impl FnOnce(&[u8]) -> Result<()>) -> Result<Vec<u8>> {
-    let (mut source, mut bytes) = (unpack(file)?.take(MOST_BYTES + 1), Vec::new());
+    let (mut source, mut bytes) = (unpack(file)?, Vec::new());
     source.by_ref().take(START as u64).read_to_end(&mut bytes).map_err(invalid)?;
     check(&bytes)?;
     source.read_to_end(&mut bytes).map_err(invalid)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "{TOO_LARGE}");
     Ok(bytes)
 }
 
@@ -87,31 +90,59 @@ pub fn is_zip_of(bytes: &[u8], ending: &[u8]) -> bool {
     start.starts_with(b"PK\x03\x04") && start.windows(ending.len()).any(|name| name == ending)
 }
 
-/// Refuses a bomb, and says plainly what a decoder's error means for the file.
-struct Gzip<R> {
-    /// What is left of the `Take` counts the bytes that have been read.
-    decoder: MultiGzDecoder<Take<BufReader<R>>>,
+/// Refuses a file past the limits, and says plainly what a decoder's error means for it.
+pub struct Unpacked<R> {
+    content: Content<R>,
     given: u64,
+    /// The limits are on memory, so what is read only once needs none.
+    pub is_limited: bool,
 }
 
-impl<R: Read> Read for Gzip<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let taken = u64::MAX - self.decoder.get_ref().limit();
-        if self.given > TRUSTED_BYTES.max(taken.saturating_mul(MOST_GROWTH)) {
-            return Err(io::Error::other(format!(
-                "its gzip data grows past the limit of {MOST_GROWTH} times its size; if you trust it, unpack it first"
-            )));
+enum Content<R> {
+    Plain(BufReader<R>),
+    /// What is left of the `Take` counts the bytes that have been read.
+    Gzip(Box<MultiGzDecoder<Take<BufReader<R>>>>),
+}
+
+impl<R: Read> Unpacked<R> {
+    /// Reads enough of gzip data to refuse a bomb, before any work is spent on it.
+    pub fn probe(self) -> Result<()> {
+        if let Content::Gzip(_) = self.content {
+            io::copy(&mut self.take(TRUSTED_BYTES + (1 << 20)), &mut io::sink()).map_err(invalid)?;
         }
-        let len = self.decoder.read(buffer).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => {
-                io::Error::other("the file is truncated: its gzip data ends early")
+        Ok(())
+    }
+}
+
+impl<R: Read> Read for Unpacked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // An IDX file has a header besides its data.
+        if self.is_limited && self.given > MOST_BYTES + 64 {
+            return Err(io::Error::other(TOO_LARGE));
+        }
+        let len = match &mut self.content {
+            Content::Plain(file) => file.read(buffer)?,
+            Content::Gzip(decoder) => {
+                let most = (u64::MAX - decoder.get_ref().limit()).saturating_mul(MOST_GROWTH);
+                if self.is_limited && self.given > TRUSTED_BYTES.max(most) {
+                    return Err(io::Error::other(format!(
+                        "its gzip data grows past the limit of {MOST_GROWTH} times its size; if you trust it, unpack it first"
+                    )));
+                }
+                decoder.read(buffer).map_err(explained)?
             }
-            ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-                io::Error::other(format!("the file is damaged: {error}"))
-            }
-            _ => error,
-        })?;
+        };
         self.given += len as u64;
         Ok(len)
+    }
+}
+
+fn explained(error: io::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => io::Error::other("the file is truncated: its gzip data ends early"),
+        ErrorKind::InvalidInput | ErrorKind::InvalidData => {
+            io::Error::other(format!("the file is damaged: {error}"))
+        }
+        _ => error,
     }
 }

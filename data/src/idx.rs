@@ -32,6 +32,7 @@ pub struct Folder(pub PathBuf);
 
 impl Source for Folder {
     fn split(&self, known: Option<&Schema>, options: &Options) -> Result<Split> {
+        about(self.0.display(), || options.check_for_folder())?;
         let (images, labels) = (self.array(TRAIN_IMAGES)?, self.array(TRAIN_LABELS)?);
         let (test_images, test_labels) = (self.array(TEST_IMAGES)?, self.array(TEST_LABELS)?);
         let (shape, test_shape) = (images.image_shape()?, test_images.image_shape()?);

@@ -26,14 +26,18 @@ mod images;
 mod input;
 mod message;
 pub mod npy;
+mod origin;
 mod part;
 mod pixels;
+mod range;
 mod rows;
 mod schema;
 mod signature;
 mod source;
+mod ties;
+mod times;
 
-use std::path::{Path, PathBuf};
+use std::{fs::File, io::Read, path::{Path, PathBuf}};
 
 use tallygrad_core::Result;
 
@@ -45,8 +49,10 @@ pub use self::{
     input::Input,
     schema::{Column, Kind, Mark, Schema, Target, Task},
     signature::Signature,
-    source::{Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
+    source::{Batch, Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
 };
+
+use self::{message::{about, invalid}, origin::Origin};
 
 /// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. With the feature
 /// `images`, it also opens an image or a folder of them. A file is known by its content, and may be
@@ -61,22 +67,31 @@ pub fn open(path: &Path) -> Result<Box<dyn Source>> {
         }
         return Ok(Box::new(idx));
     }
-    let check = |start: &[u8]| {
-        #[cfg(feature = "images")]
-        if images::recognises(start) {
-            return Ok(());
-        }
-        if Arrays::recognises(start) { Ok(()) } else { file::check_table(start) }
-    };
-    let bytes = message::about(&name, || file::read(file::open(path)?, check))?;
+    let origin = about(&name, || {
+        let file = File::open(path).map_err(invalid)?;
+        let is_regular = file.metadata().map_err(invalid)?.is_file();
+        if is_regular { Ok(Origin::File(file.into())) } else { Origin::pipe(Box::new(file)) }
+    })?;
+    recognise(&name, origin)
+}
+
+/// Opens what can be read only once, such as standard input, as [`open`] does a file. Messages call it
+/// `name`. A table is not kept in memory if all that it is asked is [`Source::stream`].
+pub fn open_pipe(name: &str, pipe: impl Read + Send + 'static) -> Result<Box<dyn Source>> {
+    recognise(name, about(name, || Origin::pipe(Box::new(pipe)))?)
+}
+
+fn recognise(name: &str, origin: Origin) -> Result<Box<dyn Source>> {
+    let start = about(name, || origin.start(file::START))?;
     #[cfg(feature = "images")]
-    if images::recognises(&bytes) {
-        return Ok(Box::new(images::Images::one(path, bytes)));
+    if images::recognises(&start) {
+        return Ok(Box::new(images::Images::one(name.as_ref(), about(name, || origin.into_bytes())?)));
     }
-    Ok(match Arrays::recognises(&bytes) {
-        true => Box::new(Arrays::from_bytes(&name, bytes)?),
-        false => Box::new(Csv::from_bytes(&name, bytes)?),
-    })
+    if Arrays::recognises(&start) {
+        return Ok(Box::new(Arrays::from_bytes(name, about(name, || origin.into_bytes())?)?));
+    }
+    about(name, || file::check_table(&start))?;
+    Ok(Box::new(Csv::of(name, origin)))
 }
 
 /// The files that [`open`] would read, so that a program can keep from writing over them.

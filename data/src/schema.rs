@@ -1,5 +1,7 @@
 //! What was understood of some data: how its columns become a model's features and labels.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use tallygrad_core::{Result, train::Scaling};
 
@@ -20,7 +22,7 @@ pub const MOST_INDICES: usize = 1 << 16;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Schema {
     format: u32,
-    /// Every column of the training file, in order. One is the label.
+    /// Every column of the training file, in order. One is the label, or one is each of several.
     pub columns: Vec<Column>,
     /// What the label is.
     pub target: Target,
@@ -35,6 +37,15 @@ pub struct Schema {
     /// Whether its one array held bytes, so that an image's pixels are to run from 0 to 255.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) bytes: bool,
+    /// The columns or arrays whose groups stayed on one side of the split.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) group: Vec<String>,
+    /// Those whose latest rows were held out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) time: Vec<String>,
+    /// The index of each column that went far from its mean, and by how many deviations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tails: Vec<[u32; 2]>,
 }
 
 /// A column of the training file.
@@ -47,6 +58,15 @@ pub struct Column {
     /// What it becomes.
     #[serde(flatten)]
     pub kind: Kind,
+    /// The further cells that stand for no value, such as `-9999`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+}
+
+impl Column {
+    pub(crate) fn new(name: Option<&str>, kind: Kind) -> Self {
+        Self { name: name.map(str::to_owned), kind, missing: Vec::new() }
+    }
 }
 
 /// What a column becomes.
@@ -60,6 +80,9 @@ pub enum Kind {
         /// What a missing cell becomes. With none, it is refused.
         #[serde(skip_serializing_if = "Option::is_none")]
         fill: Option<f32>,
+        /// What is subtracted from a cell before it becomes an `f32`, which would lose its last digits.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        offset: f64,
     },
     /// A feature for each category, which is 1 in its rows and 0 in others.
     #[non_exhaustive]
@@ -116,6 +139,10 @@ pub enum Target {
 
 fn one() -> usize {
     1
+}
+
+fn is_zero(number: &f64) -> bool {
+    *number == 0.0
 }
 
 fn is_one(number: &usize) -> bool {
@@ -214,6 +241,15 @@ pub(crate) fn sorted_notice(classes: &[String]) -> String {
 }
 
 impl Kind {
+    pub(crate) fn number(fill: Option<f32>) -> Self {
+        Self::Number { fill, offset: 0.0 }
+    }
+
+    /// What is subtracted from its cells before the model's scaling.
+    pub fn offset(&self) -> f64 {
+        if let Self::Number { offset, .. } = *self { offset } else { 0.0 }
+    }
+
     /// How many features it gives.
     pub fn width(&self) -> usize {
         match self {
@@ -227,7 +263,8 @@ impl Kind {
 
 impl Schema {
     pub(crate) fn new(columns: Vec<Column>, target: Target, decimal: Option<Mark>) -> Self {
-        Self { format: 1, columns, target, decimal, table: None, pixels: None, bytes: false }
+        let (table, pixels, bytes, group, time, tails) = Default::default();
+        Self { format: 1, columns, target, decimal, table, pixels, bytes, group, time, tails }
     }
 
     /// The schema of a model that has met no data: an array for each of its `inputs`, and then so
@@ -246,9 +283,9 @@ impl Schema {
     pub(crate) fn of_inputs(inputs: &[Input], target: Target) -> Result<Self> {
         let array = |input: &Input| {
             let kind = Kind::Array { shape: input.known_shape()?, integer: input.is_integer };
-            Ok(Column { name: Some(input.name.clone()), kind })
+            Ok(Column::new(Some(&input.name), kind))
         };
-        let label = Ok(Column { name: None, kind: Kind::Label });
+        let label = Ok(Column::new(None, Kind::Label));
         let columns = inputs.iter().map(array).chain([label]).collect::<Result<_>>()?;
         let schema = Self::new(columns, target, None);
         let width = schema.width();
@@ -263,7 +300,7 @@ impl Schema {
     /// `None` if a size is unknown, or if they are the same.
     pub fn resized(&self, inputs: &[Input]) -> Option<Self> {
         let resized = Self::of_inputs(inputs, self.target.clone()).ok()?;
-        (resized.arrays() != self.arrays()).then_some(Self { bytes: self.bytes, ..resized })
+        (resized.arrays() != self.arrays()).then(|| Self { bytes: self.bytes, group: self.group.clone(), time: self.time.clone(), ..resized })
     }
 
     /// Whether it was last trained on one array of bytes.
@@ -293,7 +330,7 @@ impl Schema {
     }
 
     pub(crate) fn inputs(&self) -> Vec<Input> {
-        let input = |Column { name, kind }: &Column| {
+        let input = |Column { name, kind, .. }: &Column| {
             let Kind::Array { shape, integer } = kind else { return None };
             let shape = shape.iter().copied().map(Some).collect();
             Some(Input::new(name.clone().unwrap_or_default(), shape, *integer))
@@ -311,6 +348,41 @@ impl Schema {
         }
     }
 
+    /// This schema, with the columns of what [`Schema::for_table`] gave.
+    pub(crate) fn with_table(&self, table: &Self) -> Self {
+        let mut schema = self.clone();
+        match &mut schema.table {
+            Some(columns) => columns.clone_from(&table.columns),
+            None if self.inputs().is_empty() => schema.columns.clone_from(&table.columns),
+            None => {}
+        }
+        schema
+    }
+
+    /// This schema with each class and category that is a number named by its value, so that `1.0`
+    /// and `001` are `1`. Two schemas can be compared so, however their files spelled them.
+    pub fn by_value(&self) -> Self {
+        let (mut schema, mark) = (self.clone(), self.decimal.unwrap_or(Mark::Point));
+        let respell = |names: &mut Vec<String>| {
+            let values = Vec::from_iter(names.iter().map(|it| crate::csv::by_value(it, mark).into()));
+            if BTreeSet::from_iter(&values).len() == names.len() {
+                *names = values;
+            }
+        };
+        for column in &mut schema.columns {
+            if let Kind::Category { categories, .. } = &mut column.kind {
+                respell(categories);
+            }
+        }
+        // Folders and arrays have always kept their spelling.
+        if let Target::Classification { classes } = &mut schema.target
+            && (self.table.is_some() || self.inputs().is_empty())
+        {
+            respell(classes);
+        }
+        schema
+    }
+
     /// The normalisation of the images that the model was trained on, which is its scaling.
     /// Every [`Source`](crate::Source) gives such a schema rows that still need it, once.
     pub fn image_scaling(&self) -> Option<Scaling<'static>> {
@@ -319,13 +391,16 @@ impl Schema {
 
     /// So many numbers with no names, and then the label.
     pub(crate) fn plain(features: usize, target: Target) -> Self {
-        let kinds = std::iter::repeat_n(Kind::Number { fill: None }, features).chain([Kind::Label]);
-        Self::new(kinds.map(|kind| Column { name: None, kind }).collect(), target, None)
+        let kinds = std::iter::repeat_n(Kind::number(None), features).chain([Kind::Label]);
+        Self::new(kinds.map(|kind| Column::new(None, kind)).collect(), target, None)
     }
 
     /// What a model file and a federated plan hold.
     pub fn to_json(&self) -> String {
+        let mut columns = self.columns.iter().chain(self.table.iter().flatten());
         let format = match self.target {
+            _ if columns.any(|it| !it.missing.is_empty() || it.kind.offset() != 0.0) => 3,
+            _ if !self.group.is_empty() || !self.time.is_empty() => 3,
             Target::MultiLabel { .. } => 3,
             Target::Regression { outputs: 2.., .. } => 2,
             _ if !self.inputs().is_empty() => 2,
@@ -371,7 +446,8 @@ impl Schema {
         let fills_arrays = |table: Self| {
             arrays > 0 && table.inputs().is_empty() && table.width() == width && table.is_sound()
         };
-        self.columns.iter().filter(|column| column.kind == Kind::Label).count() == 1
+        let labels = self.columns.iter().filter(|column| column.kind == Kind::Label).count();
+        (labels == 1 || labels > 1 && labels == self.labels().len())
             && has_target
             && width > 0
             && self.columns.iter().all(is_sound)
@@ -390,7 +466,7 @@ impl Schema {
         self.columns.iter().map(|column| column.kind.width()).fold(0, usize::saturating_add)
     }
 
-    /// The name of the label's column.
+    /// The name of the label's column, or of the first of several.
     pub fn label(&self) -> Option<&str> {
         let columns = self.table.as_ref().unwrap_or(&self.columns);
         columns.iter().find(|column| column.kind == Kind::Label)?.name.as_deref()
@@ -412,13 +488,13 @@ impl Schema {
         }
     }
 
-    /// `standard`, but with categories only centred: dividing would make a rare one huge.
+    /// `standard`, but with categories that vary only centred: dividing would make a rare one huge.
     pub(crate) fn scaling(&self, standard: Scaling<'static>) -> Scaling<'static> {
         let Scaling::PerFeature { shifts, divisors } = standard else { return standard };
         let kinds =
             self.features().flat_map(|Column { kind, .. }| std::iter::repeat_n(kind, kind.width()));
         let divisors = kinds.zip(divisors.iter()).map(|(kind, &divisor)| {
-            if matches!(kind, Kind::Category { .. }) { 1.0 } else { divisor }
+            if matches!(kind, Kind::Category { .. }) && divisor != Scaling::CONSTANT { 1.0 } else { divisor }
         });
         Scaling::PerFeature { shifts, divisors: Vec::from_iter(divisors).into() }
     }

@@ -22,6 +22,34 @@ pub trait Source {
     /// All the rows, unscaled, as a model with this schema needs them.
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded>;
 
+    /// The same rows in batches, with the notices of them all. An error of `each` ends it.
+    ///
+    /// A table is read once, in constant memory, and may have any number of rows. From a pipe, a batch
+    /// has the rows that have arrived. Other data is read whole, and is one batch.
+    fn stream(
+        &self,
+        schema: &Schema,
+        purpose: Purpose,
+        options: &Options,
+        each: &mut dyn FnMut(Batch) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let Encoded { mut examples, kept, notices } = self.read(schema, purpose, options)?;
+        let (rows, mut has_labels) = (examples.rows(), purpose != Purpose::Prediction);
+        if !has_labels
+            && let Ok(labelled) = self.read(schema, Purpose::Testing, options)
+            && labelled.examples.rows() == rows
+        {
+            (examples, has_labels) = (labelled.examples, true);
+        }
+        let is_labelled = has_labels.then(|| vec![true; rows]);
+        each(Batch { examples, kept, is_labelled }).map(|()| notices)
+    }
+
+    /// Whether the data has labels of this schema's kind. Of a table, only the start is read.
+    fn has_labels(&self, schema: &Schema, options: &Options) -> bool {
+        self.read(schema, Purpose::Testing, options).is_ok()
+    }
+
     /// [`Options::inputs`], with the sizes that they leave open taken from the data where it shows
     /// them. It needs no labels, so it serves before a prediction.
     fn inputs(&self, options: &Options) -> Result<Vec<Input>> {
@@ -47,7 +75,7 @@ pub enum Purpose {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The column or the array to predict.
+    /// The column or the array to predict, or the columns of several labels, with commas between them.
     pub label: Option<String>,
     /// Whether it holds a class or a quantity.
     pub task: Option<Task>,
@@ -57,6 +85,14 @@ pub struct Options {
     pub categorical: Vec<String>,
     /// Columns or arrays to copy to [`Encoded::kept`], in a prediction.
     pub keep: Vec<String>,
+    /// Further cells that stand for no value: `-9999` in any column, or `temp=-9999` in one.
+    pub missing: Vec<String>,
+    /// Cells that are values, though they look as if they stood for none, likewise.
+    pub not_missing: Vec<String>,
+    /// Columns or arrays that are no features, and whose groups each stay on one side of a split.
+    pub group: Vec<String>,
+    /// Columns or arrays that are no features, and whose latest rows are held out.
+    pub time: Vec<String>,
     /// What separates the cells.
     pub delimiter: Option<u8>,
     /// The decimal mark.
@@ -85,6 +121,7 @@ pub struct Options {
     pub std: Vec<f32>,
     /// The scaling that the rows will be given, from `--scale` or the model's file. If it divides
     /// them, or is plainly for numbers as large as bytes, it takes the place of an image's `/ 255`.
+    /// If it has shifts, rows that lie far from them get a notice.
     pub scaling: Option<Scaling<'static>>,
 }
 
@@ -128,9 +165,20 @@ impl Options {
         Ok(if self.train_on_all { 0 } else { rows / HELD_OUT })
     }
 
-    /// The rows to train on and those to test on, of data that has no parts of its own.
-    pub(crate) fn hold_out(&self, all: &Examples<'static>) -> Result<[Examples<'static>; 2]> {
-        Ok(all.split(self.held_out(all.rows())?, self.split_seed)?.into())
+    /// Fails if the options are for columns, of which a folder has none.
+    pub(crate) fn check_for_folder(&self) -> Result<()> {
+        ensure!(
+            self.group.is_empty() && self.time.is_empty(),
+            "--group and --time are for tables and arrays; put the images to test on in a folder of their own, and pass it to --test"
+        );
+        self.check_for_numbers()
+    }
+
+    /// Fails if the options are for cells, of which only a table has any.
+    pub(crate) fn check_for_numbers(&self) -> Result<()> {
+        let is_plain = self.missing.is_empty() && self.not_missing.is_empty();
+        ensure!(is_plain, "--missing and --not-missing are for tables");
+        Ok(())
     }
 
     /// The scaling of a model that has its own, or that must be given its inputs as they are.
@@ -180,8 +228,21 @@ pub struct Encoded {
     pub notices: Vec<String>,
 }
 
-/// A column as the file has it.
+/// Some of the rows that are read by a schema.
 #[derive(Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// Their features, unscaled, and their labels.
+    pub examples: Examples<'static>,
+    /// The columns in [`Options::keep`], or images' file names.
+    pub kept: Vec<Kept>,
+    /// Whether each row has a label. In a prediction, it is `None` if the data has no labels, and from
+    /// the first that the model does not know.
+    pub is_labelled: Option<Vec<bool>>,
+}
+
+/// A column as the file has it.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Kept {
     /// Its name, or else its number.

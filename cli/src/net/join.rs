@@ -18,7 +18,7 @@ use tallygrad_data::{HELD_OUT, Schema};
 
 use super::{TICK, broker::BrokerFlags};
 use crate::{
-    data::ReadFlags,
+    data::{ReadFlags, STDIN},
     interrupt::{Interrupt, Interrupted},
     output::{count, counted, note, print},
 };
@@ -49,7 +49,7 @@ pub struct Join {
 pub fn join(args: &Join) -> Result<()> {
     let (broker, run) = (args.broker.broker()?, &args.broker.run);
     // The coordinator may be minutes away, and this can be told now.
-    if let Some(path) = &args.data {
+    if let Some(path) = args.data.as_deref().filter(|&path| path != STDIN) {
         path.metadata().with_context(|| path.display().to_string())?;
     }
     let random = || format!("worker-{:08x}", RandomState::new().hash_one(0) as u32);
@@ -114,7 +114,9 @@ fn own_rows(args: &Join, plan: &Plan<'_>) -> Result<Option<Examples<'static>>> {
     }
     let schema = Schema::from_json(plan.schema())
         .context("the coordinator does not describe its columns as `tallygrad serve` does")?;
-    let mut rows = args.read.labelled(args.data.as_deref(), &schema)?;
+    let none = Examples::floats(schema.width(), Vec::new(), Vec::new())?;
+    let scaling = plan.scale(none)?.scaling().clone();
+    let mut rows = args.read.labelled(args.data.as_deref(), &schema, Some(scaling))?;
     if args.data.is_none() {
         // The coordinator tests on the others.
         rows = rows.split(rows.rows() / HELD_OUT, export.seed())?.0;

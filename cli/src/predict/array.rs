@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 use tallygrad::Error;
 use tallygrad_data::{
     Arrays,
-    npy::{Dtype, Writer},
+    npy::{Dtype, Growing, Writer},
 };
 use tallygrad_onnx::{Array, Element, Onnx};
 
-use super::Predict;
-use crate::{files::Destination, output::note, stored};
+use super::{Predict, runner::Runner};
+use crate::{data, files::Destination, output::note};
 
 /// NumPy's type for an element. It has no bf16, which `f32` holds exactly.
 fn dtype(element: Element) -> Dtype {
@@ -30,10 +30,37 @@ fn dtype(element: Element) -> Dtype {
 }
 
 /// The bytes of an array's file.
-pub fn encode(Array { element, shape, values, .. }: &Array) -> Result<Vec<u8>> {
+fn encode(Array { element, shape, values, .. }: &Array) -> Result<Vec<u8>> {
     let mut file = Writer::new(Vec::new(), dtype(*element), shape)?;
     file.write(values)?;
     Ok(file.finish()?)
+}
+
+/// Takes one row's output.
+pub type Add<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
+
+/// Writes the rows that `predict` adds as they come, if they are the output's first axis.
+pub fn by_rows(runner: &Runner, out: &Destination, predict: impl FnOnce(Add) -> Result<()>) -> Result<()> {
+    let [one, two] = [1, 2].map(|rows| runner.whole(vec![0.0; rows * runner.len()]));
+    if one.shape.get(1..) != two.shape.get(1..) {
+        let mut values = Vec::new();
+        predict(&mut |row| {
+            values.try_reserve(row.len()).context("there is no memory for the outputs; predict fewer")?;
+            values.extend(row);
+            Ok(())
+        })?;
+        return out.write(&encode(&runner.whole(values))?);
+    }
+    // What is wrong with the data is no fault of this file.
+    let mut predicted = Ok(());
+    let written = out.write_seeking(|file| {
+        let mut array = Growing::new(file, dtype(one.element), &one.shape[1..])?;
+        let path = out.path().display();
+        predicted = predict(&mut |row| array.write(row).with_context(|| format!("cannot write {path}")));
+        ensure!(predicted.is_ok(), "the prediction failed");
+        Ok(array.finish().map(drop)?)
+    });
+    predicted.and(written)
 }
 
 /// Runs a model on whole arrays, since it cannot be run by rows for this `reason`.
@@ -43,7 +70,7 @@ pub fn at_once(
     reason: &Error,
     out: Option<Destination>,
 ) -> Result<()> {
-    let flag = || stored::flag(&args.model);
+    let (subject, flag) = (&args.subject, || args.subject.flag());
     let Some(out) = out.filter(|_| args.keep.is_empty() && !args.probabilities) else {
         bail!(
             "{}: {reason}; --outputs alone runs it on a NumPy file's arrays as one batch",
@@ -52,17 +79,21 @@ pub fn at_once(
     };
     let ports = onnx.inputs();
     let names = Vec::from_iter(ports.iter().map(|port| port.name.as_str()));
-    let arrays = Arrays::open(&args.data).and_then(|arrays| arrays.whole(&names));
+    let arrays = match subject.path() {
+        path if path == data::STDIN => Arrays::from_reader(&subject.name(), std::io::stdin()),
+        path => Arrays::open(path),
+    };
+    let arrays = arrays.and_then(|arrays| arrays.whole(&names));
     let arrays =
         arrays.with_context(|| format!("{}: {reason}, so it needs whole arrays", flag()))?;
     let mut inputs = Vec::new();
     for (port, mut array) in ports.iter().zip(arrays) {
-        array.values.iter_mut().for_each(|value| *value /= args.scale.unwrap_or(1.0));
+        array.values.iter_mut().for_each(|value| *value /= subject.scale.unwrap_or(1.0));
         let fits = port.element.is_float() || array.values.iter().all(|value| value.fract() == 0.0);
-        ensure!(fits, "{}: the input {port} takes whole numbers", args.data.display());
+        ensure!(fits, "{}: the input {port} takes whole numbers", subject.name());
         inputs.push(Array::new(port.element, array.shape, array.values));
     }
     let outputs = onnx.run(&inputs).with_context(flag)?;
-    note(format!("{}: {reason}, so the arrays were run as one batch", args.model.display()));
+    note(format!("{}: {reason}, so the arrays were run as one batch", subject.model.display()));
     out.write(&encode(&outputs[0])?)
 }

@@ -7,7 +7,7 @@ use tallygrad::{
     Code, Error,
     train::{Examples, ModelFile, Scaling},
 };
-use tallygrad_data::{Input, Purpose, Schema, Signature, Target, Task};
+use tallygrad_data::{Input, Schema, Signature, Target, Task};
 use tallygrad_onnx::{Array, Element, Onnx, Predictor, Scores};
 
 use crate::{data::Reader, shapes};
@@ -41,6 +41,12 @@ pub fn schema(onnx: &Onnx, reader: &Reader) -> Result<(Schema, bool)> {
     Ok((schema, is_recorded))
 }
 
+/// Keeps an error of ours, which the library's type cannot carry, and gives one that stops it.
+pub fn keep_error(kept: &mut Result<()>, result: Result<()>) -> tallygrad::Result<()> {
+    *kept = result;
+    if kept.is_ok() { Ok(()) } else { Err(Error::new(Code::Cancelled, "stopped")) }
+}
+
 impl Runner {
     pub fn own(file: ModelFile, Signature { schema, outputs, .. }: Signature) -> Self {
         let scaling = file.scaling.clone().unwrap_or(Scaling::Divide(1.0));
@@ -64,7 +70,7 @@ impl Runner {
             self.shape
         );
         let with = |task| {
-            let outputs = if task == Task::Regression { len } else { len.max(2) };
+            let outputs = if task == Task::Classification { len.max(2) } else { len };
             let mut schema = self.schema.clone();
             let any = [Input::new("x", vec![], false)];
             schema.target = Schema::for_model(&any, task, outputs)?.target;
@@ -74,8 +80,7 @@ impl Runner {
         let may_be_scores =
             is_vector && (len > 1 || predictor.element.is_float() || scores.are_probabilities());
         let has_labels = |task: &Task| {
-            with(*task)
-                .is_ok_and(|it| reader.source.read(&it, Purpose::Testing, &reader.options).is_ok())
+            with(*task).is_ok_and(|it| reader.source.has_labels(&it, &reader.options))
         };
         let task = task.unwrap_or_else(|| match (may_be_scores, len) {
             (false, _) => Task::Regression,
@@ -87,7 +92,7 @@ impl Runner {
         Ok(())
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
@@ -99,16 +104,12 @@ impl Runner {
     ) -> Result<()> {
         let (target, len) = (&self.schema.target, self.len());
         let fits = match target.task() {
-            Task::Regression => target.outputs() == len,
-            _ => target.outputs() <= len.max(2),
+            Task::Classification => target.outputs() <= len.max(2),
+            _ => target.outputs() == len,
         };
         ensure!(fits, "the model gives {len} numbers for a row, but records {}", target.outputs());
-        // The model's own error type cannot carry this one through.
         let mut passed = Ok(());
-        let mut pass = |outputs: &[f32]| {
-            passed = outputs.chunks(len).try_for_each(&mut each);
-            if passed.is_ok() { Ok(()) } else { Err(Error::new(Code::Cancelled, "stopped")) }
-        };
+        let mut pass = |outputs: &[f32]| keep_error(&mut passed, outputs.chunks(len).try_for_each(&mut each));
         let predicted = match &self.model {
             Model::Own(file) => file.model.predict(&file.weights, rows, |outputs, _| pass(outputs)),
             Model::Onnx(predictor, _) => predictor.predict(rows, pass),
@@ -120,6 +121,10 @@ impl Runner {
     pub fn scores<'a>(&self, output: &'a [f32]) -> Cow<'a, [f32]> {
         match (&self.model, self.schema.target.task()) {
             (Model::Onnx(_, scores), Task::Classification) => scores.logits(output).into(),
+            // A lone output is given a logit of 0 before it.
+            (Model::Onnx(_, scores), Task::MultiLabel) => {
+                scores.logits(output).split_off(usize::from(output.len() == 1)).into()
+            }
             _ => output.into(),
         }
     }
@@ -137,14 +142,6 @@ impl Runner {
     /// Whether each class has a probability of its own, so that they need not add up to one.
     pub fn is_one_each(&self) -> bool {
         matches!(&self.model, Model::Onnx(_, scores) if scores.are_sigmoids() && self.len() > 1)
-    }
-
-    /// Room for the outputs of so many `rows`. It fails now, and not after the work, if there is none.
-    pub fn room(&self, rows: usize) -> Result<Vec<f32>> {
-        let (mut values, len) = (Vec::new(), self.len());
-        let is_there = values.try_reserve_exact(rows.saturating_mul(len)).is_ok();
-        ensure!(is_there, "there is no memory for {rows} rows of {len} outputs; predict fewer");
-        Ok(values)
     }
 
     /// Every row's output, as one array.

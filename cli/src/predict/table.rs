@@ -2,81 +2,87 @@
 
 use std::io::{self, ErrorKind, StdoutLock};
 
-use anyhow::{Context, Result, ensure};
-use tallygrad::train::best_class;
-use tallygrad_data::{Kept, Schema, Target};
+use anyhow::{Context, Result, bail};
+use tallygrad::train::{Objective, probabilities};
+use tallygrad_data::{Answer, Kept, Schema, Target};
 
 use crate::output::escape;
 
 pub struct Table<'a> {
     out: csv::Writer<StdoutLock<'static>>,
     schema: &'a Schema,
-    kept: &'a [Kept],
     probabilities: bool,
+    /// Whether a class's probability is the sigmoid of its own logit.
+    is_one_each: bool,
+    /// Whether a regression's labels have no known spread, so that no digit can be dropped.
+    is_raw: bool,
     /// The rows so far.
     rows: usize,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(schema: &'a Schema, kept: &'a [Kept], probabilities: bool) -> Self {
+    pub fn new(schema: &'a Schema, probabilities: bool, is_one_each: bool) -> Self {
         let out = csv::Writer::from_writer(io::stdout().lock());
-        Self { out, schema, kept, probabilities, rows: 0 }
+        let is_raw = matches!(schema.target, Target::Regression { shift: 0.0, divisor: 1.0, .. })
+            && !schema.arrays().is_empty();
+        Self { out, schema, probabilities, is_one_each, is_raw, rows: 0 }
     }
 
-    /// Writes the next row, from its logits or its numbers. If `is_one_each`, a class's probability
-    /// is the sigmoid of its own logit.
-    pub fn write(&mut self, scores: &[f32], is_one_each: bool) -> Result<()> {
+    /// Writes the next row, from its logits or its numbers, and from that `row` of the `kept` columns.
+    pub fn write(&mut self, kept: &[Kept], row: usize, scores: &[f32]) -> Result<()> {
         if self.rows == 0 {
-            self.out.write_record(self.header().iter().map(|cell| as_text(cell)))?;
+            self.out.write_record(self.header(kept).iter().map(|cell| as_text(cell)))?;
         }
-        let mut cells =
-            Vec::from_iter(self.kept.iter().map(|column| as_text(&column.cells[self.rows])));
         self.rows += 1;
-        ensure!(
-            scores.iter().all(|score| score.is_finite()),
-            "the prediction for row {} of the data is not finite; is one of its numbers far too large?",
-            self.rows
-        );
-        cells.extend(answer(self.schema, scores, self.probabilities, is_one_each));
-        Ok(self.out.write_record(cells)?)
+        let answer = self.cells(scores).with_context(|| format!("row {} of the data", self.rows))?;
+        let kept = kept.iter().map(|column| as_text(&column.cells[row]));
+        Ok(self.out.write_record(kept.chain(answer))?)
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         self.out.flush().context("cannot write to stdout")
     }
 
-    fn header(&self) -> Vec<String> {
-        let mut header = Vec::from_iter(self.kept.iter().map(|column| column.name.clone()));
-        match (self.schema.classes(), self.schema.target.outputs()) {
-            ([], 1) => header.push("prediction".into()),
-            ([], outputs) => header.extend((0..outputs).map(|at| format!("prediction_{at}"))),
-            (classes, _) => {
-                header.extend(["prediction".into(), "confidence".into()]);
-                let shown = classes.iter().filter(|_| self.probabilities);
-                header.extend(shown.map(|class| format!("p({class})")));
+    fn header(&self, kept: &[Kept]) -> Vec<String> {
+        let mut header = Vec::from_iter(kept.iter().map(|column| column.name.clone()));
+        match self.schema.target {
+            Target::Regression { outputs: outputs @ 2.., .. } => {
+                header.extend((0..outputs).map(|at| format!("prediction_{at}")));
             }
+            Target::Classification { .. } => header.extend(["prediction".into(), "confidence".into()]),
+            _ => header.push("prediction".into()),
         }
+        let names = self.schema.classes().iter().chain(self.schema.labels());
+        header.extend(names.filter(|_| self.probabilities).map(|name| format!("p({name})")));
         header
+    }
+
+    /// The cells that one row's scores come to.
+    fn cells(&self, scores: &[f32]) -> Result<Vec<String>> {
+        let share = |share: f64| format!("{share:.4}");
+        let (mut cells, shares) = match (self.schema.answer(scores)?, &self.schema.target) {
+            (Answer::Class { index, name, probabilities: shares, .. }, _) => {
+                let shares = if self.is_one_each { sigmoids(&scores[..shares.len()]) } else { shares };
+                (vec![as_text(name), share(shares[index])], shares)
+            }
+            (Answer::Labels { names, probabilities, .. }, _) => {
+                (vec![as_text(&names.join("|"))], probabilities)
+            }
+            (Answer::Numbers(_), _) if self.is_raw => (scores.iter().map(f32::to_string).collect(), vec![]),
+            (Answer::Numbers(numbers), &Target::Regression { divisor, .. }) => {
+                (numbers.into_iter().map(|number| shortest(number, divisor)).collect(), vec![])
+            }
+            _ => bail!("this kind of prediction has no columns"),
+        };
+        cells.extend(shares.into_iter().filter(|_| self.probabilities).map(share));
+        Ok(cells)
     }
 }
 
-/// The cells that one row's scores come to.
-fn answer(schema: &Schema, scores: &[f32], probabilities: bool, is_one_each: bool) -> Vec<String> {
-    if let Target::Regression { shift, divisor, .. } = schema.target {
-        let number = |&score: &f32| match (shift, divisor) {
-            // The labels' spread is not known, so no digit is dropped.
-            (0.0, 1.0) if !schema.arrays().is_empty() => score.to_string(),
-            _ => shortest(f64::from(score) * divisor + shift, divisor),
-        };
-        return scores.iter().map(number).collect();
-    }
-    let scores = &scores[..schema.classes().len()];
-    let sigmoid = |&score: &f32| softmax(&[0.0, score])[1];
-    let shares = if is_one_each { scores.iter().map(sigmoid).collect() } else { softmax(scores) };
-    let class = best_class(scores).unwrap_or(0);
-    let mut cells = vec![as_text(&schema.classes()[class]), format!("{:.4}", shares[class])];
-    cells.extend(shares.iter().filter(|_| probabilities).map(|share| format!("{share:.4}")));
-    cells
+fn sigmoids(logits: &[f32]) -> Vec<f64> {
+    let mut shares = logits.to_vec();
+    probabilities(Objective::MultiLabel, &mut shares);
+    shares.into_iter().map(f64::from).collect()
 }
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
@@ -85,13 +91,6 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
         _ => error.downcast_ref::<io::Error>(),
     };
     io.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-}
-
-fn softmax(scores: &[f32]) -> Vec<f64> {
-    let most = scores.iter().copied().fold(f32::MIN, f32::max);
-    let powers = Vec::from_iter(scores.iter().map(|&score| f64::from(score - most).exp()));
-    let total: f64 = powers.iter().sum();
-    powers.into_iter().map(|power| power / total).collect()
 }
 
 /// A number to about a millionth of the labels' `spread`, which is all that an `f32` output can tell.

@@ -36,6 +36,15 @@ impl<'a> Examples<'a> {
         Ok(self)
     }
 
+    /// The rows of each class, or those in which each output's label is 1. A regression has none.
+    pub fn class_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.classes()];
+        for class in self.stored_rows().flat_map(|row| self.classes_of(row)) {
+            counts.get_mut(class).into_iter().for_each(|count| *count += 1);
+        }
+        counts
+    }
+
     /// What [`Examples::grouped`] was given.
     pub fn groups(&self) -> Option<&[u32]> {
         self.grouping.groups.as_deref()

@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use tallygrad_core::Result;
 
 use crate::{
+    csv::by_value,
     message::{bail, count, ensure, quote},
     npy::read::Npy,
     rows::Labels,
-    schema::{MOST_FEATURES, MOST_INDICES, Target, Task},
+    schema::{MOST_FEATURES, MOST_INDICES, Mark, Target, Task},
     source::Options,
 };
 
@@ -162,7 +163,9 @@ impl Found {
                 return Ok(Labels::Numbers(flags));
             }
         };
-        let known = HashMap::<_, _>::from_iter(classes.iter().map(String::as_str).zip(0..));
+        let values = Vec::from_iter(classes.iter().map(|name| by_value(name, Mark::Point)));
+        let names = values.iter().map(|it| &**it).zip(0..).chain(classes.iter().map(|it| &**it).zip(0..));
+        let known = HashMap::<_, _>::from_iter(names);
         let by_name = |(row, name): (usize, String)| match known.get(&*name) {
             Some(&class) => Ok(class),
             None => bail!(
@@ -172,7 +175,7 @@ impl Found {
             ),
         };
         // Where a table's classes were 1, 2 and 3, the label 1 is still the class of that name.
-        let are_numbers = classes.iter().all(|name| name.parse::<i64>().is_ok());
+        let are_numbers = values.iter().all(|name| name.parse::<i64>().is_ok());
         let indices = match self {
             Self::Numbers(..) | Self::Flags(..) => bail!("it holds no classes"),
             Self::Names(names) => {

@@ -20,8 +20,10 @@ use crate::{
     input::Input,
     message::{about, ensure, named},
     npy::Dtype,
+    range,
     schema::Schema,
     source::{Encoded, Options, Purpose, Source, Split},
+    ties,
 };
 
 /// The arrays in a `.npz`, or the one in a `.npy`. Each is unpacked only when it is needed.
@@ -101,18 +103,34 @@ impl Source for Arrays {
         about(&self.name, || {
             let wanted = known.map_or_else(|| options.inputs.clone(), inputs_of);
             let mut reading = Reading::new(&self.archive, &wanted, options)?;
-            let Parts { schema, train, test } = reading.parts(known, &wanted)?;
+            let by = reading.tie_arrays(known)?;
+            let Parts { mut schema, train, test } = reading.parts(known, &wanted)?;
+            let ties = reading.ties(&train.0, &by)?;
+            [schema.group, schema.time] =
+                by.map(|all| all.into_iter().map(|at| self.archive.names[at].clone()).collect());
             let image = match train.0.features[..] {
                 [only] => image(&self.archive.shape(only)?[1..]),
                 _ => None,
             };
+            let is_wide = self.archive.read(train.0.features[0], |it| Ok(it.dtype == Some(Dtype::F64)))?;
             let (all, checksum) = reading.examples(&train.0, &schema, Some(train.1))?;
             let [train, test] = match test {
-                Some((test, labels)) => [all, reading.examples(&test, &schema, Some(labels))?.0],
-                None => options.hold_out(&all)?,
+                Some((test, labels)) => [ties.tie(all)?, reading.examples(&test, &schema, Some(labels))?.0],
+                None => {
+                    let [train, test] = ties.hold_out(all, options)?;
+                    reading.notices.extend(ties::notices(&train, &test, &schema));
+                    [train, test]
+                }
             };
-            let standard = || schema.scaling(train.standard_scaling());
-            let scaling = options.fixed_scaling(known).unwrap_or_else(standard);
+            let scaling = options.fixed_scaling(known).unwrap_or_else(|| {
+                let scaling = schema.scaling(train.standard_scaling());
+                // The corners of small images are often constant.
+                if known.is_none() && image.is_none() && !schema.has_bytes() {
+                    reading.notices.extend(range::of_new_arrays(&scaling, is_wide));
+                }
+                scaling
+            });
+            let checksum = ties.checksum(checksum);
             let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
             let (name, notices) = (self.name.clone(), reading.into_notices(&self.name));
             Ok(Split { name, train, test, schema, image, checksum, notices })
@@ -123,12 +141,14 @@ impl Source for Arrays {
         about(&self.name, || {
             let wanted = inputs_of(schema);
             let mut reading = Reading::new(&self.archive, &wanted, options)?;
+            let by = reading.tie_arrays(None)?;
             let chosen = reading.finder.choose(purpose)?;
+            let ties = reading.ties(&chosen, &by)?;
             let (labels, kept) = match purpose {
                 Purpose::Prediction => (None, reading.kept(&chosen)?),
                 _ => (Some(reading.labels(&chosen, Some(schema.target.task()))?), Vec::new()),
             };
-            let (examples, _) = reading.examples(&chosen, schema, labels)?;
+            let examples = ties.tie(reading.examples(&chosen, schema, labels)?.0)?;
             Ok(Encoded { examples, kept, notices: reading.into_notices(&self.name) })
         })
     }

@@ -14,9 +14,12 @@ use crate::{
     input::Input,
     message::{about, bail, count, counted, ensure, listed, named, quote},
     npy::Dtype,
+    range,
     rows::{self, Labels, Values},
     schema::{Schema, Task},
     source::{Kept, Options, Purpose},
+    ties::{self, Groups, Ties},
+    times::Times,
 };
 
 /// A schema's arrays, or else one with all its features.
@@ -49,11 +52,49 @@ pub struct Reading<'a> {
 impl<'a> Reading<'a> {
     pub fn new(archive: &'a Archive, inputs: &'a [Input], options: &'a Options) -> Result<Self> {
         ensure!(options.categorical.is_empty(), "--categorical is for tables, not for arrays");
+        options.check_for_numbers()?;
         let names = inputs.iter().map(|input| input.name.as_str());
         let names = if inputs.is_empty() { vec!["x"] } else { names.collect() };
         let finder = Finder::new(archive, names, options)?;
         let (used, notices) = (finder.ignored.clone(), Vec::from_iter(options.unused_for_images()));
         Ok(Self { archive, options, finder, used, notices })
+    }
+
+    /// The arrays of the groups and of the times, which then have no other role.
+    pub fn tie_arrays(&mut self, known: Option<&Schema>) -> Result<[Vec<usize>; 2]> {
+        let find = |flag: &str, names: &[String]| names::find_all(self.archive, flag, names);
+        let by = ties::find(known, self.options, &mut self.notices, find)?;
+        self.finder.ignored.extend(by.concat());
+        self.used.extend(by.concat());
+        Ok(by)
+    }
+
+    pub fn ties(&self, chosen: &Chosen, [groups, times]: &[Vec<usize>; 2]) -> Result<Ties> {
+        let cells = |flag: &str, arrays: &[usize]| {
+            arrays.iter().map(|&at| self.cells(flag, chosen, at)).collect::<Result<Vec<_>>>()
+        };
+        let (group_cells, time_cells) = (cells("--group", groups)?, cells("--time", times)?);
+        let (mut groups, mut times) = (Groups::default(), Times::default());
+        for row in 0..group_cells.first().map_or(0, Vec::len) {
+            let added = groups.add(group_cells.iter().map(|cells| &*cells[row]));
+            about(format_args!("--group: row {row} (from 0)"), || added)?;
+        }
+        for row in 0..time_cells.first().map_or(0, Vec::len) {
+            let cell = Vec::from_iter(time_cells.iter().map(|cells| &*cells[row])).join(" ");
+            about(format_args!("--time: row {row} (from 0)"), || times.add(&cell))?;
+        }
+        Ties::new(groups, times)
+    }
+
+    /// The text of an array that has one value for each row.
+    fn cells(&self, flag: &str, chosen: &Chosen, at: usize) -> Result<Vec<String>> {
+        let (rows, shape) = (self.rows(chosen, at)?, self.archive.shape(at)?);
+        ensure!(
+            shape.iter().product::<usize>() == rows,
+            "{flag}: {} is {shape:?}, but must have one value for each row",
+            quote(&self.archive.names[at])
+        );
+        self.archive.read(at, |array| array.texts())
     }
 
     /// The parts for a model with the `wanted` inputs, and its schema if that is not `known`.
@@ -173,7 +214,9 @@ impl<'a> Reading<'a> {
         }
         self.used.extend(chosen.features.iter().chain(&chosen.labels));
         let checksum = rows::checksum(&features, &labels);
-        Ok((rows::examples(schema, features, labels)?, checksum))
+        let examples = rows::examples(schema, features, labels)?;
+        self.notices.extend(range::of_arrays(&examples, self.options.scaling.as_ref()));
+        Ok((examples, checksum))
     }
 
     /// Rows of `width` features, each made of that row of every array.
@@ -198,14 +241,8 @@ impl<'a> Reading<'a> {
     pub fn kept(&mut self, chosen: &Chosen) -> Result<Vec<Kept>> {
         let mut kept = Vec::new();
         for at in names::find_all(self.archive, "--keep", &self.options.keep)? {
-            let (rows, shape) = (self.rows(chosen, at)?, self.archive.shape(at)?);
             let name = self.archive.names[at].clone();
-            ensure!(
-                shape.iter().product::<usize>() == rows,
-                "--keep: {} is {shape:?}, but must have one value for each row",
-                quote(&name)
-            );
-            kept.push(Kept { name, cells: self.archive.read(at, |array| array.texts())? });
+            kept.push(Kept { name, cells: self.cells("--keep", chosen, at)? });
             self.used.push(at);
         }
         Ok(kept)

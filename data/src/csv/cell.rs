@@ -14,8 +14,108 @@ pub fn is_missing(cell: &str) -> bool {
 
 /// The same for a column of numbers. Elsewhere, these further words could be categories.
 pub fn is_missing_number(cell: &str) -> bool {
-    !cell.starts_with(|c: char| c.is_ascii_digit())
-        && (is_missing(cell) || ["-", "--", "–", "—", ".", "None", "none", "\\N"].contains(&cell))
+    const WORDS: [&str; 15] = [
+        "-", "--", "---", "–", "—", ".", "None", "none", "\\N", "#DIV/0!", "#VALUE!", "#NUM!",
+        "#REF!", "#NAME?", "#NULL!",
+    ];
+    let bare = cell.strip_prefix(['-', '+']).unwrap_or(cell);
+    // As the C libraries print it: `-nan`, `nan(ind)`, `NaNQ`, `-1.#IND00` and `1.#QNAN`.
+    let is_nan = ["nan", "nanq", "nans", "qnan", "snan"].iter().any(|it| bare.eq_ignore_ascii_case(it))
+        || bare.ends_with(')') && bare.get(..4).is_some_and(|it| it.eq_ignore_ascii_case("nan("))
+        || bare.starts_with("1.#")
+        || bare.starts_with("1,#");
+    is_missing(cell) || is_nan || is_infinite(cell) || WORDS.contains(&cell)
+}
+
+/// Whether a cell is past every number, as C and Arduino print that.
+pub fn is_infinite(cell: &str) -> bool {
+    let bare = cell.strip_prefix(['-', '+']).unwrap_or(cell);
+    ["inf", "infinity", "ovf", "∞"].iter().any(|word| bare.eq_ignore_ascii_case(word))
+        || bare.starts_with("1.#INF")
+}
+
+/// What a number shows of its column's decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shown {
+    Nothing,
+    Mark(Mark),
+    /// It depends on the mark, as `1,234` does.
+    Doubt,
+}
+
+/// It is `None` if the cell is no number with either mark.
+#[inline]
+pub fn shown(cell: &str) -> Option<Shown> {
+    match Plain::of(cell) {
+        Some(Plain { mark: None, .. }) => Some(Shown::Nothing),
+        Some(Plain { mark: Some(mark), decimals, whole, is_padded, .. }) => {
+            let could_be_grouped = decimals == 3 && (1..=3).contains(&whole) && !is_padded;
+            Some(if could_be_grouped { Shown::Doubt } else { Shown::Mark(mark) })
+        }
+        None => shown_slowly(cell),
+    }
+}
+
+fn shown_slowly(cell: &str) -> Option<Shown> {
+    if cell.is_empty() || cell.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return None;
+    }
+    let point = parse(cell, Mark::Point);
+    // Thousands are followed by three digits, and no more.
+    let is_long = |(_, rest): (&str, &str)| rest.get(..4).is_some_and(are_digits);
+    if point.is_some() && cell.split_once('.').is_some_and(is_long) {
+        return Some(Shown::Mark(Mark::Point));
+    }
+    match (point, if cell.contains(['.', ',']) { parse(cell, Mark::Comma) } else { point }) {
+        (None, None) => None,
+        (Some(_), None) => Some(Shown::Mark(Mark::Point)),
+        (None, Some(_)) => Some(Shown::Mark(Mark::Comma)),
+        (point, comma) => Some(if point == comma { Shown::Nothing } else { Shown::Doubt }),
+    }
+}
+
+/// Up to 15 digits, with at most a minus sign and one mark, as nearly all numbers are.
+struct Plain {
+    digits: u64,
+    is_negative: bool,
+    mark: Option<Mark>,
+    /// The digits before the mark, and after it.
+    whole: usize,
+    decimals: usize,
+    /// Whether it starts with a zero.
+    is_padded: bool,
+}
+
+impl Plain {
+    #[inline(always)]
+    fn of(cell: &str) -> Option<Self> {
+        let is_negative = *cell.as_bytes().first()? == b'-';
+        let bytes = &cell.as_bytes()[usize::from(is_negative)..];
+        if bytes.len() > 15 {
+            return None;
+        }
+        let (mut digits, mut mark, mut whole) = (0, None, bytes.len());
+        for (at, &byte) in bytes.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = 10 * digits + u64::from(byte - b'0'),
+                b'.' if mark.is_none() => (mark, whole) = (Some(Mark::Point), at),
+                b',' if mark.is_none() => (mark, whole) = (Some(Mark::Comma), at),
+                _ => return None,
+            }
+        }
+        let decimals = bytes.len().saturating_sub(whole + 1);
+        (whole + decimals > 0)
+            .then(|| Self { digits, is_negative, mark, whole, decimals, is_padded: bytes[0] == b'0' })
+    }
+
+    /// The digits and the power of ten are both exact, so one division rounds as any parser does.
+    #[inline(always)]
+    fn value(&self) -> f64 {
+        const TENS: [f64; 15] =
+            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+        let size = self.digits as i64 as f64 / TENS[self.decimals];
+        f64::from_bits(size.to_bits() | u64::from(self.is_negative) << 63)
+    }
 }
 
 /// Whether a cell is a number with either mark.
@@ -23,13 +123,21 @@ pub fn is_number(cell: &str) -> bool {
     parse(cell, Mark::Point).or_else(|| parse(cell, Mark::Comma)).is_some()
 }
 
-/// The number in a cell, which may be infinite. It may have thousands separators, a currency sign, a
+/// The number in a cell. It may have thousands separators, a currency sign, a
 /// percent sign, or the brackets of accounts.
+#[inline]
 pub fn parse(cell: &str, mark: Mark) -> Option<f64> {
+    match Plain::of(cell) {
+        Some(plain) if plain.mark.is_none_or(|own| own == mark) => Some(plain.value()),
+        _ => parse_slowly(cell, mark),
+    }
+}
+
+fn parse_slowly(cell: &str, mark: Mark) -> Option<f64> {
     if (mark == Mark::Point || !cell.contains('.'))
         && let Ok(number) = cell.parse::<f64>()
     {
-        return (!number.is_nan()).then_some(number);
+        return (number.is_finite() || cell.ends_with(char::is_numeric)).then_some(number);
     }
     // East Asian keyboards type digits at twice the width.
     if cell.contains(|c| ('０'..='９').contains(&c)) {
@@ -70,15 +178,18 @@ fn is_grouped(whole: &str, separates: impl Fn(char) -> bool) -> bool {
         && whole.split(&separates).all(are_digits)
 }
 
-/// The name of the category or class in a cell. `7`, `07` and `7.0` are all `7`, and an accent is the
-/// same however it is encoded.
-pub fn category(cell: &str, mark: Mark) -> Cow<'_, str> {
+/// A name in which an accent is the same however it was encoded.
+pub fn spelling(cell: &str) -> Cow<'_, str> {
+    if cell.is_ascii() { cell.into() } else { String::from_iter(cell.nfc()).into() }
+}
+
+/// The same, where `7`, `07` and `7.0` are all `7`.
+pub fn by_value(cell: &str, mark: Mark) -> Cow<'_, str> {
     let starts = |c: char| matches!(c, '0'..='9' | '+' | '-' | '.' | ',');
     let is_bare = cell.starts_with(starts) && cell.chars().all(|c| starts(c) || "eE".contains(c));
     match is_bare.then(|| parse(cell, mark)).flatten().filter(|number| number.abs() < 1e15) {
         Some(number) => (number + 0.0).to_string().into(),
-        None if cell.is_ascii() => cell.into(),
-        None => String::from_iter(cell.nfc()).into(),
+        None => spelling(cell),
     }
 }
 
@@ -89,13 +200,70 @@ pub fn folded(name: &str) -> String {
     name.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfkc().collect()
 }
 
+/// A column's name, folded, and without the `#` that makes its header a comment.
+pub fn name_key(name: &str) -> String {
+    folded(after_comment_mark(name).filter(|rest| !rest.trim().is_empty()).unwrap_or(name))
+}
+
 pub fn same_name(a: &str, b: &str) -> bool {
-    a == b || folded(a) == folded(b)
+    a == b || name_key(a) == name_key(b)
+}
+
+/// What follows the mark, if a text starts as a comment does.
+#[inline]
+pub fn after_comment_mark(text: &str) -> Option<&str> {
+    match text.as_bytes() {
+        [b'#' | b';' | b'%', ..] => Some(&text[1..]),
+        [b'/', b'/', ..] => Some(&text[2..]),
+        _ => None,
+    }
+}
+
+/// Whether a cell looks like a unit, or like a logger's word for a statistic, and not like a name.
+pub fn is_unit(cell: &str) -> bool {
+    const WORDS: &str = "- TS RN Avg Smp Tot degC degF deg kg mV mA ms Hz Pa hPa kPa rpm ppm mm km kW";
+    cell.starts_with(['[', '(']) && cell.ends_with([']', ')'])
+        || cell.len() <= 6 && cell.contains(['%', '°', '/', '²', 'µ'])
+        || WORDS.split(' ').any(|word| word == cell)
+}
+
+/// The tags in `cat|dog`, `cat; dog` or `['cat', 'dog']`.
+pub fn tags(cell: &str) -> impl Iterator<Item = &str> {
+    let inner = |[open, close]: [char; 2]| cell.strip_prefix(open)?.strip_suffix(close);
+    let list = [['[', ']'], ['{', '}'], ['(', ')']].into_iter().find_map(inner);
+    let tags = list.unwrap_or(cell).split(['|', ';', ',']).map(str::trim);
+    tags.map(move |tag| if list.is_some() { tag.trim_matches(['\'', '"']) } else { tag })
+        .filter(|tag| !tag.is_empty())
+}
+
+/// Whether a cell says yes, if it says yes or no.
+pub fn flag(cell: &str) -> Option<bool> {
+    let is = |words: [&str; 7]| words.iter().any(|word| cell.eq_ignore_ascii_case(word));
+    let is_on = is(["1", "1.0", "1,0", "true", "yes", "t", "y"]);
+    (is_on || is(["0", "0.0", "0,0", "false", "no", "f", "n"])).then_some(is_on)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_quick_way_to_a_number_gives_the_bits_and_the_mark_of_the_slow_one() {
+        let mut state = 1_u64;
+        for _ in 0..20_000 {
+            let mut next = |below: u64| {
+                state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                (state >> 33) % below
+            };
+            let len = next(17);
+            let cell = String::from_iter((0..len).map(|_| b"01234567890123456789.,-"[next(23) as usize] as char));
+            for mark in [Mark::Point, Mark::Comma] {
+                let [quick, slow] = [parse(&cell, mark), parse_slowly(&cell, mark)];
+                assert_eq!(quick.map(f64::to_bits), slow.map(f64::to_bits), "{cell}");
+            }
+            assert_eq!(shown(&cell), shown_slowly(&cell), "{cell}");
+        }
+    }
 
     #[test]
     fn numbers_are_read_as_spreadsheets_show_them() {

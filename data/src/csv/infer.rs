@@ -1,18 +1,17 @@
 //! Decides what each column of a new table is, and what kind of thing is to be predicted.
 
-use std::{cmp::Reverse, collections::HashMap};
-
 use tallygrad_core::Result;
 
 use super::{
-    cell::{category, folded, is_missing, is_missing_number, parse},
+    cell::{by_value, flag, folded, is_missing, name_key, parse},
     matching,
-    survey::{Survey, Tally},
+    names::Names,
+    survey::{Counted, Survey, Tally},
     table::Table,
 };
 use crate::{
     message::{bail, ensure, invalid, quote},
-    schema::{Column, Kind, Mark, Schema, Target, Task},
+    schema::{Column, Kind, Schema, Target, Task},
     source::{Options, Purpose},
 };
 
@@ -21,61 +20,116 @@ const MOST_CLASSES: usize = 4096;
 /// So few different whole numbers are classes, and so few categories may each be rare.
 const FEW: usize = 20;
 
-/// The schema, whose fills and regression scaling are still to be fitted.
-pub fn schema(table: &Table, survey: &Survey, options: &Options) -> Result<Schema> {
-    ensure!(
-        table.width > 1,
-        "the file has one column, but features and a label are needed; if it has more, pass --delimiter"
-    );
-    let ignored = table.find_all("--ignore", &options.ignore)?;
-    let forced = table.find_all("--categorical", &options.categorical)?;
-    let label = match &options.label {
-        Some(name) => table.find("--label", name)?,
-        None => (0..table.width)
-            .rfind(|at| !ignored.contains(at))
-            .ok_or_else(|| invalid("--ignore names every column"))?,
-    };
-    ensure!(!ignored.contains(&label), "{} is both the label and in --ignore", table.column(label));
+/// What is known of the columns before their cells are looked at.
+pub struct Roles {
+    labels: Vec<usize>,
+    ignored: Vec<usize>,
+    forced: Vec<usize>,
+    task: Option<Task>,
+}
 
-    let (mut columns, mut named) = (Vec::new(), Vec::new());
+impl Roles {
+    /// The `ties` are the columns that the rows are split by.
+    pub fn of(table: &Table, ties: &[usize], options: &Options) -> Result<Self> {
+        ensure!(
+            table.width > 1,
+            "the file has one column, but features and a label are needed; if it has more, pass --delimiter"
+        );
+        let mut ignored = table.find_all("--ignore", &options.ignore)?;
+        let forced = table.find_all("--categorical", &options.categorical)?;
+        let last = (0..table.width).rfind(|at| !ignored.contains(at) && !ties.contains(at));
+        let labels = labels(table, options, last.ok_or_else(|| invalid("--ignore names every column")))?;
+        for &label in &labels {
+            let column = table.column(label);
+            ensure!(!ignored.contains(&label), "{column} is both the label and in --ignore");
+            ensure!(!ties.contains(&label), "{column} is the label, so it cannot split the rows too");
+        }
+        ignored.extend(ties);
+        let task = options.task.or(forced.contains(&labels[0]).then_some(Task::Classification));
+        Ok(Self { labels, ignored, forced, task })
+    }
+
+    /// For a new label, where the `old` schema has the features.
+    pub fn relabelling(table: &Table, old: &Schema, ties: &[usize], options: &Options) -> Result<Self> {
+        let places = matching::places(table, old, Purpose::Prediction, options)?;
+        let ignored = table.find_all("--ignore", &options.ignore)?;
+        let is_free = |at: &usize| !places.contains(&Some(*at)) && !ignored.contains(at) && !ties.contains(at);
+        let is_old = |at: &usize| table.named(*at).map(name_key) == old.label().map(name_key);
+        let free = Vec::from_iter((0..table.width).filter(is_free));
+        let last = free.iter().copied().rfind(is_old).or(free.last().copied()).ok_or_else(|| {
+            invalid("the model's features leave no column for the label; see --label")
+        });
+        let labels = labels(table, options, last)?;
+        for (&place, column) in places.iter().zip(&old.columns) {
+            if let Some(at) = place.filter(|at| labels.contains(at) && column.kind.width() > 0) {
+                bail!("the label, {}, is one of the model's features", table.column(at));
+            }
+        }
+        let ignored = (0..table.width).filter(|at| !labels.contains(at)).collect();
+        Ok(Self { labels, ignored, forced: Vec::new(), task: options.task })
+    }
+
+    /// What a survey must count of a column. Its numbers are counted only if it seems to be text.
+    pub fn counted(&self, at: usize, is_text: bool) -> Counted {
+        if self.labels == [at] && self.task == Some(Task::MultiLabel) {
+            Counted::Tags
+        } else if self.ignored.contains(&at) {
+            Counted::None
+        } else if is_text || self.labels.contains(&at) || self.forced.contains(&at) {
+            Counted::All
+        } else {
+            Counted::Words
+        }
+    }
+}
+
+/// The columns of `--label`, or else the `usual` one.
+fn labels(table: &Table, options: &Options, usual: Result<usize>) -> Result<Vec<usize>> {
+    let Some(names) = &options.label else { return Ok(vec![usual?]) };
+    let mut labels = table.find_all("--label", std::slice::from_ref(names))?;
+    labels.sort_unstable();
+    labels.dedup();
+    ensure!(!labels.is_empty(), "--label names no column");
+    ensure!(
+        labels.len() == 1 || options.task.is_none_or(|task| task == Task::MultiLabel),
+        "--label names several columns, which only --task multi-label takes; for several quantities, train a model for each or save the data as .npz"
+    );
+    Ok(labels)
+}
+
+/// The schema, whose numbers are still to be looked at.
+pub fn schema(table: &Table, survey: &Survey, roles: &Roles, options: &Options) -> Result<Schema> {
+    let mut columns = Vec::new();
     for (at, tally) in survey.columns.iter().enumerate() {
-        let is_forced = forced.contains(&at);
-        let kind = if at == label {
+        let is_forced = roles.forced.contains(&at);
+        let kind = if roles.labels.contains(&at) {
             Kind::Label
-        } else if ignored.contains(&at) || !is_forced && is_useless(table, tally, at) {
+        } else if roles.ignored.contains(&at) || !is_forced && is_useless(table, tally, at) {
             Kind::Ignored
         } else if !is_forced && tally.is_numeric() {
-            Kind::Number { fill: None }
+            Kind::number(Some(0.0))
         } else {
-            Kind::Category { categories: Vec::new(), fill: Vec::new() }
+            ensure!(
+                is_forced || options.inputs.is_empty(),
+                "{} is text, but the model takes numbers; leave it out with --ignore {}",
+                table.column(at),
+                table.argument(at)
+            );
+            categories(table, survey, at, is_forced)?
         };
-        if matches!(kind, Kind::Label | Kind::Category { .. }) {
-            let mark = survey.mark_of(table, at)?;
-            named.push(Values { at, is_label: at == label, mark, counts: HashMap::new() });
-        }
-        columns.push(Column { name: table.named(at).map(str::to_owned), kind });
+        columns.push(Column::new(table.named(at), kind));
     }
-    count_values(table, survey, &mut named)?;
-    let labels = named.remove(named.partition_point(|values| values.at < label));
-    let is_imported = !options.inputs.is_empty();
-    for values in named {
-        let (at, is_forced) = (values.at, forced.contains(&values.at));
-        ensure!(
-            is_forced || !is_imported,
-            "{} is text, but the model takes numbers; leave it out with --ignore {}",
-            table.column(at),
-            table.argument(at)
-        );
-        columns[at].kind = categories(table, survey, &values, is_forced)?;
-    }
-    let task = options.task.or(forced.contains(&label).then_some(Task::Classification));
-    let mut target = target(table, &survey.columns[label], &labels, task)?;
-    if is_imported
+    let (mut target, markers) = target(table, survey, roles)?;
+    columns[roles.labels[0]].missing = markers;
+    if !options.inputs.is_empty()
         && !options.new_classes
         && let Target::Classification { classes } = target
     {
+        let mark = survey.decimal(table, roles.labels[0])?.mark();
+        let values = Vec::from_iter(classes.iter().map(|name| by_value(name, mark).into_owned()));
+        let are_indices = values.iter().all(|it| it.parse::<i64>().is_ok());
         let notice;
-        (target, notice) = Target::of_outputs(classes)?;
+        (target, notice) = Target::of_outputs(if are_indices { values } else { classes })?;
         notice.into_iter().for_each(|notice| table.notice(notice));
     }
     let schema = Schema::new(columns, target, survey.mark);
@@ -84,43 +138,17 @@ pub fn schema(table: &Table, survey: &Survey, options: &Options) -> Result<Schem
 }
 
 /// The `old` schema's features, with a label and a target that are inferred from this table.
-pub fn relabelled(
-    table: &Table,
-    survey: &Survey,
-    old: &Schema,
-    options: &Options,
-) -> Result<Schema> {
-    let places = matching::places(table, old, Purpose::Prediction, options)?;
-    let has = |kind: fn(&Kind) -> bool, at: usize| {
-        places.iter().zip(&old.columns).any(|(place, it)| *place == Some(at) && kind(&it.kind))
-    };
-    let ignored = table.find_all("--ignore", &options.ignore)?;
-    let is_old = |at: &usize| table.named(*at).map(folded) == old.label().map(folded);
-    let free =
-        Vec::from_iter((0..table.width).filter(|&at| !has(|_| true, at) && !ignored.contains(&at)));
-    let at = match &options.label {
-        Some(name) => table.find("--label", name)?,
-        None => *free.iter().rfind(|at| is_old(at)).or(free.last()).ok_or_else(|| {
-            invalid("the model's features leave no column for the label; see --label")
-        })?,
-    };
-    ensure!(
-        !has(|kind| kind.width() > 0, at),
-        "the label, {}, is one of the model's features",
-        table.column(at)
-    );
-    let mark = survey.mark_of(table, at)?;
-    let mut labels = [Values { at, is_label: true, mark, counts: HashMap::new() }];
-    count_values(table, survey, &mut labels)?;
+pub fn relabelled(table: &Table, survey: &Survey, roles: &Roles, old: &Schema) -> Result<Schema> {
     let mut schema = old.clone();
-    schema.target = target(table, &survey.columns[at], &labels[0], options.task)?;
-    for (column, place) in schema.columns.iter_mut().zip(places) {
-        if column.kind == Kind::Label {
-            column.name = table.named(at).map(str::to_owned);
-        } else if place == Some(at) {
-            column.name = None;
-        }
+    let mut labels = Vec::from_iter(roles.labels.iter().map(|&at| Column::new(table.named(at), Kind::Label)));
+    (schema.target, labels[0].missing) = target(table, survey, roles)?;
+    let names = Vec::from_iter(labels.iter().filter_map(|it| it.name.as_deref().map(name_key)));
+    for column in &mut schema.columns {
+        column.name.take_if(|name| names.contains(&name_key(name)));
     }
+    let at = schema.columns.iter().position(|column| column.kind == Kind::Label).unwrap_or(0);
+    schema.columns.retain(|column| column.kind != Kind::Label);
+    schema.columns.splice(at..at, labels);
     Ok(schema)
 }
 
@@ -142,94 +170,13 @@ fn is_useless(table: &Table, tally: &Tally, at: usize) -> bool {
     is_empty || is_index
 }
 
-/// The different values in the label's column or in one of categories, up to one past its limit.
-struct Values {
-    at: usize,
-    is_label: bool,
-    mark: Mark,
-    counts: HashMap<String, usize>,
-}
-
-impl Values {
-    fn is_past_limit(&self) -> bool {
-        self.counts.len() > if self.is_label { MOST_CLASSES } else { MOST_CATEGORIES }
-    }
-
-    fn rows(&self) -> usize {
-        self.counts.values().sum()
-    }
-
-    /// Numbers by value and then words, so that the order of the rows does not matter.
-    fn sorted(&self) -> Vec<String> {
-        let mut names = Vec::from_iter(self.counts.keys().cloned());
-        let value =
-            |name: &str| name.parse().ok().filter(|x: &f64| x.is_finite()).unwrap_or(f64::INFINITY);
-        names.sort_by(|a, b| value(a).total_cmp(&value(b)).then(a.cmp(b)));
-        names
-    }
-
-    /// Takes a rare spelling for a slip. Two common ones, such as `a` and `A`, may be meant to differ.
-    fn join_spellings(&mut self, table: &Table) {
-        let (column, mut names) = (table.column(self.at), self.sorted());
-        names.sort_by_key(|name| Reverse(self.counts[name]));
-        let (mut usual, mut apart, mut slip) = (HashMap::new(), None, None);
-        for name in &names {
-            let (common, rows) = (*usual.entry(folded(name)).or_insert(name), self.counts[name]);
-            if common == name {
-                continue;
-            }
-            let (rare, meant) = (quote(name), quote(common));
-            if 10 * rows > self.counts[common] {
-                apart.get_or_insert(format!(
-                    "{column} has both {meant} and {rare}, which are kept apart"
-                ));
-                continue;
-            }
-            slip.get_or_insert(format!(
-                "{column}: rare spellings are read as the usual one, such as {rare} as {meant}"
-            ));
-            self.counts.remove(name);
-            self.counts.entry(common.clone()).and_modify(|count| *count += rows);
-        }
-        apart.into_iter().chain(slip).for_each(|notice| table.notice(notice));
-    }
-}
-
-fn count_values(table: &Table, survey: &Survey, columns: &mut [Values]) -> Result<()> {
-    table.for_each(|row| {
-        for values in columns.iter_mut().filter(|values| !values.is_past_limit()) {
-            let cell = row.cell(values.at);
-            let is_numeric = values.is_label && survey.columns[values.at].words.count == 0;
-            if is_missing(cell) || is_numeric && is_missing_number(cell) {
-                continue;
-            }
-            ensure!(
-                !(values.is_label
-                    && cell.contains(['\n', '\r'])
-                    && cell.contains(table.delimiter as char)),
-                "{}: the label runs over several lines; is a quote left open?",
-                table.place(row.start, values.at)
-            );
-            let name = category(cell, values.mark);
-            match values.counts.get_mut(&*name) {
-                Some(count) => *count += 1,
-                None => drop(values.counts.insert(name.into_owned(), 1)),
-            }
-        }
-        Ok(())
-    })?;
-    // A count that stopped at its limit must stay past it.
-    for values in columns.iter_mut().filter(|values| !values.is_past_limit()) {
-        values.join_spellings(table);
-    }
-    Ok(())
-}
-
-fn categories(table: &Table, survey: &Survey, values: &Values, is_forced: bool) -> Result<Kind> {
-    let (distinct, rows) = (values.counts.len(), values.rows());
+fn categories(table: &Table, survey: &Survey, at: usize, is_forced: bool) -> Result<Kind> {
+    let mut names = Names::of(table, survey, at, false)?;
+    let categories = if names.is_past(MOST_CATEGORIES) { Vec::new() } else { names.settle(table) };
+    let (distinct, rows) = (names.counts.len(), names.rows());
     let is_scattered = distinct > FEW && 2 * distinct > rows
         || distinct == rows && rows == survey.rows && rows > 4;
-    let fault = if values.is_past_limit() {
+    let fault = if names.is_past(MOST_CATEGORIES) {
         "more than the limit of 1,000 categories".into()
     } else if is_scattered && !is_forced {
         format!(
@@ -238,61 +185,94 @@ fn categories(table: &Table, survey: &Survey, values: &Values, is_forced: bool) 
     } else if distinct == 0 {
         return Ok(Kind::Ignored);
     } else {
-        return Ok(Kind::Category { categories: values.sorted(), fill: vec![0.0; distinct] });
+        return Ok(Kind::Category { categories, fill: vec![0.0; distinct] });
     };
-    let (column, argument) = (table.column(values.at), table.argument(values.at));
+    let (column, argument) = (table.column(at), table.argument(at));
     bail!("{column} has {fault}; leave it out with --ignore {argument}")
 }
 
-fn target(table: &Table, tally: &Tally, values: &Values, task: Option<Task>) -> Result<Target> {
-    let (column, distinct, rows) = (table.column(values.at), values.counts.len(), values.rows());
+/// The target, and the markers among its classes.
+fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<String>)> {
+    let [at] = roles.labels[..] else { return Ok((flags(table, survey, &roles.labels)?, Vec::new())) };
+    let (tally, task, column) = (&survey.columns[at], roles.task, table.column(at));
+    let mut names = Names::of(table, survey, at, true)?;
+    let markers = if task == Some(Task::Regression) { Vec::new() } else { names.take_markers(table, survey) };
+    let (distinct, rows) = (names.counts.len(), names.rows());
     ensure!(distinct > 0, "the label, {column}, has no values; choose another with --label");
     ensure!(
         distinct > 1,
         "every row has the same label in {column}, so there is nothing to learn; choose another with --label"
     );
-    if let Some((start, word)) = &tally.words.first {
-        let mostly_numbers = tally.numbers > 4 * tally.words.count
-            || tally.numbers > tally.words.count && distinct > FEW;
-        let fault = || {
-            format!("{}: the label {} is not a number", table.place(*start, values.at), quote(word))
-        };
-        match task {
-            Some(Task::Regression) => bail!("{}, as a regression needs", fault()),
-            None if mostly_numbers => {
-                bail!("{}, as most are; correct it, or pass --task classification", fault())
-            }
-            None if distinct == rows && (5..=MOST_CLASSES).contains(&rows) => {
-                bail!("the label, {column}, is different in every row; choose another with --label")
-            }
-            _ => {}
+    match (&tally.words.first, task) {
+        (_, Some(Task::Classification | Task::MultiLabel)) => {}
+        (Some((line, word)), _) => {
+            let mostly_numbers = tally.numbers > 4 * tally.words.count
+                || tally.numbers > tally.words.count && distinct > FEW;
+            let fault = format!("{}: the label {} is not a number", table.place(*line, at), quote(word));
+            ensure!(task.is_none(), "{fault}, as a regression needs; correct it, or see --missing");
+            ensure!(
+                !mostly_numbers,
+                "{fault}, as most are; correct it, or see --missing, or pass --task classification"
+            );
+            ensure!(
+                distinct < rows || !(5..=MOST_CLASSES).contains(&rows),
+                "the label, {column}, is different in every row; choose another with --label"
+            );
         }
-    } else if task.map_or_else(|| !are_classes(values), |task| task == Task::Regression) {
-        return Ok(Target::unscaled(1));
+        (None, None) if are_classes(&names) => {}
+        (None, _) => return Ok((Target::unscaled(1), markers)),
     }
     ensure!(
-        !values.is_past_limit(),
+        !names.is_past(MOST_CLASSES),
         "the label, {column}, has more than the limit of 4,096 classes; see --label and --task"
     );
-    let classes = values.sorted();
-    if let Some(lone) = classes.iter().find(|class| values.counts[*class] == 1) {
+    let classes = names.settle(table);
+    if task == Some(Task::MultiLabel) {
+        if rows <= survey.rows && classes.iter().any(|name| name.contains(' ')) {
+            table.notice(format!("the tags in {column} are cut at \"|\", \";\" and \",\", but not at spaces"));
+        }
+        return Ok((Target::MultiLabel { labels: classes }, markers));
+    }
+    if let Some(several) = classes.iter().find(|name| name.contains('|') && task.is_none()) {
+        let several = quote(several);
+        table.notice(format!("{several} is one class; if it is several, pass --task multi-label"));
+    }
+    if let Some((lone, _)) = names.counts.iter().find(|&&(_, rows)| rows == 1) {
         table.notice(format!("the class {} has only one row; is it mistyped?", quote(lone)));
     }
-    Ok(Target::Classification { classes })
+    Ok((Target::Classification { classes }, markers))
+}
+
+/// A label for each of these columns.
+fn flags(table: &Table, survey: &Survey, columns: &[usize]) -> Result<Target> {
+    ensure!(columns.len() <= MOST_CLASSES, "--label names more than the limit of 4,096 columns");
+    for &at in columns {
+        let Tally { spellings, declared, .. } = &survey.columns[at];
+        let mark = survey.decimal(table, at)?.mark();
+        let is_gap = |cell: &str| is_missing(cell) || declared.is_missing(cell, mark);
+        if let Some(cell) = spellings.keys().filter(|it| flag(it).is_none() && !is_gap(it)).min() {
+            bail!(
+                "{} has {}, but each of several labels must be 0 or 1, true or false, or yes or no; for several quantities, train a model for each or save the data as .npz",
+                table.column(at),
+                quote(cell)
+            );
+        }
+    }
+    Ok(Target::MultiLabel { labels: columns.iter().map(|&at| table.name_or_number(at)).collect() })
 }
 
 /// Whole numbers are classes if there are few of them, or if they count from 0 or 1 and are all
 /// about as common.
-fn are_classes(values: &Values) -> bool {
-    let whole = |name: &String| parse(name, Mark::Point).filter(|number| number.fract() == 0.0);
-    let Some(numbers) = values.counts.keys().map(whole).collect::<Option<Vec<_>>>() else {
+fn are_classes(names: &Names) -> bool {
+    let whole = |(name, _): &(String, _)| parse(name, names.mark).filter(|it| it.fract() == 0.0);
+    let Some(numbers) = names.counts.iter().map(whole).collect::<Option<Vec<_>>>() else {
         return false;
     };
-    let (distinct, rows) = (numbers.len(), values.rows());
+    let (distinct, rows) = (numbers.len(), names.rows());
     let least = numbers.iter().copied().fold(f64::INFINITY, f64::min);
     let most = numbers.iter().copied().fold(least, f64::max);
     let are_codes = (least == 0.0 || least == 1.0) && most - least + 1.0 == distinct as f64;
-    let rarest = values.counts.values().copied().min().unwrap_or(0);
+    let rarest = names.counts.iter().map(|&(_, rows)| rows).min().unwrap_or(0);
     if distinct <= FEW {
         2 * distinct <= rows || are_codes && distinct < rows
     } else {

@@ -1,53 +1,66 @@
-//! Finds the table in a text: its delimiter, its width, and its header among titles and data.
+//! Finds the table in the start of a text: its delimiter, its width, and its header among titles,
+//! comments, units and data.
 
 use std::collections::HashSet;
 
 use tallygrad_core::Result;
 
 use super::{
-    cell::{is_missing_number, is_number, same_name},
-    rows::{Row, RowReader, skip_lines},
-    table::Table,
+    cell::{is_missing_number, is_number, is_unit, name_key, same_name},
+    edges::{Ending, lacks_start},
+    rows::{Cursor, Row, Splitter},
+    table::{Counts, Table},
+    text::Text,
 };
-use crate::{message::ensure, schema::Schema, source::Options};
+use crate::{
+    message::{ensure, quote},
+    schema::{Kind, Schema},
+    source::Options,
+};
 
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
-/// The most rows of titles that are looked through.
+/// The most rows of titles that are looked through, besides the comments.
 const MOST_TITLES: usize = 40;
+const MOST_COMMENTS: usize = 10_000;
 
-pub fn find<'a>(text: &'a str, schema: Option<&Schema>, options: &Options) -> Result<Table<'a>> {
-    let sample = Sample::take(text, schema, options)?;
+/// Whether enough of a text has been read to find the table in it.
+pub fn has_enough(text: &Text) -> bool {
+    let len = text.buffer.len() - text.cursor.at;
+    let lines = || memchr::memchr2_iter(b'\n', b'\r', text.buffer.as_bytes()).take(16).count();
+    text.is_whole || len >= 2 * SAMPLE_BYTES && (len >= 48 * SAMPLE_BYTES || lines() == 16)
+}
+
+pub fn find(text: &Text, schema: Option<&Schema>, options: &Options) -> Result<Table> {
+    let mut sample = Sample::take(text, schema, options)?;
     ensure!(!sample.rows.is_empty(), "the file has no rows");
+    let Options { delimiter, decimal, header, skip, .. } = options;
+    sample.table.is_exact =
+        delimiter.is_some() && decimal.is_some() && header.is_some() && skip.is_some();
     let (first, role) = sample.top(schema, options)?;
-    let (row, below) = (&sample.rows[first], &sample.rows[first + 1..]);
-
-    let mut table = Table::new(text, sample.delimiter, sample.width, row.start);
-    if role != Role::Data {
-        let mut names = Vec::from_iter(row.cells().take(row.used()).map(str::to_owned));
-        if row.len() + 1 == sample.len && sample.width == sample.len && has_row_names(below) {
-            names.insert(0, String::new());
-        } else if !row.fits(sample.width) {
-            // The rows that do not fit the header are the ones to blame.
-            table.width = row.used();
-        }
-        names.resize(table.width, String::new());
-        table.names = Some(names);
-        table.body = row.end;
-    }
-    let line = table.line(row.start);
+    let (from, line) = (sample.rows[0].line, sample.rows[first].line);
     if first > 0 {
-        let from = table.line(sample.rows[0].start);
-        table.notice(format!(
+        sample.table.notice(format!(
             "the table starts at line {line}; the text from line {from} on is read as a title (see --skip)"
         ));
     }
     if role == Role::LikelyHeader {
-        table.notice(format!(
+        sample.table.notice(format!(
             "line {line} is read as a header, though it has numbers; if it is data, pass --header no"
         ));
     }
-    Ok(table)
+    sample.rows.drain(..first);
+    if role == Role::Data {
+        sample.skip_cut_row(options);
+    } else {
+        sample.take_header(schema);
+        sample.skip_units();
+    }
+    if !sample.table.is_exact {
+        let last = sample.table.width.saturating_sub(1);
+        sample.table.ending = Ending::of(&sample.column(0, last));
+    }
+    Ok(sample.table)
 }
 
 /// What a table's first row is.
@@ -61,24 +74,28 @@ enum Role {
 
 /// The first rows of a text, as one delimiter cuts them.
 struct Sample<'a> {
-    text: &'a str,
-    delimiter: u8,
+    text: &'a Text<'a>,
+    start: Cursor,
+    /// None is blank.
     rows: Vec<Row>,
-    /// The most common number of cells in a row.
+    /// The most common number of cells in a row. The table's width lacks the empty ones at the end.
     len: usize,
-    /// The same, without the columns at the end that are empty.
-    width: usize,
-    /// The columns that are mostly numbers.
-    numeric: Vec<usize>,
+    table: Table,
+}
+
+/// Whether a row says nothing of how the table is cut.
+fn is_aside(row: &Row) -> bool {
+    row.is_remark() || row.len() == 1 && row.marked().is_some()
 }
 
 impl<'a> Sample<'a> {
-    fn take(text: &'a str, schema: Option<&Schema>, options: &Options) -> Result<Self> {
-        let start = skip_lines(text, 0, options.skip.unwrap_or(0));
-        let next = skip_lines(text, start, 1);
-        let first = text[start..next].trim_end_matches(['\r', '\n']);
+    fn take(text: &'a Text, schema: Option<&Schema>, options: &Options) -> Result<Self> {
+        let (mut start, mut next) = (text.cursor, text.cursor);
+        let rest = start.rest(&text.buffer);
+        let first = rest.split(['\r', '\n']).next().unwrap_or_default();
         // Excel takes the delimiter from such a line.
         if let &[b's', b'e', b'p', b'=', mark] = first.trim_matches('"').as_bytes() {
+            next.skip_line(&text.buffer, text.is_whole)?;
             return Self::cut(text, next, options.delimiter.unwrap_or(mark));
         }
         if let Some(delimiter) = options.delimiter {
@@ -93,61 +110,80 @@ impl<'a> Sample<'a> {
         }
         // Commas come last among equals, since they can be decimal marks too.
         let mut best = Self::cut(text, start, b',')?;
-        let near = &text.as_bytes()[start..text.len().min(start + 2 * SAMPLE_BYTES)];
-        for &delimiter in b"|;\t".iter().filter(|delimiter| near.contains(delimiter)) {
+        for &delimiter in b"|;\t".iter().filter(|delimiter| rest.as_bytes().contains(delimiter)) {
             best = std::cmp::max_by_key(best, Self::cut(text, start, delimiter)?, Self::merit);
+        }
+        // A mark that only comments have cuts nothing.
+        if best.len == 1 && best.table.delimiter != b',' && best.rows.iter().any(is_aside) {
+            return Self::cut(text, start, b',');
         }
         Ok(best)
     }
 
-    fn cut(text: &'a str, start: usize, delimiter: u8) -> Result<Self> {
-        let mut reader = RowReader::new(text, start, delimiter);
-        let (mut rows, mut row) = (Vec::new(), Row::default());
-        while (rows.len() < 8 || rows.len() < SAMPLE_ROWS && row.end - start < SAMPLE_BYTES)
-            && reader.read(&mut row)?
+    fn cut(text: &'a Text, start: Cursor, delimiter: u8) -> Result<Self> {
+        let (mut splitter, mut cursor) = (Splitter::new(delimiter), start);
+        let (mut rows, mut row, mut count) = (Vec::new(), Row::default(), 0);
+        while (count < 8 || count < SAMPLE_ROWS && cursor.at - start.at < SAMPLE_BYTES)
+            && rows.len() < MOST_COMMENTS
+            && splitter.read(&text.buffer, text.is_whole, &mut cursor, &mut row)?
         {
-            rows.push(row.clone());
+            if row.used() > 0 {
+                count += usize::from(!is_aside(&row));
+                rows.push(row.clone());
+            }
         }
-        let of_len = |len: usize| rows.iter().filter(move |row| row.len() == len);
-        let len = rows.iter().map(Row::len).max_by_key(|&len| of_len(len).count()).unwrap_or(0);
-        let width = of_len(len).map(Row::used).max().unwrap_or(0);
+        let plain = Vec::from_iter(rows.iter().filter(|row| count == 0 || !is_aside(row)));
+        let of_len = |len: usize| plain.iter().filter(move |row| row.len() == len);
+        // Between equals, a row that the end of the file has cut is the one to lose.
+        let lens = plain.iter().take(SAMPLE_ROWS).filter(|row| !row.is_unended || count < 3);
+        let len = lens.map(|row| row.len()).max_by_key(|&len| of_len(len).count()).unwrap_or(1);
+        let width = of_len(len).map(|row| row.used()).max().unwrap_or(1);
 
-        let whole = Vec::from_iter(rows.iter().filter(|row| row.fits(width)));
+        let whole = Vec::from_iter(plain.iter().filter(|row| row.fits(width)));
         let later = &whole[(whole.len() / 2).max(whole.len().saturating_sub(25))..];
         let is_numeric = |&column: &usize| {
             let Counts { numbers, words } = Counts::of(later.iter().map(|row| row.cell(column)));
             numbers > words
         };
         let numeric = (0..width).filter(is_numeric).collect();
-        Ok(Self { text, delimiter, rows, len, width, numeric })
+        let table = Table { delimiter, width, numeric, ..Table::default() };
+        Ok(Self { text, start, rows, len, table })
     }
 
     /// The best delimiter gives the most rows one length, and then the most numbers.
     fn merit(&self) -> impl Ord + use<> {
-        let whole = || self.rows.iter().filter(|row| row.len() == self.len);
+        let plain = || self.rows.iter().filter(|row| !is_aside(row));
+        let whole = || plain().filter(|row| row.len() == self.len);
         // A row or two more may only mean that a title has this mark in it.
-        let is_even = 10 * whole().count() >= 9 * self.rows.len();
+        let is_even = 10 * whole().count() >= 9 * plain().count();
         (self.len > 1, is_even, Counts::of(whole().flat_map(Row::cells)).numbers, whole().count())
     }
 
     /// The row at which the table starts, and what it is.
     fn top(&self, schema: Option<&Schema>, options: &Options) -> Result<(usize, Role)> {
-        let reach = if options.skip.is_none() { MOST_TITLES } else { 1 };
-        let rows = &self.rows[..reach.min(self.rows.len())];
+        let (width, mut titles) = (self.table.width, 0);
+        let is_within = |row: &&Row| {
+            titles += usize::from(!is_aside(row));
+            titles <= MOST_TITLES
+        };
+        let reach = if options.skip.is_none() { self.rows.iter().take_while(is_within).count() } else { 1 };
+        let rows = &self.rows[..reach];
         if let Some(schema) = schema.filter(|_| options.header != Some(false))
             && let Some(first) = rows.iter().position(|row| names_features(row, schema))
         {
             return Ok((first, Role::Header));
         }
-        // Of the rows above the first one of numbers, the fullest is the header.
+        // Of the rows above the first one of numbers, the first that is most like a header is that.
         let data = rows.iter().position(|row| self.is_data(row));
-        let mut above = (0..data.unwrap_or(rows.len())).filter(|&at| !self.is_title(&rows[at]));
-        let is_wide = |at: &usize| rows[*at].len() + 1 >= self.width;
+        let above = (0..data.unwrap_or(rows.len())).filter(|&at| !self.is_title(&rows[at]));
+        let mut above = above.filter(|&at| options.header != Some(false) || rows[at].marked().is_none());
+        let is_wide = |at: &usize| rows[*at].len() + 1 >= width;
         let first = match data {
             Some(data) => {
-                above.rev().max_by_key(|at| (is_wide(at), rows[*at].filled())).unwrap_or(data)
+                let likeness = |at: &usize| (is_wide(at), self.likeness(*at, options));
+                above.rev().max_by_key(likeness).unwrap_or(data)
             }
-            None => above.find(is_wide).unwrap_or(0),
+            None => above.find(|at| is_wide(at) && !is_preamble(&rows[*at])).unwrap_or(0),
         };
         let mut role = match options.header {
             Some(true) => Role::Header,
@@ -160,32 +196,52 @@ impl<'a> Sample<'a> {
             role = if has_names(&rows[first], schema) { Role::Header } else { Role::Data };
         }
         // Only a header shows for sure that a row with numbers above it is no part of the table.
-        let is_part = |row: &Row| role == Role::Data && row.cells().any(is_number);
+        let is_part = |row: &Row| {
+            let is_title = self.table.is_comment(row) || !row.fits(width) && self.is_title(row);
+            role == Role::Data && row.cells().any(is_number) && !is_title
+        };
         Ok((rows[..first].iter().position(is_part).unwrap_or(first), role))
     }
 
-    /// What a row has in the columns of numbers.
-    fn counts(&self, row: &Row) -> Counts {
-        Counts::of(self.numeric.iter().map(|&column| row.cell(column)))
+    /// How much a row above the data is like a header, by what counts most.
+    fn likeness(&self, at: usize, options: &Options) -> impl Ord + use<> {
+        let (row, label) = (&self.rows[at], options.label.as_deref());
+        (
+            label.is_some_and(|label| !is_number(label) && row.cells().any(|it| same_name(it, label))),
+            row.used() <= self.table.width,
+            2 * row.cells().filter(|cell| is_unit(cell)).count() <= row.filled(),
+            !is_preamble(row),
+            !self.table.is_comment(row) || row.cell(0).len() == 1,
+            row.filled(),
+            self.rows.get(at + 1).is_some_and(|next| next.line == row.next_line),
+        )
     }
 
     fn is_data(&self, row: &Row) -> bool {
-        let Counts { numbers, words } = self.counts(row);
-        row.fits(self.width) && numbers > 0 && words == 0 && !self.is_title(row)
+        let Counts { numbers, words } = self.table.counts(row);
+        let is_text = self.is_title(row) || self.table.is_comment(row);
+        row.fits(self.table.width) && numbers > 0 && words == 0 && !is_text
     }
 
-    /// A title fills at most half of the table's width, and starts with words.
+    /// A title fills at most half of the table's width, and starts with words. A comment is one too,
+    /// unless it has a name for each column, as `numpy.savetxt` writes them.
     fn is_title(&self, row: &Row) -> bool {
-        let first = row.cells().find(|cell| !cell.is_empty()).unwrap_or_default();
-        let is_narrow = 2 * row.filled() <= self.width && !is_number(first);
+        let width = self.table.width;
+        let is_narrow = 2 * row.filled() <= width && !is_number(row.first());
         let fullest = || self.rows.iter().map(Row::filled).max().unwrap_or(0);
+        let has_values = || self.table.is_comment(row) && row.marked().is_some_and(|it| is_number(it.trim()));
         is_narrow && 2 * row.filled() <= fullest()
-            || first.starts_with('#') && !row.fits(self.width)
+            || row.marked().is_some() && (!row.fits(width) || has_values())
     }
 
     fn judge(&self, first: usize) -> Result<Role> {
-        let (row, below) = (&self.rows[first], &self.rows[first + 1..]);
-        let Counts { numbers, words } = self.counts(row);
+        let (row, width) = (&self.rows[first], self.table.width);
+        let below = Vec::from_iter(self.rows[first + 1..].iter().filter(|row| !is_aside(row)));
+        let Counts { numbers, words } = self.table.counts(row);
+        let ends_alike = |other: &&Row| other.cell(width - 1) == row.cell(row.len() - 1);
+        if row.len() < width && below.iter().filter(|it| it.fits(width)).any(ends_alike) {
+            return Ok(Role::Data);
+        }
         if words > numbers {
             return Ok(Role::Header);
         }
@@ -197,19 +253,25 @@ impl<'a> Sample<'a> {
         if words > 0 {
             return Ok(if counts_up { Role::LikelyHeader } else { Role::Data });
         }
-        let is_frame = counts_up && counted[0] == 0 && numbers + 1 >= self.width;
+        let is_frame = counts_up && counted[0] == 0 && numbers + 1 >= width;
         let has_fractions =
-            |row: &Row| row.cells().any(|cell| is_number(cell) && cell.contains(['.', ',']));
+            |row: &&Row| row.cells().any(|cell| is_number(cell) && cell.contains(['.', ',']));
         if is_frame && (numbers > 4 || below.len() > 4 && below.iter().all(has_fractions)) {
             return Ok(Role::LikelyHeader);
+        }
+        if numbers > 0 && row.len() < width {
+            return Ok(Role::Data);
         }
         let repeats = |&column: &usize| {
             let distinct: HashSet<_> = below.iter().map(|row| row.cell(column)).collect();
             (2 * distinct.len()).max(4) <= below.len() && !is_missing_number(row.cell(column))
         };
         let may_be_name =
-            |&column: &usize| is_frame && column + 1 == self.width || !is_number(row.cell(column));
-        let mut new = Vec::from_iter((0..self.width).filter(may_be_name).filter(repeats));
+            |&column: &usize| is_frame && column + 1 == width || !is_number(row.cell(column));
+        let mut new = Vec::from_iter((0..width).filter(may_be_name).filter(repeats));
+        if numbers > 0 && self.starts_cut(first) {
+            new.retain(|&column| column > 0);
+        }
         if new.is_empty() {
             return Ok(if numbers == 0 { Role::Header } else { Role::Data });
         }
@@ -217,10 +279,10 @@ impl<'a> Sample<'a> {
         let is_copy = |other: &Row| other.cells().eq(row.cells());
         let may_be_joined =
             numbers == 0 && 10 * below.iter().filter(|other| is_copy(other)).count() < below.len();
-        let mut rest = RowReader::new(self.text, row.end, self.delimiter);
+        let (mut splitter, mut cursor) = (Splitter::new(self.table.delimiter), self.start);
         let (mut other, half) = (Row::default(), new.len() / 2);
-        while rest.read(&mut other)? {
-            if !(may_be_joined && is_copy(&other)) {
+        while splitter.read(&self.text.buffer, self.text.is_whole, &mut cursor, &mut other)? {
+            if other.line > row.line && !(may_be_joined && is_copy(&other)) {
                 new.retain(|&column| other.cell(column) != row.cell(column));
             }
             if new.len() <= half {
@@ -229,20 +291,101 @@ impl<'a> Sample<'a> {
         }
         Ok(if numbers == 0 { Role::Header } else { Role::LikelyHeader })
     }
-}
 
-/// The cells that are not missing.
-struct Counts {
-    numbers: usize,
-    words: usize,
-}
-
-impl Counts {
-    fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Self {
-        let present = Vec::from_iter(cells.filter(|cell| !is_missing_number(cell)));
-        let numbers = present.iter().filter(|cell| is_number(cell)).count();
-        Self { numbers, words: present.len() - numbers }
+    /// A column's cells in the whole rows of data, from the row `from` on.
+    fn column(&self, from: usize, column: usize) -> Vec<&str> {
+        let table = &self.table;
+        let is_whole = |row: &&Row| row.fits(table.width) && !row.is_unended && !table.is_comment(row);
+        self.rows[from..].iter().filter(is_whole).map(|row| row.cell(column)).collect()
     }
+
+    fn starts_cut(&self, at: usize) -> bool {
+        lacks_start(self.rows[at].cell(0), &self.column(at + 1, 0))
+    }
+
+    /// Starts a table that has no header at its first whole row.
+    fn skip_cut_row(&mut self, options: &Options) {
+        let (row, width) = (&self.rows[0], self.table.width);
+        let is_cut = row.len() < width || options.skip.is_none() && self.starts_cut(0);
+        self.table.body = row.line;
+        if is_cut && !self.table.is_exact && self.rows.len() > 1 {
+            let line = row.line;
+            self.table.notice(format!(
+                "line {line} lacks its start, as at the start of a capture, so it is left out"
+            ));
+            self.table.body = row.next_line;
+            self.rows.remove(0);
+        }
+        self.table.top = self.rows.iter().find(|row| row.fits(width)).map_or(0, |row| row.line);
+    }
+
+    fn take_header(&mut self, schema: Option<&Schema>) {
+        let (row, table) = (self.rows.remove(0), &mut self.table);
+        let mut names = Vec::from_iter(row.cells().take(row.used()).map(str::to_owned));
+        if row.len() + 1 == self.len && table.width == self.len && has_row_names(&self.rows) {
+            names.insert(0, String::new());
+        } else if !row.fits(table.width) {
+            // The rows that do not fit the header are the ones to blame.
+            table.width = row.used();
+        }
+        names.resize(table.width, String::new());
+        // A model knows better than a few rows which columns have numbers.
+        if let Some(schema) = schema.filter(|schema| names_features(&row, schema)) {
+            let numbers = schema.features().filter(|it| matches!(it.kind, Kind::Number { .. }));
+            let wanted = HashSet::<_>::from_iter(numbers.filter_map(|it| it.name.as_deref().map(name_key)));
+            let has_number = |&at: &usize| wanted.contains(&name_key(&names[at]));
+            table.numeric = (0..table.width).filter(has_number).collect();
+        }
+        (table.top, table.body) = (row.line, row.next_line);
+        if names.len() > 1 && names.concat().contains(char::is_alphabetic) && !table.is_exact {
+            table.heading.push(row);
+        }
+        table.names = Some(names);
+    }
+
+    /// Passes over the rows of words between the header and the first numbers.
+    fn skip_units(&mut self) {
+        let table = &self.table;
+        let is_units = |row: &Row| {
+            // The unit of a ratio is 1.
+            let cells = table.numeric.iter().map(|&at| row.cell(at)).filter(|&cell| cell != "1");
+            let Counts { numbers, words } = Counts::of(cells);
+            words > numbers && row.used() <= table.width
+        };
+        let data = self.rows.iter().position(|row| !is_units(row) && !table.is_comment(row));
+        let Some(data) = data.filter(|_| !table.is_exact) else { return };
+        let (above, below) = self.rows.split_at(data);
+        let units = Vec::from_iter(above.iter().filter(|row| !table.is_comment(row)).cloned());
+        // A row that shares a class or a category with others is data, however wrong its numbers.
+        let is_shared = |row: &Row, at: usize| {
+            let is_data = |other: &&Row| !is_units(other);
+            Counts::of([row.cell(at)].into_iter()).words > 0
+                && below.iter().filter(is_data).any(|other| other.cell(at) == row.cell(at))
+        };
+        let (Some(first), Some(last)) = (units.first(), units.last()) else { return };
+        if units.iter().any(|row| (0..table.width).any(|at| is_shared(row, at))) {
+            return;
+        }
+        let lines = match units.len() {
+            1 => format!("line {} is", first.line),
+            _ => format!("lines {} to {} are", first.line, last.line),
+        };
+        table.notice(format!(
+            "{lines} read as units ({}), and passed over; if the header is there, pass --skip {}",
+            quote(first.first()),
+            first.line - 1
+        ));
+        self.table.body = last.next_line;
+        self.table.heading.extend(units);
+        self.rows.drain(..data);
+    }
+}
+
+/// Whether a row is about a logger or its settings: `rate: 1 Hz`, or Campbell's first line.
+fn is_preamble(row: &Row) -> bool {
+    let is_setting = |cell: &str| cell.contains('=') || cell.contains(": ") || cell.ends_with(':');
+    let settings = row.cells().filter(|cell| is_setting(cell) && !cell.starts_with("Unnamed"));
+    ["TOA5", "TOACI1"].contains(&row.cell(0)) || 2 * settings.count() >= row.filled()
 }
 
 /// Whether a row has the names of the schema's first features.

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use tallygrad_core::Result;
 
-use super::{cell::folded, table::Table};
+use super::{cell::name_key, table::Table};
 use crate::{
-    message::{and_more, bail, quote},
+    message::{and_more, bail, counted, quote},
     schema::{Kind, Schema},
     source::{Options, Purpose},
 };
@@ -21,39 +21,41 @@ pub fn places(
     purpose: Purpose,
     options: &Options,
 ) -> Result<Places> {
-    let Some(label) = schema.columns.iter().position(|column| column.kind == Kind::Label) else {
-        bail!("the schema has no label")
-    };
+    let is_label = |&at: &usize| schema.columns[at].kind == Kind::Label;
+    let labels = Vec::from_iter((0..schema.columns.len()).filter(is_label));
     let has_names = table.names.is_some() && schema.features().all(|column| column.name.is_some());
     let mut places = if has_names {
         by_name(table, schema)?
     } else {
         by_position(table, schema, purpose, options)?
     };
-    places[label] = match (purpose, places[label], &options.label) {
-        (Purpose::Prediction, ..) => None,
-        (_, Some(place), _) => Some(place),
-        (_, None, Some(name)) => Some(table.find("--label", name)?),
-        // A label with no name can only be known by its place.
-        _ if schema.label().is_none()
-            && table.width == places.len()
-            && table.named(label).is_none() =>
-        {
-            Some(label)
-        }
-        _ => bail!(
-            "there is no column{} for the label, and no --label; {}",
-            schema.label().map(|name| format!(" {}", quote(name))).unwrap_or_default(),
-            table.listing()
-        ),
-    };
+    for (nth, &label) in labels.iter().enumerate() {
+        let name = schema.columns[label].name.as_deref();
+        places[label] = match (purpose, places[label], &options.label) {
+            (Purpose::Prediction, ..) => None,
+            (_, Some(place), _) => Some(place),
+            (_, None, Some(names)) => match table.find_all("--label", std::slice::from_ref(names))? {
+                found if found.len() == labels.len() => Some(found[nth]),
+                _ => bail!("--label: the model's label has {}", counted(labels.len(), "column")),
+            },
+            // A label with no name can only be known by its place.
+            _ if name.is_none() && table.width == places.len() && table.named(label).is_none() => {
+                Some(label)
+            }
+            _ => bail!(
+                "there is no column{} for the label, and no --label; {}",
+                name.map(|name| format!(" {}", quote(name))).unwrap_or_default(),
+                table.listing()
+            ),
+        };
+    }
     Ok(places)
 }
 
 fn by_name(table: &Table, schema: &Schema) -> Result<Places> {
     let (mut places, mut taken) = (vec![None; schema.columns.len()], vec![false; table.width]);
     // Exact names come first. Columns of one name are matched in their order.
-    for key in [str::to_owned, folded] {
+    for key in [str::to_owned, name_key] {
         let mut free = HashMap::<_, VecDeque<_>>::new();
         for at in (0..table.width).filter(|&at| !taken[at]) {
             free.entry(table.named(at).map(key)).or_default().push_back(at);
@@ -89,10 +91,10 @@ fn by_position(
     // A schema with names came with the same options, which a table with none cannot follow.
     let is_followed = table.names.is_some() || schema.columns.iter().all(|it| it.name.is_none());
     let label = options.label.as_ref().filter(|_| is_followed);
-    let label = label.map(|name| table.find("--label", name)).transpose()?;
+    let labels = table.find_all("--label", label.cloned().as_slice())?;
     let ignored = table.find_all("--ignore", if is_followed { &options.ignore } else { &[] })?;
     let have =
-        Vec::from_iter((0..table.width).filter(|at| Some(*at) != label && !ignored.contains(at)));
+        Vec::from_iter((0..table.width).filter(|at| !labels.contains(at) && !ignored.contains(at)));
 
     for lacking in [&[][..], &[Kind::Label], &[Kind::Ignored], &[Kind::Label, Kind::Ignored]] {
         let is_wanted = |&at: &usize| !lacking.contains(&schema.columns[at].kind);
@@ -112,7 +114,7 @@ fn by_position(
     }
     bail!(
         "the file has {} columns, but the model takes {} features{}",
-        have.len() + usize::from(label.is_some()),
+        have.len() + labels.len(),
         schema.features().count(),
         if purpose == Purpose::Prediction { "" } else { " and a label" }
     )

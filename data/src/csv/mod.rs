@@ -1,75 +1,75 @@
-//! CSV and TSV. The text is laid out as a table, whose cells are surveyed. A schema is inferred from
-//! the survey, or a known one is matched to the columns. It then encodes each row.
+//! CSV and TSV. The start of the text shows the table's layout. A first pass surveys its cells, and a
+//! schema is inferred from that, or a known one is matched to the columns. A second pass encodes each
+//! row. The text is never held whole, unless it comes from a pipe.
+//!
+//! ```text
+//! bytes -> text -> rows -> body -> survey -> infer, matching -> encode -> matrix -> examples
+//!                    +-> layout -> table
+//! ```
 
+mod body;
 mod cell;
+mod column;
+mod edges;
 mod encode;
 mod infer;
 mod layout;
+mod markers;
 mod matching;
+mod matrix;
+mod names;
 mod rows;
+mod stream;
 mod survey;
 mod table;
+mod text;
+mod training;
 
-pub(crate) use self::cell::folded;
+use std::io::Read;
 
-use std::{borrow::Cow, io::Read};
+use tallygrad_core::Result;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
-use tallygrad_core::{
-    Result, ViewMut,
-    train::{Dataset, Examples, Rows},
+pub(crate) use self::cell::{by_value, folded, is_missing};
+use self::{
+    body::{Body, Empty},
+    encode::Encoder,
+    markers::Declared,
+    matrix::Matrix,
+    rows::Row,
+    survey::{Counted, Survey, no_rows},
+    table::Table,
+    text::Text,
 };
-
-use self::{encode::Matrix, rows::line_at, survey::Survey, table::Table};
 use crate::{
     file,
-    input::{self, Input},
-    message::{about, bail, counted, ensure, invalid, listed},
-    schema::Schema,
-    source::{Encoded, Kept, Options, Purpose, Source, Split},
+    message::{about, named},
+    origin::Origin,
+    schema::{Kind, Mark, Schema},
+    source::{Batch, Encoded, Kept, Options, Purpose, Source, Split},
+    ties::{Groups, Ties},
+    times::Times,
 };
 
 /// The text of a table, with any delimiter.
 #[derive(Debug)]
 pub struct Csv {
     name: String,
-    text: String,
-    /// What the text was decoded from.
-    encoding: &'static Encoding,
+    origin: Origin,
 }
 
 impl Csv {
     /// Messages call it `name`.
-    pub fn new(name: &str, mut text: String) -> Result<Self> {
-        // DOS programs end a file with Ctrl-Z.
-        text.truncate(text.trim_end_matches('\x1a').len());
-        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-        if let Some(at) = text.find('\0') {
-            bail!(
-                "{name}: line {} has a zero byte, so the file is damaged",
-                line_at(text.as_bytes(), at)
-            );
-        }
-        Ok(Self { name: name.into(), text, encoding: UTF_8 })
+    pub fn new(name: &str, text: String) -> Result<Self> {
+        Ok(Self::of(name, Origin::Bytes(text.into())))
     }
 
     /// The same from a file's bytes, which may be gzipped, in any encoding that spreadsheets save.
     pub fn from_reader(name: &str, file: impl Read) -> Result<Self> {
-        Self::from_bytes(name, about(name, || file::read(file, file::check_table))?)
+        Ok(Self::of(name, Origin::Bytes(about(name, || file::read(file, file::check_table))?)))
     }
 
-    pub(crate) fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        let (text, encoding) = about(name, || decode(bytes))?;
-        Ok(Self { encoding, ..Self::new(name, text)? })
-    }
-
-    fn table(&self, schema: Option<&Schema>, options: &Options) -> Result<Table<'_>> {
-        let table = layout::find(&self.text, schema, options)?;
-        if self.encoding == WINDOWS_1252 {
-            table.notice("it is not UTF-8, so it is read as Windows-1252".into());
-        }
-        options.unused_for_images().into_iter().for_each(|notice| table.notice(notice));
-        Ok(table)
+    pub(crate) fn of(name: &str, origin: Origin) -> Self {
+        Self { name: name.into(), origin }
     }
 }
 
@@ -78,141 +78,166 @@ impl Source for Csv {
         about(&self.name, || {
             // Arrays that no table has filled have no columns to keep under a new head.
             let has_columns = |it: &&Schema| it.table.is_some() || it.inputs().is_empty();
-            let kept = options.labelled_by(known).or(known.filter(has_columns));
-            let columns = kept.map(Schema::for_table);
-            let table = self.table(columns.as_ref(), options)?;
-            let (mut columns, mut matrix) = match columns {
-                Some(mut columns) => {
-                    if options.new_classes {
-                        let survey = Survey::of(&table, options.decimal, columns.decimal)?;
-                        columns = infer::relabelled(&table, &survey, &columns, options)?;
-                    }
-                    let matrix = apply(&table, &columns, Purpose::Training, options)?;
-                    (columns, matrix)
-                }
-                None => {
-                    let survey = Survey::of(&table, options.decimal, None)?;
-                    let schema = infer::schema(&table, &survey, options)?;
-                    let places = Vec::from_iter((0..table.width).map(Some));
-                    let matrix = Matrix::encode(&table, &survey, &schema, &places)?;
-                    (schema, matrix)
-                }
-            };
-            let (rows, seed) = (matrix.rows(), options.split_seed);
-            let held_out = options.held_out(rows)?;
-            if options.labelled_by(known).is_none() {
-                let rows = training_rows(rows, held_out, seed)?;
-                if kept.is_none() {
-                    matrix.fit(&mut columns, &rows);
-                }
-                // A model that was built for a table has its labels standardised.
-                if known.map_or_else(|| options.inputs.clone(), Schema::inputs).is_empty() {
-                    matrix.standardise(&mut columns.target, &rows);
-                }
-            }
-            matrix.impute(&table, &columns)?;
-            let schema = match known {
-                Some(schema) if !options.new_classes => schema.clone(),
-                Some(schema) if schema.inputs().is_empty() => columns,
-                Some(old) => {
-                    let mut schema = filling(&old.inputs(), columns)?;
-                    schema.pixels.clone_from(&old.pixels);
-                    schema
-                }
-                None if options.inputs.is_empty() => columns,
-                None => filling(&options.inputs, columns)?,
-            };
-            let checksum = matrix.checksum();
-            let (train, test) =
-                matrix.into_examples(&schema, Purpose::Training)?.split(held_out, seed)?;
-            let standard = || schema.scaling(train.standard_scaling());
-            let scaling = options.fixed_scaling(known).unwrap_or_else(standard);
-            let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
-            let (name, notices) = (self.name.clone(), table.into_notices(&self.name));
-            Ok(Split { name, train, test, schema, image: None, checksum, notices })
+            let kept = options.labelled_by(known).or(known.filter(has_columns)).map(Schema::for_table);
+            let reading = Reading::of(self, &start(self.origin.checked()?, options)?, kept.as_ref(), options)?;
+            let split = reading.split(known, kept)?;
+            Ok(Split { name: self.name.clone(), notices: reading.into_notices(), ..split })
         })
     }
 
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
         about(&self.name, || {
             let columns = schema.for_table();
-            let table = self.table(Some(&columns), options)?;
-            let keep = if purpose == Purpose::Prediction { &options.keep[..] } else { &[] };
-            let keep = table.find_all("--keep", keep)?;
-            let mut matrix = apply(&table, &columns, purpose, options)?;
-            matrix.impute(&table, &columns)?;
-            let (examples, kept) = (matrix.into_examples(schema, purpose)?, copy(&table, &keep)?);
-            Ok(Encoded { examples, kept, notices: table.into_notices(&self.name) })
+            let reading = Reading::of(self, &start(self.origin.checked()?, options)?, Some(&columns), options)?;
+            let (table, mut kept) = (&reading.table, reading.kept(purpose)?);
+            let places = matching::places(table, &columns, purpose, options)?;
+            let (empty, by) = (reading.empty(&columns, purpose), reading.tie_columns(None)?);
+
+            let survey = reading.survey(Some(&columns), empty, |_| Counted::None)?;
+            let mut encoder = Encoder::new(table, &survey, &columns, &places, purpose == Purpose::Prediction)?;
+            encoder.watch_ranges(&columns, options);
+            let (mut matrix, ties) = reading.encode(&mut encoder, survey.rows, empty, &by, &mut kept)?;
+            encoder.report(matrix.rows())?;
+            matrix.impute(&columns);
+            let examples = ties.tie(matrix.into_examples(&columns, schema)?)?;
+            let kept = kept.into_iter().map(|(_, kept)| kept).collect();
+            Ok(Encoded { examples, kept, notices: reading.into_notices() })
         })
+    }
+
+    fn stream(
+        &self,
+        schema: &Schema,
+        purpose: Purpose,
+        options: &Options,
+        each: &mut dyn FnMut(Batch) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        about(&self.name, || {
+            let (source, is_live) = (self.origin.once()?, self.origin.is_live());
+            let mut text = if is_live { Text::new(source) } else { start(source, options)? };
+            let reading = match is_live {
+                true => Reading::arriving(self, &mut text, schema, options)?,
+                false => Reading::of(self, &text, Some(&schema.for_table()), options)?,
+            };
+            reading.stream(text, schema, purpose, each)?;
+            Ok(reading.into_notices())
+        })
+    }
+
+    fn has_labels(&self, schema: &Schema, options: &Options) -> bool {
+        let start = self.origin.first_lines().map(|lines| Self::of("", Origin::Bytes(lines)));
+        start.is_ok_and(|start| start.read(schema, Purpose::Testing, options).is_ok())
     }
 }
 
-/// The text, by its byte-order mark, or else by whether its first letter beyond ASCII is UTF-8.
-///
-/// A statistical detector would not do. Its guess depends on the rows, and a model's names must be
-/// read alike from every file.
-fn decode(bytes: Vec<u8>) -> Result<(String, &'static Encoding)> {
-    let valid = Encoding::utf8_valid_up_to(&bytes);
-    let unmarked =
-        if valid < bytes.len() && bytes[..valid].is_ascii() { WINDOWS_1252 } else { UTF_8 };
-    let (text, encoding, is_damaged) = unmarked.decode(&bytes);
-    ensure!(
-        !is_damaged,
-        "line {} is not {}, though other lines are; save the file again in one encoding",
-        line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0)),
-        encoding.name()
-    );
-    let text = match text {
-        Cow::Owned(text) => text,
-        // The bytes are the text already, and may be too many to copy.
-        Cow::Borrowed(_) => String::from_utf8(bytes).map_err(invalid)?,
-    };
-    Ok((text, encoding))
+/// A text of which enough has been read to show the layout.
+fn start<'a>(source: Box<dyn Read + 'a>, options: &Options) -> Result<Text<'a>> {
+    let mut text = Text::new(source);
+    text.skip_to(options.skip.unwrap_or(0).saturating_add(1))?;
+    while !layout::has_enough(&text) {
+        text.extend()?;
+    }
+    Ok(text)
 }
 
-/// The schema in which a table's features, in their order, fill a model's `inputs`.
-fn filling(inputs: &[Input], table: Schema) -> Result<Schema> {
-    let width = table.width();
-    let Some(inputs) = input::filled(inputs, width) else {
-        bail!(
-            "the table has {}, but the model takes {}; see --label, --ignore and --dim",
-            counted(width, "feature"),
-            listed(inputs.iter().map(Input::to_string))
-        )
-    };
-    let mut schema = Schema::of_inputs(&inputs, table.target)?;
-    (schema.table, schema.decimal) = (Some(table.columns), table.decimal);
-    Ok(schema)
+/// One reading of a table.
+struct Reading<'a> {
+    csv: &'a Csv,
+    options: &'a Options,
+    table: Table,
 }
 
-fn apply(table: &Table, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Matrix> {
-    let places = matching::places(table, schema, purpose, options)?;
-    let survey = Survey::of(table, options.decimal, schema.decimal)?;
-    Matrix::encode(table, &survey, schema, &places)
+/// The columns of `--keep`, each with its cells so far.
+type Keeping = [(usize, Kept)];
+
+fn keep(kept: &mut Keeping, row: &Row) {
+    kept.iter_mut().for_each(|(at, kept)| kept.cells.push(row.cell(*at).to_owned()));
 }
 
-fn copy(table: &Table, columns: &[usize]) -> Result<Vec<Kept>> {
-    let empty = |&at: &usize| Kept { name: table.name_or_number(at), cells: Vec::new() };
-    let mut kept = Vec::from_iter(columns.iter().map(empty));
-    if !kept.is_empty() {
-        table.for_each(|row| {
-            for (kept, &at) in kept.iter_mut().zip(columns) {
-                kept.cells.push(row.cell(at).to_owned());
+impl<'a> Reading<'a> {
+    fn of(csv: &'a Csv, text: &Text, schema: Option<&Schema>, options: &'a Options) -> Result<Self> {
+        let table = layout::find(text, schema, options)?;
+        options.unused_for_images().into_iter().for_each(|notice| table.notice(notice));
+        Ok(Self { csv, options, table })
+    }
+
+    /// Another pass over the rows.
+    fn body(&self, empty: Empty) -> Result<Body<'_>> {
+        Body::new(&self.table, Text::new(self.csv.origin.whole()?), empty)
+    }
+
+    /// A prediction has a row for each row, if the model can fill all its cells.
+    fn empty(&self, schema: &Schema, purpose: Purpose) -> Empty {
+        match purpose {
+            Purpose::Prediction if schema.features().any(|it| it.kind == Kind::number(None)) => Empty::Tell,
+            Purpose::Prediction => Empty::Keep,
+            _ => Empty::Skip,
+        }
+    }
+
+    fn kept(&self, purpose: Purpose) -> Result<Vec<(usize, Kept)>> {
+        let names = if purpose == Purpose::Prediction { &self.options.keep[..] } else { &[] };
+        let empty = |at| (at, Kept { name: self.table.name_or_number(at), cells: Vec::new() });
+        Ok(self.table.find_all("--keep", names)?.into_iter().map(empty).collect())
+    }
+
+    /// The columns of the groups and of the times: those in the options, or else the `known` ones.
+    fn tie_columns(&self, known: Option<&Schema>) -> Result<[Vec<usize>; 2]> {
+        let (table, mut notices) = (&self.table, Vec::new());
+        let by = crate::ties::find(known, self.options, &mut notices, |flag, names| table.find_all(flag, names));
+        notices.into_iter().for_each(|notice| table.notice(notice));
+        by
+    }
+
+    fn blank_survey(&self, schema: Option<&Schema>) -> Result<Survey> {
+        let declared = Declared::all(&self.table, self.options)?;
+        Ok(Survey::new(declared, self.options.decimal, schema.and_then(|it| it.decimal)))
+    }
+
+    fn survey(&self, schema: Option<&Schema>, empty: Empty, counted: impl Fn(usize) -> Counted) -> Result<Survey> {
+        let mut survey = self.blank_survey(schema)?;
+        survey.columns.iter_mut().enumerate().for_each(|(at, tally)| tally.counted = counted(at));
+        self.body(empty)?.for_each(|row| {
+            survey.add(&self.table, row);
+            Ok(())
+        })?;
+        survey.finish();
+        if survey.rows == 0 { Err(no_rows()) } else { Ok(survey) }
+    }
+
+    /// All the rows, of which there are at most so many, with their groups and times.
+    fn encode(
+        &self,
+        encoder: &mut Encoder,
+        rows: usize,
+        empty: Empty,
+        by: &[Vec<usize>; 2],
+        kept: &mut Keeping,
+    ) -> Result<(Matrix, Ties)> {
+        let (table, mut matrix) = (&self.table, encoder.matrix(rows)?);
+        let (mut groups, mut times) = (Groups::default(), Times::default());
+        self.body(empty)?.for_each(|row| {
+            let before = matrix.labels.len();
+            encoder.add(row, &mut matrix)?;
+            if matrix.labels.len() == before {
+                return Ok(());
+            }
+            keep(kept, row);
+            let place = |columns: &[usize]| table.place(row.line, columns[0]);
+            if let [_, ..] = by[0][..] {
+                let cells = by[0].iter().map(|&at| names::whole(row.cell(at), Mark::Point));
+                groups.add(cells).or_else(|error| about(place(&by[0]), || Err(error)))?;
+            }
+            if let [_, ..] = by[1][..] {
+                let cells = Vec::from_iter(by[1].iter().map(|&at| row.cell(at)));
+                times.add(&cells.join(" ")).or_else(|error| about(place(&by[1]), || Err(error)))?;
             }
             Ok(())
         })?;
+        Ok((matrix, Ties::new(groups, times)?))
     }
-    Ok(kept)
-}
 
-/// The rows that `Examples::split` leaves for training, in the file's order.
-fn training_rows(count: usize, held_out: usize, seed: u64) -> Result<Vec<usize>> {
-    let numbered = Examples::bytes(1, vec![0; count], Vec::from_iter(0..count as i32))?;
-    let (train, _) = numbered.split(held_out, seed)?;
-    let len = train.rows();
-    let (mut unused, mut rows) = (vec![0.0; len], vec![0; len]);
-    let mut columns = [ViewMut::f32([len, 1], &mut unused)?, ViewMut::i32([len], &mut rows)?];
-    train.gather(Rows::in_order(0..len as u32), &mut columns)?;
-    rows.sort_unstable();
-    Ok(rows.into_iter().map(|row| row as usize).collect())
+    fn into_notices(self) -> Vec<String> {
+        named(&self.csv.name, self.table.notices.take())
+    }
 }

@@ -1,80 +1,84 @@
-//! A table whose layout is known: its rows of data, and the names of its columns.
+//! A table whose layout is known: where its rows start, and the names of its columns.
 
 use std::cell::RefCell;
 
 use tallygrad_core::Result;
 
 use super::{
-    cell::same_name,
-    rows::{Row, RowReader, line_at},
+    cell::{is_missing_number, is_number, same_name},
+    edges::Ending,
+    rows::Row,
 };
-use crate::message::{bail, counted, listed, named, quote};
+use crate::message::{bail, count, listed, quote};
 
-pub struct Table<'a> {
-    text: &'a str,
+#[derive(Default)]
+pub struct Table {
     pub delimiter: u8,
     pub width: usize,
     /// The header's cells.
     pub names: Option<Vec<String>>,
-    /// Where the first row is, and the first row of data.
-    top: usize,
+    /// The header and the units, which come again where files were joined.
+    pub heading: Vec<Row>,
+    /// The columns that are mostly numbers near the top.
+    pub numeric: Vec<usize>,
+    /// What a whole cell of the last column looks like.
+    pub ending: Ending,
+    /// Whether the options settle the layout, so that every row is data.
+    pub is_exact: bool,
+    /// The line that shows the width, and the one where the data starts.
+    pub top: usize,
     pub body: usize,
-    notices: RefCell<Vec<String>>,
+    pub notices: RefCell<Vec<String>>,
 }
 
-impl<'a> Table<'a> {
-    /// A table with no header, whose first row is at `top`.
-    pub fn new(text: &'a str, delimiter: u8, width: usize, top: usize) -> Self {
-        Self { text, delimiter, width, names: None, top, body: top, notices: RefCell::default() }
+/// Cells or rows of one kind.
+#[derive(Clone, Default)]
+pub struct Seen {
+    pub count: usize,
+    /// The first one's line, and its cell.
+    pub first: Option<(usize, String)>,
+}
+
+impl Seen {
+    pub fn add(&mut self, line: usize, cell: &str) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| (line, cell.to_owned()));
+    }
+}
+
+/// The cells that are not missing.
+pub struct Counts {
+    pub numbers: usize,
+    pub words: usize,
+}
+
+impl Counts {
+    pub fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Self {
+        let present = Vec::from_iter(cells.filter(|cell| !is_missing_number(cell)));
+        let numbers = present.iter().filter(|cell| is_number(cell)).count();
+        Self { numbers, words: present.len() - numbers }
+    }
+}
+
+impl Table {
+    /// What a row has in the columns of numbers.
+    pub fn counts(&self, row: &Row) -> Counts {
+        Counts::of(self.numeric.iter().map(|&column| row.cell(column)))
     }
 
-    /// Calls `each` for every row of data. A header that comes again, as in joined files, is none.
-    pub fn for_each(&self, mut each: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let mut rows = RowReader::new(self.text, self.body, self.delimiter);
-        let mut row = Row::default();
-        let names = self.names.as_deref().unwrap_or_default();
-        let may_repeat = names.len() > 1 && names.concat().contains(char::is_alphabetic);
-        while rows.read(&mut row)? {
-            if !row.fits(self.width) || row.end == self.text.len() {
-                self.check_shape(&row)?;
-            }
-            if !(may_repeat && row.cells().zip(names).all(|(cell, name)| cell == name)) {
-                each(&row)?;
-            }
-        }
-        Ok(())
+    /// Whether a row starts with a word where a number should be.
+    pub fn starts_oddly(&self, row: &Row) -> bool {
+        self.numeric.first() == Some(&0) && Counts::of(row.cells().take(1)).words > 0
     }
 
-    fn check_shape(&self, row: &Row) -> Result<()> {
-        let raw = self.text[row.start..row.end].trim_matches(['\r', '\n']);
-        let opens = raw.split(self.delimiter as char).any(|cell| cell.starts_with('"'));
-        if opens
-            && raw.matches('"').count() % 2 == 1
-            && (raw.contains(['\r', '\n']) || !raw.ends_with('"'))
-        {
-            bail!("line {} has a quote that is never closed", self.line(row.start));
+    /// Whether a row starts as a comment does, and could not be data.
+    pub fn is_comment(&self, row: &Row) -> bool {
+        if row.marked().is_none() || self.is_exact || is_missing_number(row.cell(0)) {
+            return false;
         }
-        if row.fits(self.width) {
-            return Ok(());
-        }
-        let is_short = row.len() < self.width;
-        let hint = if is_short && row.end == self.text.len() && !self.text.ends_with(['\r', '\n']) {
-            " (is the file truncated?)"
-        } else if is_short && self.text[row.end..].trim().is_empty() {
-            " (if it is a note or a total below the table, remove it)"
-        } else if !is_short && self.delimiter == b',' {
-            " (a cell with a comma in it needs quotes)"
-        } else {
-            ""
-        };
-        let columns = counted(if is_short { row.len() } else { row.used() }, "column");
-        let (line, top) = (self.line(row.start), self.line(self.top));
-        bail!("line {line} has {columns}, but line {top} has {}{hint}", self.width)
-    }
-
-    /// The line of the row that starts at `start`. It counts from the top, so it is for messages only.
-    pub fn line(&self, start: usize) -> usize {
-        line_at(self.text.as_bytes(), start)
+        let Counts { numbers, words } = self.counts(row);
+        let is_remark = row.is_remark() && (!self.numeric.is_empty() || self.width > row.filled());
+        is_remark || !row.fits(self.width) || self.starts_oddly(row) || words > numbers
     }
 
     pub fn name_or_number(&self, column: usize) -> String {
@@ -92,8 +96,8 @@ impl<'a> Table<'a> {
     }
 
     /// A cell, for a message.
-    pub fn place(&self, start: usize, column: usize) -> String {
-        format!("line {}, {}", self.line(start), self.column(column))
+    pub fn place(&self, line: usize, column: usize) -> String {
+        format!("line {line}, {}", self.column(column))
     }
 
     /// A column as it can be typed after a flag.
@@ -102,6 +106,12 @@ impl<'a> Table<'a> {
         let is_word = name.len() < 40 && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         let is_found = self.find("", &name).ok() == Some(column);
         if is_word && is_found { name } else { (column + 1).to_string() }
+    }
+
+    /// A column as a schema remembers it.
+    pub fn reference(&self, column: usize) -> String {
+        let name = self.named(column).filter(|name| self.find("", name).ok() == Some(column));
+        name.map_or_else(|| (column + 1).to_string(), str::to_owned)
     }
 
     /// The column that a flag names: exactly, but for its case, or by its number.
@@ -150,12 +160,29 @@ impl<'a> Table<'a> {
         format!("the file has {}", listed(names.iter().map(|name| quote(name))))
     }
 
-    /// Keeps something to tell the user once the file has been read.
+    /// Keeps something to tell the user, once, when the file has been read.
     pub fn notice(&self, notice: String) {
-        self.notices.borrow_mut().push(notice);
+        let mut notices = self.notices.borrow_mut();
+        if !notices.iter().rev().take(64).any(|known| *known == notice) {
+            notices.push(notice);
+        }
     }
 
-    pub fn into_notices(self, name: &str) -> Vec<String> {
-        named(name, self.notices.take())
+    /// Keeps only the first few notices of something that is done for each column.
+    pub fn briefly(&self, work: impl FnOnce()) {
+        let most = self.notices.borrow().len() + 8;
+        work();
+        let mut notices = self.notices.borrow_mut();
+        if let Some(more @ 2..) = notices.len().checked_sub(most) {
+            notices.truncate(most);
+            notices.push(format!("and {} more notices like these", count(more)));
+        }
+    }
+
+    /// Keeps no notice of something that is only tried.
+    pub fn quietly<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (before, result) = (self.notices.take(), work());
+        self.notices.replace(before);
+        result
     }
 }

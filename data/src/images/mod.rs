@@ -31,6 +31,7 @@ use crate::{
     rows::{self, Labels, Values},
     schema::{Schema, Target, Task, sorted_notice},
     source::{Encoded, Kept, Options, Purpose, Source, Split},
+    ties::{self, Ties},
 };
 
 /// A folder of images, or one image.
@@ -167,6 +168,7 @@ impl Source for Images {
                 options.task.is_none_or(|task| task == Task::Classification),
                 "a folder of images has classes, but a regression needs numbers, and a multi-label target several labels; save the data as .npz"
             );
+            options.check_for_folder()?;
             let (train, mut test) = (self.listing.choose(Purpose::Training)?, None);
             for &part in train.part.tests().iter().filter(|_| !options.train_on_all) {
                 test = test.or(self.listing.select(part, true)?);
@@ -199,7 +201,11 @@ impl Source for Images {
             let (all, checksum) = self.examples(&train, &schema, &pixels, &mut notices)?;
             let [train, test] = match &test {
                 Some(test) => [all, self.examples(test, &schema, &pixels, &mut notices)?.0],
-                None => options.hold_out(&all)?,
+                None => {
+                    let [train, test] = Ties::default().hold_out(all, options)?;
+                    notices.extend(ties::notices(&train, &test, &schema));
+                    [train, test]
+                }
             };
             let scaling =
                 options.fixed_scaling(Some(&schema)).unwrap_or_else(|| train.standard_scaling());

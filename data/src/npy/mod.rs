@@ -16,7 +16,7 @@
 
 pub(crate) mod read;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 
 use npyz::{DType, WriteOptions, WriterBuilder, half::f16};
 
@@ -79,12 +79,11 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     /// Writes the header of an array of this `shape`.
-    pub fn new(out: W, dtype: Dtype, shape: &[usize]) -> io::Result<Self> {
+    pub fn new(mut out: W, dtype: Dtype, shape: &[usize]) -> io::Result<Self> {
         let left = shape.iter().try_fold(1, |len: usize, &dim| len.checked_mul(dim));
         let left = left.ok_or_else(|| unfit("the array's shape is too large"))?;
-        let shape = Vec::from_iter(shape.iter().map(|&dim| dim as u64));
-        let header = WriteOptions::new_header_only().dtype(dtype.little_endian()?).shape(&shape);
-        Ok(Self { out: header.writer(out).write_header_only()?, dtype, left })
+        out.write_all(&header(dtype, shape.iter().map(|&dim| dim as u64))?)?;
+        Ok(Self { out, dtype, left })
     }
 
     /// Writes the next values, in one call of `write_all`. They become integers as by `as`, and
@@ -120,6 +119,61 @@ impl<W: Write> Writer<W> {
         }
         self.out.flush().map(|()| self.out)
     }
+}
+
+/// Writes an array whose first axis is as long as its values turn out to be.
+#[derive(Debug)]
+pub struct Growing<W> {
+    values: Writer<W>,
+    /// The other axes.
+    row: Vec<u64>,
+    /// Where the header is, and its bytes.
+    place: (u64, usize),
+    written: u64,
+}
+
+impl<W: Write + Seek> Growing<W> {
+    /// Leaves room for the header of an array whose other axes are those of a `row`.
+    pub fn new(mut out: W, dtype: Dtype, row: &[usize]) -> io::Result<Self> {
+        let row = Vec::from_iter(row.iter().map(|&dim| dim as u64));
+        let len = row.iter().try_fold(1, |len: u64, &dim| len.checked_mul(dim)).filter(|&it| it > 0);
+        let most = u64::MAX / len.ok_or_else(|| unfit("a row's shape is empty or too large"))?;
+        let longest = header(dtype, [most].into_iter().chain(row.iter().copied()))?;
+        let place = (out.stream_position()?, longest.len());
+        out.write_all(&longest)?;
+        Ok(Self { values: Writer { out, dtype, left: 0 }, row, place, written: 0 })
+    }
+
+    /// Writes the next values, as [`Writer::write`] does.
+    pub fn write(&mut self, values: &[f32]) -> io::Result<()> {
+        self.values.left = values.len();
+        self.written += values.len() as u64;
+        self.values.write(values)
+    }
+
+    /// Writes the header, and gives the output back at its end. Fails if the last row is not whole.
+    pub fn finish(self) -> io::Result<W> {
+        let Self { values: Writer { mut out, dtype, .. }, row, place: (start, room), written } = self;
+        let len: u64 = row.iter().product();
+        if !written.is_multiple_of(len) {
+            return Err(unfit("the values are not whole rows"));
+        }
+        let mut bytes = header(dtype, [written / len].into_iter().chain(row))?;
+        // A header is padded with spaces up to its line break, and its length is after the version.
+        bytes.splice(bytes.len() - 1.., vec![b' '; room - bytes.len()].into_iter().chain([b'\n']));
+        let before = if bytes[6] == 1 { 10 } else { 12 };
+        bytes[8..before].copy_from_slice(&((room - before) as u32).to_le_bytes()[..before - 8]);
+        let end = out.stream_position()?;
+        out.seek(SeekFrom::Start(start))?;
+        out.write_all(&bytes)?;
+        out.seek(SeekFrom::Start(end))?;
+        out.flush().map(|()| out)
+    }
+}
+
+fn header(dtype: Dtype, shape: impl Iterator<Item = u64>) -> io::Result<Vec<u8>> {
+    let header = WriteOptions::new_header_only().dtype(dtype.little_endian()?);
+    header.shape(&Vec::from_iter(shape)).writer(Vec::new()).write_header_only()
 }
 
 fn unfit(cause: &str) -> io::Error {
