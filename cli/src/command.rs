@@ -4,6 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     args::{Inspect, Train},
+    evaluate::Evaluate,
     predict::Predict,
 };
 
@@ -23,6 +24,9 @@ pub enum Command {
     /// Write a model's predictions for a file's rows to stdout as CSV, or its outputs to a NumPy file
     #[command(args_override_self = true)]
     Predict(Box<Predict>),
+    /// Score a model on labelled data: loss, accuracy, precision, recall and the confusion matrix
+    #[command(args_override_self = true)]
+    Evaluate(Box<Evaluate>),
     /// Write a model as ONNX, or with its training settings as the file that firmware embeds
     #[command(allow_negative_numbers = true, args_override_self = true)]
     Export(Box<crate::export::ExportFlags>),

@@ -5,6 +5,7 @@ mod checkpoints;
 mod command;
 mod curve;
 mod data;
+mod evaluate;
 mod export;
 mod files;
 mod history;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
     let result = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Some(Command::Train(args))) => train::run(&args),
         Ok(Some(Command::Predict(args))) => predict::run(&args),
+        Ok(Some(Command::Evaluate(args))) => evaluate::run(&args),
         Ok(Some(Command::Export(args))) => export::run(&args),
         Ok(Some(Command::Serve(args))) => net::serve(&args),
         Ok(Some(Command::Join(args))) => net::join(&args),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
 use tallygrad::train::{Model, ModelFile, Objective, Scaling};
-use tallygrad_data::{Schema, Signature, Split, Task};
+use tallygrad_data::{Schema, Signature, Split, Target, Task};
 use tallygrad_onnx::Onnx;
 
 use crate::{
@@ -166,10 +166,10 @@ impl Choice {
         };
         match self {
             Self::Mlp(hidden) => built(&|data| {
-                let (objective, outputs) = objective(job, data);
+                let (objective, outputs) = ending(job, data);
                 Ok(Model::mlp_for(objective, data.train.width(), hidden, outputs)?)
             }),
-            Self::Cnn => built(&|data| cnn(data, objective(job, data))),
+            Self::Cnn => built(&|data| cnn(data, ending(job, data))),
             Self::File(path) => match Stored::read(path)? {
                 Stored::Onnx(onnx) => import::fit(job, &onnx),
                 // These flags change the graph, so it is imported again.
@@ -227,15 +227,18 @@ impl Choice {
     }
 }
 
-/// What a built-in model is to learn from the data, and with how many outputs.
-fn objective(job: &JobFlags, data: &Split) -> (Objective, usize) {
-    let target = &data.schema.target;
+pub fn objective(target: &Target) -> Objective {
     match target.task() {
-        _ if job.data.is_binary() => (Objective::Binary, 1),
-        Task::Regression => (Objective::Regression, target.outputs()),
-        Task::MultiLabel => (Objective::MultiLabel, target.outputs()),
-        _ => (Objective::Classification, target.outputs()),
+        Task::Regression => Objective::Regression,
+        Task::MultiLabel => Objective::MultiLabel,
+        _ => Objective::Classification,
     }
+}
+
+/// What a built-in model is to learn from the data, and with how many outputs.
+fn ending(job: &JobFlags, data: &Split) -> (Objective, usize) {
+    let target = &data.schema.target;
+    if job.data.is_binary() { (Objective::Binary, 1) } else { (objective(target), target.outputs()) }
 }
 
 fn cnn(data: &Split, (objective, outputs): (Objective, usize)) -> Result<Model> {

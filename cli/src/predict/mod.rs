@@ -9,16 +9,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use tallygrad::train::{Dataset, Objective, Scores};
-use tallygrad_data::{Purpose, Schema, Target, Task};
+use tallygrad::train::{Dataset, Scores};
+use tallygrad_data::{Purpose, Target, Task};
 
 pub use self::subject::Subject;
 use self::{runner::Runner, subject::Opened, table::Table};
 use crate::{
     data::Reader,
-    files::Destination,
+    model::objective,
     output::{count, note, significant},
-    stored,
 };
 
 #[derive(Args)]
@@ -36,20 +35,8 @@ pub struct Predict {
     subject: Subject,
 }
 
-impl Predict {
-    fn destination(&self) -> Result<Option<Destination>> {
-        let model = &self.subject.model;
-        let check = |path: &PathBuf| {
-            let file = Destination::check(path, self.subject.data.as_deref())?;
-            ensure!(!file.is(model), "cannot write {}: the model comes from it", path.display());
-            stored::protect(model, &file).map(|()| file)
-        };
-        self.outputs.as_ref().map(check).transpose()
-    }
-}
-
 pub fn run(args: &Predict) -> Result<()> {
-    let out = args.destination()?;
+    let out = args.outputs.as_deref().map(|path| args.subject.destination(path)).transpose()?;
     let (runner, mut reader) = match args.subject.open(out.is_some())? {
         Opened::Rows(runner, reader) => (runner, reader),
         Opened::Whole(onnx, reason) => return array::at_once(args, &onnx, &reason, out),
@@ -73,7 +60,7 @@ fn predict(args: &Predict, runner: &Runner, reader: &Reader, mut array: Option<a
     let (subject, schema) = (&args.subject, &runner.schema);
     let has_table = array.is_none() || args.probabilities || !args.keep.is_empty();
     let mut table = has_table.then(|| Table::new(schema, args.probabilities, runner.is_one_each()));
-    let mut scores = Some(no_scores(schema));
+    let mut scores = Some(Scores::new(objective(&schema.target), schema.target.outputs()));
     subject.each_row(runner, reader, Purpose::Prediction, |batch, output| {
         // There is no score if some label is not the model's.
         scores.take_if(|_| batch.is_labelled.is_none());
@@ -96,15 +83,6 @@ fn predict(args: &Predict, runner: &Runner, reader: &Reader, mut array: Option<a
         note(format!("{}: {}", subject.name(), line(&scores, &schema.target)));
     }
     Ok(())
-}
-
-fn no_scores(schema: &Schema) -> Scores {
-    let objective = match schema.target.task() {
-        Task::Regression => Objective::Regression,
-        Task::MultiLabel => Objective::MultiLabel,
-        _ => Objective::Classification,
-    };
-    Scores::new(objective, schema.target.outputs())
 }
 
 /// How the predictions compare with the data's labels.

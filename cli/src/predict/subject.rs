@@ -17,6 +17,7 @@ use tallygrad_onnx::Onnx;
 use super::runner::{self, Runner, keep_error};
 use crate::{
     data::{self, ReadFlags, Reader},
+    files::Destination,
     output::note,
     shapes::{self, DimFlags},
     stored::{self, Stored},
@@ -62,6 +63,13 @@ pub struct Output<'a> {
 }
 
 impl Subject {
+    /// Finds out before any work that a file could not be saved, or would replace the model or the data.
+    pub fn destination(&self, path: &Path) -> Result<Destination> {
+        let file = Destination::check(path, self.data.as_deref())?;
+        ensure!(!file.is(&self.model), "cannot write {}: the model comes from it", path.display());
+        stored::protect(&self.model, &file).map(|()| file)
+    }
+
     pub fn path(&self) -> &Path {
         self.data.as_deref().unwrap_or(data::STDIN.as_ref())
     }
@@ -190,7 +198,6 @@ impl Subject {
 
     /// Gives what `start` makes of the model's schema, once `add` has been given the scores and the
     /// label of each row that has one.
-    #[allow(dead_code)]
     pub fn score<T>(
         &self,
         start: impl FnOnce(&Schema) -> T,

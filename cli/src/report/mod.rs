@@ -11,6 +11,8 @@ use tallygrad::{
 };
 use tallygrad_data::{Schema, Target};
 
+use crate::model::objective;
+
 /// The steps of probability that a precision-recall curve has.
 const BINS: usize = 200;
 /// The most classes that have such a curve, and the most predictions in a regression's plot.
@@ -37,11 +39,11 @@ pub struct Report {
 
 impl Report {
     pub fn new(schema: &Schema) -> Self {
-        let (objective, shift, divisor) = match schema.target {
-            Target::Regression { shift, divisor, .. } => (Objective::Regression, shift, divisor),
-            Target::MultiLabel { .. } => (Objective::MultiLabel, 0.0, 1.0),
-            _ => (Objective::Classification, 0.0, 1.0),
+        let (shift, divisor) = match schema.target {
+            Target::Regression { shift, divisor, .. } => (shift, divisor),
+            _ => (0.0, 1.0),
         };
+        let objective = objective(&schema.target);
         let (outputs, names) =
             (schema.target.outputs(), [schema.classes(), schema.labels()].concat());
         Self {
