@@ -35,6 +35,9 @@ pub struct Train {
     /// Threads to train on; never changes the result [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub threads: Option<u32>,
+    /// The most memory for the frozen first layers' output, which spares running them in every epoch
+    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    pub cache: u32,
     /// Fail if one step takes longer than this
     #[arg(long, value_name = "SECONDS", default_value_t = 300.0, value_parser = positive)]
     deadline: f32,
@@ -64,6 +67,11 @@ impl Train {
             model.reserve(prepared.saved_len(out)?)?;
         }
         Ok(prepared)
+    }
+
+    pub fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.map_or_else(cores, |threads| threads as usize)
     }
 
     pub fn simd(&self) -> Simd {

@@ -1,6 +1,7 @@
 //! The `tallygrad` program.
 
 mod args;
+mod cache;
 mod checkpoints;
 mod command;
 mod curve;

@@ -13,11 +13,11 @@ use tallygrad::{
     Trainer,
     launch::{Executable, Form},
     program::Interpreter,
-    train::{Checkpoint, Examples, Job, Position, Watch},
+    train::{Checkpoint, Job, Position, Watch},
 };
 
 use crate::{
-    args,
+    args, cache,
     checkpoints::Saver,
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
@@ -29,7 +29,7 @@ use crate::{
     summary::Summary,
 };
 
-type Run = Trainer<Interpreter<'static>, Examples<'static>>;
+type Run = Trainer<Interpreter<'static>, cache::Rows>;
 
 pub fn run(args: &args::Train) -> Result<()> {
     let Outputs { model, mut saver, metrics, plot } = Outputs::check(args)?;
@@ -39,7 +39,9 @@ pub fn run(args: &args::Train) -> Result<()> {
         first_weights: prepared.weights.as_deref().map_or(0, size_of_val),
         checkpoint: resumed.as_ref().map_or(0, |(_, bytes)| bytes.len()),
     };
-    let mut trainer = trainer(args, &mut prepared);
+    let (executable, rows, caching) = cache::choose(args, &prepared)?;
+    let mut trainer = trainer(args, &mut prepared, executable, rows);
+    let threads = trainer.threads_used()?;
     let (job, mut from) = (trainer.job()?, Position::default());
     let rules = prepared.validation.as_ref().map(|it| it.rules);
     let mut watch = Watch::new(&job, &prepared.model.executable(), rules)?;
@@ -58,7 +60,7 @@ pub fn run(args: &args::Train) -> Result<()> {
         (None, stream) => stream.as_deref().map(Metrics::append).transpose()?,
     };
     let interrupt = Interrupt::catch()?;
-    announce(args, &prepared, &job, &memory, from);
+    announce(args, &prepared, (&job, threads), &memory, from);
 
     let display = Arc::new(Display::new(&job, &prepared, from, metrics));
     let (fed, asked) = (display.clone(), interrupt.clone());
@@ -109,12 +111,12 @@ pub fn run(args: &args::Train) -> Result<()> {
         test: prepared.score(&file.weights).map_err(|error| also(error, &saved))?,
         baseline: prepared.baseline,
         samples: trained.samples,
-        elapsed: trained.elapsed,
+        elapsed: caching + trained.elapsed,
         history,
         hash,
     };
     let line = summary.json(json!({
-        "threads": job.devices(),
+        "threads": threads,
         "simd": args.simd().name(),
         "memory_bytes": memory.run,
         "data_bytes": memory.data,
@@ -130,21 +132,23 @@ fn lock(saver: &Mutex<Saver>) -> MutexGuard<'_, Saver> {
 }
 
 /// It takes the first weights.
-fn trainer(args: &args::Train, prepared: &mut Prepared) -> Run {
-    let Prepared { model, settings, weights, data, validation, .. } = prepared;
+fn trainer(
+    args: &args::Train,
+    prepared: &mut Prepared,
+    executable: Interpreter<'static>,
+    rows: cache::Rows,
+) -> Run {
+    let Prepared { model, settings, weights, validation, .. } = prepared;
     let settings = settings.deadline(args.deadline()).simd(args.simd());
     let mut trainer =
-        Trainer::new(model.executable(), model.parameters(), data.train.clone(), settings);
+        Trainer::new(executable, model.parameters(), rows, settings).threads(args.threads());
     if let Some(weights) = weights.take() {
         trainer = trainer.weights(weights);
     }
     if let Some(validation) = validation {
         trainer = trainer.validate(validation.rules, validation.scorer(model));
     }
-    match args.threads {
-        Some(threads) => trainer.threads(threads as usize),
-        None => trainer,
-    }
+    trainer
 }
 
 /// Where a checkpoint of this job is. Another job's is refused before any file is touched.
@@ -165,7 +169,13 @@ fn position(bytes: &[u8], job: &Job, watch: &mut Watch) -> Result<Position> {
     Ok(checkpoint.position())
 }
 
-fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: &Forecast, from: Position) {
+fn announce(
+    args: &args::Train,
+    prepared: &Prepared,
+    (job, threads): (&Job, usize),
+    memory: &Forecast,
+    from: Position,
+) {
     prepared.describe();
     note(format!(
         "{}: {} parameters, {} and {} of data, on {} with {}",
@@ -173,7 +183,7 @@ fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: &Forecas
         count(prepared.model.parameters().elements()),
         HumanBytes(memory.run as u64),
         HumanBytes(memory.data as u64),
-        counted(job.devices() as usize, "thread"),
+        counted(threads, "thread"),
         args.simd().name(),
     ));
     if !args.job.only.is_empty() || args.job.import.lora.is_some() {
@@ -182,8 +192,10 @@ fn announce(args: &args::Train, prepared: &Prepared, job: &Job, memory: &Forecas
         let trained = tensors.filter(|it| it.form != Form::State).map(|it| it.weights.len());
         note(format!("{} of them are trained", count(trained.sum())));
     }
-    if args.threads.is_some_and(|threads| threads > job.devices()) {
-        note("each thread needs a replica: raise --replicas to use more");
+    if args.threads.is_some_and(|asked| asked as usize > threads) {
+        note(
+            "this job has no work for more threads; a larger --batch or more --replicas may give some",
+        );
     }
     if from.step() > 0 {
         note(format!(

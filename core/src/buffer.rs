@@ -79,9 +79,9 @@ enum Source<'a, T> {
 }
 
 #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
-type Counted<T> = alloc::sync::Arc<T>;
+pub(crate) type Counted<T> = alloc::sync::Arc<T>;
 #[cfg(all(feature = "alloc", not(target_has_atomic = "ptr")))]
-type Counted<T> = alloc::rc::Rc<T>;
+pub(crate) type Counted<T> = alloc::rc::Rc<T>;
 
 impl<'a, T> From<&'a [T]> for Data<'a, T> {
     fn from(elements: &'a [T]) -> Self {
@@ -97,6 +97,11 @@ impl<T> From<Vec<T>> for Data<'_, T> {
 }
 
 impl<T: Clone> Data<'_, T> {
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_on_heap(&self) -> bool {
+        matches!(self.0, Source::Shared(_))
+    }
+
     /// Some of the elements. Those on the heap are copied.
     pub(crate) fn part(&self, range: core::ops::Range<usize>) -> Self {
         match &self.0 {

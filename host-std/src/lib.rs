@@ -21,6 +21,7 @@ pub mod blocking;
 pub mod candle;
 mod clock;
 mod closure;
+mod crew;
 mod environment;
 mod file;
 mod lock;
@@ -34,6 +35,7 @@ pub use tallygrad_core::*;
 
 pub use self::{
     closure::{Batch, BoxError, FromFn, from_fn},
+    crew::fill_cache,
     environment::builder,
     file::{AtomicFile, NotRenamed, write_atomically},
     lock::StdRawMutex,

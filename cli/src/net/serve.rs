@@ -36,6 +36,7 @@ use crate::{
 #[command(mut_arg("json", |arg| arg.help("Print members, rounds and then the summary as JSON lines")))]
 #[command(mut_arg("metrics", |arg| arg.help("Add those JSON lines to this file")))]
 #[command(mut_arg("threads", |arg| arg.hide(true)), mut_arg("simd", |arg| arg.hide(true)))]
+#[command(mut_arg("cache", |arg| arg.hide(true)))]
 pub struct Serve {
     /// sync: the coordinator's data, to the weights of a local run; federated: each worker's own data
     #[arg(long, default_value = "sync")]

@@ -124,3 +124,12 @@ fn the_report_has_a_loss_curve_and_each_class_and_no_escape_codes() {
     assert_eq!(lines[9..19].iter().map(rows).sum::<usize>(), 359);
     assert!(lines[19].starts_with("test accuracy 0.") && !report.contains('\x1b'));
 }
+
+#[test]
+fn frozen_first_layers_are_run_once_to_the_same_weights() {
+    let (folder, job) = (Folder::new(), "--model mlp:256,8 --freeze dense0 --epochs 2");
+    let [cached, plain] = ["", "--cache 0"].map(|flag| folder.train(&format!("{job} {flag}")));
+    assert_eq!(cached["weights_sha256"], plain["weights_sha256"]);
+    assert!(folder.log(job).contains("running the frozen layers once, into 1.41 MiB"));
+    assert!(folder.log(&format!("{job} --cache 1")).contains("--cache 2 would run them once"));
+}

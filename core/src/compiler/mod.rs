@@ -22,13 +22,13 @@ mod lift;
 pub mod lifted;
 mod losses;
 mod model_graph;
-mod pack;
 mod parameters;
 mod plan;
 mod prune;
 #[cfg(test)]
 mod testing;
 mod training;
+mod trunk;
 #[cfg(feature = "model-file")]
 mod untrained;
 #[cfg(feature = "model-file")]

@@ -7,11 +7,13 @@ use super::{
     Function,
     branches::Scope,
     graph::{Kind, Value},
-    pack::{Buffer, pack},
 };
 use crate::{
     error::{Error, Result},
-    program::format::Place,
+    program::{
+        format::Place,
+        pack::{Buffer, pack},
+    },
     shape::Shape,
 };
 
@@ -109,12 +111,13 @@ impl Plan {
                 let first = graph.results(value).min().unwrap_or(value).0;
                 let last = used.last_read.unwrap_or(0).clamp(value.0, graph.nodes.len());
                 // A slot of its own is written whichever branch runs.
-                let scope = if used.is_unshared { Scope::OUTSIDE } else { node.scope };
+                let scope = if used.is_unshared { Scope::OUTSIDE } else { node.scope }.0;
                 values.push(value);
                 buffers.push(Buffer { len: node.ty.shape.per_row(), first, last, scope });
             }
         }
-        let (offsets, mut len) = (pack(&buffers, |a, b| graph.branches.exclusive(a, b)), 0);
+        let (offsets, mut len) =
+            (pack(&buffers, |a, b| graph.branches.exclusive(Scope(a), Scope(b))), 0);
         for (index, offset) in offsets.into_iter().enumerate() {
             self.uses[values[index].0].place = Some(place(offset as u32));
             len = offset.saturating_add(buffers[index].len).max(len);

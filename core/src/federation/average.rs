@@ -184,7 +184,7 @@ impl<C: Combine> Average<C> {
         self.combine.close(|mean| {
             let optimizer = &job.settings.optimizer;
             let squares = if optimizer.clips() { squares(job, tensors, mean) } else { 0.0 };
-            let update = Update::<_> { job, tensors: tensors.iter().cloned(), step: round };
+            let update = Update::<_>::new(job, tensors.iter().cloned(), round);
             // People count rounds from 1.
             update.apply_mean(mean, optimizer.divisor(1.0, squares), block).map_err(|_| {
                 Error::new(Code::NotFinite, "the update of round {} is not finite")

@@ -58,6 +58,9 @@ pub struct Frame<'a, 't> {
     pub outfeed: Option<&'a mut dyn Sink>,
     /// The vector instructions to use.
     pub simd: Simd,
+    /// Threads that it may share its work with. Their part is not paused for a budget.
+    #[cfg(feature = "alloc")]
+    pub crew: Option<&'a dyn super::Crew>,
 }
 
 impl<'a, 't> Frame<'a, 't> {
@@ -74,6 +77,8 @@ impl<'a, 't> Frame<'a, 't> {
             arena,
             outfeed: None,
             simd: Simd::best(),
+            #[cfg(feature = "alloc")]
+            crew: None,
         }
     }
 
@@ -151,6 +156,13 @@ pub trait Executable {
     fn arena_len(&self, signature: &Signature<'_>) -> Result<usize> {
         let _ = signature;
         Ok(0)
+    }
+
+    /// Offers it a crew of so many `threads` for runs of up to so many `rows`, and gives how many it
+    /// can use. [`Executable::arena_len`] then allows for those.
+    fn allow_threads(&mut self, threads: usize, rows: usize) -> usize {
+        let _ = (threads, rows);
+        1
     }
 
     /// The outfeed consumers that it sends to, and each one's array, or `None` past the last.

@@ -24,11 +24,17 @@
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 
+#[cfg(feature = "alloc")]
+mod crew;
 mod executable;
 mod submit;
 
 use core::{fmt, iter, ops::Range};
 
+#[cfg(feature = "alloc")]
+pub use self::crew::Crew;
+#[cfg(feature = "alloc")]
+pub(crate) use self::crew::each_piece;
 pub use self::{
     executable::{Context, Executable, Form, Frame, RunId, Signature, Status, Trainable},
     submit::{Assignment, Launch, Placement},

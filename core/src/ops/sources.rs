@@ -126,7 +126,7 @@ impl Operation<0> for DropoutMask {
     fn run(&self, Step { results: [y], units, context, .. }: Step<0>) -> Result<()> {
         let key = Key::new(context.seed, Stream::Dropout).fold(self.id as u64);
         for at in units {
-            let is_kept = key.signed_unit(at as u64) >= 2.0 * self.rate - 1.0;
+            let is_kept = key.signed_unit(context.position(at)) >= 2.0 * self.rate - 1.0;
             y.data[at] = if is_kept { 1.0 / (1.0 - self.rate) } else { 0.0 };
         }
         Ok(())

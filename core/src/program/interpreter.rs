@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+#[cfg(feature = "alloc")]
+use super::tiles::{Cursor, Tiles};
 use super::{
     Program,
     format::{Instruction, Place, Section},
@@ -22,16 +24,51 @@ pub struct Interpreter<'a> {
     next: u32,
     /// The units of the next instruction that have been done.
     done: usize,
+    /// How far it has got, if it runs in tiles.
+    #[cfg(feature = "alloc")]
+    cursor: Cursor,
+    /// The threads that its arena allows for.
+    #[cfg(feature = "alloc")]
+    threads: usize,
 }
 
-fn unverified() -> Error {
+pub(super) fn unverified() -> Error {
     Error::new(Code::Internal, "the program is not as it was when it was verified")
 }
 
 impl<'a> Interpreter<'a> {
     /// An interpreter at the start of `program`.
     pub fn new(program: Program<'a>) -> Self {
-        Self { program, next: 0, done: 0 }
+        Self {
+            program,
+            next: 0,
+            done: 0,
+            #[cfg(feature = "alloc")]
+            cursor: Cursor::default(),
+            #[cfg(feature = "alloc")]
+            threads: 1,
+        }
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl Program<'_> {
+    fn tiles(&self) -> Option<&Tiles> {
+        self.tiles.as_deref().filter(|_| self.frozen.is_none())
+    }
+
+    /// Whether each row of its outputs is sure to need no other row.
+    pub(crate) fn keeps_rows_apart(&self) -> bool {
+        self.tiles().is_some() && self.outputs().all(|ty| !ty.shape.is_known())
+    }
+
+    /// The arena in which so many `rows` run best on so many `threads`. Tiles keep more of the fixed
+    /// tensors alive at once, so a few rows on one thread are better off without them.
+    pub(crate) fn best_arena_len(&self, rows: usize, threads: usize) -> Result<usize> {
+        let (plain, tiled) =
+            (self.arena_len(rows), self.tiles().map(|it| it.arena_len(rows, threads)));
+        let most = plain.as_ref().ok().filter(|_| threads == 1).unwrap_or(&Shape::MAX_ELEMENTS);
+        tiled.filter(|len| len <= most).map_or(plain, Ok)
     }
 }
 
@@ -79,7 +116,16 @@ impl Executable for Interpreter<'_> {
         let rows = self
             .program
             .shared_rows(&|at| arguments.get(at).copied(), &|at| outputs.get(at).copied())?;
-        self.program.arena_len(rows)
+        #[cfg(feature = "alloc")]
+        return self.program.best_arena_len(rows, self.threads);
+        #[cfg(not(feature = "alloc"))]
+        return self.program.arena_len(rows);
+    }
+
+    #[cfg(feature = "alloc")]
+    fn allow_threads(&mut self, threads: usize, rows: usize) -> usize {
+        self.threads = self.program.tiles().map_or(1, |tiles| tiles.threads(rows, threads));
+        self.threads
     }
 
     fn consumer(&self, index: usize) -> Option<(u32, TensorType)> {
@@ -93,6 +139,8 @@ impl Executable for Interpreter<'_> {
 
     fn start(&mut self) {
         (self.next, self.done) = (0, 0);
+        #[cfg(feature = "alloc")]
+        let _ = core::mem::take(&mut self.cursor);
     }
 
     fn poll(&mut self, frame: &mut Frame<'_, '_>, mut budget: usize) -> Result<Status> {
@@ -100,6 +148,14 @@ impl Executable for Interpreter<'_> {
             self.program.shared_rows(&|at| frame.arguments.get(at).map(View::ty), &|at| {
                 frame.outputs.get(at).map(ViewMut::ty)
             })?;
+        #[cfg(feature = "alloc")]
+        if let Some(tiles) = self.program.tiles() {
+            let threads = frame.crew.map_or(1, |crew| crew.size());
+            if let Some(division) = tiles.divide(rows, threads, frame.arena.len()) {
+                let run = (division, self.program.constants());
+                return tiles.poll(run, &mut self.cursor, frame, budget);
+            }
+        }
         let needed = self.program.arena_len(rows)?;
         if frame.arena.len() < needed {
             return Err(Error::exhausted("the arena needs {} bytes, but has {}")
@@ -107,7 +163,7 @@ impl Executable for Interpreter<'_> {
         }
         let run = Run { program: &self.program, rows };
         while let Some(instruction) = &self.program.instruction(self.next) {
-            let mut pace = Pace { done: self.done, budget, ..Pace::default() };
+            let mut pace = Pace::new(self.done, budget);
             if run.is_chosen(instruction.branch, frame)? {
                 run.step(instruction, frame, &mut pace)?;
             } else {
@@ -129,18 +185,23 @@ impl Executable for Interpreter<'_> {
 }
 
 /// How far an instruction has got, and how much more work may be done before a pause.
-#[derive(Default)]
 pub(super) struct Pace {
-    done: usize,
-    left: usize,
-    budget: usize,
+    pub(super) done: usize,
+    pub(super) left: usize,
+    pub(super) budget: usize,
     is_stalled: bool,
+}
+
+impl Pace {
+    #[inline(always)]
+    pub(super) fn new(done: usize, budget: usize) -> Self {
+        Self { done, left: 0, budget, is_stalled: false }
+    }
 }
 
 pub(super) type Advance =
     fn(&Instruction, &Operands<Input>, &mut Results<Output>, &mut Context, &mut Pace) -> Result<()>;
 
-/// Does as many of an operation's units as the budget allows, and at least one.
 pub(super) fn advance<const PARTS: u32>(
     instruction: &Instruction,
     operands: &Operands<Input>,
@@ -149,6 +210,18 @@ pub(super) fn advance<const PARTS: u32>(
     pace: &mut Pace,
 ) -> Result<()> {
     let op = instruction.op::<PARTS>(&results[0].ty()).ok_or_else(unverified)?;
+    advance_op::<PARTS>(&op, operands, results, context, pace)
+}
+
+/// Does as many of an operation's units as the budget allows, and at least one.
+#[cfg_attr(not(feature = "alloc"), inline(always))]
+pub(super) fn advance_op<const PARTS: u32>(
+    op: &Op,
+    operands: &Operands<Input>,
+    results: &mut Results<Output>,
+    context: &mut Context,
+    pace: &mut Pace,
+) -> Result<()> {
     let Work { units, cost } = op.work::<PARTS>(operands, results)?;
     let start = pace.done.min(units);
     let count = (pace.budget / cost.max(1)).max(1).min(units - start);
@@ -163,10 +236,10 @@ pub(super) fn advance<const PARTS: u32>(
 }
 
 /// What is left of the arena when the results have been taken out, as pieces and where they start.
-struct Remainder<'a>(heapless::Vec<(usize, &'a mut [f32]), { MOST.results + 1 }>);
+pub(super) struct Remainder<'a>(heapless::Vec<(usize, &'a mut [f32]), { MOST.results + 1 }>);
 
 impl<'a> Remainder<'a> {
-    fn new(arena: &'a mut [f32]) -> Self {
+    pub(super) fn new(arena: &'a mut [f32]) -> Self {
         Self(heapless::Vec::from_array([(0, arena)]))
     }
 
@@ -178,7 +251,7 @@ impl<'a> Remainder<'a> {
         })
     }
 
-    fn take(&mut self, range: Range<usize>) -> Option<&'a mut [f32]> {
+    pub(super) fn take(&mut self, range: Range<usize>) -> Option<&'a mut [f32]> {
         let (piece, within) = self.find(&range)?;
         let (before, rest) = core::mem::take(&mut self.0[piece].1).split_at_mut(within.start);
         let (taken, after) = rest.split_at_mut(within.len());
@@ -186,7 +259,7 @@ impl<'a> Remainder<'a> {
         self.0.push((range.end, after)).ok().map(|()| taken)
     }
 
-    fn get(&self, range: Range<usize>) -> Option<&[f32]> {
+    pub(super) fn get(&self, range: Range<usize>) -> Option<&[f32]> {
         self.find(&range).map(|(piece, within)| &self.0[piece].1[within])
     }
 }

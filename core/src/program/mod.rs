@@ -24,6 +24,10 @@ pub(crate) mod frozen;
 mod interpreter;
 mod listing;
 mod optionals;
+#[cfg(feature = "alloc")]
+pub(crate) mod pack;
+#[cfg(feature = "alloc")]
+mod tiles;
 mod verify;
 
 use self::{
@@ -34,6 +38,8 @@ use self::{
 };
 pub use self::{interpreter::Interpreter, optionals::Optionals};
 // Users find the compiler here too.
+#[cfg(feature = "alloc")]
+use crate::buffer::Counted;
 #[cfg(feature = "alloc")]
 #[doc(hidden)] // For the wasm bindings, and not stable.
 pub use crate::compiler::Conditional;
@@ -71,6 +77,9 @@ pub struct Program<'a> {
     frozen: Option<frozen::Frozen<'a>>,
     /// The operations that it was loaded with. Others need not be linked.
     advance: Advance,
+    /// How to run it on a few rows at a time, if it is on the heap and can be.
+    #[cfg(feature = "alloc")]
+    tiles: Option<Counted<tiles::Tiles>>,
 }
 
 impl<'a> Program<'a> {
@@ -82,11 +91,18 @@ impl<'a> Program<'a> {
     pub const MAX_BYTES: usize = 1 << 26;
 
     /// Verifies a program file. It needs no allocator and no alignment, so `bytes` can be in flash.
+    /// If they are on the heap, it also works out how to run the rows in tiles that fit the cache.
     ///
     /// Fails with `InvalidArgument` if the file is truncated, altered, of another version or past a
     /// limit, or if any instruction could reach outside its tensors.
     pub fn load(bytes: impl Into<Data<'a, u8>>) -> Result<Self> {
-        Self::load_only::<{ parts::ALL }>(bytes.into())
+        let program = Self::load_only::<{ parts::ALL }>(bytes.into());
+        #[cfg(feature = "alloc")]
+        let program = program.map(|program| {
+            let tiles = program.bytes.is_on_heap().then(|| tiles::Tiles::of(&program));
+            Self { tiles: tiles.flatten().map(Counted::new), ..program }
+        });
+        program
     }
 
     /// [`Program::load`], which refuses a program that needs more than `PARTS`.
@@ -112,6 +128,8 @@ impl<'a> Program<'a> {
             len_per_row: len_per_row as usize,
             frozen: None,
             advance: interpreter::advance::<PARTS>,
+            #[cfg(feature = "alloc")]
+            tiles: None,
         };
         if PARTS != parts::ALL && !parts::has(PARTS, program.parts()) {
             return Err(Error::invalid("the program has an operation that was left out"));
@@ -134,7 +152,8 @@ impl<'a> Program<'a> {
         (0..).map_while(|index| self.declared(Section::Outputs, index))
     }
 
-    /// The `f32`s of working memory that a run with up to `rows` rows needs. Fails if that is more
+    /// The `f32`s of working memory that are enough for a run with up to `rows` rows on any target.
+    /// An [`Interpreter`] that can take them in tiles asks for fewer. Fails if that is more
     /// than [`Shape::MAX_ELEMENTS`].
     pub fn arena_len(&self, rows: usize) -> Result<usize> {
         let len = self.len_per_row.saturating_mul(rows).saturating_add(self.fixed_len);

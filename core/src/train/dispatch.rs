@@ -286,7 +286,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
             }
             Work::Update(chore) => {
                 let tensors = trainables(&self.executable, self.job.weights().len());
-                let outcome = Update::<_> { job: &self.job, tensors, step }.finish(&chore, block);
+                let outcome = Update::<_>::new(&self.job, tensors, step).finish(&chore, block);
                 self.coordinator.handle_report(Report { device, outcome });
             }
         }

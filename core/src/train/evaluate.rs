@@ -174,7 +174,11 @@ pub(super) fn scratch_len(
     rows: usize,
 ) -> Result<u64> {
     let scores = rows as u64 * classes(program)? as u64;
-    Ok(Columns::of(dataset)?.len(rows)? + scores + program.arena_len(rows)? as u64)
+    #[cfg(feature = "alloc")]
+    let arena = program.best_arena_len(rows, 1)?;
+    #[cfg(not(feature = "alloc"))]
+    let arena = program.arena_len(rows)?;
+    Ok(Columns::of(dataset)?.len(rows)? + scores + arena as u64)
 }
 
 #[cfg_attr(target_os = "none", inline(never))]

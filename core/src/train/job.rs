@@ -282,6 +282,17 @@ impl Job {
         self
     }
 
+    /// [`Job::block_len`], if each device's arena had so many elements.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn block_len_with(&self, arena_len: usize) -> usize {
+        let each =
+            self.batch_len.saturating_add(arena_len).next_multiple_of(crate::data::dataset::LINE);
+        self.layout
+            .all(Region::Workspaces)
+            .start
+            .saturating_add(each.saturating_mul(self.devices as usize))
+    }
+
     /// The weights that its checkpoints leave out: each run's start, and then its end.
     pub(crate) fn omitted(&self) -> &[u32] {
         &self.omitted

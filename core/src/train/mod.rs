@@ -36,6 +36,8 @@
 //! ```
 
 mod batches;
+#[cfg(feature = "alloc")]
+mod cache;
 mod coordinator;
 mod dispatch;
 mod evaluate;
@@ -65,6 +67,15 @@ mod worker;
 #[doc(hidden)] // For the candle adapter, and not stable.
 pub use self::batches::Cut;
 pub(crate) use self::layout::{Claim, Slices};
+#[cfg(feature = "alloc")]
+pub use self::{
+    cache::FrozenCache,
+    model::Model,
+    objective::{Loss, Objective, probabilities},
+    schedule::Schedule,
+    scores::{ClassScore, Score, Scores},
+    watch::{Epoch, Metric, Validation, Watch},
+};
 pub use self::{
     coordinator::{Coordinator, State},
     evaluate::{Evaluation, Residuals, best_class, evaluate, predict},
@@ -75,14 +86,6 @@ pub use self::{
     settings::Settings,
     task::{Report, Task},
     worker::Worker,
-};
-#[cfg(feature = "alloc")]
-pub use self::{
-    model::Model,
-    objective::{Loss, Objective, probabilities},
-    schedule::Schedule,
-    scores::{ClassScore, Score, Scores},
-    watch::{Epoch, Metric, Validation, Watch},
 };
 // For the wasm bindings, and not stable: they deal in ranges of one block, whose layout may change.
 #[doc(hidden)]

@@ -163,6 +163,8 @@ impl<E: Executable> Peer<E> {
             batch_len: self.batch_len,
             simd: Simd::best(),
             loss: &mut self.loss,
+            #[cfg(feature = "alloc")]
+            crew: None,
         };
         replica.poll::<{ parts::ALL }>(&mut self.executable, slices, outfeed, budget)
     }

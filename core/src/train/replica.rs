@@ -28,6 +28,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) simd: Simd,
     /// Where its loss goes.
     pub(crate) loss: &'a mut f32,
+    #[cfg(feature = "alloc")]
+    pub(crate) crew: Option<&'a dyn crate::launch::Crew>,
 }
 
 impl Replica<'_> {
@@ -66,7 +68,16 @@ impl Replica<'_> {
             &mut { dense }
         };
         let (context, simd, outfeed) = (self.context, self.simd, Some(outfeed as &mut dyn Sink));
-        let mut frame = Frame { context, arguments: &arguments, outputs, arena, outfeed, simd };
+        let mut frame = Frame {
+            context,
+            arguments: &arguments,
+            outputs,
+            arena,
+            outfeed,
+            simd,
+            #[cfg(feature = "alloc")]
+            crew: self.crew,
+        };
         executable.poll(&mut frame, budget)
     }
 }

@@ -13,6 +13,8 @@ use super::{
     task::{Answer, Chore},
     tensors::placed,
 };
+#[cfg(feature = "alloc")]
+use crate::launch::{Crew, each_piece};
 use crate::{
     accumulator::{Held, Row, Sparse, SparseGradient, Sum},
     error::{Code, Error, Result},
@@ -28,12 +30,51 @@ use crate::{
 
 /// About how many operations an optimizer takes for each weight.
 const OPTIMIZER_COST: usize = 16;
+/// The elements that one of a crew takes at a time.
+#[cfg(feature = "alloc")]
+const PIECE: usize = 1 << 15;
 
 /// One step's update of a job's `tensors`.
 pub(crate) struct Update<'a, T, const PARTS: u32 = ALL> {
     pub(crate) job: &'a Job,
     pub(crate) tensors: T,
     pub(crate) step: u32,
+    #[cfg(feature = "alloc")]
+    pub(crate) crew: Option<&'a dyn Crew>,
+}
+
+impl<'a, T, const PARTS: u32> Update<'a, T, PARTS> {
+    #[inline(always)]
+    pub(crate) fn new(job: &'a Job, tensors: T, step: u32) -> Self {
+        Self {
+            job,
+            tensors,
+            step,
+            #[cfg(feature = "alloc")]
+            crew: None,
+        }
+    }
+
+    /// Has the crew, if there is one and `len` elements are worth its while, pass those in `parts` to
+    /// `work` a piece at a time, with where each starts. Says whether every piece was fine.
+    #[inline(always)]
+    fn in_pieces<const N: usize>(
+        &self,
+        _len: usize,
+        parts: [&mut [f32]; N],
+        work: impl Fn(usize, [&mut [f32]; N]) -> bool + Sync,
+    ) -> bool {
+        #[cfg(feature = "alloc")]
+        if let Some(crew) = self.crew.filter(|_| _len >= 2 * PIECE) {
+            let mut parts = parts.map(|part| part.chunks_mut(PIECE));
+            let next = |start| (start, parts.each_mut().map(|it| it.next().unwrap_or_default()));
+            let (pieces, threads) =
+                ((0.._len).step_by(PIECE).map(next), crew.size().min(_len / PIECE));
+            let work = |(start, piece)| work(start, piece).then_some(()).ok_or(Error::invalid(""));
+            return each_piece(crew, threads, pieces, work).is_ok();
+        }
+        work(0, parts)
+    }
 }
 
 /// The part of one dense tensor that is in some range of the flat gradient.
@@ -149,9 +190,15 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
         let (cut, simd, len) = (self.job.batches.cut(self.step), self.job.simd.isa(), sum.len());
         let stride = self.job.layout.stride(Region::Gradients);
         let gradient = |device: u32| &gradients[device as usize * stride..][..len];
-        let term = |device| (cut.rows(replicas.start + device) as f32, gradient(device));
         let mut devices = 0..replicas.len() as u32;
-        if add_terms(simd, sum, fresh, devices.clone().map(term)) {
+        let add = |start: usize, [sum]: [&mut [f32]; 1]| {
+            let (rows, piece) =
+                (|device| cut.rows(replicas.start + device) as f32, start..start + sum.len());
+            let terms =
+                devices.clone().map(|device| (rows(device), &gradient(device)[piece.clone()]));
+            add_terms(simd, sum, fresh, terms)
+        };
+        if self.in_pieces(len, [sum], add) {
             return Ok(());
         }
         Err(match devices.find(|&device| !f32::all_finite(simd, gradient(device))) {
@@ -326,8 +373,16 @@ impl<T: Iterator<Item = Trainable> + Clone, const PARTS: u32> Update<'_, T, PART
             optimizer.scaled(settings.schedule.factor(self.step, self.job.steps_per_epoch()));
         let rule = optimizer.rule::<PARTS>(earlier);
         let [first, second] = moments;
-        let tensors = kernel::update::Update { weights, moments: [first, second], sum, divisor };
-        if kernel::update::update(self.job.simd.isa(), rule, tensors) {
+        let simd = self.job.simd.isa();
+        let update = |start: usize, [weights, first, second]: [&mut [f32]; 3]| {
+            let (sum, moments) = (&sum[start..][..weights.len()], [first, second]);
+            kernel::update::update(
+                simd,
+                rule,
+                kernel::update::Update { weights, moments, sum, divisor },
+            )
+        };
+        if self.in_pieces(sum.len(), [weights, first, second], update) {
             return Ok(());
         }
         Err(self.diverged("the update of step {} is not finite"))

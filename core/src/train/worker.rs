@@ -11,6 +11,8 @@ use super::{
     tensors::trainables,
     update::Update,
 };
+#[cfg(feature = "alloc")]
+use crate::launch::Crew;
 use crate::{
     data::Dataset,
     error::{Error, Result},
@@ -46,12 +48,14 @@ pub struct Worker<E, D, const PARTS: u32 = { parts::ALL }> {
     activity: Activity,
     /// The latest replica's.
     loss: f32,
+    #[cfg(feature = "alloc")]
+    crew: Option<alloc::boxed::Box<dyn Crew>>,
 }
 
 impl<E: Executable, D: Dataset> Worker<E, D> {
     /// An idle worker. The executable and the data must be like those that `job` was made for.
     pub fn new(job: Job, executable: E, dataset: D) -> Self {
-        Self { job, executable, dataset, activity: Activity::Idle, loss: 0.0 }
+        Self::idle(job, executable, dataset)
     }
 }
 
@@ -63,7 +67,28 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
         if !parts::has(PARTS, job.settings.optimizer.parts() | tables) {
             return Err(Error::invalid("the job needs a part of the optimizer that was left out"));
         }
-        Ok(Self { job, executable, dataset, activity: Activity::Idle, loss: 0.0 })
+        Ok(Self::idle(job, executable, dataset))
+    }
+
+    #[inline(always)]
+    fn idle(job: Job, executable: E, dataset: D) -> Self {
+        Self {
+            job,
+            executable,
+            dataset,
+            activity: Activity::Idle,
+            loss: 0.0,
+            #[cfg(feature = "alloc")]
+            crew: None,
+        }
+    }
+
+    /// Lends it threads, for its replicas and its shares of the update. The job should have been
+    /// planned after [`Executable::allow_threads`], or a replica will have no room for them.
+    #[cfg(feature = "alloc")]
+    #[must_use]
+    pub fn crew(self, crew: impl Crew + 'static) -> Self {
+        Self { crew: Some(alloc::boxed::Box::new(crew)), ..self }
     }
 
     /// Its job.
@@ -182,6 +207,8 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
                 batch_len: job.batch_len,
                 simd: job.simd,
                 loss,
+                #[cfg(feature = "alloc")]
+                crew: self.crew.as_deref(),
             };
             match replica.poll::<PARTS>(executable, slices, outfeed, budget)? {
                 Status::Done => *stage = Stage::Announcing,
@@ -195,6 +222,10 @@ impl<E: Executable, D: Dataset, const PARTS: u32> Worker<E, D, PARTS> {
 
     fn update(&self, step: u32) -> Update<'_, impl Iterator<Item = Trainable> + Clone, PARTS> {
         let tensors = trainables(&self.executable, self.job.weights().len());
-        Update { job: &self.job, tensors, step }
+        Update {
+            #[cfg(feature = "alloc")]
+            crew: self.crew.as_deref(),
+            ..Update::new(&self.job, tensors, step)
+        }
     }
 }

@@ -94,7 +94,8 @@ where
         }
     }
 
-    /// Sets the most devices to use. There are never more than there are replicas.
+    /// Sets the most threads to use. Each replica has at most one device, and any threads beyond those
+    /// share the devices' work, if the executable can use them.
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
@@ -197,14 +198,25 @@ where
 
     /// The plan of the run. The errors are those of [`Job::new`].
     pub fn job(&self) -> Result<Job> {
+        self.plan().map(|(job, ..)| job)
+    }
+
+    /// The threads that will have work. Fails as [`Trainer::job`] does.
+    pub fn threads_used(&self) -> Result<usize> {
+        self.plan().map(|(job, _, each)| job.devices() as usize * each)
+    }
+
+    /// The job, its executable, and the threads that each device has.
+    fn plan(&self) -> Result<(Job, E, usize)> {
         let devices = self.threads.min(Settings::MAX_REPLICAS as usize) as u32;
-        Job::new(
-            self.settings,
-            self.parameters.elements(),
-            &self.executable,
-            &self.dataset,
-            devices,
-        )
+        let (parameters, mut executable) = (self.parameters.elements(), self.executable.clone());
+        let plan = |executable: &E| {
+            Job::new(self.settings, parameters, executable, &self.dataset, devices)
+        };
+        let alone = plan(&executable)?;
+        let spare = self.threads / alone.devices() as usize;
+        let each = executable.allow_threads(spare, alone.most_rows());
+        Ok((if each > 1 { plan(&executable)? } else { alone }, executable, each))
     }
 
     /// The bytes that the run works in, all allocated before its first step. With validation, the

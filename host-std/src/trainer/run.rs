@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
+    crew::Helpers,
     park::{block_on, block_on_eagerly, timer},
     threads::{Threads, catch},
 };
@@ -52,7 +53,8 @@ where
     ) -> Result<(Trained, R)> {
         let (has_reader, pauses) = (!self.callbacks.is_empty(), std::mem::take(&mut self.pauses));
         let when_full = if has_reader { WhenFull::Stall } else { WhenFull::Drop };
-        let job = self.job()?;
+        let (job, crew);
+        (job, self.executable, crew) = self.plan()?;
         let session = Arc::new(Session::allocate(job.clone(), when_full)?);
         session.register(&self.executable, when_full)?;
         let mut watch = Watch::new(&job, &self.executable, self.validation)?;
@@ -61,7 +63,7 @@ where
 
         let (clock, mut threads, start) =
             (Arc::new(Clock::start()), Threads::new(), Instant::now());
-        let starters = catch(|| self.spawn(&session, &clock, &mut threads)).flatten();
+        let starters = catch(|| self.spawn(&session, &clock, &mut threads, crew)).flatten();
         let end = steps.min(job.steps());
         let outcome =
             starters.and_then(|it| supervise(&session, &clock, pauses, &mut watch, end, it));
@@ -116,6 +118,7 @@ where
         session: &Arc<Session>,
         clock: &Arc<Clock>,
         threads: &mut Threads,
+        crew: usize,
     ) -> Result<Starters> {
         let (dataset, mut starters) = (Arc::new(self.dataset), Vec::new());
         for device in 0..session.job().devices() {
@@ -128,8 +131,10 @@ where
             let (session, clock, dataset) = (session.clone(), clock.clone(), dataset.clone());
             let (executable, (starter, starts)) = (self.executable.clone(), channel());
             starters.push(starter);
+            let helpers = (crew > 1).then(|| Helpers::spawn(threads, device, crew)).transpose()?;
             threads.spawn(format!("device {device}"), move || {
-                let mut worker = Worker::new(session.job().clone(), executable, &*dataset);
+                let worker = Worker::new(session.job().clone(), executable, &*dataset);
+                let mut worker = helpers.into_iter().fold(worker, Worker::crew);
                 for () in starts {
                     let work = session.run_device(device, &mut worker, usize::MAX, || clock.now());
                     if let Err(error) = catch(|| block_on_eagerly(PATIENCE, work)) {

@@ -93,7 +93,8 @@ fn the_stated_arena_works_and_a_smaller_one_is_told_the_right_size() -> Result<(
 
     let (input, mut out, mut arena) = (Tensor::f32([3, 4], &[1.0; 12]), [0.0; 12], [0.0; 24]);
     let (arguments, outputs) = (&[input.view()?], &mut [ViewMut::f32([3, 4], &mut out)?]);
-    let mut interpreter = Interpreter::new(program);
+    // On the heap it would take fewer rows at a time.
+    let mut interpreter = Interpreter::new(tallygrad::program::Program::load(program.as_bytes())?);
     let short = interpreter.run(&mut Frame::new(arguments, outputs, &mut arena[1..]));
     assert_eq!(short.unwrap_err().to_string(), "the arena needs 96 bytes, but has 92");
     interpreter.run(&mut Frame::new(arguments, outputs, &mut arena))?;

@@ -20,6 +20,7 @@ mod objectives;
 mod outfeed;
 mod splits;
 mod state;
+mod tiles;
 mod training;
 mod windows;
 

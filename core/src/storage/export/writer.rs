@@ -8,6 +8,7 @@ use crate::{
     envelope::{Outline, Words, halves},
     error::{Error, Result},
     program::Program,
+    shape::Shape,
     train::{Job, Optimizer, Schedule, Settings},
 };
 
@@ -49,8 +50,10 @@ impl<'a> ExportWriter<'a> {
     /// Records the memory of `job`, for [`Export::needs`].
     pub fn planned(self, job: &Job) -> Self {
         let replicas = job.batches.replicas as usize;
+        // Firmware runs a replica's rows all at once, and not in tiles.
+        let arena_len = self.training.arena_len(job.most_rows()).unwrap_or(Shape::MAX_ELEMENTS);
         let needs = Needs {
-            block_len: job.block_len(),
+            block_len: job.block_len_with(arena_len),
             table_len: job.operands(),
             // A progress item has two arrays, and a machine two waiters: the device and one more.
             short_table_len: replicas.max(2 + job.consumers()),

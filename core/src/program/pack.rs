@@ -3,16 +3,17 @@
 use alloc::{collections::BinaryHeap, vec, vec::Vec};
 use core::cmp::Reverse;
 
-use super::branches::Scope;
+/// The number of a branch.
+type Scope = usize;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Buffer {
-    pub(super) len: usize,
+pub(crate) struct Buffer {
+    pub(crate) len: usize,
     /// The node that writes it, and the last that reads it.
-    pub(super) first: usize,
-    pub(super) last: usize,
+    pub(crate) first: usize,
+    pub(crate) last: usize,
     /// The branch in which it is written.
-    pub(super) scope: Scope,
+    pub(crate) scope: Scope,
 }
 
 /// The offset of each buffer, which is that of the first gap when the largest go first. Two scopes
@@ -22,7 +23,7 @@ pub(super) struct Buffer {
 /// time: in the few nodes that make up its life, and in those above its start. All that a buffer meets
 /// is then in the same nodes of the other tree. Neighbouring places are merged, which keeps that
 /// short even when most of a large graph is alive at once.
-pub(super) fn pack(buffers: &[Buffer], exclusive: impl Fn(Scope, Scope) -> bool) -> Vec<usize> {
+pub(crate) fn pack(buffers: &[Buffer], exclusive: impl Fn(Scope, Scope) -> bool) -> Vec<usize> {
     let leaves = buffers.iter().map(|it| it.last + 1).max().unwrap_or(0);
     let (mut alive, mut started) = (vec![Vec::new(); 2 * leaves], vec![Vec::new(); 2 * leaves]);
     let (mut offsets, mut order) = (vec![0; buffers.len()], BinaryHeap::new());
@@ -107,18 +108,18 @@ mod tests {
 
     #[test]
     fn a_chain_needs_only_two_buffers() {
-        let link = |first| Buffer { len: 10, first, last: first + 1, scope: Scope::OUTSIDE };
+        let link = |first| Buffer { len: 10, first, last: first + 1, scope: 0 };
         assert_eq!(pack(&[0, 1, 2, 3, 4].map(link), |_, _| false), [0, 10, 0, 10, 0]);
     }
 
     #[test]
     fn each_buffer_has_the_first_gap_among_the_larger_ones() {
-        let exclusive = |a: Scope, b: Scope| a.0 + b.0 == 3;
+        let exclusive = |a: Scope, b: Scope| a + b == 3;
         for seed in 0..300 {
             let buffers = Vec::from_iter((0..40).map(|at| {
                 let key = Key::new(seed, Stream::Launch).fold(at);
                 let roll = |at, limit: u64| (key.bits(at) % limit) as usize;
-                let (first, scope) = (roll(0, 30), Scope(roll(1, 1 + seed % 3)));
+                let (first, scope) = (roll(0, 30), roll(1, 1 + seed % 3));
                 Buffer { len: roll(2, 8), first, last: first + roll(3, 1 + seed % 20), scope }
             }));
             let offsets = pack(&buffers, exclusive);

@@ -1,0 +1,44 @@
+//! `--cache`: frozen first layers are run once for each row, and not in every epoch.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use tallygrad::{
+    fill_cache,
+    program::Interpreter,
+    train::{Dataset, FrozenCache},
+};
+
+use crate::{args, job::Prepared, output::note};
+
+pub type Rows = Box<dyn Dataset + Send + Sync>;
+
+/// What to train and on which rows, and how long that took to get ready.
+pub fn choose(
+    args: &args::Train,
+    prepared: &Prepared,
+) -> Result<(Interpreter<'static>, Rows, Duration)> {
+    let (Prepared { model, data, weights, epochs, .. }, start) = (prepared, Instant::now());
+    let is_worthwhile = *epochs > 1 && args.cache > 0;
+    let cache = is_worthwhile.then(|| FrozenCache::new(model, data.train.rows())).flatten();
+    let size = cache.as_ref().map_or(0, |cache| cache.bytes() as u64);
+    match cache {
+        Some(mut cache) if size <= u64::from(args.cache) << 20 => {
+            note(format!("running the frozen layers once, into {}", HumanBytes(size)));
+            match weights {
+                Some(weights) => fill_cache(&mut cache, weights, &data.train, args.threads()),
+                None => {
+                    fill_cache(&mut cache, &prepared.first_weights()?, &data.train, args.threads())
+                }
+            }?;
+            return Ok((cache.executable(), Box::new(cache), start.elapsed()));
+        }
+        Some(_) => note(format!(
+            "the frozen layers run in every epoch; --cache {} would run them once",
+            size.div_ceil(1 << 20)
+        )),
+        None => {}
+    }
+    Ok((model.executable(), Box::new(data.train.clone()), Duration::ZERO))
+}
