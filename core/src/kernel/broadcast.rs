@@ -153,8 +153,7 @@ pub(crate) enum Fold {
     Largest,
 }
 
-/// Folds `range` of `input` into `out`, whose shape broadcasts to the input's. The range that starts
-/// at zero clears `out` first.
+/// Folds `range` of `input` into `out`, whose shape broadcasts to the input's.
 #[cfg_attr(target_os = "none", inline(never))]
 pub(crate) fn reduce(
     isa: Isa,
@@ -163,9 +162,6 @@ pub(crate) fn reduce(
     (shape, out): (&Shape, &mut [f32]),
     mut range: Range<usize>,
 ) {
-    if range.start == 0 {
-        out.fill(if op == Fold::Largest { f32::NEG_INFINITY } else { 0.0 });
-    }
     if range.is_empty() {
         return;
     }
@@ -264,7 +260,7 @@ mod tests {
             let mut expected = vec![0.0; shape.elements().unwrap()];
             index.iter().zip(&input).for_each(|(&to, x)| expected[to] += x);
             for isa in Isa::available() {
-                let mut out = vec![f32::NAN; expected.len()];
+                let mut out = vec![0.0; expected.len()];
                 for range in [0..5, 5..70, 70..LEN] {
                     reduce(isa, Fold::Sum, (&FULL, &input), (&shape, &mut out), range);
                 }

@@ -176,6 +176,13 @@ fn gradient<'t>(family: impl Family, pass: Pass, edge: Edge<'t, 2>) -> Expr<'t> 
     }
 }
 
+/// The kernels add to a filter's gradient, and with no rows they write nothing.
+fn clear(pass: Pass, Step { results: [y], units, context, .. }: &mut Step<2>) {
+    if (units.end == 0 || units.start == 0 && pass == Pass::ToFilter) && context.starts_afresh() {
+        y.data.fill(0.0);
+    }
+}
+
 /// Defines passes of a convolution, whose result has the given `shape`.
 macro_rules! passes {
     ($($(#[$doc:meta])* $name:ident: $family:ty, $pass:expr;)*) => {$(
@@ -195,7 +202,8 @@ macro_rules! passes {
                 work(shapes.convolved, shapes.window(), inputs * outputs)
             }
 
-            fn run(&self, step: Step<2>) -> Result<()> {
+            fn run(&self, mut step: Step<2>) -> Result<()> {
+                clear($pass, &mut step);
                 self.sliding.run($pass, step);
                 Ok(())
             }

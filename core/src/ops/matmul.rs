@@ -33,7 +33,11 @@ impl Operation<2> for MatMul {
         let a = Matrix::new(a.data, a.width(), transpose_a).skip(units.start, 0);
         let b = Matrix::new(b.data, b.width(), transpose_b);
         let rows = &mut y.data[units.start * width..units.end * width];
-        matmul(context.simd, a, b, depth, width, rows);
+        if context.starts_afresh() {
+            matmul(context.simd, a, b, depth, width, rows);
+        } else if depth > 0 && !rows.is_empty() {
+            Multiplier::new(context.simd).add(a, b, [units.len(), depth, width], (rows, width));
+        }
         Ok(())
     }
 

@@ -126,12 +126,38 @@ pub(crate) struct Context<'a> {
     pub(crate) outfeed: Option<&'a mut dyn Sink>,
     /// A kernel sets this to be given the same units again later.
     pub(crate) is_stalled: bool,
+    /// The rows that came before these, if a run goes through its rows in tiles.
+    #[cfg(feature = "alloc")]
+    pub(crate) rows_before: usize,
+    /// Whether this operation folds the rows away, and its result has the fold of those before.
+    #[cfg(feature = "alloc")]
+    pub(crate) goes_on: bool,
 }
 
 impl<'a> Context<'a> {
     /// That of no run in particular.
     pub(crate) fn new(simd: Isa, constants: Words<'a>) -> Self {
-        Self { simd, seed: 0, rows: 0, constants, outfeed: None, is_stalled: false }
+        Self {
+            simd,
+            seed: 0,
+            rows: 0,
+            constants,
+            outfeed: None,
+            is_stalled: false,
+            #[cfg(feature = "alloc")]
+            rows_before: 0,
+            #[cfg(feature = "alloc")]
+            goes_on: false,
+        }
+    }
+
+    /// Whether a sum over the rows starts from nothing, and not from what its result holds.
+    #[inline(always)]
+    fn starts_afresh(&self) -> bool {
+        #[cfg(feature = "alloc")]
+        return !self.goes_on;
+        #[cfg(not(feature = "alloc"))]
+        return true;
     }
 }
 

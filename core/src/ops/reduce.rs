@@ -89,6 +89,9 @@ fn broadcasts(from: &Shape, to: &Shape) -> Result<()> {
 }
 
 fn fold(fold: Fold, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
+    if units.start == 0 && context.starts_afresh() {
+        y.data.fill(if fold == Fold::Largest { f32::NEG_INFINITY } else { 0.0 });
+    }
     reduce(context.simd, fold, (&x.shape, x.data), (&y.shape, y.data), units);
     Ok(())
 }

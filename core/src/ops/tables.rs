@@ -61,9 +61,9 @@ impl Operation<2> for Scatter {
     }
 
     fn run(&self, step: Step<2>) -> Result<()> {
-        let Step { operands: [rows, indices], results: [table], units, .. } = step;
+        let Step { operands: [rows, indices], results: [table], units, context } = step;
         let width = row_len(&table.shape);
-        if units.start == 0 {
+        if units.start == 0 && context.starts_afresh() {
             table.data.fill(0.0);
         }
         for at in units {

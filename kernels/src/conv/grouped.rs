@@ -76,9 +76,6 @@ pub fn convolve(
         }
     };
 
-    if rows.end == 0 || (rows.start == 0 && pass == Pass::ToFilter) {
-        bytemuck::fill_zeroes(out);
-    }
     for row in rows {
         let (index, y) = (row / down.output, row % down.output);
         if pass == Pass::Forward {

@@ -23,7 +23,7 @@ pub enum Pass {
     Forward,
     /// Of the result's gradient and the filter as HWOI.
     ToImage,
-    /// Of the image and the result's gradient.
+    /// Of the image and the result's gradient. It adds to what is there.
     ToFilter,
 }
 
@@ -39,9 +39,6 @@ pub fn convolve(
     out: &mut [f32],
     rows: Range<usize>,
 ) {
-    if rows.end == 0 || (rows.start == 0 && pass == Pass::ToFilter) {
-        bytemuck::fill_zeroes(out);
-    }
     for (index, ys) in down.by_image(rows) {
         let image = piece(index, down.input * across.input * inputs);
         let result = piece(index, down.output * across.output * outputs);
@@ -264,7 +261,8 @@ mod tests {
                     .iter()
                     .for_each(|(_, at)| expected[at[in_out]] += a[at[in_a]] * b[at[in_b]]);
                 for isa in Isa::available() {
-                    let mut out = vec![f32::NAN; len];
+                    let is_added = pass == Pass::ToFilter || down.output == 0;
+                    let mut out = vec![if is_added { 0.0 } else { f32::NAN }; len];
                     for rows in pieces(down) {
                         convolve(isa, pass, (axes, [inputs, outputs]), [a, b], &mut out, rows);
                     }

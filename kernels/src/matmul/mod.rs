@@ -101,7 +101,7 @@ impl Multiplier {
 
     /// Adds the terms of `a * b` to the start of the rows of `out`, which are `stride` apart. No
     /// size may be zero.
-    pub(crate) fn add(
+    pub fn add(
         &mut self,
         a: Matrix,
         b: Matrix,
