@@ -129,3 +129,15 @@ pub fn with_simd128<R>(
         Level::baseline().as_wasm_simd128().expect("it is built for them"),
     ))
 }
+
+/// Asks for the cache line at any `address` to be brought near. Only x86-64 does anything.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "the intrinsic is unsafe only for its target feature")]
+    // SAFETY: every x86-64 has SSE, and a prefetch never faults.
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}

@@ -30,6 +30,8 @@ pub trait Lanes: Copy {
     fn maximum(self, a: Self::V, b: Self::V) -> Self::V;
     /// `then` where `a == b`, and `otherwise` elsewhere.
     fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, otherwise: Self::V) -> Self::V;
+    /// The lanes of `a` and of `b` in turn.
+    fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V);
 }
 
 /// A number to divide by. A power of two has an exact reciprocal, which is quicker to multiply by.
@@ -67,10 +69,29 @@ pub trait Strips {
     }
 }
 
-/// Does all `columns` of `work`, in the widest strips that fit.
+/// Does all `columns` of `work`, in the widest strips that fit a register.
 #[inline(always)]
 pub fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
+    strips_from(lanes, 0, columns, work);
+}
+
+/// [`in_strips`], but first in strips of several registers: four of AVX-512's 32, or two of AVX2's 16.
+#[inline(always)]
+pub fn in_wide_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
     let mut column = 0;
+    while L::LEN == 16 && columns - column >= 4 * L::LEN {
+        work.strip(Twice(Twice(lanes)), column);
+        column += 4 * L::LEN;
+    }
+    while L::LEN >= 8 && columns - column >= 2 * L::LEN {
+        work.strip(Twice(lanes), column);
+        column += 2 * L::LEN;
+    }
+    strips_from(lanes, column, columns, work);
+}
+
+#[inline(always)]
+fn strips_from<L: Lanes>(lanes: L, mut column: usize, columns: usize, work: &mut impl Strips) {
     while L::LEN > 1 && columns - column >= L::LEN {
         work.strip(lanes, column);
         column += L::LEN;
@@ -141,6 +162,11 @@ impl Lanes for Scalar {
     fn if_equal(self, a: f32, b: f32, then: f32, otherwise: f32) -> f32 {
         if a == b { then } else { otherwise }
     }
+
+    #[inline(always)]
+    fn interleave(self, a: f32, b: f32) -> (f32, f32) {
+        (a, b)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -202,9 +228,96 @@ macro_rules! vectors {
             fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, other: Self::V) -> Self::V {
                 a.simd_eq(b).select(then, other)
             }
+
+            #[inline(always)]
+            fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V) {
+                a.interleave(b)
+            }
         }
     };
 }
 
 vectors!(Vectors, S::f32s);
 vectors!(Eights, fearless_simd::f32x8<S>);
+
+/// Two vectors side by side, as one.
+#[derive(Clone, Copy)]
+pub struct Twice<L>(pub L);
+
+#[derive(Clone, Copy)]
+pub struct Pair<V>(V, V);
+
+macro_rules! in_pairs {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<V: $operator<Output = V>> $operator for Pair<V> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0.$method(other.0), self.1.$method(other.1))
+            }
+        }
+    )*};
+}
+
+in_pairs!(Add add, Sub sub, Mul mul, Div div);
+
+impl<L: Lanes> Lanes for Twice<L> {
+    type V = Pair<L::V>;
+    const LEN: usize = 2 * L::LEN;
+    type Eight = L::Eight;
+
+    #[inline(always)]
+    fn eight(self) -> L::Eight {
+        self.0.eight()
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::V {
+        Pair(self.0.splat(value), self.0.splat(value))
+    }
+
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> Self::V {
+        let from = &from[..Self::LEN];
+        Pair(self.0.load(from), self.0.load(&from[L::LEN..]))
+    }
+
+    #[inline(always)]
+    fn store(self, value: Self::V, to: &mut [f32]) {
+        let to = &mut to[..Self::LEN];
+        self.0.store(value.0, to);
+        self.0.store(value.1, &mut to[L::LEN..]);
+    }
+
+    #[inline(always)]
+    fn sqrt(self, value: Self::V) -> Self::V {
+        Pair(self.0.sqrt(value.0), self.0.sqrt(value.1))
+    }
+
+    #[inline(always)]
+    fn zero_below(self, value: Self::V, limit: f32) -> Self::V {
+        Pair(self.0.zero_below(value.0, limit), self.0.zero_below(value.1, limit))
+    }
+
+    #[inline(always)]
+    fn nonzero(self, value: Self::V) -> u64 {
+        self.0.nonzero(value.0) | self.0.nonzero(value.1) << L::LEN
+    }
+
+    #[inline(always)]
+    fn maximum(self, a: Self::V, b: Self::V) -> Self::V {
+        Pair(self.0.maximum(a.0, b.0), self.0.maximum(a.1, b.1))
+    }
+
+    #[inline(always)]
+    fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, other: Self::V) -> Self::V {
+        Pair(self.0.if_equal(a.0, b.0, then.0, other.0), self.0.if_equal(a.1, b.1, then.1, other.1))
+    }
+
+    #[inline(always)]
+    fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V) {
+        let (low, high) = (self.0.interleave(a.0, b.0), self.0.interleave(a.1, b.1));
+        (Pair(low.0, low.1), Pair(high.0, high.1))
+    }
+}

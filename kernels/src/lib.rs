@@ -18,14 +18,16 @@
 extern crate std;
 
 pub mod conv;
-mod exp;
+pub mod functions;
 mod isa;
 pub mod lanes;
 pub mod matmul;
 pub mod pool;
 pub mod scale;
+mod scratch;
 pub mod softmax;
 pub mod sum;
+pub mod transpose;
 pub mod update;
 pub mod window;
 

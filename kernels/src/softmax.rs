@@ -1,6 +1,12 @@
-//! Softmax and cross-entropy of one row.
+//! Softmax and cross-entropy of rows.
 
-use crate::{Isa, exp::shifted_exps};
+use crate::{
+    Isa, dispatch,
+    functions::{Function, map},
+};
+
+/// So many exponentials are taken at once.
+const GROUP: usize = 256;
 
 fn largest(row: &[f32]) -> f32 {
     row.iter().fold(f32::NEG_INFINITY, |most, &x| if x > most { x } else { most })
@@ -10,16 +16,46 @@ fn largest(row: &[f32]) -> f32 {
 #[inline(never)]
 fn sum_of_exps(isa: Isa, logits: &[f32], shift: f32, out: &mut [f32]) -> f32 {
     let (mut total, mut out) = (0.0, out.iter_mut());
-    shifted_exps(isa, logits, shift, |exp| {
+    let mut add = |exp| {
         total += exp;
         out.next().into_iter().for_each(|out| *out = exp);
-    });
+    };
+    if !isa.has_vectors() {
+        logits.iter().for_each(|x| add(libm::expf(x - shift)));
+        return total;
+    }
+    for logits in logits.chunks(16) {
+        let (mut shifted, mut exps) = ([0.0; 16], [0.0; 16]);
+        shifted.iter_mut().zip(logits).for_each(|(to, x)| *to = x - shift);
+        map(isa, Function::Exp, libm::expf, &shifted, &mut exps);
+        exps[..logits.len()].iter().for_each(|&exp| add(exp));
+    }
     total
 }
 
+/// Of one row.
 pub fn softmax(isa: Isa, logits: &[f32], out: &mut [f32]) {
     let total = sum_of_exps(isa, logits, largest(logits), out);
     out.iter_mut().for_each(|out| *out /= total);
+}
+
+/// [`softmax`] of each row of one `width`. Vectors run on from one row into the next.
+pub fn softmax_rows(isa: Isa, logits: &[f32], width: usize, out: &mut [f32]) {
+    let (mut shifted, len) = ([0.0; GROUP], width * (4 * GROUP / width).max(1));
+    for (logits, out) in logits.chunks(len).zip(out.chunks_mut(len)) {
+        dispatch!(isa, _ => for (row, out) in logits.chunks(width).zip(out.chunks_mut(width)) {
+            let largest = largest(row);
+            out.iter_mut().zip(row).for_each(|(out, x)| *out = x - largest);
+        });
+        for out in out.chunks_mut(GROUP) {
+            shifted[..out.len()].copy_from_slice(out);
+            map(isa, Function::Exp, libm::expf, &shifted[..out.len()], out);
+        }
+        dispatch!(isa, _ => for out in out.chunks_mut(width) {
+            let total = out.iter().fold(0.0, |total, exp| total + exp);
+            out.iter_mut().for_each(|out| *out /= total);
+        });
+    }
 }
 
 /// `-log(softmax(logits)[label])`, computed so that large logits do not overflow.
@@ -31,6 +67,27 @@ pub fn cross_entropy(isa: Isa, logits: &[f32], label: usize) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::{bits, noise};
+    use std::vec;
+
+    #[test]
+    fn every_level_gives_many_rows_the_bits_of_one() {
+        for width in [1, 10, 32, 77, 1100] {
+            let mut logits = noise(1, 2200 / width * width);
+            logits[5] = f32::MIN;
+            let mut expected = vec![0.0; logits.len()];
+            for (row, out) in logits.chunks(width).zip(expected.chunks_mut(width)) {
+                softmax(Isa::Scalar, row, out);
+            }
+            for isa in Isa::available() {
+                let mut out = vec![7.0; logits.len()];
+                softmax_rows(isa, &logits, width, &mut out);
+                assert_eq!(bits(&out), bits(&expected), "{isa:?} {width}");
+                let loss = |isa| cross_entropy(isa, &logits[..width], 0).to_bits();
+                assert_eq!(loss(isa), loss(Isa::Scalar));
+            }
+        }
+    }
 
     #[test]
     fn large_logits_do_not_overflow() {

@@ -84,9 +84,13 @@ fn with_short_row(
 ) {
     let mut repeated = [0.0; 8 * SHORT];
     let len = repeated.len() / row.len() * row.len();
-    let mut from = range.start % row.len();
-    for to in &mut repeated[..len.min(range.len())] {
-        (*to, from) = (row[from], if from + 1 == row.len() { 0 } else { from + 1 });
+    let (before, after) = row.split_at(range.start % row.len());
+    repeated[..after.len()].copy_from_slice(after);
+    repeated[after.len()..row.len()].copy_from_slice(before);
+    let mut filled = row.len();
+    while filled < len.min(range.len()) {
+        repeated.copy_within(..filled.min(len - filled), filled);
+        filled *= 2;
     }
     let mut at = range.start;
     while at < range.end {
@@ -185,8 +189,38 @@ pub(crate) fn reduce(
             in_strips(lanes, out.len(), &mut ColumnSums { rows, sums: out });
         });
         range.start = end;
+    } else if let Some(width) = walk.folded_rows().filter(|_| isa.has_vectors()) {
+        let first = range.start.div_ceil(width);
+        let groups = (range.end / width).saturating_sub(first) / ROWS;
+        if groups > 0 {
+            by_runs(range.start..first * width, out);
+            let (rows, out) = (&input[first * width..], &mut out[first..][..groups * ROWS]);
+            match op {
+                Fold::Largest => fold_rows(rows, width, out, maximum),
+                Fold::Sum => fold_rows(rows, width, out, |sum, x| sum + x),
+            }
+            range.start = (first + groups * ROWS) * width;
+        }
     }
     by_runs(range, out);
+}
+
+/// Each step of a fold waits for the one before it, so this many rows go along side by side.
+const ROWS: usize = 8;
+
+/// Folds each of some `rows` into an element of `out`.
+#[inline(never)]
+fn fold_rows(rows: &[f32], width: usize, out: &mut [f32], f: impl Fn(f32, f32) -> f32) {
+    for (out, rows) in out.as_chunks_mut::<ROWS>().0.iter_mut().zip(rows.chunks(ROWS * width)) {
+        let rows: [_; ROWS] = core::array::from_fn(|row| &rows[row * width..][..width]);
+        let mut folds = *out;
+        for at in 0..width {
+            for (fold, row) in folds.iter_mut().zip(&rows) {
+                *fold = f(*fold, row[at]);
+            }
+        }
+        *out = folds;
+    }
 }
 
 /// Adds whole rows to sums that stay in registers.
@@ -249,6 +283,23 @@ mod tests {
                     binary(isa, subtract, operands, (&FULL, &mut out), range);
                 }
                 assert_eq!(bits(&out), bits(&expected), "{isa:?} {a_shape} {b_shape}");
+            }
+        }
+    }
+
+    #[test]
+    fn folds_rows_side_by_side_in_any_pieces() {
+        let (input, full, shape) = (noise(4, 30 * 7), Shape::new([30, 7]), Shape::new([30, 1]));
+        let sum: fn(f32, f32) -> f32 = |sum, x| sum + x;
+        for (op, f) in [(Fold::Sum, sum), (Fold::Largest, maximum)] {
+            let expected =
+                Vec::from_iter(input.chunks(7).map(|row| row.iter().copied().fold(-1.0, f)));
+            for isa in Isa::available() {
+                let mut out = [-1.0; 30];
+                for range in [0..3, 3..5, 5..130, 130..210] {
+                    reduce(isa, op, (&full, &input), (&shape, &mut out), range);
+                }
+                assert_eq!(bits(&out), bits(&expected), "{isa:?}");
             }
         }
     }

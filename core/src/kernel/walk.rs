@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::SMALL;
+use super::{Isa, SMALL, transpose::transpose};
 use crate::shape::Shape;
 
 /// How far a tensor's index moves for one step along each axis of the shape that is walked.
@@ -59,6 +59,17 @@ impl Walk {
         self.rank == 2 && (self.axes[0].strides[1], self.axes[1].strides[1]) == (1, 0)
     }
 
+    /// The outer axis along which the first tensor's elements are neighbours.
+    fn along_first(&self) -> Option<usize> {
+        (1..self.rank).find(|&axis| self.axes[axis].strides[0] == 1)
+    }
+
+    /// The length of a run, if each goes to the next element of the second tensor.
+    pub(super) fn folded_rows(&self) -> Option<usize> {
+        let folds = self.rank == 2 && (self.axes[0].strides[1], self.axes[1].strides[1]) == (0, 1);
+        folds.then_some(self.axes[0].len)
+    }
+
     /// Visits the runs of the innermost axis within `range`, with where each starts in each tensor.
     #[inline(never)]
     pub(super) fn runs(
@@ -101,8 +112,8 @@ pub(crate) fn copy(
         [1, 1] if !SMALL => walk.runs(range, &mut |run, i, j| {
             to[j..][..run.len()].copy_from_slice(&from[i..][..run.len()]);
         }),
-        [_, 1] if !SMALL && from.len() > CACHED && walk.axes[0].len >= TILE / 2 => {
-            in_tiles(walk, from, to, range);
+        [_, 1] if !SMALL && let Some(axis) = walk.along_first() => {
+            in_planes(walk, axis, from, to, range);
         }
         [from_step, to_step] => walk.runs(range, &mut |run, i, j| {
             (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
@@ -110,41 +121,21 @@ pub(crate) fn copy(
     }
 }
 
-/// The side of the squares that a transpose moves, which is a cache line.
-const TILE: usize = 16;
-/// So many elements stay in a cache, whatever the order in which they are read.
-const CACHED: usize = 1 << 16;
-
-/// A run of a transpose reads one element from each of many cache lines. So runs are put in the order
-/// of their sources, and several go along side by side to use the rest of each line.
-fn in_tiles(mut walk: Walk, from: &[f32], to: &mut [f32], range: Range<usize>) {
-    for sorted in 1..walk.rank {
-        let nearest = (sorted..walk.rank).min_by_key(|&axis| walk.axes[axis].strides[0]);
-        walk.axes.swap(sorted, nearest.unwrap_or(sorted));
+/// Runs are rows of `to`, and columns of `from` along another `axis`. The two make a matrix to transpose.
+fn in_planes(mut walk: Walk, axis: usize, from: &[f32], to: &mut [f32], range: Range<usize>) {
+    walk.axes.swap(1, axis);
+    let ([inner, outer, ..], isa, mut at) = (walk.axes, Isa::best(), range.start);
+    while at < range.end {
+        let (run, done) = (at / inner.len, at % inner.len);
+        let len = (inner.len - done).min(range.end - at);
+        let whole = ((range.end - at) / inner.len).min(outer.len - run % outer.len);
+        let runs = if len == inner.len { whole } else { 1 };
+        walk.runs(at..at + 1, &mut |_, i, j| {
+            let (from, to) = ((&from[i..], inner.strides[0]), (&mut to[j..], outer.strides[1]));
+            transpose(isa, from, to, [len, runs]);
+        });
+        at += len * runs;
     }
-    let (mut band, mut count, mut tile) = ([[0; 3]; TILE], 0, [[0.0; TILE]; TILE]);
-    let (step, end) = (walk.steps()[0], range.end);
-    walk.runs(range, &mut |run, i, j| {
-        (band[count], count) = ([run.len(), i, j], count + 1);
-        if count < TILE && run.end < end {
-            return;
-        }
-        let band = &band[..core::mem::take(&mut count)];
-        let longest = band.iter().fold(0, |longest, &[len, ..]| len.max(longest));
-        for start in (0..longest).step_by(TILE) {
-            for column in 0..TILE.min(longest - start) {
-                let from = from.get((start + column) * step..).unwrap_or_default();
-                for (row, &[_, i, _]) in tile.iter_mut().zip(band) {
-                    // Past the end of a shorter run, what is read is not written.
-                    row[column] = from.get(i).copied().unwrap_or(0.0);
-                }
-            }
-            for (row, &[len, _, j]) in tile.iter().zip(band) {
-                let used = len.saturating_sub(start).min(TILE);
-                to[j + start.min(len)..][..used].copy_from_slice(&row[..used]);
-            }
-        }
-    });
 }
 
 #[cfg(test)]

@@ -7,7 +7,9 @@ use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attribut
 use crate::{
     error::Result,
     kernel::{
+        SMALL,
         broadcast::{Pairwise, binary, maximum, pairwise},
+        functions::{self, Function},
         lanes::{Lanes, Scalar},
     },
     parts,
@@ -19,10 +21,11 @@ use crate::{
 };
 
 /// Defines operations on one element: their types, their function, and the gradient of `x` given
-/// the result `y` and its gradient `g`.
+/// the result `y` and its gradient `g`. `vectors` names the [`Function`] that has the same bits.
 macro_rules! unary {
     (in $part:expr; $(
         $(#[$doc:meta])* $name:ident: $from:ident -> $to:ident, $function:expr,
+        $(vectors $vectors:ident,)?
         gradient |$g:pat_param, $x:pat_param, $y:pat_param| $rule:expr;
     )*) => {$(
         attributes! { $(#[$doc])* $name {} }
@@ -40,7 +43,7 @@ macro_rules! unary {
             }
 
             fn run(&self, step: Step<1>) -> Result<()> {
-                map(step, $function)
+                map(step, $function, None$(.or(Some(Function::$vectors)))?)
             }
 
             fn gradient<'t>(&self, edge: Edge<'t, 1>) -> Option<Expr<'t>> {
@@ -58,18 +61,23 @@ unary! {
     gradient |g, _, _| -g;
 
     Exp: F32 -> F32, libm::expf,
+    vectors Exp,
     gradient |g, _, y| g * y;
 
     Log: F32 -> F32, libm::logf,
+    vectors Log,
     gradient |g, x, _| g / x;
 
     Sqrt: F32 -> F32, |x| Scalar.sqrt(x),
+    vectors Sqrt,
     gradient |g, _, y| g.with(DivUnlessZero {}, y + y);
 
     Tanh: F32 -> F32, libm::tanhf,
+    vectors Tanh,
     gradient |g, _, y| g * (1.0 - y * y);
 
     Sigmoid: F32 -> F32, |x| 1.0 / (1.0 + libm::expf(-x)),
+    vectors Sigmoid,
     gradient |g, _, y| g * y * (1.0 - y);
 
     /// Towards zero, saturating. NaN gives 0.
@@ -84,17 +92,21 @@ unary! {
     in parts::FUNCTIONS;
 
     Erf: F32 -> F32, libm::erff,
+    vectors Erf,
     gradient |g, x, _| g * g.scalar(FRAC_2_SQRT_PI) * (-(x * x)).map(Exp {});
 
     /// `log(1 + exp(x))`, in a form whose exponential cannot overflow.
     Softplus: F32 -> F32, |x| maximum(0.0, x) + libm::log1pf(libm::expf(-x.abs())),
+    vectors Softplus,
     gradient |g, x, _| g * x.map(Sigmoid {});
 
     Floor: F32 -> F32, libm::floorf,
+    vectors Floor,
     gradient |_, _, _| None;
 
     /// To the nearest integer, or the even one at a tie.
     Round: F32 -> F32, libm::roundevenf,
+    vectors Round,
     gradient |_, _, _| None;
 }
 
@@ -125,7 +137,7 @@ impl Operation<1> for Not {
     }
 
     fn run(&self, step: Step<1>) -> Result<()> {
-        map(step, |x| boolean(!is_true(x)))
+        map(step, |x| boolean(!is_true(x)), None)
     }
 
     fn gradient<'t>(&self, _: Edge<'t, 1>) -> Option<Expr<'t>> {
@@ -133,7 +145,22 @@ impl Operation<1> for Not {
     }
 }
 
-fn map(step: Step<1>, function: fn(f32) -> f32) -> Result<()> {
+/// Each `function` gets a loop of its own, but on a microcontroller all share one.
+#[inline(always)]
+fn map(step: Step<1>, function: fn(f32) -> f32, vectors: Option<Function>) -> Result<()> {
+    if SMALL {
+        return one_by_one(step, function);
+    }
+    let Step { operands: [x], results: [y], units, context } = step;
+    let (x, y) = (&x.data[units.clone()], &mut y.data[units]);
+    match vectors {
+        Some(vectors) => functions::map(context.simd, vectors, function, x, y),
+        None => y.iter_mut().zip(x).for_each(|(y, &x)| *y = function(x)),
+    }
+    Ok(())
+}
+
+fn one_by_one(step: Step<1>, function: fn(f32) -> f32) -> Result<()> {
     let Step { operands: [x], results: [y], units, .. } = step;
     y.data[units.clone()].iter_mut().zip(&x.data[units]).for_each(|(y, &x)| *y = function(x));
     Ok(())
@@ -239,6 +266,9 @@ impl Operation<2> for Pow {
     }
 
     fn run(&self, step: Step<2>) -> Result<()> {
+        if !SMALL && step.operands[1].data == [2.0] {
+            return zip(step, pairwise!(|a, _| a * a));
+        }
         zip(step, |_, pairs| {
             pairs.one_by_one(|a, b| if b == 2.0 { a * a } else { libm::powf(a, b) })
         })

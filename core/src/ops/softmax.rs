@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    kernel::softmax::{cross_entropy, softmax},
+    kernel::softmax::{cross_entropy, softmax, softmax_rows},
     shape::Shape,
     tensor::{DType, TensorType},
 };
@@ -25,6 +25,11 @@ impl Operation<1> for Softmax {
     }
 
     fn run(&self, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
+        if context.simd.has_vectors() {
+            let rows = units.start * x.width()..units.end * x.width();
+            softmax_rows(context.simd, &x.data[rows.clone()], x.width(), &mut y.data[rows]);
+            return Ok(());
+        }
         for at in units.map(|at| row(at, x.width())) {
             softmax(context.simd, &x.data[at.clone()], &mut y.data[at]);
         }

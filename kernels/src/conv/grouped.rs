@@ -7,10 +7,10 @@
 
 use core::ops::Range;
 
-use super::Pass;
+use super::{Pass, depthwise};
 use crate::{
-    Isa, dispatch,
-    lanes::{Lanes, Strips, in_strips},
+    Isa,
+    lanes::{Lanes, Scalar, Strips, in_strips},
     matmul::{Matrix, Multiplier},
     window::{Axis, piece},
 };
@@ -27,7 +27,7 @@ pub struct Geometry {
 
 /// The pixels of a row that all the taps go over before the next do, so that a long signal stays in the
 /// cache. It is part of the order of the sums.
-const STRETCH: usize = 96;
+pub(super) const STRETCH: usize = 96;
 
 /// Rows of a tensor that are evenly spaced.
 #[derive(Clone, Copy)]
@@ -46,6 +46,9 @@ pub fn convolve(
     out: &mut [f32],
     rows: Range<usize>,
 ) {
+    if isa.has_vectors() && depthwise::suits(geometry) {
+        return depthwise::convolve(isa, pass, geometry, [a, b], out, rows);
+    }
     let Geometry { axes: [down, across], dilations, channels: [inputs, outputs], groups } =
         *geometry;
     let (own_inputs, own_outputs) = (inputs / groups, outputs / groups);
@@ -59,7 +62,7 @@ pub fn convolve(
                 Pass::ToFilter => [image, result, filter],
             };
             let work = &mut Depthwise { a, b, out, runs, pixels };
-            return dispatch!(isa, lanes => in_strips(lanes, groups, work));
+            return in_strips(Scalar, groups, work);
         }
         for group in 0..groups {
             let (image, result) = (image.on(group * own_inputs), result.on(group * own_outputs));
@@ -142,6 +145,47 @@ impl Strips for Depthwise<'_> {
             for at in 0..self.pixels {
                 let out = &mut out[at * in_out.step..];
                 lanes.store(lanes.load(out) + lanes.load(&a[at * in_a.step..]) * weights, out);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        testing::{bits, noise},
+        window::testing::{geometries, pieces},
+    };
+    use std::vec;
+
+    #[test]
+    fn depthwise_tiles_give_the_bits_of_single_elements_in_any_pieces() {
+        let axis = |input, output, window, stride, pad| Axis { input, output, window, stride, pad };
+        let long =
+            [axis(200, 200, 3, 1, 1), axis(230, 115, 5, 2, 2)].map(|it| [axis(2, 2, 2, 1, 1), it]);
+        for (axes @ [down, across], dilations) in
+            geometries().chain(long).flat_map(|axes| [(axes, [1, 1]), (axes, [2, 3])])
+        {
+            let groups = 64 + 32 + 16 + 8 + 1;
+            let geometry = &Geometry { axes, dilations, channels: [groups; 2], groups };
+            let image = noise(1, 2 * down.input * across.input * groups);
+            let filter = noise(2, down.window * across.window * groups);
+            let result = noise(3, 2 * down.output * across.output * groups);
+            for (pass, operands, len) in [
+                (Pass::Forward, [&image[..], &filter], result.len()),
+                (Pass::ToImage, [&result, &filter], image.len()),
+                (Pass::ToFilter, [&image, &result], filter.len()),
+            ] {
+                let mut expected = vec![7.0; len];
+                convolve(Isa::Scalar, pass, geometry, operands, &mut expected, 0..2 * down.output);
+                for isa in Isa::available() {
+                    let mut out = vec![7.0; len];
+                    for rows in pieces(down) {
+                        convolve(isa, pass, geometry, operands, &mut out, rows);
+                    }
+                    assert!(bits(&out) == bits(&expected), "{isa:?} {pass:?} {geometry:?}");
+                }
             }
         }
     }

@@ -4,6 +4,7 @@
 //! loop, and no scratch memory is needed. Each element's sum is in the order of the result's rows,
 //! then the taps (or for the filter, the result's pixels), then the channels.
 
+mod depthwise;
 pub mod grouped;
 mod sparse;
 mod tile;
@@ -14,6 +15,7 @@ use self::tile::{GROUP, Terms, Tile};
 use crate::{
     Isa, dispatch,
     lanes::{Lanes, Strips, in_strips},
+    matmul::{Matrix, Multiplier},
     window::{Axis, piece},
 };
 
@@ -25,6 +27,27 @@ pub enum Pass {
     ToImage,
     /// Of the image and the result's gradient. It adds to what is there.
     ToFilter,
+}
+
+impl Pass {
+    /// The parts of the operands and of the result that belong to one image.
+    #[inline(always)]
+    fn of_image<'a>(
+        self,
+        index: usize,
+        ([down, across], [inputs, outputs]): ([Axis; 2], [usize; 2]),
+        [a, b]: [&'a [f32]; 2],
+        out: &'a mut [f32],
+    ) -> (&'a [f32], &'a [f32], &'a mut [f32]) {
+        let image = piece(index, down.input * across.input * inputs);
+        let result = piece(index, down.output * across.output * outputs);
+        let (in_a, in_b, in_out) = match self {
+            Self::Forward => (image, 0..b.len(), result),
+            Self::ToImage => (result, 0..b.len(), image),
+            Self::ToFilter => (image, result, 0..out.len()),
+        };
+        (&a[in_a], &b[in_b], &mut out[in_out])
+    }
 }
 
 /// The pixels in a tile: enough to keep the adders busy, and a factor of many images' widths.
@@ -39,15 +62,13 @@ pub fn convolve(
     out: &mut [f32],
     rows: Range<usize>,
 ) {
+    let is_pointwise = |it: Axis| (it.window, it.stride, it.pad, it.input) == (1, 1, 0, it.output);
+    if isa.has_vectors() && is_pointwise(down) && is_pointwise(across) {
+        let pixels = rows.start * across.output..rows.end * across.output;
+        return pointwise(isa, pass, [inputs, outputs], [a, b], out, pixels);
+    }
     for (index, ys) in down.by_image(rows) {
-        let image = piece(index, down.input * across.input * inputs);
-        let result = piece(index, down.output * across.output * outputs);
-        let (in_a, in_b, in_out) = match pass {
-            Pass::Forward => (image, 0..b.len(), result),
-            Pass::ToImage => (result, 0..b.len(), image),
-            Pass::ToFilter => (image, result, 0..out.len()),
-        };
-        let (a, b, out) = (&a[in_a], &b[in_b], &mut out[in_out]);
+        let (a, b, out) = pass.of_image(index, ([down, across], [inputs, outputs]), [a, b], out);
         if pass == Pass::ToImage && ys.start == 0 {
             bytemuck::fill_zeroes(out);
         }
@@ -66,6 +87,28 @@ pub fn convolve(
                 dispatch!(isa, lanes => in_strips(lanes, outputs, work));
             }
         }
+    }
+}
+
+/// A filter of one tap is a matrix, and the `pixels` of all the images are the rows of another.
+#[inline(never)]
+fn pointwise(
+    isa: Isa,
+    pass: Pass,
+    [inputs, outputs]: [usize; 2],
+    [a, b]: [&[f32]; 2],
+    out: &mut [f32],
+    pixels: Range<usize>,
+) {
+    let multiplier = &mut Multiplier::new(isa);
+    let [from, to] = if pass == Pass::ToImage { [outputs, inputs] } else { [inputs, outputs] };
+    let a = Matrix::new(&a[pixels.start * from..], from, pass == Pass::ToFilter);
+    if pass != Pass::ToFilter {
+        let out = &mut out[pixels.start * to..pixels.end * to];
+        multiplier.multiply(a, Matrix::new(b, to, false), from, to, out);
+    } else if !pixels.is_empty() {
+        let b = Matrix::new(&b[pixels.start * to..], to, false);
+        multiplier.add(a, b, [from, pixels.len(), to], (out, to));
     }
 }
 
@@ -230,6 +273,8 @@ mod tests {
         let dense = [[1, 8], [8, 16], [25, 3], [2, 27]].map(|channels| (channels, 1, 1.0));
         // One gradient in so many is not zero, and one weight is special.
         let sparse = [([8, 16], 5, 1.0), ([25, 64], 7, 1.0), ([8, 16], 5, f32::INFINITY)];
+        let pointwise = [Axis { input: 9, output: 9, window: 1, stride: 1, pad: 0 }; 2];
+        let geometries = || geometries().chain([pointwise]);
         for (axes @ [down, across], ([inputs, outputs], apart, special)) in
             geometries().flat_map(|axes| dense.into_iter().chain(sparse).map(move |c| (axes, c)))
         {

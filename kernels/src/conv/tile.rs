@@ -109,6 +109,26 @@ impl<L: Lanes, const N: usize> Tile<L, N> {
         }
     }
 
+    /// Adds `factor` times the vector at `line[start + i * step]` to sum `i`.
+    #[inline(always)]
+    pub(super) fn add_vectors(
+        &mut self,
+        line: &[f32],
+        mut start: usize,
+        step: usize,
+        factor: L::V,
+    ) {
+        let clear_of_the_end = line.len().saturating_sub(L::LEN - 1);
+        for sum in &mut self.sums {
+            if start < clear_of_the_end {
+                // SAFETY: `start + LEN - 1` is below the line's length.
+                let vector = unsafe { line.get_unchecked(start..start + L::LEN) };
+                *sum = *sum + self.lanes.load(vector) * factor;
+            }
+            start = start.wrapping_add(step);
+        }
+    }
+
     #[inline(always)]
     fn add_checked(&mut self, line: &[f32], mut at: usize, step: usize, vector: L::V) {
         for i in 0..N {

@@ -7,7 +7,7 @@
 mod dense;
 mod sparse;
 
-use crate::{Isa, dispatch, lanes::Lanes};
+use crate::{Isa, dispatch, lanes::Lanes, scratch::Scratch, transpose::transpose};
 
 /// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`.
 #[derive(Clone, Copy)]
@@ -40,22 +40,13 @@ impl<'a> Matrix<'a> {
 }
 
 /// The rows of `a` that are judged sparse or dense together.
-const BAND: usize = 48;
-/// Elements in a block of `b`, which fill half of a typical first-level cache, and its most columns.
-const BLOCK: usize = 4096;
-const BLOCK_COLUMNS: usize = 128;
+const BAND: usize = 64;
+/// The columns of a block of `b`, and the elements in a cache line.
+const PANEL: usize = 64;
+const LINE: usize = 16;
 /// Below so many elements of `b` or of the result, tiles take longer to start than a plain loop does
 /// to finish.
 const FEW_TERMS: usize = 32;
-
-#[repr(align(64))]
-struct Aligned([f32; if crate::SMALL { 0 } else { BLOCK }]);
-
-impl Aligned {
-    fn zeros() -> Self {
-        Self([0.0; _])
-    }
-}
 
 /// `out = a * b`, where `b` is `depth` by `columns` and `out` is row-major.
 pub fn matmul(isa: Isa, a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) {
@@ -65,17 +56,16 @@ pub fn matmul(isa: Isa, a: Matrix, b: Matrix, depth: usize, columns: usize, out:
     Multiplier::new(isa).multiply(a, b, depth, columns, out);
 }
 
-/// Does one product after another. They share the room for a block of `b`, which takes longer to
-/// clear than a small product does.
+/// Does one product after another. They share the room for a block of `b`.
 pub struct Multiplier {
     isa: Isa,
-    packed: Option<Aligned>,
+    packed: Scratch,
 }
 
 impl Multiplier {
     #[inline(always)]
     pub fn new(isa: Isa) -> Self {
-        Self { isa, packed: None }
+        Self { isa, packed: Scratch::new() }
     }
 
     /// As [`matmul`].
@@ -124,8 +114,7 @@ impl Multiplier {
 
     #[inline(never)]
     fn in_blocks(&mut self, a: Matrix, whole: Block, out: &mut [f32], stride: usize) {
-        let packed = &mut self.packed;
-        dispatch!(self.isa, lanes => product(lanes, a, whole, packed, out, stride));
+        dispatch!(self.isa, lanes => self.product(lanes, a, whole, out, stride));
     }
 }
 
@@ -143,55 +132,146 @@ fn plainly(a: Matrix, b: Matrix, depth: usize, columns: usize, out: &mut [f32]) 
     }
 }
 
-#[inline(always)]
-fn product<L: Lanes>(
-    lanes: L,
-    a: Matrix,
-    whole: Block,
-    packed: &mut Option<Aligned>,
-    out: &mut [f32],
-    stride: usize,
-) {
-    let Block { b, depth, columns, first } = whole;
-    if L::LEN == 1 {
-        // Single elements can be read from anywhere, so a microcontroller's stack is spared the copy.
-        return whole.multiply(lanes, a, out, stride);
-    }
-    // Blocks are wide and shallow, so that `b` is read and `out` is written along their rows.
-    let padded = dense::padded::<L>(columns.min(BLOCK_COLUMNS));
-    let in_place = (b.row_stride, b.column_stride, columns) == (padded, 1, padded);
-    // CPUs with the widest vectors have larger or quicker caches, and gain from deeper blocks.
-    let most = if in_place && L::LEN == 16 { 2 * BLOCK } else { BLOCK } / padded;
-    for column in (0..columns).step_by(BLOCK_COLUMNS) {
-        for start in (0..depth).step_by(most) {
-            let (depth, used) = (most.min(depth - start), BLOCK_COLUMNS.min(columns - column));
-            let mut b = b.skip(start, column);
-            if !in_place {
-                let packed = &mut packed.get_or_insert_with(Aligned::zeros).0;
-                pack(b, used, packed.chunks_exact_mut(padded).take(depth));
-                b = Matrix::new(packed, padded, false);
+impl Multiplier {
+    #[inline(always)]
+    fn product<L: Lanes>(
+        &mut self,
+        lanes: L,
+        a: Matrix,
+        whole: Block,
+        out: &mut [f32],
+        stride: usize,
+    ) {
+        let Block { b, depth, columns, first } = whole;
+        if L::LEN == 1 {
+            // Single elements can be read from anywhere.
+            return whole.dense(lanes, a, &mut Ahead::nothing(b), out, stride);
+        }
+        let rows = out.len().div_ceil(stride);
+        let is_sparse =
+            columns >= sparse::narrowest::<L>() && sparse::seems_sparse(a, [rows, depth]);
+        // CPUs with the widest vectors have larger or quicker caches, and gain from larger blocks.
+        let (width, room) = match L::LEN {
+            16 if is_sparse || columns == 2 * PANEL => (2 * PANEL, 2 * PANEL * PANEL),
+            16 => (PANEL, 2 * PANEL * PANEL),
+            _ => (PANEL, PANEL * PANEL),
+        };
+        for column in (0..columns).step_by(width) {
+            let used = width.min(columns - column);
+            let padded = dense::padded::<L>(used);
+            let most = if is_sparse { sparse::DEEPEST } else { room / padded };
+            // A copy pays if it is read often, and is closer together or better aligned.
+            let is_aligned = b.data.as_ptr().addr().is_multiple_of(4 * L::LEN);
+            let is_as_good = b.row_stride == padded && (is_aligned || !is_sparse);
+            let in_place = (b.column_stride, used) == (1, padded)
+                && (is_as_good || rows <= dense::TILE_ROWS && !is_sparse);
+            for start in (0..depth).step_by(most) {
+                let ahead = &mut Ahead::after(&whole, [start, column], [most, width]);
+                let (depth, mut b) = (most.min(depth - start), b.skip(start, column));
+                if !in_place {
+                    let packed = self.packed.first(depth * padded);
+                    if b.column_stride == 1 {
+                        copy_rows(lanes, (b.data, b.row_stride), (packed, padded), [depth, used]);
+                    } else {
+                        transpose(
+                            self.isa,
+                            (b.data, b.column_stride),
+                            (packed, padded),
+                            [used, depth],
+                        );
+                    }
+                    b = Matrix::new(packed, padded, false);
+                }
+                let b = Matrix { column_stride: 1, ..b };
+                let block = Block { b, depth, columns: used, first: first && start == 0 };
+                block.multiply(
+                    lanes,
+                    a.skip(0, start),
+                    is_sparse,
+                    ahead,
+                    &mut out[column..],
+                    stride,
+                );
             }
-            let block = Block {
-                b: Matrix { column_stride: 1, ..b },
-                depth,
-                columns: used,
-                first: first && start == 0,
-            };
-            block.multiply(lanes, a.skip(0, start), &mut out[column..], stride);
         }
     }
 }
 
-/// Copies the first `columns` of `b` to the start of `rows`. What follows them is never stored.
+/// Copies the first `columns` of so many `rows` between matrices, each given with its stride.
 #[inline(always)]
-fn pack<'a>(b: Matrix, columns: usize, rows: impl Iterator<Item = &'a mut [f32]>) {
-    for (k, row) in rows.enumerate() {
-        let (from, row) = (&b.data[k * b.row_stride..], &mut row[..columns]);
-        if b.column_stride == 1 {
-            row.copy_from_slice(&from[..columns]);
+fn copy_rows<L: Lanes>(
+    lanes: L,
+    from: (&[f32], usize),
+    to: (&mut [f32], usize),
+    [rows, columns]: [usize; 2],
+) {
+    for i in 0..rows {
+        let (from, to) = (&from.0[i * from.1..][..columns], &mut to.0[i * to.1..][..columns]);
+        if columns == PANEL {
+            for at in (0..PANEL).step_by(L::LEN) {
+                lanes.store(lanes.load(&from[at..]), &mut to[at..]);
+            }
+        } else if (8..=16).contains(&columns) {
+            to[..8].copy_from_slice(&from[..8]);
+            to[columns - 8..].copy_from_slice(&from[columns - 8..]);
         } else {
-            row.iter_mut().enumerate().for_each(|(j, to)| *to = from[j * b.column_stride]);
+            to.copy_from_slice(from);
         }
+    }
+}
+
+/// The part of `b` that is needed next. The first tiles of a block each ask for a cache line of it at
+/// every term, so that weights come from memory while the arithmetic goes on.
+struct Ahead {
+    start: *const f32,
+    /// How far apart one tile's lines are, and how far on the next tile's start.
+    steps: [usize; 2],
+    tiles: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn nothing(b: Matrix) -> Self {
+        Self { start: b.data.as_ptr(), steps: [0; 2], tiles: 0 }
+    }
+
+    /// What follows the block of this size at (`row`, `column`).
+    #[inline(always)]
+    fn after(whole: &Block, [row, column]: [usize; 2], [depth, width]: [usize; 2]) -> Self {
+        let (b, tiles) = (whole.b, width / LINE + 1);
+        if b.column_stride == 1 && row + depth < whole.depth {
+            Self {
+                start: b.skip(row + depth, column).data.as_ptr(),
+                steps: [b.row_stride, LINE],
+                tiles,
+            }
+        } else if column + width >= whole.columns {
+            Self::nothing(b)
+        } else if b.column_stride == 1 {
+            Self {
+                start: b.skip(0, column + width).data.as_ptr(),
+                steps: [b.row_stride, LINE],
+                tiles,
+            }
+        } else {
+            // The next columns are all in one piece, and each block of these takes its share.
+            let start = b.skip(0, column + width).data.as_ptr().wrapping_add(row * width);
+            Self { start, steps: [LINE, LINE * depth.min(whole.depth - row)], tiles: tiles - 1 }
+        }
+    }
+
+    /// The first line for one more tile, and the step to each of its others.
+    #[inline(always)]
+    fn take(&mut self) -> (*const f32, usize) {
+        if self.tiles == 0 {
+            return (self.start, 0);
+        }
+        let start = self.start;
+        self.tiles -= 1;
+        if self.tiles > 0 {
+            self.start = start.wrapping_add(self.steps[1]);
+        }
+        (start, self.steps[0])
     }
 }
 
@@ -207,19 +287,24 @@ struct Block<'a> {
 impl Block<'_> {
     /// Adds this block's terms to the columns at the start of each row of `out`.
     #[inline(always)]
-    fn multiply<L: Lanes>(&self, lanes: L, a: Matrix, out: &mut [f32], stride: usize) {
-        let mut can_skip = None;
-        for (index, out) in out.chunks_mut(stride.saturating_mul(BAND)).enumerate() {
+    fn multiply<L: Lanes>(
+        &self,
+        lanes: L,
+        a: Matrix,
+        is_sparse: bool,
+        ahead: &mut Ahead,
+        out: &mut [f32],
+        stride: usize,
+    ) {
+        let can_skip = is_sparse && self.can_skip(lanes);
+        let band = if can_skip { stride.saturating_mul(BAND) } else { out.len() };
+        for (index, out) in out.chunks_mut(band).enumerate() {
             let a = a.skip(index * BAND, 0);
-            if let Some(nonzeros) = self.nonzeros(lanes, a, out.len().div_ceil(stride))
-                && *can_skip.get_or_insert_with(
-                    #[inline(always)]
-                    || self.is_finite(lanes),
-                )
+            if can_skip && let Some(nonzeros) = self.nonzeros(lanes, a, out.len().div_ceil(stride))
             {
                 self.sparse(lanes, a, &nonzeros, out, stride);
             } else {
-                self.dense(lanes, a, out, stride);
+                self.dense(lanes, a, ahead, out, stride);
             }
         }
     }
@@ -233,7 +318,7 @@ mod tests {
 
     #[test]
     fn zeros_are_skipped_only_where_that_changes_no_bit() {
-        let (m, k, n) = (50, 70, 128);
+        let (m, k, n) = (70, 70, 128 + 64 + 5);
         let mut a = noise(1, m * k);
         a.iter_mut().step_by(3).for_each(|x| *x = -0.0);
         a[..k].fill(0.0);
@@ -256,7 +341,15 @@ mod tests {
     #[test]
     fn every_level_gives_the_bits_of_a_plain_loop() {
         let small = (0..=14).flat_map(|m| [(m, 3, 1), (m, 7, 33), (3, m, 17), (5, 2, m)]);
-        let large = [(32, 784, 48), (13, 257, 10), (7, 1030, 35), (64, 32, 128), (9, 50, 300)];
+        let large = [
+            (32, 784, 48),
+            (13, 257, 10),
+            (7, 1030, 35),
+            (64, 32, 128),
+            (9, 50, 300),
+            (21, 150, 64),
+            (8, 140, 200),
+        ];
         for (m, k, n) in small.chain(large) {
             let (a, b) = (noise(1, m * k), noise(2, k * n));
             for (flip_a, flip_b) in [(false, false), (true, false), (false, true), (true, true)] {
@@ -273,6 +366,17 @@ mod tests {
                     let mut out = vec![f32::NAN; m * n];
                     matmul(isa, a, b, k, n, &mut out);
                     assert_eq!(bits(&out), bits(&expected), "{isa:?} {m}x{k}x{n}");
+                    if m * n > 0 && k > 1 {
+                        let (multiplier, half) = (&mut Multiplier::new(isa), k / 2);
+                        multiplier.multiply(a, b, half, n, &mut out);
+                        multiplier.add(
+                            a.skip(0, half),
+                            b.skip(half, 0),
+                            [m, k - half, n],
+                            (&mut out, n),
+                        );
+                        assert_eq!(bits(&out), bits(&expected), "{isa:?} {m}x{k}x{n} in halves");
+                    }
                 }
             }
         }

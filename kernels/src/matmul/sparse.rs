@@ -7,8 +7,50 @@
 use super::{BAND, Block, Matrix};
 use crate::{lanes::Lanes, sum::surely_finite};
 
-/// One row's sums in so many vectors are enough to keep the adders busy.
-const VECTORS: usize = 8;
+/// The most terms in a block, which are the bits of a mask.
+pub(super) const DEEPEST: usize = u64::BITS as usize;
+
+/// The fewest columns whose sums keep the adders busy: eight vectors, or four of the widest.
+#[inline(always)]
+pub(super) fn narrowest<L: Lanes>() -> usize {
+    (8 * L::LEN).min(64)
+}
+
+/// Whether a sample of `a` has enough zeros for it to be worth finding the rest.
+#[inline(never)]
+pub(super) fn seems_sparse(a: Matrix, [rows, depth]: [usize; 2]) -> bool {
+    const SAMPLE: usize = 32;
+    let is_zero = |&at: &usize| {
+        let (i, k) = (at as u64 * rows as u64, (at * 13 % SAMPLE) as u64 * depth as u64);
+        let [i, k] = [i, k].map(|scaled| (scaled / SAMPLE as u64) as usize);
+        a.data[i * a.row_stride + k * a.column_stride] == 0.0
+    };
+    (0..SAMPLE).filter(is_zero).count() >= SAMPLE / 8
+}
+
+/// Sets bit `k` of mask `i` unless element `i` of row `k` is zero, for up to 64 rows of a matrix.
+#[inline(always)]
+pub(crate) fn nonzeros_down((data, stride): (&[f32], usize), rows: usize, masks: &mut [u64]) {
+    let (groups, rest) = masks.as_chunks_mut::<16>();
+    for (index, group) in groups.iter_mut().enumerate() {
+        // Halves are as wide as the elements, so that they stay in the same lanes.
+        let mut halves = [[0_u32; 16]; 2];
+        for (half, bits) in halves.iter_mut().enumerate() {
+            let mut found = [0; 16];
+            for k in 32 * half..rows.min(32 * half + 32) {
+                let (row, bit) = (&data[k * stride + 16 * index..][..16], 1 << (k % 32));
+                for i in 0..16 {
+                    found[i] |= if row[i] == 0.0 { 0 } else { bit };
+                }
+            }
+            *bits = found;
+        }
+        *group = core::array::from_fn(|i| u64::from(halves[1][i]) << 32 | u64::from(halves[0][i]));
+    }
+    for (mask, i) in rest.iter_mut().zip(16 * groups.len()..) {
+        *mask = (0..rows).fold(0, |mask, k| mask | u64::from(data[k * stride + i] != 0.0) << k);
+    }
+}
 
 /// Bit `k` of element `i` is set if `a` is not zero at (i, k).
 type Nonzeros = [u64; BAND];
@@ -17,9 +59,6 @@ impl Block<'_> {
     /// Where the first `rows` of `a` are not zero, if few enough are for that to be quicker.
     #[inline(always)]
     pub(super) fn nonzeros<L: Lanes>(&self, lanes: L, a: Matrix, rows: usize) -> Option<Nonzeros> {
-        if L::LEN == 1 || self.depth > 64 || !self.columns.is_multiple_of(VECTORS * L::LEN) {
-            return None;
-        }
         let mut masks = [0; BAND];
         if a.column_stride == 1 {
             for (i, mask) in masks[..rows].iter_mut().enumerate() {
@@ -36,21 +75,33 @@ impl Block<'_> {
                 );
             }
         } else {
-            for k in 0..self.depth {
-                let column = &a.data[k * a.column_stride..][..rows];
-                masks
-                    .iter_mut()
-                    .zip(column)
-                    .for_each(|(mask, &x)| *mask |= u64::from(x != 0.0) << k);
-            }
+            nonzeros_down((a.data, a.column_stride), self.depth, &mut masks[..rows]);
         }
         let count: u32 = masks.iter().map(|mask| mask.count_ones()).sum();
         (count as usize * 4 <= rows * self.depth * 3).then_some(masks)
     }
 
     #[inline(always)]
-    pub(super) fn is_finite<L: Lanes>(&self, lanes: L) -> bool {
-        surely_finite(lanes, &self.b.data[..(self.depth - 1) * self.b.row_stride + self.columns])
+    pub(super) fn can_skip<L: Lanes>(&self, lanes: L) -> bool {
+        // Where `b` is read in place, this would go over the other blocks' columns too.
+        self.b.row_stride == self.columns
+            && self.columns.is_multiple_of(narrowest::<L>())
+            && surely_finite(lanes, &self.b.data[..self.depth * self.columns])
+    }
+
+    #[inline(always)]
+    pub(super) fn sparse<L: Lanes>(
+        &self,
+        lanes: L,
+        a: Matrix,
+        nonzeros: &Nonzeros,
+        out: &mut [f32],
+        stride: usize,
+    ) {
+        match self.columns {
+            64 if L::LEN == 16 => self.rows::<L, 4>(lanes, a, nonzeros, out, stride),
+            _ => self.rows::<L, 8>(lanes, a, nonzeros, out, stride),
+        }
     }
 
     #[inline(always)]
@@ -58,7 +109,7 @@ impl Block<'_> {
         unsafe_code,
         reason = "bounds checks would be half of the innermost loop's instructions"
     )]
-    pub(super) fn sparse<L: Lanes>(
+    fn rows<L: Lanes, const VECTORS: usize>(
         &self,
         lanes: L,
         a: Matrix,
