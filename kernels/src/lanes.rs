@@ -12,6 +12,8 @@ pub trait Lanes: Copy {
         + Mul<Output = Self::V>
         + Div<Output = Self::V>;
     const LEN: usize;
+    /// How many of the level's own vectors are side by side in one of these.
+    const PARTS: usize = 1;
     /// Vectors of eight, whatever the registers hold, for work that is seldom wider.
     type Eight: Lanes;
 
@@ -79,11 +81,11 @@ pub fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
 #[inline(always)]
 pub fn in_wide_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
     let mut column = 0;
-    while L::LEN == 16 && columns - column >= 4 * L::LEN {
+    while const { L::LEN == 16 } && columns - column >= 4 * L::LEN {
         work.strip(Twice(Twice(lanes)), column);
         column += 4 * L::LEN;
     }
-    while L::LEN >= 8 && columns - column >= 2 * L::LEN {
+    while const { L::LEN >= 8 } && columns - column >= 2 * L::LEN {
         work.strip(Twice(lanes), column);
         column += 2 * L::LEN;
     }
@@ -92,11 +94,11 @@ pub fn in_wide_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips
 
 #[inline(always)]
 fn strips_from<L: Lanes>(lanes: L, mut column: usize, columns: usize, work: &mut impl Strips) {
-    while L::LEN > 1 && columns - column >= L::LEN {
+    while const { L::LEN > 1 } && columns - column >= L::LEN {
         work.strip(lanes, column);
         column += L::LEN;
     }
-    if L::LEN > 8 && columns - column >= 8 {
+    if const { L::LEN > 8 } && columns - column >= 8 {
         work.strip(lanes.eight(), column);
         column += 8;
     }
@@ -265,6 +267,7 @@ in_pairs!(Add add, Sub sub, Mul mul, Div div);
 impl<L: Lanes> Lanes for Twice<L> {
     type V = Pair<L::V>;
     const LEN: usize = 2 * L::LEN;
+    const PARTS: usize = 2 * L::PARTS;
     type Eight = L::Eight;
 
     #[inline(always)]

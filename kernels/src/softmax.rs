@@ -43,16 +43,13 @@ pub fn softmax(isa: Isa, logits: &[f32], out: &mut [f32]) {
 pub fn softmax_rows(isa: Isa, logits: &[f32], width: usize, out: &mut [f32]) {
     let (mut shifted, len) = ([0.0; GROUP], width * (4 * GROUP / width).max(1));
     for (logits, out) in logits.chunks(len).zip(out.chunks_mut(len)) {
-        dispatch!(isa, _ => for (row, out) in logits.chunks(width).zip(out.chunks_mut(width)) {
-            let largest = largest(row);
-            out.iter_mut().zip(row).for_each(|(out, x)| *out = x - largest);
-        });
+        shift(isa, logits, width, out);
         for out in out.chunks_mut(GROUP) {
             shifted[..out.len()].copy_from_slice(out);
             map(isa, Function::Exp, libm::expf, &shifted[..out.len()], out);
         }
         dispatch!(isa, _ => for out in out.chunks_mut(width) {
-            let total = out.iter().fold(0.0, |total, exp| total + exp);
+            let total = total(out);
             out.iter_mut().for_each(|out| *out /= total);
         });
     }
@@ -62,6 +59,41 @@ pub fn softmax_rows(isa: Isa, logits: &[f32], width: usize, out: &mut [f32]) {
 pub fn cross_entropy(isa: Isa, logits: &[f32], label: usize) -> f32 {
     let largest = largest(logits);
     libm::logf(sum_of_exps(isa, logits, largest, &mut [])) - (logits[label] - largest)
+}
+
+/// The first term of [`cross_entropy`] for each row of one `width`.
+pub fn log_sums(isa: Isa, logits: &[f32], width: usize, out: &mut [f32]) {
+    let (mut shifted, mut exps, rows) = ([0.0; GROUP], [0.0; GROUP], (GROUP / width).max(1));
+    for (logits, out) in logits.chunks(rows * width).zip(out.chunks_mut(rows)) {
+        if width > GROUP {
+            out[0] = libm::logf(sum_of_exps(isa, logits, largest(logits), &mut []));
+            continue;
+        }
+        shift(isa, logits, width, &mut shifted);
+        map(isa, Function::Exp, libm::expf, &shifted[..logits.len()], &mut exps[..logits.len()]);
+        let totals = &mut shifted[..out.len()];
+        totals.iter_mut().zip(exps.chunks(width)).for_each(|(to, row)| *to = total(row));
+        map(isa, Function::Log, libm::logf, totals, out);
+    }
+}
+
+/// The second term of [`cross_entropy`].
+pub fn offset(logits: &[f32], label: usize) -> f32 {
+    logits[label] - largest(logits)
+}
+
+/// Takes each row's largest from all of it.
+#[inline(never)]
+fn shift(isa: Isa, logits: &[f32], width: usize, out: &mut [f32]) {
+    dispatch!(isa, _ => for (row, out) in logits.chunks(width).zip(out.chunks_mut(width)) {
+        let largest = largest(row);
+        out.iter_mut().zip(row).for_each(|(out, x)| *out = x - largest);
+    });
+}
+
+#[inline(always)]
+fn total(row: &[f32]) -> f32 {
+    row.iter().fold(0.0, |total, exp| total + exp)
 }
 
 #[cfg(test)]
@@ -83,8 +115,14 @@ mod tests {
                 let mut out = vec![7.0; logits.len()];
                 softmax_rows(isa, &logits, width, &mut out);
                 assert_eq!(bits(&out), bits(&expected), "{isa:?} {width}");
-                let loss = |isa| cross_entropy(isa, &logits[..width], 0).to_bits();
-                assert_eq!(loss(isa), loss(Isa::Scalar));
+                let mut sums = vec![7.0; logits.len() / width];
+                log_sums(isa, &logits, width, &mut sums);
+                for (row, sum) in logits.chunks(width).zip(sums) {
+                    assert_eq!(
+                        (sum - offset(row, 0)).to_bits(),
+                        cross_entropy(Isa::Scalar, row, 0).to_bits()
+                    );
+                }
             }
         }
     }

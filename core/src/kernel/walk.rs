@@ -102,6 +102,7 @@ impl Walk {
 /// Copies `range` of the elements of `shape` between two tensors that each have their own strides.
 /// The elements are counted in an order of its choosing.
 pub(crate) fn copy(
+    isa: Isa,
     shape: &Shape,
     (from, from_strides): (&[f32], &Strides),
     (to, to_strides): (&mut [f32], &Strides),
@@ -113,7 +114,7 @@ pub(crate) fn copy(
             to[j..][..run.len()].copy_from_slice(&from[i..][..run.len()]);
         }),
         [_, 1] if !SMALL && let Some(axis) = walk.along_first() => {
-            in_planes(walk, axis, from, to, range);
+            in_planes(isa, walk, axis, from, to, range);
         }
         [from_step, to_step] => walk.runs(range, &mut |run, i, j| {
             (0..run.len()).for_each(|at| to[j + at * to_step] = from[i + at * from_step]);
@@ -122,9 +123,16 @@ pub(crate) fn copy(
 }
 
 /// Runs are rows of `to`, and columns of `from` along another `axis`. The two make a matrix to transpose.
-fn in_planes(mut walk: Walk, axis: usize, from: &[f32], to: &mut [f32], range: Range<usize>) {
+fn in_planes(
+    isa: Isa,
+    mut walk: Walk,
+    axis: usize,
+    from: &[f32],
+    to: &mut [f32],
+    range: Range<usize>,
+) {
     walk.axes.swap(1, axis);
-    let ([inner, outer, ..], isa, mut at) = (walk.axes, Isa::best(), range.start);
+    let ([inner, outer, ..], mut at) = (walk.axes, range.start);
     while at < range.end {
         let (run, done) = (at / inner.len, at % inner.len);
         let len = (inner.len - done).min(range.end - at);
@@ -152,7 +160,7 @@ mod tests {
             steps[..3].copy_from_slice(&order.map(|axis| own[axis]));
             let (shape, mut to) = (Shape::new(dims), vec![-1.0; from.len()]);
             for range in [0..3, 3..3, 3..700, 700..701, 701..from.len()] {
-                copy(&shape, (&from, &steps), (&mut to, &strides(&shape, 3)), range);
+                copy(Isa::best(), &shape, (&from, &steps), (&mut to, &strides(&shape, 3)), range);
             }
             for (at, &found) in to.iter().enumerate() {
                 let [i, j, k] = [at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]];

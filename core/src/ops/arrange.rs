@@ -74,10 +74,10 @@ impl Operation<1> for Transpose {
         Ok([TensorType { shape, ..*x }])
     }
 
-    fn run(&self, Step { operands: [x], results: [y], units, .. }: Step<1>) -> Result<()> {
+    fn run(&self, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
         let (own, mut from) = (own_strides(&x.shape), Strides::default());
         from.iter_mut().zip(self.axes.iter()).for_each(|(stride, axis)| *stride = own[axis]);
-        copy(&y.shape, (x.data, &from), (y.data, &own_strides(&y.shape)), units);
+        copy(context.simd, &y.shape, (x.data, &from), (y.data, &own_strides(&y.shape)), units);
         Ok(())
     }
 
@@ -102,10 +102,10 @@ impl Operation<1> for Slice {
         Ok([TensorType { shape: self.shape, ..*x }])
     }
 
-    fn run(&self, Step { operands: [x], results: [y], units, .. }: Step<1>) -> Result<()> {
+    fn run(&self, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
         let from = own_strides(&x.shape);
         let part = &x.data[offset(&self.begin, &from)..];
-        copy(&y.shape, (part, &from), (y.data, &own_strides(&y.shape)), units);
+        copy(context.simd, &y.shape, (part, &from), (y.data, &own_strides(&y.shape)), units);
         Ok(())
     }
 
@@ -133,11 +133,11 @@ impl Operation<1> for Paste {
         Work { units: x.data.len(), cost: 1 }
     }
 
-    fn run(&self, Step { operands: [x], results: [y], units, .. }: Step<1>) -> Result<()> {
+    fn run(&self, Step { operands: [x], results: [y], units, context }: Step<1>) -> Result<()> {
         if !units.is_empty() {
             let to = own_strides(&y.shape);
             let part = &mut y.data[offset(&self.begin, &to)..];
-            copy(&x.shape, (x.data, &own_strides(&x.shape)), (part, &to), units);
+            copy(context.simd, &x.shape, (x.data, &own_strides(&x.shape)), (part, &to), units);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    kernel::softmax::{cross_entropy, softmax, softmax_rows},
+    kernel::softmax::{cross_entropy, log_sums, offset, softmax, softmax_rows},
     shape::Shape,
     tensor::{DType, TensorType},
 };
@@ -64,9 +64,18 @@ impl Operation<2> for CrossEntropy {
     fn run(&self, step: Step<2>) -> Result<()> {
         let Step { operands: [logits, labels], results: [y], units, context } = step;
         let classes = logits.width();
+        let in_vectors = context.simd.has_vectors() && classes > 0;
+        if in_vectors {
+            let rows = &logits.data[units.start * classes..units.end * classes];
+            log_sums(context.simd, rows, classes, &mut y.data[units.clone()]);
+        }
         for at in units {
             let label = label(labels.data[at], classes)?;
-            y.data[at] = cross_entropy(context.simd, &logits.data[row(at, classes)], label);
+            let logits = &logits.data[row(at, classes)];
+            y.data[at] = match in_vectors {
+                true => y.data[at] - offset(logits, label),
+                false => cross_entropy(context.simd, logits, label),
+            };
         }
         Ok(())
     }

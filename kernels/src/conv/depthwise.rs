@@ -39,10 +39,14 @@ pub(super) fn convolve(
 ) {
     for (index, ys) in geometry.axes[0].by_image(rows) {
         let (a, b, out) = pass.of_image(index, (geometry.axes, geometry.channels), [a, b], out);
-        if pass == Pass::ToImage && ys.start == 0 {
+        // Without strides, the gradient of a whole image is a convolution that goes the other way.
+        let [down, across] = geometry.axes;
+        let is_whole = ys.len() == down.output && across.output <= STRETCH;
+        let gathers = pass == Pass::Forward || is_whole && [down.stride, across.stride] == [1; 2];
+        if pass == Pass::ToImage && ys.start == 0 && !gathers {
             bytemuck::fill_zeroes(out);
         }
-        let work = &mut Rows { pass, geometry, ys, a, b, out };
+        let work = &mut Rows { pass, gathers, geometry, ys, a, b, out };
         dispatch!(isa, lanes => in_wide_strips(lanes, geometry.groups, work));
     }
 }
@@ -50,6 +54,7 @@ pub(super) fn convolve(
 /// Some rows of one convolved image.
 struct Rows<'a> {
     pass: Pass,
+    gathers: bool,
     geometry: &'a Geometry,
     ys: Range<usize>,
     a: &'a [f32],
@@ -61,35 +66,46 @@ impl Strips for Rows<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         match self.pass {
-            Pass::Forward => self.forward(lanes, channel),
-            Pass::ToImage => self.image_gradient(lanes, channel),
             Pass::ToFilter => self.filter_gradient(lanes, channel),
+            _ if self.gathers => self.gather(lanes, channel),
+            _ => self.image_gradient(lanes, channel),
         }
     }
 }
 
 impl Rows<'_> {
     #[inline(always)]
-    fn forward<L: Lanes>(&mut self, lanes: L, channel: usize) {
+    fn gather<L: Lanes>(&mut self, lanes: L, channel: usize) {
         let Geometry { axes: [down, across], dilations, groups: channels, .. } = *self.geometry;
-        for y in self.ys.clone() {
-            for x in (0..across.output).step_by(PIXELS) {
+        let is_forward = self.pass == Pass::Forward;
+        let (pad, apart, step) =
+            (across.pad * channels, dilations[1] * channels, across.stride * channels);
+        let (ys, [from, to], [first, apart]) = match is_forward {
+            true => (self.ys.clone(), [across.input, across.output], [pad.wrapping_neg(), apart]),
+            false => (0..down.input, [across.output, across.input], [pad, apart.wrapping_neg()]),
+        };
+        for y in ys {
+            for x in (0..to).step_by(PIXELS) {
                 let mut tile = Tile::<L, PIXELS>::zeros(lanes);
-                for tap_y in 0..down.window {
-                    let Some(line) = down.position(y, tap_y.saturating_mul(dilations[0])) else {
-                        continue;
+                for turn in 0..down.window {
+                    let tap_y = if is_forward { turn } else { down.window - 1 - turn };
+                    let offset = tap_y.saturating_mul(dilations[0]);
+                    let line = match is_forward {
+                        true => down.position(y, offset),
+                        false => {
+                            (y + down.pad).checked_sub(offset).filter(|&line| line < down.output)
+                        }
                     };
-                    let line = &self.a[piece(line, across.input * channels)];
-                    let mut start = (x * across.stride * channels + channel)
-                        .wrapping_sub(across.pad * channels);
+                    let Some(line) = line else { continue };
+                    let line = &self.a[piece(line, from * channels)];
+                    let mut start = first.wrapping_add(x * step + channel);
                     for tap in piece(tap_y, across.window) {
                         let weights = lanes.load(&self.b[tap * channels + channel..]);
-                        tile.add_vectors(line, start, across.stride * channels, weights);
-                        start = start.wrapping_add(dilations[1] * channels);
+                        tile.add_vectors(line, start, step, weights);
+                        start = start.wrapping_add(apart);
                     }
                 }
-                let out = &mut self.out[(y * across.output + x) * channels + channel..];
-                tile.store(out, channels, across.output - x);
+                tile.store(&mut self.out[(y * to + x) * channels + channel..], channels, to - x);
             }
         }
     }

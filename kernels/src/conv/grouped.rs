@@ -179,9 +179,10 @@ mod tests {
             ] {
                 let mut expected = vec![7.0; len];
                 convolve(Isa::Scalar, pass, geometry, operands, &mut expected, 0..2 * down.output);
-                for isa in Isa::available() {
+                for (isa, is_whole) in Isa::available().flat_map(|isa| [(isa, true), (isa, false)])
+                {
                     let mut out = vec![7.0; len];
-                    for rows in pieces(down) {
+                    for rows in if is_whole { vec![0..2 * down.output; 1] } else { pieces(down) } {
                         convolve(isa, pass, geometry, operands, &mut out, rows);
                     }
                     assert!(bits(&out) == bits(&expected), "{isa:?} {pass:?} {geometry:?}");

@@ -14,7 +14,7 @@ use core::ops::Range;
 use self::tile::{GROUP, Terms, Tile};
 use crate::{
     Isa, dispatch,
-    lanes::{Lanes, Strips, in_strips},
+    lanes::{Lanes, Strips, in_strips, in_wide_strips},
     matmul::{Matrix, Multiplier},
     window::{Axis, piece},
 };
@@ -73,10 +73,13 @@ pub fn convolve(
             bytemuck::fill_zeroes(out);
         }
         let rows = &Rows { down, across, inputs, outputs, ys };
+        if isa.has_vectors() && sparse::convolve(isa, pass, rows, [a, b], out) {
+            continue;
+        }
         match pass {
             Pass::Forward => {
                 let work = &mut Forward { rows, image: a, filter: b, out };
-                dispatch!(isa, lanes => in_strips(lanes, outputs, work));
+                dispatch!(isa, lanes => in_wide_strips(lanes, outputs, work));
             }
             Pass::ToImage => {
                 let work = &mut ToImage { rows, gradient: a, filter: b, out };
@@ -84,7 +87,7 @@ pub fn convolve(
             }
             Pass::ToFilter => {
                 let work = &mut ToFilter { rows, image: a, gradient: b, out };
-                dispatch!(isa, lanes => in_strips(lanes, outputs, work));
+                dispatch!(isa, lanes => in_wide_strips(lanes, outputs, work));
             }
         }
     }
@@ -134,26 +137,44 @@ impl Strips for Forward<'_> {
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         let Rows { across, inputs, .. } = *self.rows;
         match (across.stride.wrapping_mul(inputs), across.window * inputs) {
+            (step, count) if const { L::PARTS == 2 && L::LEN == 32 } => {
+                self.tiles::<L, 8>(lanes, channel, step, count)
+            }
+            // These have registers for groups of channels only if they go one at a time.
+            (step, count) if const { L::PARTS == 2 } && inputs % GROUP == 0 => {
+                for channel in [channel, channel + 8] {
+                    self.tiles::<_, PIXELS>(lanes.eight(), channel, step, count);
+                }
+            }
+            (step, count) if const { L::PARTS > 1 } => {
+                self.tiles::<L, 5>(lanes, channel, step, count)
+            }
             // The usual first layer has so few terms that it pays to unroll them.
-            (1, 3) if L::LEN > 1 => self.tiles(lanes, channel, 1, 3),
-            (step, count) => self.tiles(lanes, channel, step, count),
+            (1, 3) if L::LEN > 1 => self.tiles::<L, PIXELS>(lanes, channel, 1, 3),
+            (step, count) => self.tiles::<L, PIXELS>(lanes, channel, step, count),
         }
     }
 }
 
 impl Forward<'_> {
     #[inline(always)]
-    fn tiles<L: Lanes>(&mut self, lanes: L, channel: usize, step: usize, count: usize) {
+    fn tiles<L: Lanes, const N: usize>(
+        &mut self,
+        lanes: L,
+        channel: usize,
+        step: usize,
+        count: usize,
+    ) {
         let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
         for y in ys {
-            for x in (0..across.output).step_by(PIXELS) {
+            for x in (0..across.output).step_by(N) {
                 let start = x.wrapping_mul(step).wrapping_sub(across.pad.wrapping_mul(inputs));
-                let mut tile = Tile::<L, PIXELS>::zeros(lanes);
+                let mut tile = Tile::<L, N>::zeros(lanes);
                 for line in down.covered(y) {
                     let data = &self.filter[down.tap(y, line) * count * outputs + channel..];
                     let line = &self.image[piece(line, across.input * inputs)];
                     let terms = Terms { data, stride: outputs, count };
-                    if L::LEN > 1 && count != 3 && inputs % GROUP == 0 {
+                    if const { L::LEN > 1 && N >= PIXELS } && count != 3 && inputs % GROUP == 0 {
                         tile.add_groups(line, start, step, terms)
                     } else {
                         tile.add_pixels(line, start, step, terms)
@@ -176,9 +197,6 @@ struct ToImage<'a> {
 impl Strips for ToImage<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
-        if self.is_sparse(lanes) {
-            return self.sparse(lanes, channel);
-        }
         let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
         let (stride, apart) = (across.stride, across.stride.saturating_mul(inputs));
         // Pixels that are a stride apart are under the same taps, of neighbouring windows.
@@ -223,8 +241,11 @@ impl Strips for ToFilter<'_> {
     #[inline(always)]
     fn strip<L: Lanes>(&mut self, lanes: L, channel: usize) {
         // Three taps of one channel are the usual first layer.
-        if L::LEN > 1 && self.rows.across.window * self.rows.inputs <= 3 {
+        let span = self.rows.across.window * self.rows.inputs;
+        if L::LEN > 1 && span <= 3 {
             self.tiles::<L, 3>(lanes, channel);
+        } else if const { L::PARTS > 1 } && (const { L::LEN != 32 } || span <= 4) {
+            self.tiles::<L, 4>(lanes, channel);
         } else {
             self.tiles::<L, 8>(lanes, channel);
         }
@@ -270,19 +291,31 @@ mod tests {
 
     #[test]
     fn every_level_gives_the_bits_of_plain_loops_in_any_pieces() {
-        let dense = [[1, 8], [8, 16], [25, 3], [2, 27]].map(|channels| (channels, 1, 1.0));
-        // One gradient in so many is not zero, and one weight is special.
+        let dense = [[1, 8], [8, 16], [25, 3], [2, 27], [1, 112], [4, 112]]
+            .map(|channels| (channels, 1, 1.0));
+        // One element in so many is not zero, and one of each tensor is special.
         let sparse = [([8, 16], 5, 1.0), ([25, 64], 7, 1.0), ([8, 16], 5, f32::INFINITY)];
-        let pointwise = [Axis { input: 9, output: 9, window: 1, stride: 1, pad: 0 }; 2];
-        let geometries = || geometries().chain([pointwise]);
-        for (axes @ [down, across], ([inputs, outputs], apart, special)) in
-            geometries().flat_map(|axes| dense.into_iter().chain(sparse).map(move |c| (axes, c)))
-        {
-            let image = noise(1, 2 * down.input * across.input * inputs);
+        let square =
+            |len, window| [Axis { input: len, output: len, window, stride: 1, pad: window / 2 }; 2];
+        let usual = [
+            (square(9, 1), ([64, 64], 3, 1.0)),
+            (square(9, 1), ([5, 20], 1, 1.0)),
+            (square(9, 3), ([32, 32], 3, 1.0)),
+            (square(9, 3), ([16, 8], 3, 1.0)),
+            (square(9, 3), ([16, 16], 3, f32::INFINITY)),
+        ];
+        let all =
+            geometries().flat_map(|axes| dense.into_iter().chain(sparse).map(move |c| (axes, c)));
+        for (axes @ [down, across], ([inputs, outputs], apart, special)) in all.chain(usual) {
+            let mut image = noise(1, 2 * down.input * across.input * inputs);
             let mut filter = noise(2, down.window * across.window * inputs * outputs);
-            filter[5] = special;
             let mut result = noise(3, 2 * down.output * across.output * outputs);
-            (0..result.len()).filter(|at| at % apart > 0).for_each(|at| result[at] = -0.0);
+            filter[5] = special;
+            for tensor in [&mut image, &mut result] {
+                (0..tensor.len()).filter(|at| at % apart > 0).for_each(|at| tensor[at] = -0.0);
+            }
+            image.last_mut().into_iter().for_each(|x| *x = special);
+            result.iter_mut().take(inputs * outputs).last().into_iter().for_each(|x| *x = special);
             // Each product's row of the result, its tap, and its places in the three tensors.
             let mut products = Vec::new();
             for (to, taps) in taps(axes).into_iter().enumerate() {

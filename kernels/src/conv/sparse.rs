@@ -1,89 +1,248 @@
-//! The image's gradient under the usual filter, passing over the zeros of the result's gradient.
-//! Pooling leaves at least three in four of those zero.
+//! The three passes under the usual filter, passing over the zeros of the first operand. ReLU leaves
+//! about half of an image and of a gradient zero, and pooling at least three in four of a gradient.
 //!
-//! A window of sums stays in registers as it slides along a row. No bit changes, for the reason in
-//! `matmul::sparse`, and because sliding backwards gives each pixel its taps in ascending order.
+//! Each element that is not zero adds to nine vectors of sums, one for each tap, which stay in
+//! registers. No bit changes, for the reason in `matmul::sparse`, and because each sum still gets its
+//! terms in the same order.
 
-use super::{Rows, ToImage};
-use crate::{lanes::Lanes, sum::surely_finite, window::piece};
+use core::ops::Range;
+
+use super::{Pass, Rows};
+use crate::{
+    Isa, dispatch,
+    lanes::Lanes,
+    matmul::nonzeros_down,
+    scratch::Scratch,
+    sum::surely_finite,
+    window::{Axis, piece},
+};
 
 /// The filter's width and height.
 const SIDE: usize = 3;
+const TAPS: usize = SIDE * SIDE;
+/// The bits of a mask.
+const BITS: usize = u64::BITS as usize;
 
-impl ToImage<'_> {
-    /// Whether [`ToImage::sparse`] can do the work, and is the quicker way.
+/// Does the work and says so, if it can and is the quicker way. The image's gradient is added to.
+#[inline(never)]
+pub(super) fn convolve(
+    isa: Isa,
+    pass: Pass,
+    rows: &Rows,
+    [a, b]: [&[f32]; 2],
+    out: &mut [f32],
+) -> bool {
+    let Rows { down, across, inputs, outputs, ref ys } = *rows;
+    let [from, to] = if pass == Pass::ToImage { [outputs, inputs] } else { [inputs, outputs] };
+    let is_usual = |it: Axis| [it.window, it.stride, it.pad, it.input] == [SIDE, 1, 1, it.output];
+    let suits = match pass {
+        // The lines on either side of a few rows would be too much of the work.
+        Pass::Forward => from <= BITS && ys.len() >= 6,
+        Pass::ToImage => from <= BITS,
+        Pass::ToFilter => from.is_multiple_of(16) && ys.len() >= 6,
+    };
+    if !(suits
+        && is_usual(down)
+        && is_usual(across)
+        && across.input > 0
+        && (from | to).is_multiple_of(8))
+    {
+        return false;
+    }
+    let lines = match pass {
+        Pass::ToImage => ys.clone(),
+        _ => ys.start.saturating_sub(1)..down.input.min(ys.end + 1),
+    };
+    let work = &mut Sparse { pass, ys, lines, width: across.input, from, to, a, b, out };
+    let scratch = &mut Scratch::new();
+    dispatch!(isa, lanes => work.widest(lanes, scratch))
+}
+
+struct Sparse<'a> {
+    pass: Pass,
+    ys: &'a Range<usize>,
+    /// Those of `a` that have a part in the rows `ys`.
+    lines: Range<usize>,
+    width: usize,
+    /// The channels of `a`, and those that vectors run across.
+    from: usize,
+    to: usize,
+    a: &'a [f32],
+    b: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl Sparse<'_> {
     #[inline(always)]
-    pub(super) fn is_sparse<L: Lanes>(&self, lanes: L) -> bool {
-        let Rows { down, across, outputs, ys, .. } = self.rows;
-        let suits = L::LEN > 1
-            && [down.window, across.window, across.stride, across.pad] == [SIDE, SIDE, 1, 1]
-            && across.input == across.output
-            && outputs.is_multiple_of(L::LEN)
-            && *outputs <= u64::BITS as usize;
-        if !suits {
-            return false;
+    fn widest<L: Lanes>(&mut self, lanes: L, scratch: &mut Scratch) -> bool {
+        if const { L::LEN == 1 } {
+            false
+        } else if const { L::LEN == 16 } && !(self.from | self.to).is_multiple_of(16) {
+            self.run(lanes.eight(), scratch)
+        } else {
+            self.run(lanes, scratch)
         }
-        // The middle row stands for them all.
-        let row = &self.gradient[piece(ys.start.midpoint(ys.end), across.output * outputs)];
-        let mut count = 0;
-        for vector in row.chunks_exact(L::LEN) {
-            count += lanes.nonzero(lanes.load(vector)).count_ones() as usize;
-        }
-        3 * count < row.len() && surely_finite(lanes, self.filter)
     }
 
     #[inline(always)]
-    #[expect(unsafe_code, reason = "bounds checks would be half of the loop's instructions")]
-    pub(super) fn sparse<L: Lanes>(&mut self, lanes: L, channel: usize) {
-        let Rows { down, across, inputs, outputs, ys } = self.rows.clone();
-        let (width, tap_len) = (across.input, outputs.saturating_mul(inputs));
-        let (filter, out) = (self.filter, &mut *self.out);
-        assert!(channel + L::LEN <= inputs && tap_len <= filter.len() / (SIDE * SIDE));
-        for y in ys {
-            let gradient = &self.gradient[piece(y, width * outputs)];
-            let mut column = Column { lanes, places: [out.len(); SIDE], out };
-            for (tap, place) in column.places.iter_mut().enumerate() {
-                if let Some(line) = down.position(y, tap) {
-                    *place = line * width * inputs + channel;
+    fn run<L: Lanes>(&mut self, lanes: L, scratch: &mut Scratch) -> bool {
+        let Self { ys, width, from, to, a, b, .. } = *self;
+        // The middle row stands for them all.
+        let (row, mut count) = (&a[piece(ys.start.midpoint(ys.end), width * from)], 0);
+        for vector in row.chunks_exact(L::LEN) {
+            count += lanes.nonzero(lanes.load(vector)).count_ones() as usize;
+        }
+        // A pixel costs as much as three more of its elements do.
+        if count + 3 * width >= row.len() / 8 * 7 {
+            return false;
+        }
+        if self.pass == Pass::ToFilter {
+            let pixels = self.lines.start * width..self.lines.end * width;
+            let is_finite = surely_finite(lanes, &a[pixels.start * from..pixels.end * from])
+                && surely_finite(lanes, &b[ys.start * width * to..ys.end * width * to]);
+            for first in pixels.clone().step_by(BITS).take_while(|_| is_finite) {
+                self.add_to_filter(lanes, first..pixels.end.min(first + BITS), scratch);
+            }
+            return is_finite;
+        }
+        if !surely_finite(lanes, b) {
+            return false;
+        }
+        if self.pass == Pass::Forward {
+            self.out[ys.start * width * to..ys.end * width * to].fill(0.0);
+        }
+        for channel in (0..to).step_by(L::LEN) {
+            let table = scratch.first(from * TAPS * L::LEN);
+            for (source, taps) in table.chunks_exact_mut(TAPS * L::LEN).enumerate() {
+                for (tap, weights) in taps.chunks_exact_mut(L::LEN).enumerate() {
+                    lanes.store(lanes.load(&b[(tap * from + source) * to + channel..]), weights);
                 }
             }
-            let mut sums = [column.load((width - 1) * inputs); SIDE];
-            let mut next = nonzeros(lanes, &gradient[piece(width - 1, outputs)]);
-            for x in (0..width).rev() {
-                let (pixel, mut mask) = (&gradient[piece(x, outputs)], next);
-                if x > 0 {
-                    sums[0] = column.load((x - 1) * inputs);
-                    // The loop below ends unpredictably, and has its next mask ready when it does.
-                    next = nonzeros(lanes, &gradient[piece(x - 1, outputs)]);
+            for line in self.lines.clone() {
+                self.slide(lanes, table, line, channel);
+            }
+        }
+        true
+    }
+
+    /// Spreads a line of `a` over three of the result. A window of sums slides along them, in the
+    /// direction that gives each pixel its taps in ascending order.
+    #[inline(always)]
+    fn slide<L: Lanes>(&mut self, lanes: L, table: &[f32], line: usize, channel: usize) {
+        let Self { ys, width, from, to, .. } = *self;
+        let (is_forward, pixels) = (self.pass == Pass::Forward, &self.a[piece(line, width * from)]);
+        let mut column = Column { lanes, places: [self.out.len(); SIDE], out: self.out };
+        for (tap, place) in column.places.iter_mut().enumerate() {
+            let y =
+                if is_forward { (line + 1).checked_sub(tap) } else { (line + tap).checked_sub(1) };
+            if let Some(y) = y.filter(|y| !is_forward || ys.contains(y)) {
+                *place = y * width * to + channel;
+            }
+        }
+        let (mut x, step) = if is_forward { (0, 1) } else { (width - 1, -1) };
+        let mut sums = [column.load(x * to); SIDE];
+        let mut next = nonzeros(lanes, &pixels[piece(x, from)]);
+        for left in (0..width).rev() {
+            let (pixel, mask, ahead) = (&pixels[piece(x, from)], next, x.wrapping_add_signed(step));
+            if left > 0 {
+                sums[0] = column.load(ahead * to);
+                // The loop below ends unpredictably, and has its next mask ready when it does.
+                next = nonzeros(lanes, &pixels[piece(ahead, from)]);
+            }
+            add_products(lanes, &mut sums, mask, (pixel, 1), (table, from));
+            if left + 1 < width {
+                column.store(sums[2], x.wrapping_add_signed(-step) * to);
+            }
+            if left == 0 {
+                column.store(sums[1], x * to);
+            }
+            (sums, x) = ([sums[0], sums[0], sums[1]], ahead);
+        }
+    }
+
+    /// Adds the terms of some of the image's `pixels`, with a table of the gradients that each meets.
+    #[inline(always)]
+    fn add_to_filter<L: Lanes>(&mut self, lanes: L, pixels: Range<usize>, scratch: &mut Scratch) {
+        let Self { ys, width, from, to, a, b, .. } = *self;
+        let (table, zero) = (scratch.first(pixels.len() * TAPS * L::LEN), lanes.splat(0.0));
+        let gradient = &b[ys.start * width * to..ys.end * width * to];
+        for channel in (0..to).step_by(L::LEN) {
+            // Positions wrap round, so the rows above and below are out of bounds.
+            let (mut x, mut middle) = (
+                pixels.start % width,
+                (pixels.start * to + channel).wrapping_sub(ys.start * width * to),
+            );
+            for taps in table.chunks_exact_mut(TAPS * L::LEN) {
+                let (sides, last) =
+                    ([x + 1 < width, true, x > 0], middle.wrapping_add((width + 1) * to));
+                for tap in 0..TAPS {
+                    let at = last.wrapping_sub((tap / SIDE * width + tap % SIDE) * to);
+                    let vector = match gradient.get(at..at.wrapping_add(L::LEN)) {
+                        Some(vector) if sides[tap % SIDE] => lanes.load(vector),
+                        _ => zero,
+                    };
+                    lanes.store(vector, &mut taps[tap * L::LEN..]);
                 }
-                while mask != 0 {
-                    let output = mask.trailing_zeros() as usize;
-                    let value = lanes.splat(pixel[output]);
-                    for tap in 0..SIDE * SIDE {
-                        let at = tap * tap_len + output * inputs + channel;
-                        // SAFETY: `output < outputs`, as `pixel` has just shown, so the vector is within
-                        // its tap, and the tap within the filter, by the assertion above.
-                        let weights = lanes.load(unsafe { filter.get_unchecked(at..at + L::LEN) });
-                        let sum = &mut sums[tap % SIDE][tap / SIDE];
-                        *sum = *sum + value * weights;
+                (x, middle) = (if sides[0] { x + 1 } else { 0 }, middle.wrapping_add(to));
+            }
+            for first in (0..from).step_by(16) {
+                let (image, mut masks) = (&a[pixels.start * from + first..], [0; 16]);
+                nonzeros_down((image, from), pixels.len(), &mut masks);
+                for (input, &mask) in masks.iter().enumerate() {
+                    let (out, mut sums) =
+                        (&mut self.out[(first + input) * to + channel..], [[zero; SIDE]; SIDE]);
+                    for tap in 0..TAPS {
+                        sums[tap % SIDE][tap / SIDE] = lanes.load(&out[tap * from * to..]);
                     }
-                    mask &= mask - 1;
+                    add_products(
+                        lanes,
+                        &mut sums,
+                        mask,
+                        (&image[input..], from),
+                        (table, pixels.len()),
+                    );
+                    for tap in 0..TAPS {
+                        lanes.store(sums[tap % SIDE][tap / SIDE], &mut out[tap * from * to..]);
+                    }
                 }
-                if x + 1 < width {
-                    column.store(sums[2], (x + 1) * inputs);
-                }
-                sums = [sums[0], sums[0], sums[1]];
             }
-            column.store(sums[2], 0);
         }
     }
 }
 
-/// The lines of the image's gradient that are under a window.
+/// For each bit `k` of `mask`, adds `values[k * stride]` times row `k` of a `table`, which has `count`
+/// rows of a vector for each tap. The sums are in columns of taps.
+#[inline(always)]
+#[expect(unsafe_code, reason = "bounds checks would take registers and ports that the sums need")]
+fn add_products<L: Lanes>(
+    lanes: L,
+    sums: &mut [[L::V; SIDE]; SIDE],
+    mask: u64,
+    (values, stride): (&[f32], usize),
+    (table, count): (&[f32], usize),
+) {
+    assert!((1..=BITS).contains(&count) && count * TAPS * L::LEN <= table.len());
+    assert!(stride.saturating_mul(count - 1) < values.len());
+    let mut mask = mask & u64::MAX >> (BITS - count);
+    while mask != 0 {
+        let k = mask.trailing_zeros() as usize;
+        // SAFETY: `k < count`, for which both have room by the assertions above.
+        let (value, row) = unsafe {
+            (*values.get_unchecked(k * stride), table.get_unchecked(piece(k, TAPS * L::LEN)))
+        };
+        for tap in 0..TAPS {
+            let sum = &mut sums[tap % SIDE][tap / SIDE];
+            *sum = *sum + lanes.splat(value) * lanes.load(&row[tap * L::LEN..]);
+        }
+        mask &= mask - 1;
+    }
+}
+
+/// The lines of the result that are under a window.
 struct Column<'a, L> {
     lanes: L,
     out: &'a mut [f32],
-    /// Where each starts. A line of padding starts at the end.
+    /// Where each starts. A line of padding starts at or past the end.
     places: [usize; SIDE],
 }
 

@@ -48,7 +48,7 @@ impl<L: Lanes, const N: usize> Tile<L, N> {
         let span = step.saturating_mul(N - 3).saturating_add(terms.count);
         let inner = line.get(second..).and_then(|rest| rest.get(..span));
         // With a filter three wide, only the outermost pixels ever overhang.
-        let Some(inner) = inner.filter(|_| L::LEN > 1) else {
+        let Some(inner) = inner.filter(|_| const { L::LEN > 1 && L::PARTS < 4 }) else {
             for (k, vector) in terms.vectors(lanes) {
                 self.add_checked(line, start.wrapping_add(k), step, vector);
             }

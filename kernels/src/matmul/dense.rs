@@ -31,7 +31,7 @@ impl Block<'_> {
         stride: usize,
     ) {
         // One of the strides is 1. With a copy for each, the compiler knows which.
-        if L::LEN == 1 {
+        if const { L::LEN == 1 } {
             self.all_rows(lanes, a, ahead, out, stride);
         } else if a.column_stride == 1 {
             self.all_rows(lanes, Matrix { column_stride: 1, ..a }, ahead, out, stride);
@@ -50,7 +50,7 @@ impl Block<'_> {
         stride: usize,
     ) {
         let (rows, mut row) = (out.len().div_ceil(stride), 0);
-        let is_wide = L::LEN == 16 && self.columns.is_multiple_of(4 * L::LEN);
+        let is_wide = self.columns.is_multiple_of(4 * L::LEN);
         while row < rows {
             let (a, out) = (a.skip(row, 0), &mut out[row * stride..]);
             macro_rules! tiles {
@@ -59,11 +59,11 @@ impl Block<'_> {
                 };
             }
             row += match rows - row {
-                8.. if is_narrow::<L>(self.columns) => tiles!(8, 1),
-                _ if is_narrow::<L>(self.columns) => tiles!(1, 1),
-                1..=3 if L::LEN == 16 && is_wide => tiles!(1, 4),
-                4 | 5 | 8 | 9 if L::LEN == 16 && is_wide => tiles!(4, 4),
-                _ if L::LEN == 16 && is_wide => tiles!(TILE_ROWS, 4),
+                8.. if const { L::LEN == 16 } && is_narrow::<L>(self.columns) => tiles!(8, 1),
+                _ if const { L::LEN == 16 } && is_narrow::<L>(self.columns) => tiles!(1, 1),
+                1..=3 if const { L::LEN == 16 } && is_wide => tiles!(1, 4),
+                4 | 5 | 8 | 9 if const { L::LEN == 16 } && is_wide => tiles!(4, 4),
+                _ if const { L::LEN == 16 } && is_wide => tiles!(TILE_ROWS, 4),
                 1..=3 => tiles!(1, 2),
                 // Two tiles of four keep the adders busier than six rows and two single ones.
                 4 | 5 | 8 | 9 => tiles!(4, 2),

@@ -7,6 +7,7 @@
 mod dense;
 mod sparse;
 
+pub(crate) use self::sparse::nonzeros_down;
 use crate::{Isa, dispatch, lanes::Lanes, scratch::Scratch, transpose::transpose};
 
 /// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`.

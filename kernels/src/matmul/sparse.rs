@@ -63,16 +63,12 @@ impl Block<'_> {
         if a.column_stride == 1 {
             for (i, mask) in masks[..rows].iter_mut().enumerate() {
                 let vectors = a.data[i * a.row_stride..][..self.depth].chunks_exact(L::LEN);
-                let rest = vectors
-                    .remainder()
-                    .iter()
-                    .rev()
-                    .fold(0, |rest, &x| rest << 1 | u64::from(x != 0.0));
-                *mask = vectors.rev().fold(
-                    rest,
-                    #[inline(always)]
-                    |mask, x| mask << L::LEN | lanes.nonzero(lanes.load(x)),
-                );
+                for (k, &x) in (self.depth / L::LEN * L::LEN..).zip(vectors.remainder()) {
+                    *mask |= u64::from(x != 0.0) << k;
+                }
+                for (index, vector) in vectors.enumerate() {
+                    *mask |= lanes.nonzero(lanes.load(vector)) << (index * L::LEN);
+                }
             }
         } else {
             nonzeros_down((a.data, a.column_stride), self.depth, &mut masks[..rows]);
@@ -99,7 +95,7 @@ impl Block<'_> {
         stride: usize,
     ) {
         match self.columns {
-            64 if L::LEN == 16 => self.rows::<L, 4>(lanes, a, nonzeros, out, stride),
+            64 if const { L::LEN == 16 } => self.rows::<L, 4>(lanes, a, nonzeros, out, stride),
             _ => self.rows::<L, 8>(lanes, a, nonzeros, out, stride),
         }
     }
