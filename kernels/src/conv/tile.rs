@@ -48,7 +48,7 @@ impl<L: Lanes, const N: usize> Tile<L, N> {
         let span = step.saturating_mul(N - 3).saturating_add(terms.count);
         let inner = line.get(second..).and_then(|rest| rest.get(..span));
         // With a filter three wide, only the outermost pixels ever overhang.
-        let Some(inner) = inner.filter(|_| L::LEN > 1) else {
+        let Some(inner) = inner.filter(|_| const { L::LEN > 1 && L::PARTS < 4 }) else {
             for (k, vector) in terms.vectors(lanes) {
                 self.add_checked(line, start.wrapping_add(k), step, vector);
             }
@@ -104,6 +104,26 @@ impl<L: Lanes, const N: usize> Tile<L, N> {
                 }
             } else {
                 self.add_checked(line, start, 1, vector);
+            }
+            start = start.wrapping_add(step);
+        }
+    }
+
+    /// Adds `factor` times the vector at `line[start + i * step]` to sum `i`.
+    #[inline(always)]
+    pub(super) fn add_vectors(
+        &mut self,
+        line: &[f32],
+        mut start: usize,
+        step: usize,
+        factor: L::V,
+    ) {
+        let clear_of_the_end = line.len().saturating_sub(L::LEN - 1);
+        for sum in &mut self.sums {
+            if start < clear_of_the_end {
+                // SAFETY: `start + LEN - 1` is below the line's length.
+                let vector = unsafe { line.get_unchecked(start..start + L::LEN) };
+                *sum = *sum + self.lanes.load(vector) * factor;
             }
             start = start.wrapping_add(step);
         }
