@@ -198,7 +198,11 @@ impl Choice {
         reader.options.task = Some(task);
         // A model that another host imported has not said how its inputs are read.
         let is_bare = file.origin.is_some() && file.schema.is_none();
-        let graph = Onnx::outline(&file).with_context(flag)?;
+        // One whose origin is not ONNX still trains.
+        let graph = match Onnx::outline(&file) {
+            Err(error) if is_bare => return Err(error).with_context(flag),
+            graph => graph.ok().flatten(),
+        };
         if let Some(onnx) = &graph {
             reader.options.inputs = job.import.dims.inputs(onnx);
             // Its program has one size. Importing it again would merge adapters, and thaw the rest.
