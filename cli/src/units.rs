@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::Result;
 use tallygrad::train::{ModelFile, Scaling};
-use tallygrad_data::{Schema, Signature, Split, Target};
+use tallygrad_data::{Column, Schema, Signature, Split, Target};
 
 use crate::{data::Reader, values::positive};
 
@@ -52,7 +52,17 @@ impl Units {
         if let Target::Regression { shift, divisor, .. } = &mut labels {
             (*shift, *divisor) = (0.0, 1.0);
         }
-        Self { features: Some(Scaling::Divide(1.0)), labels: Some(labels) }
+        // What the reader has subtracted from a column is added again.
+        let each = |it: &Column| std::iter::repeat_n(-it.kind.offset() as f32, it.kind.width());
+        let shifts = Vec::from_iter(data.schema.features().flat_map(each));
+        let features = match shifts.iter().all(|&it| it == 0.0) {
+            true => Scaling::Divide(1.0),
+            false => Scaling::PerFeature {
+                divisors: vec![1.0; shifts.len()].into(),
+                shifts: shifts.into(),
+            },
+        };
+        Self { features: Some(features), labels: Some(labels) }
     }
 
     /// Those that the weights of `--model` need, and what to say if the file does not record them.
@@ -63,7 +73,8 @@ impl Units {
     ) -> (Self, Option<&'static str>) {
         let (is_untrained, own) = (file.is_untrained(), &signature.schema);
         // Without names, output 3 is for the label 3, whichever labels this data has.
-        let is_numbered = data.schema.by_value().classes().iter().all(|it| own.classes().contains(it));
+        let is_numbered =
+            data.schema.by_value().classes().iter().all(|it| own.classes().contains(it));
         let labels = (!is_untrained && is_numbered).then(|| own.target.clone());
         let (features, notice) = match &file.scaling {
             Some(scaling) => (Some(scaling.clone()), None),

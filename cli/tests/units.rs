@@ -198,3 +198,23 @@ fn init_says_so_if_its_first_layer_cannot_follow_the_columns() {
     assert!(log.contains(r#"its columns differ (its order was "p0", "p1""#), "{log}");
     assert!(log.contains("its first layer is not a plain dense one"), "{log}");
 }
+
+#[test]
+fn init_keeps_the_meaning_of_a_column_whose_large_offset_is_another_now() {
+    let folder = Folder::new();
+    let table = |rows: std::ops::Range<u64>| {
+        let kind = |row| if row < 100 { "early" } else { "late" };
+        let rows = rows.map(|row| format!("{},{}\n", 1_700_000_000_000 + 100 * row, kind(row)));
+        format!("ms,kind\n{}", String::from_iter(rows))
+    };
+    folder.write("old", table(0..200));
+    folder.write("new", table(90..500));
+    folder.train("--data old --model mlp:8 --lr 0.02 --out source");
+    let summary =
+        folder.train(&format!("--data new --model mlp:8 --init source {STILL} --out tuned"));
+    assert!(summary["test_accuracy"].as_f64().unwrap() > 0.95, "{summary}");
+    assert_ne!(load(&folder, "source").schema, load(&folder, "tuned").schema);
+    let [before, after] =
+        ["source", "tuned"].map(|it| folder.predict(&format!("--model {it} --data old")));
+    assert!(before.iter().zip(&after).all(|(a, b)| a[0] == b[0]) && after[0][0] != after[199][0]);
+}

@@ -37,6 +37,8 @@ pub struct Alignment<'a> {
     source: &'a ModelFile,
     features: Difference,
     outputs: Difference,
+    /// What the reader subtracted from each of the source's features, and from each of the data's.
+    offsets: [Vec<f64>; 2],
 }
 
 /// How one list of names became another.
@@ -54,14 +56,22 @@ impl<'a> Alignment<'a> {
     /// Matches data of this `schema` to what `source` recorded. Names match whatever their case.
     /// What has no names is taken by position, and so is what has only been renamed.
     pub fn new(source: &'a ModelFile, schema: &Schema) -> Self {
-        let (features, outputs) = match Signature::of(source) {
-            Ok(Signature { schema: old, is_fitted, .. }) => (
-                Difference::of_columns(&old.for_table(), &schema.for_table()),
-                if is_fitted { Difference::of_outputs(&old, schema) } else { Default::default() },
-            ),
-            Err(_) => (Difference { is_renamed: true, ..Default::default() }, Default::default()),
+        let (features, outputs, offsets) = Default::default();
+        let mut alignment = Self { source, features, outputs, offsets };
+        let Ok(Signature { schema: old, is_fitted, .. }) = Signature::of(source) else {
+            alignment.features.is_renamed = true;
+            return alignment;
         };
-        Self { source, features, outputs }
+        if is_fitted {
+            alignment.outputs = Difference::of_outputs(&old, schema);
+        }
+        let [old, new] = [old.for_table(), schema.for_table()];
+        alignment.features = Difference::of_columns(&old, &new);
+        alignment.offsets = [old, new].map(|it| {
+            let each = |it: &Column| std::iter::repeat_n(it.kind.offset(), it.kind.width());
+            it.features().flat_map(each).collect()
+        });
+        alignment
     }
 
     /// Gives `file` the source's weights, as [`ModelFile::take_model`] does. A new column or class
@@ -88,18 +98,23 @@ impl<'a> Alignment<'a> {
     /// `own`. It is `None` if they learned from other columns.
     pub fn scaling(&self, taken: &TakenWeights, own: &Scaling<'_>) -> Option<Scaling<'static>> {
         let old = self.source.scaling.clone().unwrap_or(Scaling::Divide(1.0));
-        let places = match &self.features.places {
-            None => return (!self.features.is_renamed).then_some(old),
-            Some(_) if !taken.has_moved_features => return None,
-            Some(_) if matches!(old, Scaling::Divide(_)) => return Some(old),
-            Some(places) => places,
-        };
-        let of_feature = |(at, place): (usize, &Option<usize>)| match *place {
-            Some(place) => shift_and_divisor(&old, place),
-            None => shift_and_divisor(own, at),
+        let (Difference { places, is_renamed, .. }, [before, now]) =
+            (&self.features, &self.offsets);
+        let has_offsets = before.iter().chain(now).any(|&it| it != 0.0);
+        if *is_renamed || places.is_some() && !taken.has_moved_features {
+            return None;
+        } else if !has_offsets && (places.is_none() || matches!(old, Scaling::Divide(_))) {
+            return Some(old);
+        }
+        let of_feature = |at: usize| {
+            let Some(place) = places.as_ref().map_or(Some(at), |places| places[at]) else {
+                return shift_and_divisor(own, at);
+            };
+            let (shift, divisor) = shift_and_divisor(&old, place)?;
+            Some(((f64::from(shift) + (before.get(place)? - now[at])) as f32, divisor))
         };
         let (shifts, divisors): (Vec<_>, Vec<_>) =
-            places.iter().enumerate().map(of_feature).collect::<Option<_>>()?;
+            (0..now.len()).map(of_feature).collect::<Option<_>>()?;
         Some(Scaling::PerFeature { shifts: shifts.into(), divisors: divisors.into() })
     }
 }
