@@ -54,7 +54,7 @@ pub struct TrainingFlags {
     /// Passes over the training data [default: 20, or enough for 200 steps]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub epochs: Option<u32>,
-    /// Parts that each batch is cut into, and so the most devices that can help; affects rounding
+    /// Parts that each batch is cut into, and so the most workers that can help; affects rounding
     #[arg(long, value_name = "N", default_value_t = Settings::DEFAULT_REPLICAS)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(Settings::MAX_REPLICAS)))]
     pub replicas: u32,
