@@ -84,6 +84,8 @@ enum Kind {
     Federated(Federation),
 }
 
+type Fill = Box<dyn FnOnce(&mut [f32]) -> Result<()> + Send>;
+
 /// A run across machines, ready for a [`Server`](super::Server).
 #[must_use]
 pub struct Run {
@@ -93,7 +95,7 @@ pub struct Run {
     kind: Kind,
     scaling: Option<Scaling<'static>>,
     schema: String,
-    weights: Option<Vec<f32>>,
+    weights: Option<Fill>,
     checkpoint: Option<Vec<u8>>,
     validation: Option<(Validation, Judge)>,
     limits: Limits,
@@ -160,7 +162,22 @@ impl Run {
 
     /// Starts from these weights, and not from the model's own initialisation.
     pub fn weights(self, weights: Vec<f32>) -> Self {
-        Self { weights: Some(weights), ..self }
+        self.weights_with(move |first| {
+            if weights.len() != first.len() {
+                let error = Error::invalid("the model has {} weights, not {}");
+                return Err(error.numbers([first.len(), weights.len()]));
+            }
+            first.copy_from_slice(&weights);
+            Ok(())
+        })
+    }
+
+    /// Starts from the weights that `fill` writes, once the run is known to fit in memory.
+    pub fn weights_with(
+        self,
+        fill: impl FnOnce(&mut [f32]) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self { weights: Some(Box::new(fill)), ..self }
     }
 
     /// Goes on from a [`Server::checkpoint`](super::Server::checkpoint). A lean one takes
@@ -317,11 +334,7 @@ impl Server {
         if checkpoint.is_none_or(|checkpoint| checkpoint.is_lean()) {
             let first = &mut block[job.weights()];
             match weights {
-                Some(weights) if weights.len() == parameters => first.copy_from_slice(&weights),
-                Some(weights) => {
-                    return Err(Error::invalid("the model has {} weights, not {}")
-                        .numbers([parameters, weights.len()]));
-                }
+                Some(fill) => fill(first)?,
                 None => model.parameters().initialise(job.seed(), first)?,
             }
         }
