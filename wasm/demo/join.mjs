@@ -43,7 +43,7 @@ async function work(digits, signal) {
     signal,
     async data(plan) {
       if (!bytes) return digitsFor(digits, plan);
-      const table = await readTable(bytes, plan.schema, { name: file.name });
+      const table = await readTable(bytes, plan.schema, { name: file.name, scaling: plan.scaling });
       setText("#join-notices", table.notices.join("; "));
       return table;
     },

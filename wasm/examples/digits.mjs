@@ -29,7 +29,7 @@ export function parseDigits(csv) {
  * @type {(all: Examples, seed: number | bigint) => Data}
  */
 export function splitDigits(all, seed) {
-  const [train, test] = all.split(Math.floor(all.rows / 5), seed);
+  const [train, test] = all.split(0.2, seed);
   return { train, test, scaling: train.standardScaling(), classes: [..."0123456789"], shape: [8, 8] };
 }
 
@@ -41,5 +41,5 @@ export async function digitsFor(csv, plan) {
   const { width, features, labels } = await readTable(csv, plan.schema, { name: "the digits" });
   if (labels instanceof Float32Array) throw new Error("the run is a regression, and the digits have classes");
   const all = new Examples({ width, features, labels });
-  return all.split(Math.floor(all.rows / 5), plan.seed)[0];
+  return all.split(0.2, plan.seed)[0];
 }

@@ -53,8 +53,8 @@ function ownRows(path) {
   if (stats.isDirectory()) return readIdx(path).train;
   if (stats.size > MOST_BYTES) throw new Error(`${path}: the file is larger than the limit of ${MOST_BYTES >> 20} MiB`);
   const bytes = readFileSync(path);
-  return async ({ schema }) => {
-    const table = await readTable(bytes, schema, { name: path }).catch((cause) => {
+  return async ({ schema, scaling }) => {
+    const table = await readTable(bytes, schema, { name: path, scaling }).catch((cause) => {
       throw new Error(`the data does not fit the run: ${cause.message}`, { cause });
     });
     for (const notice of table.notices) console.error(printable(notice));
@@ -90,6 +90,8 @@ async function main(signal) {
     ca: readText(flags["ca-file"]),
     data: ownRows(flags.data),
     finalWeights: false,
+    // A table's reader has said it already, with the columns' names.
+    onNotice: flags.data && statSync(flags.data).isDirectory() ? console.error : undefined,
     onConnection: (outage) =>
       console.error(outage ? `${outage.message}; trying again` : `connected, for the run ${run}`),
     onProgress({ state, plan }) {

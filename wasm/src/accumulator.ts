@@ -1,9 +1,9 @@
 import * as core from "../generated/core.js";
-import { MOST, choice, kindOf, long, object, real, typed, whole } from "./check.js";
+import { MOST, choice, entries, kindOf, known, long, object, real, typed, whole } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { Resource, behind, freed, own } from "./resource.js";
-import { type Shape, checkShape } from "./tensor.js";
-import { Alarm, type WaitOptions, Waits, checkSignal, micros, now } from "./wait.js";
+import { OF_TENSORS, type Shape, checkShape } from "./tensor.js";
+import { Alarm, WAIT, type WaitOptions, Waits, checkSignal, micros, now } from "./wait.js";
 
 export type SumType = "f32" | "f64";
 export type Elements<D extends SumType> = D extends "f64" ? Float64Array : Float32Array;
@@ -82,6 +82,10 @@ const TAKES = { f32: ["f32", "f16", "bf16"], f64: ["f64"] } as const;
 const HALVES = ["Uint16Array", "Float16Array"];
 const ARRAYS = { f16: HALVES, bf16: HALVES, f32: ["Float32Array"], f64: ["Float64Array"] };
 
+const OPTIONS = ["dtype", "reduction", "guards", "expecting", "takes", "senders"];
+const DENSE = ["shape", "capacity"];
+const SPARSE = [...DENSE, "wholeRoundMean"];
+
 const machineOf = behind<core.Accumulator>(() => BaseAccumulator, "an accumulator");
 
 /** What dense, sparse and named accumulators share. */
@@ -98,14 +102,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
 
   protected constructor(options: AccumulatorOptions, tensors: [string, Declared][], named: boolean) {
     super();
-    const {
-      dtype = "f32",
-      reduction = "mean",
-      guards = true,
-      takes = 256,
-      senders = 1 << 16,
-      expecting = 0,
-    } = object(options, "the options");
+    const { dtype = "f32", reduction = "mean", guards = true, takes = 256, senders = 1 << 16, expecting = 0 } = options;
     this.#dtype = choice(dtype, "dtype", ["f32", "f64"]);
     this.#named = named;
     const mean = choice(reduction, "reduction", ["mean", "sum"]) === "mean";
@@ -116,6 +113,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
     ] as const;
     const declared = tensors.map(([name, tensor], position): core.Declaration => {
       const { shape, sparse, wholeRoundMean, capacity = MOST } = object(tensor, name);
+      if (named) known(tensor, name, ["sparse", ...(sparse ? SPARSE : DENSE)], OF_TENSORS);
       this.#tensors.set(name, { position, isSparse: !!sparse });
       return {
         name,
@@ -135,15 +133,19 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
    */
   apply(gradient: In, contribution: Contribution): Applied {
     machineOf(this);
-    const { step, weight = 1, sender } = object(contribution, "the contribution");
+    const {
+      step,
+      weight = 1,
+      sender,
+    } = known(object(contribution, "the contribution"), "apply", ["step", "weight", "sender"]);
     const about = [
       long(step, "step", true),
       real(weight, "weight"),
       sender === undefined ? sender : whole(sender, "sender"),
     ] as const;
-    const parts = this.#named ? Object.entries(object(gradient as object, "the gradients")) : [["", gradient] as const];
-    if (this.#named && Symbol.iterator in (gradient as object))
-      refuse("the gradients must be an object with a key for each tensor");
+    const parts = this.#named
+      ? entries(gradient as Record<string, unknown>, "the gradients")
+      : [["", gradient] as const];
     const given = parts
       .filter(([, part]) => part !== undefined || !this.#named)
       .map(([name, part]) => this.#part(name, part));
@@ -164,7 +166,7 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
    * aborted or times out consumes nothing, and a timeout's `shortfall` names the missing senders.
    */
   async take(count: number, options: WaitOptions = {}): Promise<Round & Out> {
-    const { signal, timeout } = object(options, "the options");
+    const { signal, timeout } = known(options, "take", WAIT);
     const machine = machineOf(this);
     checkSignal(signal);
     const ticket = machine.take(whole(count, "count"), micros(timeout) + now());
@@ -216,7 +218,9 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   #part(name: string, part: unknown): core.Gradient {
     const label = name || "the gradient";
     const { data, dtype, shape, indices, denseShape } = (
-      kindOf(part) || Array.isArray(part) ? { data: part } : object(part, label)
+      kindOf(part) || Array.isArray(part)
+        ? { data: part }
+        : known(object(part as object, label), label, ["data", "dtype", "shape", "indices", "denseShape"], OF_TENSORS)
     ) as SparseGradient & { dtype?: string };
     const { position, isSparse } = this.#tensors.get(name) ?? refuse(`${name}: no tensor has this name`);
     const given = kindOf(data) === "Float16Array" ? "f16" : dtype;
@@ -251,14 +255,14 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
 /** Averages dense gradients from many senders, round by round. */
 export class Accumulator<D extends SumType = "f32"> extends BaseAccumulator<Gradient<D>, DenseSum<D>> {
   constructor(options: AccumulatorOptions<D> & DenseOptions = {}) {
-    super(options, [["", { ...options, sparse: false }]], false);
+    super(known(options, "Accumulator", [...OPTIONS, ...DENSE]), [["", { ...options, sparse: false }]], false);
   }
 }
 
 /** Averages gradients that have only some of a tensor's rows. */
 export class SparseAccumulator<D extends SumType = "f32"> extends BaseAccumulator<SparseGradient<D>, SparseSum<D>> {
   constructor(options: AccumulatorOptions<D> & SparseOptions = {}) {
-    super(options, [["", { ...options, sparse: true }]], false);
+    super(known(options, "SparseAccumulator", [...OPTIONS, ...SPARSE]), [["", { ...options, sparse: true }]], false);
   }
 }
 
@@ -277,6 +281,10 @@ export class NamedAccumulator<D extends SumType = "f32"> extends BaseAccumulator
   NamedSums<D>
 > {
   constructor(options: AccumulatorOptions<D> & NamedOptions) {
-    super(options, Object.entries(object(options?.tensors, "tensors")), true);
+    super(
+      known(options, "NamedAccumulator", [...OPTIONS, "tensors"]),
+      entries<Declared>(options?.tensors, "tensors"),
+      true,
+    );
   }
 }

@@ -1,10 +1,11 @@
 import * as core from "../generated/core.js";
-import { list, object, text } from "./check.js";
+import { choice, entries, known, list, object, refuseSurplus, text } from "./check.js";
 import { Layers } from "./layers.js";
-import { type Model, wrapModel } from "./model.js";
-import { type Value, graphOf, placeOf, placesOf, valueAt } from "./operations.js";
+import { type Model, namesOf, wrapModel } from "./model.js";
+import { type Value, graphOf, isValue, placeOf, placesOf, valueAt } from "./operations.js";
 import { type Program, wrapProgram } from "./program.js";
 import { isLive, own } from "./resource.js";
+import type { Task } from "./labels.js";
 import { runtime } from "./runtime.js";
 
 export interface ValueGradient {
@@ -26,13 +27,20 @@ export function setOptionals(on: boolean): void {
   core.set_optionals(!!on);
 }
 
+/** A model's inputs: one, several in order, or several by the names that `Examples` then give them. */
+export type Features = Value | readonly Value[] | Record<string, Value>;
+
 /** Makes a graph, differentiates it and compiles it. */
 export class Builder extends Layers {
+  static {
+    refuseSurplus(this);
+  }
+
   #optionals: boolean;
 
   constructor(options: { optionals?: boolean } = {}) {
     super();
-    this.#optionals = !!(object(options, "the options").optionals ?? optionals());
+    this.#optionals = !!(known(options, "Builder", ["optionals"]).optionals ?? optionals());
     own(this, () => new core.Builder(this.#optionals));
   }
 
@@ -82,27 +90,38 @@ export class Builder extends Layers {
   }
 
   /** The model that minimises `loss`, a mean over the rows. The data's columns are `features` and then `targets`. */
-  model(parts: { features: readonly Value[]; targets: readonly Value[]; prediction: Value; loss: Value }): Model {
-    const { features, targets, prediction, loss } = object(parts, "the parts");
-    return wrapModel(() =>
-      graphOf(this).model(
-        placesOf(this, features),
-        placesOf(this, targets),
-        placeOf(this, prediction),
-        placeOf(this, loss),
-      ),
+  model(parts: { features: Features; targets: readonly Value[]; prediction: Value; loss: Value }): Model {
+    known(object(parts, "the parts"), "model", ["features", "targets", "prediction", "loss"]);
+    const { features, targets, prediction, loss } = parts;
+    return this.#model(features, (inputs) =>
+      graphOf(this).model(inputs, placesOf(this, targets), placeOf(this, prediction), placeOf(this, loss)),
     );
   }
 
-  /** The model that trains `logits` by cross-entropy, with a class for each row. */
-  classifier(features: Value, logits: Value): Model {
-    const labels = this.input({ dtype: "i32", shape: [null] });
-    return this.model({
-      features: [features],
-      targets: [labels],
-      prediction: logits,
-      loss: this.crossEntropyLoss(logits, labels),
-    });
+  /**
+   * The model that trains `logits` by cross-entropy. Each row has a class; or with `"binary"` one logit and a class of
+   * 0 or 1; or with `"multilabel"` a 0 or a 1 for each logit.
+   */
+  classifier(features: Features, logits: Value, options?: { task?: Exclude<Task, "regression"> | undefined }): Model {
+    const { task = "classification" } = known(options, "classifier", ["task"]);
+    choice(task, "task", ["classification", "binary", "multilabel"]);
+    return this.#model(features, (inputs) => graphOf(this).model_for(task, inputs, placeOf(this, logits)));
+  }
+
+  /** The model that trains `prediction` by squared error, with labels of the same shape. */
+  regressor(features: Features, prediction: Value): Model {
+    return this.#model(features, (inputs) => graphOf(this).model_for("regression", inputs, placeOf(this, prediction)));
+  }
+
+  #model(features: Features, make: (inputs: Uint32Array) => core.Model): Model {
+    const isNamed = !isValue(features) && !Array.isArray(features);
+    const named = isNamed ? entries(features as Record<string, Value>, "the features") : undefined;
+    const model = wrapModel(() =>
+      make(placesOf(this, named?.map(([, value]) => value) ?? ([features].flat() as Value[]))),
+    );
+    const inputs = named?.map(([name, { dtype, shape }]) => ({ name, dtype, shape: shape.slice(1) as number[] }));
+    namesOf.set(model, { inputs });
+    return model;
   }
 
   #branch<T extends Value | readonly Value[]>(conditional: core.Conditional, branches: readonly (() => T)[]): T {

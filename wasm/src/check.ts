@@ -40,12 +40,58 @@ export function object<T>(value: T, name: string): T {
   return value && typeof value === "object" ? value : refuse(`${name} must be an object`);
 }
 
-/** Refuses any option but those in `keys`. A misspelt one would do nothing. */
-export function known<T extends object>(options: T, owner: string, keys: readonly string[]): T {
-  for (const [key, value] of Object.entries(object(options, "the options"))) {
-    if (value !== undefined && !keys.includes(key)) refuse(`${owner} has no option ${key}`);
+/** An object whose keys are names. A `Map` or an array would seem to have none, or others. */
+function plain<T extends object>(value: T, name: string): T {
+  return Symbol.iterator in object(value, name) ? refuse(`${name} must be a plain object`) : value;
+}
+
+export const entries = <T>(record: Record<string, T>, name: string): [string, T][] =>
+  Object.entries(plain(record, name));
+
+/**
+ * Refuses any option but those in `keys`, since a misspelt one would do nothing. `carried` are the other fields
+ * of results that users spread into these options.
+ */
+export function known<T extends object>(
+  options: T = {} as T,
+  owner: string,
+  keys: readonly string[],
+  carried: readonly string[] = [],
+): T {
+  for (const key of Object.keys(plain(options, `the options of ${owner}`))) {
+    if (!keys.includes(key) && !carried.includes(key) && options[key as keyof T] !== undefined)
+      refuse(`${owner} has no option ${key}; it has ${keys.join(", ") || "none"}`);
   }
   return options;
+}
+
+/** Makes each method of a class refuse options after its last argument, as in `dense(name, x, 8, { activation })`. */
+export function refuseSurplus({ prototype }: { prototype: object }): void {
+  for (const [name, { value: method }] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
+    if (name === "constructor" || !method) continue;
+    Reflect.set(prototype, name, function (this: unknown, ...args: unknown[]): unknown {
+      for (const surplus of args.slice(method.length)) if (surplus?.constructor === Object) known(surplus, name, []);
+      return method.apply(this, args);
+    });
+  }
+}
+
+export function flag(value: unknown, name: string): boolean {
+  return typeof value === "boolean" ? value : refuse(`${name} must be true or false`);
+}
+
+export const texts = (values: readonly string[], name: string): string[] =>
+  each(values, name, (value) => text(value, `each of ${name}`));
+
+/** Checks a value, if there is one. */
+export const optional = <T, U>(
+  value: T | undefined,
+  name: string,
+  check: (value: T, name: string) => U,
+): U | undefined => (value === undefined ? undefined : check(value, name));
+
+export function callable<T>(value: T, name: string): T {
+  return typeof value === "function" ? value : refuse(`${name} must be a function`);
 }
 
 export function choice<const T extends string>(value: unknown, name: string, choices: readonly T[]): T {

@@ -3,22 +3,23 @@
  * @module
  */
 
-import instantiate, { ArrayOptions, type Read, read_arrays, read_table } from "../generated/data.js";
-import { choice, each, known, object, text, typed, whole } from "./check.js";
-import { TallygradError, describe, refuse } from "./errors.js";
+import { choice, each, known, object, optional, text, whole } from "./check.js";
+import { refuse } from "./errors.js";
 import type { Rows } from "./mqtt/rows.js";
-import { type WasmSource, loader } from "./compile.js";
+import { READ_OPTIONS, type ReadOptions, type Reading, read } from "./reader.js";
+import { type Scaling, checkScaling } from "./settings.js";
 
 export { TallygradError } from "./errors.js";
+export { MOST_BYTES, type ReadOptions } from "./reader.js";
 
-/** The largest file that {@link readTable} or {@link readArrays} takes. */
-export const MOST_BYTES = 256 << 20;
-
-export interface TableOptions {
-  /** What errors and notices call the file. */
-  name?: string | undefined;
-  /** The package's `data.wasm`, if that is not beside its scripts. */
-  wasm?: WasmSource | undefined;
+export interface TableOptions extends ReadOptions {
+  /** That of the model file or the plan. The rows stay unscaled, but those far from the training rows get a notice. */
+  scaling?: Scaling | undefined;
+  /**
+   * For `"prediction"` no row needs a label, and the rows cannot be trained on. A file with `x_train` and `x_test` gives
+   * the first for `"training"`, which is the default, and else the second.
+   */
+  purpose?: Reading["purpose"] | undefined;
 }
 
 export interface Table extends Rows {
@@ -40,15 +41,8 @@ export interface ArraysOptions extends TableOptions {
   schema?: string | undefined;
   /** What the model takes, if there is no schema. With neither, `x` can have any shape. */
   inputs?: readonly ArrayInput[] | undefined;
-  /** The array of labels, if that is not `y`. */
-  label?: string | undefined;
   /** What the labels are, in spite of their dtype. */
-  task?: "classification" | "regression" | undefined;
-  /**
-   * A file with `x_train` and `x_test` gives the first for `"training"`, which is the default, and else the second. For
-   * `"prediction"` it needs no labels, and those that come back are zeros.
-   */
-  purpose?: "training" | "testing" | "prediction" | undefined;
+  task?: "classification" | "multilabel" | "regression" | undefined;
 }
 
 export interface ArrayRows extends Table {
@@ -57,20 +51,28 @@ export interface ArrayRows extends Table {
   schema: string;
 }
 
-const load = loader((module) => instantiate({ module_or_path: module }));
+const OPTIONS = [...READ_OPTIONS, "scaling", "purpose"];
+
+function checkReading({ scaling, purpose = "training" }: TableOptions): Pick<Reading, "scaling" | "purpose"> {
+  return {
+    scaling: scaling && checkScaling(scaling),
+    purpose: choice(purpose, "purpose", ["training", "testing", "prediction"]),
+  };
+}
 
 /**
  * The rows of a CSV or TSV file that have a label, unscaled and in order. The `schema` is that of a run's
  * plan or of a model file, and says how columns become features and labels.
  */
 export async function readTable(bytes: Uint8Array, schema: string, options: TableOptions = {}): Promise<Table> {
-  const { name = "the table", wasm } = known(options, "readTable", ["name", "wasm"]);
-  text(name, "name");
+  const reading = checkReading(known(options, "readTable", OPTIONS));
   if (!text(schema, "the schema")) refuse("there is no schema: `tallygrad serve` and `tallygrad train` write one");
-  const [width, features, labels, notices] = await read(bytes, "the table", name, wasm, () =>
-    read_table(name, bytes, schema),
+  const { rows, outputs, classes } = await read(
+    bytes,
+    { ...reading, name: "the table", kind: "table", schema },
+    options,
   );
-  return { width, features, labels, notices };
+  return { ...rows, ...(outputs > 1 && { outputs }), ...(classes.length > 0 && { classes }) };
 }
 
 /**
@@ -78,44 +80,27 @@ export async function readTable(bytes: Uint8Array, schema: string, options: Tabl
  * for each of the model's inputs, and `y`. Integer labels are classes, and float ones are numbers to predict.
  */
 export async function readArrays(bytes: Uint8Array, options: ArraysOptions = {}): Promise<ArrayRows> {
-  known(options, "readArrays", ["name", "wasm", "schema", "inputs", "label", "task", "purpose"]);
-  const { name = "the arrays", wasm, schema: given, inputs = [], label, task, purpose = "training" } = options;
-  text(name, "name");
-  choice(purpose, "purpose", ["training", "testing", "prediction"]);
-  if (given !== undefined) text(given, "the schema");
-  if (label !== undefined) text(label, "label");
-  if (task !== undefined) choice(task, "task", ["classification", "regression"]);
+  const { schema: given, inputs = [], task } = known(options, "readArrays", [...OPTIONS, "schema", "inputs", "task"]);
+  optional(given, "the schema", text);
+  if (task !== undefined) choice(task, "task", ["classification", "multilabel", "regression"]);
   if (given && (options.inputs || task)) refuse("a schema has the inputs and the task, so give it or them");
-  const checked = each(inputs, "inputs", checkInput);
-  const [width, features, labels, notices, outputs, schema] = await read(bytes, "the file", name, wasm, () => {
-    const told = new ArrayOptions(label, task && task === "regression");
-    for (const input of checked) told.add_input(...input);
-    return read_arrays(name, bytes, given || undefined, purpose, told);
-  });
-  return { width, features, labels, outputs, schema, notices };
+  const reading = {
+    ...checkReading(options),
+    schema: given || undefined,
+    task,
+    inputs: each(inputs, "inputs", checkInput),
+  };
+  const { rows, outputs, schema } = await read(bytes, { ...reading, name: "the arrays", kind: "arrays" }, options);
+  return { ...rows, outputs, schema };
 }
 
-function checkInput(input: ArrayInput): [string, Uint32Array, boolean] {
-  const { name, shape, integer } = object(input, "each input");
-  const sizes = each(shape, "an input's shape", (size) => (size === null ? 0 : whole(size, "a size", undefined, 1)));
-  return [text(name, "an input's name"), new Uint32Array(sizes), Boolean(integer)];
-}
-
-/** Loads the module, checks the file, and gives the errors of `call` their codes. */
-async function read(
-  bytes: Uint8Array,
-  what: string,
-  name: string,
-  wasm: WasmSource | undefined,
-  call: () => Read,
-): Promise<Read> {
-  await load(wasm ?? new URL("./data.wasm", import.meta.url));
-  if (typed(bytes, what, "Uint8Array").length > MOST_BYTES)
-    refuse(`${name}: the file is larger than the limit of ${MOST_BYTES >> 20} MiB`, "resource_exhausted");
-  try {
-    return call();
-  } catch (cause) {
-    const code = cause instanceof WebAssembly.RuntimeError ? "internal" : "invalid_argument";
-    throw new TallygradError(code, describe(cause), { cause });
-  }
+function checkInput(input: ArrayInput): [string, (number | null)[], boolean] {
+  const { name, shape, integer } = known(
+    object(input, "each input"),
+    "an input",
+    ["name", "shape", "integer"],
+    ["dtype"],
+  );
+  const sizes = each(shape, "an input's shape", (size) => (size === null ? size : whole(size, "a size", undefined, 1)));
+  return [text(name, "an input's name"), sizes, Boolean(integer)];
 }

@@ -1,5 +1,5 @@
 import * as core from "../generated/core.js";
-import { each, long, object, whole, wholes } from "./check.js";
+import { each, known, long, whole, wholes } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 import { type Context, type LaunchFunction, type Place, execute } from "./executable.js";
 import { type Handle, Handles, type HandlesOptions, handleFor, locate, tableOf } from "./handles.js";
@@ -9,7 +9,7 @@ import { Program, programOf } from "./program.js";
 import { type WorkerExport, buffersOf } from "./protocol.js";
 import { isLive } from "./resource.js";
 import { type Tensor, type TensorType, cloneTensor, checkTypes } from "./tensor.js";
-import { Alarm, type WaitOptions, micros, now } from "./wait.js";
+import { Alarm, WAIT, type WaitOptions, micros, now } from "./wait.js";
 
 export interface DevicesOptions extends HandlesOptions {
   /** The workers that run the parts. Without them, parts take turns on this thread. */
@@ -51,6 +51,8 @@ interface Work extends core.Launch {
 /** What a launch or a barrier waits for. The other waits are under their handles. */
 const PROGRESS = "progress";
 
+const LAUNCH = [...WAIT, "arguments", "outputs", "partitions", "devices", "donate", "seed", "step", "deadline"];
+
 /** Runs a program or a function on several devices at once, with handles for its arguments and outputs. */
 export class Devices extends Handles {
   readonly outfeed: Outfeed;
@@ -67,8 +69,10 @@ export class Devices extends Handles {
       devices = pool ? crewOf(pool).links.length : 1,
       inFlightLimit = 32,
       outfeed,
-    } = object(options, "the options");
-    super(options, whole(devices, "devices", 1024, 1), whole(inFlightLimit, "inFlightLimit"));
+      handles,
+    } = known(options, "Devices", ["pool", "devices", "inFlightLimit", "outfeed", "handles"]);
+    known(outfeed, "outfeed", ["bytes", "arrays"]);
+    super({ handles }, whole(devices, "devices", 1024, 1), whole(inFlightLimit, "inFlightLimit"));
     this.#count = devices;
     this.#pool = pool;
     this.outfeed = new Outfeed({ ...outfeed, devices });
@@ -88,7 +92,15 @@ export class Devices extends Handles {
     options: LaunchOptions = {},
   ): Promise<Launched> {
     const table = tableOf(this);
-    const { partitions = 1, devices, donate = [], seed = 0, step = 0 } = object(options, "the options");
+    const {
+      partitions = 1,
+      devices,
+      donate = [],
+      seed = 0,
+      step = 0,
+      signal,
+      timeout,
+    } = known(options, "launch", LAUNCH);
     const isProgram = executable instanceof Program;
     const code = isProgram ? executable.bytes() : typeof executable === "function" ? executable : exportOf(executable);
     if (!isProgram && (typeof code === "function") === !!this.#pool) {
@@ -127,7 +139,7 @@ export class Devices extends Handles {
         throw error;
       }
     };
-    const { run, outputs } = await table.waits.until(PROGRESS, attempt, options);
+    const { run, outputs } = await table.waits.until(PROGRESS, attempt, { signal, timeout });
     tableOf(this).settle();
     return {
       run: Number(run),

@@ -1,6 +1,6 @@
 // Your own model's side of a training step: named arrays to and from the flat vectors.
 
-import { object, real, typed } from "./check.js";
+import { entries, object, real, typed } from "./check.js";
 import { refuse } from "./errors.js";
 import type { Tensor } from "./tensor.js";
 
@@ -10,6 +10,16 @@ export interface Parameter {
   shape: number[];
   start: number;
   end: number;
+}
+
+/**
+ * What training does with a parameter. A `"frozen"` one stays as it is. A `"state"`, such as a running mean, has no
+ * gradient: each step gives its next value.
+ */
+export type Role = "trained" | "frozen" | "state";
+
+export interface OwnParameter extends Parameter {
+  role: Role;
 }
 
 /** One replica's share of a step. */
@@ -30,6 +40,8 @@ export interface Gradients {
   loss: number;
   /** Its gradient by name, in any order. The optimizer passes over a tensor that no replica gave. */
   gradients: Record<string, Float32Array | undefined>;
+  /** The next value of each state. The replicas' values are averaged, and one that is left out is the present one. */
+  state?: Record<string, Float32Array | undefined> | undefined;
 }
 
 /** What a worker module exports to be trained. */
@@ -40,24 +52,42 @@ export function byName(parameters: readonly Parameter[], flat: Float32Array): Re
   return Object.fromEntries(parameters.map(({ name, start, end }) => [name, flat.subarray(start, end)]));
 }
 
-/** Writes named arrays to a flat vector, and gives 1 for each parameter that was among them, or 0. */
-export function flatten(parameters: readonly Parameter[], named: Gradients["gradients"], flat: Float32Array): number[] {
-  if (Symbol.iterator in object(named, "the tensors")) refuse("the tensors must be an object with a key for each");
-  const given = new Map(Object.entries(named));
-  const present = parameters.map(({ name, start, end }) => {
+/** Each parameter's array among `named`, if it is there. An array that is no parameter's, or does not fit, is refused. */
+export function inOrder(parameters: readonly Parameter[], named: Gradients["gradients"]): (Float32Array | undefined)[] {
+  const given = new Map(entries(named, "the tensors"));
+  const arrays = parameters.map(({ name, start, end }) => {
     const values = given.get(name);
     given.delete(name);
-    if (values === undefined) flat.fill(0, start, end);
-    else if (typed(values, name, "Float32Array").length === end - start) flat.set(values, start);
-    else refuse(`${name}: expected ${end - start} elements, found ${values.length}`);
-    return values ? 1 : 0;
+    if (values !== undefined && typed(values, name, "Float32Array").length !== end - start)
+      refuse(`${name}: expected ${end - start} elements, found ${values.length}`);
+    return values;
   });
   for (const name of given.keys()) refuse(`${name}: no tensor has this name`);
-  return present;
+  return arrays;
 }
 
-/** Writes the gradient and then the flags of its optional tensors, and gives the loss. */
-export function writeGradients(parameters: readonly Parameter[], result: Gradients, words: Float32Array): number {
-  words.set(flatten(parameters, object(result, "the result").gradients, words), parameters.at(-1)!.end);
-  return real(result.loss, "the loss");
+/** Writes the gradients, a flag for each that was given, and then the next state. Gives the loss. */
+export function writeGradients(
+  parameters: readonly OwnParameter[],
+  result: Gradients,
+  weights: Float32Array,
+  words: Float32Array,
+): number {
+  const { loss, gradients, state = {} } = object(result, "the result");
+  const [given, next] = [inOrder(parameters, gradients), inOrder(parameters, state)];
+  const [dense, flags, states]: [Float32Array[], number[], Float32Array[]] = [[], [], []];
+  parameters.forEach(({ name, role, start, end }, at) => {
+    if (role === "state" && given[at]) refuse(`${name} is a state, and has no gradient`);
+    if (role === "trained" && next[at]) refuse(`${name} is trained: declare it with \`role: "state"\` to set it`);
+    if (role === "state") states.push(next[at] ?? weights.subarray(start, end));
+    if (role !== "trained") return;
+    dense.push(given[at] ?? new Float32Array(end - start));
+    flags.push(given[at] ? 1 : 0);
+  });
+  let written = 0;
+  for (const values of [...dense, flags, ...states]) {
+    words.set(values, written);
+    written += values.length;
+  }
+  return real(loss, "the loss");
 }

@@ -1,9 +1,17 @@
 import * as core from "../generated/core.js";
-import { each, object, whole } from "./check.js";
+import { each, known, whole } from "./check.js";
 import { refuse } from "./errors.js";
 import { Resource, behind, freed, isLive, own } from "./resource.js";
-import { type Tensor, type TensorLike, type TensorType, cloneTensor, toTensor, checkType } from "./tensor.js";
-import { type WaitOptions, Waits } from "./wait.js";
+import {
+  OF_TENSORS,
+  type Tensor,
+  type TensorLike,
+  type TensorType,
+  cloneTensor,
+  toTensor,
+  checkType,
+} from "./tensor.js";
+import { WAIT, type WaitOptions, Waits } from "./wait.js";
 
 /** What is known of a tensor before it exists. A value that does not fit is refused. */
 export interface Declaration extends Partial<TensorType> {
@@ -129,16 +137,16 @@ export class Handles extends Resource {
   constructor(options: HandlesOptions, devices: number, inFlightLimit: number);
   constructor(options: HandlesOptions = {}, devices = 0, inFlightLimit = 1) {
     super();
-    const handles = whole(object(options, "the options").handles ?? 4096, "handles", 1 << 20, 1);
+    const handles = whole(known(options, "Handles", ["handles"]).handles ?? 4096, "handles", 1 << 20, 1);
     const parts = devices && handles;
     own(this, () => new Table(new core.Launcher(devices, handles, parts, 4 * parts, inFlightLimit)));
   }
 
   /** A pending handle. */
   create(declaration: Declaration = {}): Handle {
-    const { shape, dtype, device } = object(declaration, "the declaration");
+    const { shape, dtype, device } = known(declaration, "a declaration", ["dtype", "shape", "device"], OF_TENSORS);
     if (dtype && !shape) refuse("a dtype must come with a shape");
-    const type = shape ? checkType(declaration as TensorType) : undefined;
+    const type = shape ? checkType({ dtype, shape }) : undefined;
     return handleFor(this, tableOf(this).machine.create(type, device === undefined ? device : whole(device, "device")));
   }
 
@@ -156,6 +164,7 @@ export class Handles extends Resource {
 
   /** Waits until none of `handles` is pending. Rejects with the first error in their order, not in time. */
   async values(handles: readonly Handle[], options?: WaitOptions): Promise<Tensor[]> {
+    known(options, "values", WAIT);
     each(handles, "handles", (handle) => locate(handle, this));
     const outcomes = await Promise.allSettled(handles.map((handle) => handle.value(options)));
     return outcomes.map((outcome) => {

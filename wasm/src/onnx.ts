@@ -5,10 +5,11 @@
  */
 
 import instantiate, * as onnx from "../generated/onnx.js";
-import { choice, each, known, long, object, text, typed, whole, wholes } from "./check.js";
+import { choice, entries, flag, known, long, texts, typed, whole, wholes } from "./check.js";
 import { type WasmSource, loader } from "./compile.js";
 import { TallygradError, describe, refuse } from "./errors.js";
-import { type ModelFile, type Weights, encodeModelFile, loadModelFile } from "./model.js";
+import { type LoadedModel, encodeModelFile, loadModelFile } from "./file.js";
+import { type ModelFile, type Weights, namesOf } from "./model.js";
 import type { Outline } from "./onnx/inputs.js";
 import { type OnnxPredictor, wrapPredictor } from "./onnx/predictor.js";
 import { runtime } from "./runtime.js";
@@ -81,7 +82,7 @@ export interface StoredTensor {
 }
 
 /** A classifier's `model` predicts logits, whatever the graph ends in. */
-export interface ImportedOnnx extends ModelFile, Outline {
+export interface ImportedOnnx extends LoadedModel, Outline {
   tensors: StoredTensor[];
   /** The parameters that `only` and `freeze` leave alone. They stay frozen in a model file of this `model`. */
   frozen: string[];
@@ -111,13 +112,12 @@ async function call<T>({ wasm }: ExportOptions, work: () => T): Promise<T> {
   }
 }
 
-function entries<T, U>(record: Record<string, T>, name: string, check: (value: T, key: string) => U): [string, U][] {
-  if (Symbol.iterator in object(record, name)) refuse(`${name} must be a plain object`);
-  return Object.entries(record).map(([key, value]) => [key, check(value, `${name}["${key}"]`)]);
+function checked<T, U>(record: Record<string, T>, name: string, check: (value: T, key: string) => U): [string, U][] {
+  return entries(record, name).map(([key, value]) => [key, check(value, `${name}["${key}"]`)]);
 }
 
 function sourceOf(bytes: Uint8Array, { externalData = {} }: InspectOptions): onnx.Source {
-  const files = entries(externalData, "externalData", (file, name) => typed(file, name, "Uint8Array"));
+  const files = checked(externalData, "externalData", (file, name) => typed(file, name, "Uint8Array"));
   return {
     bytes: typed(bytes, "the model", "Uint8Array"),
     names: files.map(([name]) => name),
@@ -129,19 +129,16 @@ function sourceOf(bytes: Uint8Array, { externalData = {} }: InspectOptions): onn
 function checkOptions(options: ImportOptions): string {
   const { task, dims = {}, shapes = {}, head, lora, only = [], freeze = [], trainStatistics = false } = options;
   const size = (value: unknown, name: string): number => whole(value, name, undefined, 1);
-  const names = (all: readonly string[], name: string): string[] =>
-    each(all, name, (it) => text(it, `each of ${name}`));
-  if (typeof trainStatistics !== "boolean") refuse("trainStatistics must be true or false");
   if (options.only?.length === 0) refuse("only is empty, so there is nothing to train");
   return JSON.stringify({
     is_regression: task === undefined ? null : choice(task, "task", ["classification", "regression"]) === "regression",
-    dims: entries(dims, "dims", size),
-    shapes: entries(shapes, "shapes", (shape, name) => [...wholes(shape, name)]),
+    dims: checked(dims, "dims", size),
+    shapes: checked(shapes, "shapes", (shape, name) => [...wholes(shape, name)]),
     head: head === undefined ? null : size(head, "head"),
     lora: lora === undefined ? null : size(lora, "lora"),
-    only: names(only, "only"),
-    freeze: names(freeze, "freeze"),
-    train_statistics: trainStatistics,
+    only: texts(only, "only"),
+    freeze: texts(freeze, "freeze"),
+    train_statistics: flag(trainStatistics, "trainStatistics"),
   });
 }
 
@@ -151,19 +148,21 @@ export async function inspectOnnx(bytes: Uint8Array, options: InspectOptions = {
   return { ...found, operations: Object.fromEntries(found.operations) };
 }
 
-/** A model of the first output with a loss, for `train`. Its features are rows of `joinInputs`. The caller frees it. */
+/** A model of the first output with a loss, for `train`. `Examples` give it its `inputs` by name. The caller frees it. */
 export async function importOnnx(bytes: Uint8Array, options: ImportOptions = {}): Promise<ImportedOnnx> {
-  const [checked, seed] = [checkOptions(known(options, "importOnnx", TRAINING)), long(options.seed ?? 0, "seed")];
+  const [told, seed] = [checkOptions(known(options, "importOnnx", TRAINING)), long(options.seed ?? 0, "seed")];
   runtime();
-  const { file, ...rest } = await call(options, () => onnx.import_model(sourceOf(bytes, options), checked, seed));
-  return { ...loadModelFile(file), ...rest };
+  const { file, ...rest } = await call(options, () => onnx.import_model(sourceOf(bytes, options), told, seed));
+  const loaded = loadModelFile(file);
+  namesOf.set(loaded.model, { ...namesOf.get(loaded.model), inputs: structuredClone(rest.inputs) });
+  return Object.assign(loaded, rest);
 }
 
 /** Prepares to compute a model's first output as it is. It needs nothing that could be trained. The caller frees it. */
 export async function onnxPredictor(bytes: Uint8Array, options: PredictorOptions = {}): Promise<OnnxPredictor> {
-  const checked = checkOptions(known(options, "onnxPredictor", SHAPING));
+  const told = checkOptions(known(options, "onnxPredictor", SHAPING));
   runtime();
-  return wrapPredictor(await call(options, () => onnx.predictor(sourceOf(bytes, options), checked)));
+  return wrapPredictor(await call(options, () => onnx.predictor(sourceOf(bytes, options), told)));
 }
 
 /**

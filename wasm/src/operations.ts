@@ -1,5 +1,5 @@
 import * as core from "../generated/core.js";
-import { choice, each, known, object, real, text, whole, wholes } from "./check.js";
+import { choice, each, known, real, refuseSurplus, text, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";
 import { type Init, checkInit } from "./model.js";
 import { Resource, behind } from "./resource.js";
@@ -59,6 +59,8 @@ export function placeOf(builder: Operations, value: Value): number {
   return owner === builder ? place! : refuse("expected a value of this builder");
 }
 
+export const isValue = (value: unknown): value is Value => places.has(value as Value);
+
 export const placesOf = (builder: Operations, values: readonly Value[]): Uint32Array =>
   new Uint32Array(each(values, "the values", (value) => placeOf(builder, value)));
 
@@ -75,8 +77,9 @@ export function pair(value: readonly number[], name: string): Uint32Array {
   return value?.length === 2 ? wholes(value, name) : refuse(`${name} must be a height and a width`);
 }
 
-function checkWindow(options: WindowOptions, usualStrides: readonly [number, number]): core.Window {
-  const { strides = usualStrides, padding = "valid" } = object(options, "the options");
+function checkWindow(options: WindowOptions = {}, owner: string, usualStrides: readonly [number, number]): core.Window {
+  known(options, owner, ["strides", "padding"], ["dilations", "groups"]);
+  const { strides = usualStrides, padding = "valid" } = options;
   const { dilations = [1, 1], groups = 1 } = options as Window;
   if (groups !== 1 || String(dilations) !== "1,1")
     refuse("conv2d and maxPool take no dilations or groups; see convolve");
@@ -89,7 +92,7 @@ const checkPadding = (padding: readonly Ends[]): number[] =>
   ).flat();
 
 /** A window as the core's builder takes it. */
-export function wordsOf(window: Window): Uint32Array {
+export function wordsOf(window: Window | undefined): Uint32Array {
   const {
     strides = [1, 1],
     dilations = [1, 1],
@@ -101,16 +104,22 @@ export function wordsOf(window: Window): Uint32Array {
   return Uint32Array.of(...pair(strides, "strides"), ...pair(dilations, "dilations"), ...ends, whole(groups, "groups"));
 }
 
+const keepsDims = (options?: { keepDims?: boolean }): boolean => !!known(options, "a reduction", ["keepDims"]).keepDims;
+
 /** A builder's operations. One whose operands do not fit throws, and leaves the graph usable. */
 export abstract class Operations extends Resource {
+  static {
+    refuseSurplus(this);
+  }
+
   /** A tensor that each run is given. One dimension may be `null`, the row count. */
   input(type: TensorType): Value {
     return this.#op("input", checkType(type));
   }
 
   /** A tensor to train. */
-  parameter(name: string, shape: readonly number[], init: Init = "glorot"): Value {
-    return this.#op("parameter", text(name, "a name"), checkShape(shape), checkInit(init));
+  parameter(name: string, shape: readonly number[], init?: Init): Value {
+    return this.#op("parameter", text(name, "a name"), checkShape(shape), checkInit(init ?? "glorot"));
   }
 
   constant(value: TensorLike): Value {
@@ -298,15 +307,15 @@ export abstract class Operations extends Resource {
   }
 
   reduceSum(x: Value, axes: readonly number[], options?: { keepDims?: boolean }): Value {
-    return this.#op("reduce_sum", this.#at(x), wholes(axes, "axes"), !!options?.keepDims);
+    return this.#op("reduce_sum", this.#at(x), wholes(axes, "axes"), keepsDims(options));
   }
 
   reduceMean(x: Value, axes: readonly number[], options?: { keepDims?: boolean }): Value {
-    return this.#op("reduce_mean", this.#at(x), wholes(axes, "axes"), !!options?.keepDims);
+    return this.#op("reduce_mean", this.#at(x), wholes(axes, "axes"), keepsDims(options));
   }
 
   reduceMax(x: Value, axes: readonly number[], options?: { keepDims?: boolean }): Value {
-    return this.#op("reduce_max", this.#at(x), wholes(axes, "axes"), !!options?.keepDims);
+    return this.#op("reduce_max", this.#at(x), wholes(axes, "axes"), keepsDims(options));
   }
 
   select(mask: Value, a: Value, b: Value): Value {
@@ -318,11 +327,12 @@ export abstract class Operations extends Resource {
   }
 
   matmul(a: Value, b: Value, options?: { transposeA?: boolean; transposeB?: boolean }): Value {
-    return this.#op("matmul", this.#at(a), !!options?.transposeA, this.#at(b), !!options?.transposeB);
+    const { transposeA, transposeB } = known(options, "matmul", ["transposeA", "transposeB"]);
+    return this.#op("matmul", this.#at(a), !!transposeA, this.#at(b), !!transposeB);
   }
 
   /** `matmul` in the last two axes. Those before them must be the same in both. */
-  batchMatmul(a: Value, b: Value, options: { transposeA?: boolean; transposeB?: boolean } = {}): Value {
+  batchMatmul(a: Value, b: Value, options?: { transposeA?: boolean; transposeB?: boolean }): Value {
     const { transposeA, transposeB } = known(options, "batchMatmul", ["transposeA", "transposeB"]);
     return this.#op("batch_matmul", this.#at(a), !!transposeA, this.#at(b), !!transposeB);
   }
@@ -357,17 +367,17 @@ export abstract class Operations extends Resource {
   }
 
   /** NHWC images and an HWIO filter. The strides are 1 by default. */
-  conv2d(images: Value, filter: Value, options: WindowOptions = {}): Value {
-    return this.#op("conv2d", this.#at(images), this.#at(filter), checkWindow(options, [1, 1]));
+  conv2d(images: Value, filter: Value, options?: WindowOptions): Value {
+    return this.#op("conv2d", this.#at(images), this.#at(filter), checkWindow(options, "conv2d", [1, 1]));
   }
 
   /** The strides are the window by default. */
-  maxPool(images: Value, window: readonly [number, number], options: WindowOptions = {}): Value {
-    return this.#op("max_pool", this.#at(images), pair(window, "window"), checkWindow(options, window));
+  maxPool(images: Value, window: readonly [number, number], options?: WindowOptions): Value {
+    return this.#op("max_pool", this.#at(images), pair(window, "window"), checkWindow(options, "maxPool", window));
   }
 
   /** NHWC images and a filter of `[height, width, inputs / groups, outputs]`. */
-  convolve(images: Value, filter: Value, window: Window = {}): Value {
+  convolve(images: Value, filter: Value, window?: Window): Value {
     return this.#op("convolve", this.#at(images), this.#at(filter), wordsOf(window));
   }
 
@@ -377,11 +387,11 @@ export abstract class Operations extends Resource {
   }
 
   /** In both of these the padding does not count, and the strides are 1 by default. */
-  maxPoolWithin(images: Value, size: readonly [number, number], window: Window = {}): Value {
+  maxPoolWithin(images: Value, size: readonly [number, number], window?: Window): Value {
     return this.#op("max_pool_within", this.#at(images), pair(size, "size"), wordsOf(window));
   }
 
-  averagePool(images: Value, size: readonly [number, number], window: Window = {}): Value {
+  averagePool(images: Value, size: readonly [number, number], window?: Window): Value {
     return this.#op("average_pool", this.#at(images), pair(size, "size"), wordsOf(window));
   }
 

@@ -1,8 +1,8 @@
 import * as core from "../generated/core.js";
-import { choice, object, whole } from "./check.js";
+import { choice, known, whole } from "./check.js";
 import { Resource, behind, freed, isLive, own } from "./resource.js";
 import { type Tensor, type TensorLike, type TensorType, cloneTensor, toTensors, checkTypes } from "./tensor.js";
-import { type WaitOptions, Waits } from "./wait.js";
+import { WAIT, type WaitOptions, Waits } from "./wait.js";
 
 export interface OutfeedOptions {
   /** The hard limit: 65,536 by default. An item takes 8 bytes, and 4 for each element. */
@@ -33,7 +33,7 @@ export class Outfeed extends Resource {
 
   constructor(options: OutfeedOptions = {}) {
     super();
-    const { bytes = 1 << 16, devices = 64, arrays = 64 } = object(options, "the options");
+    const { bytes = 1 << 16, devices = 64, arrays = 64 } = known(options, "Outfeed", ["bytes", "devices", "arrays"]);
     own(
       this,
       () =>
@@ -46,7 +46,8 @@ export class Outfeed extends Resource {
    * its producers wait or, with `"drop"`, the item is dropped and counted.
    */
   register(consumer: number, arrays: readonly TensorType[], options: { whenFull?: "stall" | "drop" } = {}): void {
-    const drops = choice(object(options, "the options").whenFull ?? "stall", "whenFull", ["stall", "drop"]) === "drop";
+    const { whenFull = "stall" } = known(options, "register", ["whenFull"]);
+    const drops = choice(whenFull, "whenFull", ["stall", "drop"]) === "drop";
     const types = checkTypes(arrays);
     machineOf(this).register(checkConsumer(consumer), types, drops);
   }
@@ -57,7 +58,8 @@ export class Outfeed extends Resource {
     arrays: readonly TensorLike[],
     options: WaitOptions & { device?: number } = {},
   ): Promise<"queued" | "dropped"> {
-    const device = whole(object(options, "the options").device ?? 0, "device");
+    const { device = 0, signal, timeout } = known(options, "send", [...WAIT, "device"]);
+    whole(device, "device");
     const item = toTensors(arrays, "array").map(cloneTensor);
     const machine = machineOf(this);
     let ahead = this.#stalled.get(device);
@@ -68,7 +70,7 @@ export class Outfeed extends Resource {
       if (isSent) queueMicrotask(() => this.#waits.wake(ITEM));
       return sent;
     };
-    const sending = this.#waits.until(PROGRESS, attempt, options);
+    const sending = this.#waits.until(PROGRESS, attempt, { signal, timeout });
     if (!isSent) {
       void ahead?.then(() => {
         ahead = undefined;
@@ -124,6 +126,7 @@ export class Outfeed extends Resource {
 
   /** Refuses further items, and waits as `barrier` does. */
   async shutDown(options?: WaitOptions): Promise<void> {
+    known(options, "shutDown", WAIT);
     machineOf(this).shut_down();
     this.#waits.wake(PROGRESS);
     this.#waits.wake(ITEM);

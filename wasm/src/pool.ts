@@ -1,5 +1,5 @@
 import type { Worker as NodeWorker } from "node:worker_threads";
-import { known, object, text, whole } from "./check.js";
+import { callable, known, object, text, whole } from "./check.js";
 import { TallygradError, describe, refuse } from "./errors.js";
 import type { Context } from "./executable.js";
 import { builtin } from "./platform.js";
@@ -51,7 +51,7 @@ function spawnDefault(): AnyWorker {
 /** Checks an export, and makes its module a URL that means the same on a worker. */
 export function exportOf(value: WorkerExport): WorkerExport {
   if (value instanceof URL) refuse("give a module as `{ module: url }`");
-  const { module, name = "default" } = object(value, "an export");
+  const { module, name = "default" } = known(object(value, "an export"), "an export", ["module", "name"]);
   const where = module instanceof URL || module === undefined ? module?.href : text(module, "module");
   const toUrl = (path: string): URL => builtin("node:url")?.pathToFileURL(path) ?? new URL(path, location.href);
   return { module: where === undefined || /^\w\w+:/.test(where) ? where : toUrl(where).href, name: text(name, "name") };
@@ -216,7 +216,7 @@ export class WorkerPool extends Resource {
       spawn = spawnDefault,
       replace = true,
     } = known(options, "a pool", ["workers", "spawn", "replace"]);
-    if (typeof spawn !== "function") refuse("spawn must be a function");
+    callable(spawn, "spawn");
     own(this, () => new Crew({ workers: whole(workers, "workers", 1024), spawn, replace }));
   }
 

@@ -3,7 +3,7 @@
 import type { Order } from "../generated/core.js";
 import { type Code, TallygradError, describe } from "./errors.js";
 import type { Place } from "./executable.js";
-import type { Parameter } from "./gradients.js";
+import type { OwnParameter } from "./gradients.js";
 import type { Tensor } from "./tensor.js";
 
 /** Something that a worker can call. */
@@ -30,7 +30,7 @@ export type Request =
       job: number;
       code: Uint8Array | WorkerExport;
       mostRows: number;
-      parameters: readonly Parameter[];
+      parameters: readonly OwnParameter[];
     }
   | ({ kind: "replica"; job: number; order: Order; columns?: Tensor[] | undefined } & Payload)
   | { kind: "forget"; job: number }

@@ -3,7 +3,7 @@
 
 import type * as core from "../generated/core.js";
 import { TallygradError } from "./errors.js";
-import type { GradientFunction, Parameter } from "./gradients.js";
+import type { GradientFunction, OwnParameter } from "./gradients.js";
 import type { Crew, WorkerLink } from "./pool.js";
 import { type WorkerExport, type Payload, type ReplicaReply, type Request, buffersOf } from "./protocol.js";
 import { Service } from "./service.js";
@@ -32,6 +32,13 @@ export interface Callbacks {
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Receives what the model's program sends to its outfeed. */
   onOutfeed?: ((consumer: number, array: Tensor, from: Progress) => void) | undefined;
+}
+
+/** A run pauses before its first step, at the end of each epoch, and as soon as it is asked to stop. */
+export interface Pauses {
+  stop: AbortSignal | undefined;
+  /** Does what is due, and says whether the dispatcher has more to do. */
+  goOn(): Promise<boolean>;
 }
 
 type Peer = Pick<WorkerLink, "id" | "replicas" | "request"> & Partial<Pick<WorkerLink, "error" | "wasKilled" | "lose">>;
@@ -72,17 +79,23 @@ export class Run {
   readonly #function: GradientFunction | undefined;
   readonly #members = new Map<Peer, Member>();
   readonly #alarm = new Alarm(() => this.#guard(() => this.#timeOut()));
-  #began: number | undefined;
+  readonly #pauses: Pauses;
+  /** Since when it has been training without a pause, and the microseconds before that. */
+  #since: number | undefined;
+  #spent = 0;
+  #isPaused = false;
   /** Unset once the run is over. */
-  #end: { resolve(outcome: [number, number]): void; reject(reason: unknown): void } | undefined;
+  #end: { resolve(seconds: number): void; reject(reason: unknown): void } | undefined;
 
   constructor(
     dispatcher: core.Dispatcher,
     code: Uint8Array | WorkerExport | GradientFunction,
-    parameters: Parameter[],
+    parameters: OwnParameter[],
     callbacks: Callbacks,
     lease: number,
+    pauses: Pauses,
   ) {
+    this.#pauses = pauses;
     this.#lease = lease;
     this.#dispatcher = dispatcher;
     this.#callbacks = callbacks;
@@ -96,8 +109,9 @@ export class Run {
     };
   }
 
-  /** Gives the loss and the seconds. */
-  async finish(crew: Crew | undefined, signal: AbortSignal | undefined): Promise<[number, number]> {
+  /** Gives the seconds that it trained. */
+  async finish(crew: Crew | undefined, signal: AbortSignal | undefined): Promise<number> {
+    const stop = (): void => this.#guard(() => {});
     const abort = (): void => this.#fail(signal!.reason);
     const watch = (link?: WorkerLink): void =>
       this.#guard(() => {
@@ -109,15 +123,17 @@ export class Run {
       return await new Promise((resolve, reject) => {
         this.#end = { resolve, reject };
         signal?.addEventListener("abort", abort);
+        this.#pauses.stop?.addEventListener("abort", stop);
         crew?.watchers.add(watch);
         this.#guard(() => {
-          this.#dispatcher.advance(now());
+          this.#pause();
           if (crew) this.#enlist(crew);
           else this.#join(thisThread({ own: this.#function }));
         });
       });
     } finally {
       signal?.removeEventListener("abort", abort);
+      this.#pauses.stop?.removeEventListener("abort", stop);
       crew?.watchers.delete(watch);
       this.#alarm.set();
       this.#members.forEach((member, peer) => this.#dismiss(peer, member));
@@ -128,7 +144,7 @@ export class Run {
   #guard(event: () => void): void {
     try {
       if (this.#end) event();
-      if (this.#end) this.#dispatch();
+      if (this.#end && !this.#isPaused) this.#dispatch();
     } catch (error) {
       this.#fail(error);
     }
@@ -180,14 +196,34 @@ export class Run {
   }
 
   #dispatch(): void {
+    if (this.#dispatcher.has_paused() || this.#pauses.stop?.aborted) return this.#pause();
     for (const [peer, member] of this.#members) {
       const order = member.isFree && this.#dispatcher.poll_order(peer.id, now());
       if (order) this.#send(peer, member, order);
     }
-    const loss = this.#dispatcher.poll_outcome();
-    if (loss === undefined) return this.#alarm.set(this.#dispatcher.poll_at());
-    this.#end!.resolve([loss, (now() - this.#began!) / 1e6]);
-    this.#end = undefined;
+    // Staging a batch can fail too.
+    if (this.#dispatcher.has_paused()) return this.#pause();
+    this.#alarm.set(this.#dispatcher.poll_at());
+  }
+
+  #pause(): void {
+    this.#isPaused = true;
+    this.#alarm.set();
+    if (this.#since !== undefined) this.#spent += now() - this.#since;
+    this.#since = undefined;
+    const goOn = (hasMore: boolean): void => {
+      this.#isPaused = false;
+      if (hasMore) return this.#dispatcher.advance(now());
+      this.#end!.resolve(this.#spent / 1e6);
+      this.#end = undefined;
+    };
+    // The user's code starts outside this call, since it may call back in.
+    Promise.resolve()
+      .then(() => !!this.#end && this.#pauses.goOn())
+      .then(
+        (hasMore) => this.#guard(() => goOn(hasMore)),
+        (error: unknown) => this.#fail(error),
+      );
   }
 
   #send(peer: Peer, member: Member, order: core.Order): void {
@@ -200,7 +236,7 @@ export class Run {
     const columns = this.#prepare.code instanceof Uint8Array ? undefined : dispatcher.columns(id);
     member.isFree = false;
     member.step = step;
-    this.#began ??= now();
+    this.#since ??= now();
 
     const request = { kind: "replica", job: this.#prepare.job, order, words, hasWeights, columns } as const;
     member.reply = peer.request<ReplicaReply>(request, [words.buffer, ...buffersOf(columns ?? [])]).then(
@@ -208,6 +244,8 @@ export class Run {
         this.#guard(() => {
           member.isFree = true;
           member.words = reply.words;
+          // Only a run that is stopping pauses with orders out.
+          if (this.#isPaused) return;
           const epoch = dispatcher.finish(id, reply.loss, reply.words, now());
           if (epoch === undefined) return;
           peer.replicas++;

@@ -31,7 +31,7 @@ function functionRunner(compute: GradientFunction, { parameters }: Of<"prepare">
     async run({ order: { step, replica, rows, seed }, words, hasWeights, columns = [] }) {
       if (hasWeights) flat.set(words.subarray(0, flat.length));
       const result = await compute({ weights: byName(parameters, flat), columns, rows, step, replica, seed });
-      return { loss: writeGradients(parameters, result, words), words, items: [] };
+      return { loss: writeGradients(parameters, result, flat, words), words, items: [] };
     },
   };
 }

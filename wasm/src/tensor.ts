@@ -1,4 +1,4 @@
-import { choice, each, kindOf, list, object, typed, whole } from "./check.js";
+import { choice, each, kindOf, known, list, object, typed, whole } from "./check.js";
 import { refuse } from "./errors.js";
 
 export const DTYPES = ["f32", "i32", "bool"] as const;
@@ -29,8 +29,8 @@ export type TensorLike = Tensor["data"] | { data: Tensor["data"]; shape?: readon
 export type CheckedType = Required<TensorType>;
 
 /** For crate/src/js.rs: `to` is a view of wasm memory. It throws if `from` has been detached. */
-export function copyBytes(from: ArrayBufferView, to: Uint8Array): void {
-  to.set(new Uint8Array(from.buffer, from.byteOffset, to.length));
+export function copyBytes(from: ArrayBufferView, start: number, to: Uint8Array): void {
+  to.set(new Uint8Array(from.buffer, from.byteOffset + start, to.length));
 }
 
 export const elements = (shape: readonly number[]): number => shape.reduce((a, b) => a * b, 1);
@@ -41,8 +41,11 @@ export function checkShape(shape: Shape, name = "shape"): Shape {
   return Array.from(shape, (dim) => (dim === null ? dim : whole(dim, `a dimension of ${name}`)));
 }
 
+/** What a tensor, a parameter or a round's sum has besides its type. */
+export const OF_TENSORS = ["data", "name", "start", "end", "init", "role", "step", "count", "weight"];
+
 export function checkType(type: TensorType): CheckedType {
-  const shape = checkShape(object(type, "a type").shape);
+  const shape = checkShape(known(object(type, "a type"), "a type", ["dtype", "shape"], OF_TENSORS).shape);
   return { dtype: choice(type.dtype ?? "f32", "dtype", DTYPES), shape };
 }
 
@@ -50,9 +53,15 @@ export const checkTypes = (types: readonly TensorType[]): CheckedType[] => each(
 
 /** Checks a tensor. The result shares its elements. */
 export function toTensor(value: TensorLike, name = "a tensor"): Tensor {
-  const { data, shape, dtype }: Exclude<TensorLike, ArrayBufferView> = ArrayBuffer.isView(value)
-    ? { data: value }
-    : object(value, name);
+  const { data, shape, dtype }: Exclude<TensorLike, ArrayBufferView> =
+    kindOf(value) || Array.isArray(value)
+      ? { data: value as Float32Array }
+      : known(
+          object(value as Tensor, name),
+          name,
+          ["data", "shape", "dtype"],
+          [...OF_TENSORS, "indices", "denseShape"],
+        );
   const isFloat = kindOf(typed(data, name, "Float32Array", "Int32Array")) === "Float32Array";
   const tensor = {
     dtype: dtype ?? (isFloat ? "f32" : "i32"),
@@ -74,3 +83,8 @@ export const cloneTensor = ({ dtype, shape, data }: Tensor): Tensor => ({
   shape: [...shape],
   data: data.slice(),
 });
+
+/** A view of rows `start` to `end - 1`. */
+export function rowsOf({ dtype, shape: [, ...row], data }: Tensor, start: number, end: number): Tensor {
+  return { dtype, shape: [end - start, ...row], data: data.subarray(start * elements(row), end * elements(row)) };
+}

@@ -8,7 +8,7 @@ import * as tf from "@tensorflow/tfjs-core";
 import type { LayersModel } from "@tensorflow/tfjs-layers";
 import { typed } from "./check.js";
 import { refuse } from "./errors.js";
-import type { GradientFunction } from "./gradients.js";
+import type { GradientFunction, Role } from "./gradients.js";
 
 type Variable = LayersModel["trainableWeights"][number];
 type Named = Record<string, Float32Array>;
@@ -19,23 +19,40 @@ export type Loss = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
 /** `name` has a suffix if an earlier model on this thread had the same layer. `originalName` does not. */
 function variables(model: LayersModel): Map<string, Variable> {
   const all = new Map<string, Variable>();
-  for (const variable of model.trainableWeights) {
-    if (all.has(variable.originalName)) refuse(`two variables are named ${variable.originalName}`);
+  for (const variable of model.weights) {
+    if ((all.get(variable.originalName) ?? variable) !== variable)
+      refuse(`two variables are named ${variable.originalName}`);
     all.set(variable.originalName, variable);
   }
   return all;
 }
 
+const copyOf = (variable: Variable): Float32Array => new Float32Array(variable.read().dataSync());
+
 const mapVariables = <T>(model: LayersModel, each: (variable: Variable) => T): Record<string, T> =>
   Object.fromEntries(Array.from(variables(model), ([name, variable]) => [name, each(variable)]));
 
-/** The shapes of the trainable variables: a `Model`'s `parameters`, or a `NamedAccumulator`'s `tensors`. */
-export const parametersOf = (model: LayersModel): Record<string, { shape: number[] }> =>
-  mapVariables(model, (variable) => ({ shape: variable.shape as number[] }));
+/**
+ * The variables that layers write themselves, such as moving statistics. TF.js updates them in a frozen layer too,
+ * and its public `nonTrainableWeights` does not tell them from frozen weights.
+ */
+function statesOf(layer: object): Variable[] {
+  const parts = layer as { layers?: object[]; layer?: object; cells?: object[]; cell?: object };
+  const inner = [parts.layers, parts.layer, parts.cells, parts.cell].flatMap((part) => part ?? []);
+  return [...(Reflect.get(layer, "_nonTrainableWeights") ?? []), ...inner.flatMap(statesOf)];
+}
 
-/** Copies of the trainable variables. */
-export const weightsOf = (model: LayersModel): Named =>
-  mapVariables(model, (variable) => new Float32Array(variable.read().dataSync()));
+/** Every variable's shape and role: a `Model`'s `parameters`, or a `NamedAccumulator`'s `tensors`. */
+export function parametersOf(model: LayersModel): Record<string, { shape: number[]; role?: Role }> {
+  const [trained, states] = [new Set(model.trainableWeights), new Set(statesOf(model))];
+  return mapVariables(model, (variable) => ({
+    shape: variable.shape as number[],
+    ...(!trained.has(variable) && { role: states.has(variable) ? "state" : "frozen" }),
+  }));
+}
+
+/** Copies of all the variables, trainable or not. */
+export const weightsOf = (model: LayersModel): Named => mapVariables(model, copyOf);
 
 /** Calls `use` with a tensor for each array, once all have been checked, and disposes of them. */
 function withTensors(model: LayersModel, arrays: Named, use: (pairs: [tf.Variable, tf.Tensor][]) => void): void {
@@ -63,7 +80,10 @@ export function gradientsOf(
   features: tf.Tensor | tf.Tensor[],
   labels: tf.Tensor,
 ): { loss: number; gradients: Named } {
-  const all = Array.from(variables(model), ([name, variable]) => [name, variable.read() as tf.Variable] as const);
+  const trained = new Set(model.trainableWeights);
+  const all = [...variables(model)].flatMap(([name, variable]) =>
+    trained.has(variable) ? [[name, variable.read() as tf.Variable] as const] : [],
+  );
   const objective = (): tf.Scalar => {
     const terms = [loss(labels, model.apply(features, { training: true }) as tf.Tensor), ...model.calculateLosses()];
     return tf.addN(terms.map((term) => tf.mean(term))) as tf.Scalar;
@@ -104,7 +124,12 @@ export function gradientFunction(model: LayersModel, loss: Loss): GradientFuncti
     setWeights(model, weights);
     const inputs = columns.map(({ data, shape }) => tf.tensor(data, shape));
     try {
-      return gradientsOf(model, loss, inputs.length === 2 ? inputs[0]! : inputs.slice(0, -1), inputs.at(-1)!);
+      const result = gradientsOf(model, loss, inputs.length === 2 ? inputs[0]! : inputs.slice(0, -1), inputs.at(-1)!);
+      const shared = statesOf(model).filter(({ originalName }) => Object.hasOwn(weights, originalName));
+      return {
+        ...result,
+        state: Object.fromEntries(shared.map((variable) => [variable.originalName, copyOf(variable)])),
+      };
     } finally {
       tf.dispose(inputs);
     }

@@ -1,6 +1,6 @@
 // Promises and timers over polled machines.
 
-import { MOST, object } from "./check.js";
+import { MOST, known } from "./check.js";
 import { TallygradError, refuse } from "./errors.js";
 
 export interface WaitOptions {
@@ -9,6 +9,8 @@ export interface WaitOptions {
   /** Milliseconds after which the wait fails with `deadline_exceeded`. There is no limit by default. */
   timeout?: number | undefined;
 }
+
+export const WAIT = ["signal", "timeout"];
 
 /** The machines' clock, in microseconds. */
 export const now = (): number => Math.floor(performance.now() * 1000);
@@ -61,7 +63,7 @@ export class Waits {
   /** Calls `poll` now and at each wake, until it gives something or throws. `giveUp` is called if it stops first. */
   until<T>(key: unknown, poll: () => T | undefined, options: WaitOptions = {}, giveUp?: () => void): Promise<T> {
     return new Promise((resolve, reject) => {
-      const { signal, timeout } = object(options, "the options");
+      const { signal, timeout } = known(options, "a wait", WAIT);
       const deadline = micros(timeout) + (timeout === undefined ? 0 : now());
       checkSignal(signal);
       const first = poll();

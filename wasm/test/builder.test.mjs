@@ -87,7 +87,7 @@ test("an option that is unknown or out of range is refused", () => {
   const g = new Builder();
   const [images, steps] = [g.input({ shape: [null, 4, 4, 2] }), g.input({ shape: [null, 4, 2] })];
   for (const [call, message] of [
-    [() => g.convWith("it", images, [3, 3], 2, { stride: [2, 2] }), /has no option stride$/],
+    [() => g.convWith("it", images, [3, 3], 2, { stride: [2, 2] }), /has no option stride; it has strides,/],
     [() => g.convWith("it", images, [3, 3], 2, { padding: "same" }), /padding must be an array/],
     [() => g.convWith("it", images, [3, 3], 2, { padding: [1, 1] }), /\[before, after\]/],
     [() => g.convWith("it", images, [3, 3], 2, { padding: [[1, 1]] }), /a height and a width/],

@@ -9,7 +9,7 @@ import { f32, failure, scalar } from "./common.mjs";
 const holed = (value) => Object.assign([value], { length: 2 });
 
 test("a hole in an array is refused", async () => {
-  const [graph, devices] = [new Builder(), new Devices({ count: 2 })];
+  const [graph, devices] = [new Builder(), new Devices({ devices: 2 })];
   const x = graph.input({ shape: [] });
   const [program, handle] = [graph.compile([x], [x]), devices.put(scalar(1))];
   for (const call of [

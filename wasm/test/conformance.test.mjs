@@ -79,14 +79,15 @@ function define(graph, outer, ops) {
   for (const op of ops) {
     const args = op.args.map((name) => names[name]);
     const method = op.op.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
+    const window = { strides: op.strides, padding: op.padding };
     const extra = {
       constant: () => [tensor(op.value)],
       matmul: () => [{ transposeA: op.transpose_a, transposeB: op.transpose_b }],
       reshape: () => [op.shape],
       transpose: () => [op.perm],
       slice: () => [op.begin, op.size],
-      conv2d: () => [op],
-      max_pool: () => [op.window, op],
+      conv2d: () => [window],
+      max_pool: () => [op.window, window],
       cond: () => [block(op.then), block(op.else)],
       case: () => [op.branches.map(block)],
     }[op.op]?.();

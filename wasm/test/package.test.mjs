@@ -25,6 +25,8 @@ const expected = [
   // An ONNX model on 0 workers and on 2, and whether its export has the trained weights.
   ...Array(2).fill(native("--model", join(cwd, "depthwise.onnx"), ...FLAGS).weights_sha256),
   true,
+  // The class that a model file gives for a table's text, which takes the reader's module.
+  "b",
   // The weight of a model of our own.
   3,
 ];
@@ -40,11 +42,25 @@ test("the README's example learns", () => {
   assert.equal(run(process.execPath, ["readme.js"], { cwd }), "1\n");
 });
 
+test("the manual's examples of training and model files run", () => {
+  const manual = readFileSync(path("../../docs/javascript.md"), "utf8").split("## ONNX")[0];
+  const rows = Array.from({ length: 20 }, (_, at) => `${at % 5},${at % 2 ? "York" : "Leeds"},${1e5 + 9999.5 * at}`);
+  writeFileSync(join(cwd, "houses.csv"), ["rooms,town,price", ...rows].join("\n"));
+  native("--data", join(cwd, "houses.csv"), "--model", "mlp:4", "--out", join(cwd, "public/houses.safetensors"));
+  const blocks = Array.from(manual.matchAll(/^```js\n(.*?)^```/gms), ([, block]) => block);
+  const houses = 'const houses = (await import("node:fs")).readFileSync("public/houses.safetensors");';
+  writeFileSync(join(cwd, "manual.js"), [houses, ...blocks].join("\n"));
+  assert.match(run(process.execPath, ["manual.js"], { cwd }), /^wide\ntrue\n\d{6}\.\d+ \[.*imputed 1 /ms);
+});
+
 test("its types are complete without the packages of Node, TF.js or MQTT.js", () => {
-  const source = `import { Accumulator, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
+  const source = `import { Accumulator, type LoadedModel, type Trained } from "tallygrad"; import "tallygrad/worker"; import "tallygrad/mqtt";
     import "tallygrad/data"; import "tallygrad/onnx";
     using mean = new Accumulator({ dtype: "f64" });
     export const data: Float64Array | Trained = (await mean.take(1)).data;
+    interface House { rooms: number | null; town: string }
+    export const price = async (file: LoadedModel, houses: House[]): Promise<number | undefined> =>
+      (await file.predict(houses)).predictions[0].value ?? (await file.predict([[3, "York"]])).predictions[0].confidence;
     // @ts-expect-error
     mean.apply(new Float32Array(), { step: 0 });`;
   writeFileSync(join(cwd, "use.ts"), source);

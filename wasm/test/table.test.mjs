@@ -36,15 +36,17 @@ test("a regression's labels are standardised, in every row of a long table", asy
     width: 3,
     features: new Float32Array(rows.flatMap((at) => [at, 1, 0])),
     labels: new Float32Array(rows),
-    notices: [],
+    notices: [
+      'the table: column 3 ("kind") is far outside the training range, about 302 deviations from its mean; is it in another unit?',
+    ],
   });
 });
 
 test("what was left out or filled in is told", async () => {
   assert.deepEqual((await read("size,colour,kind\n#N/A,pink,3\n1,red,")).notices, [
     "mine: left out 1 row with no label, the first at line 3",
-    'mine: line 2, column 2 ("colour"): "pink" is a category that the model was not trained on; 1 cell like it read as missing',
     'mine: imputed 1 missing cell with the training rows\' mean: 1 in column 1 ("size")',
+    'mine: line 2, column 2 ("colour"): "pink" is a category that the model was not trained on; 1 cell like it read as missing',
   ]);
 });
 
@@ -55,8 +57,8 @@ test("what could be misread is refused, with its line", async () => {
     ["size,color,kind\n1,red,3", /needs the column "colour"/],
     ['size,colour,kind\n1,"red\n",3\n0x10,red,3', /line 4, .*"0x10" is not a number/],
     ["size,colour,kind\n1,red,4", /line 2: the model was not trained on the label "4"/],
-    ["size,colour,kind\n1,red,3\n1,red,3\n1,red", /line 4 has 2 columns/],
-    ['size,colour,kind\n1,red,3\n1,red,3\n1,"red,3', /line 4 has a quote that is never closed/],
+    ["size,colour,kind\n1,red,3\n1,red,3\n1,red\n1,red,3", /line 4 has 2 columns/],
+    ['size,colour,kind\n1,red,3\n1,red,3\n1,"red,3\n1,red,3\n', /line 4 has a quote that is never closed/],
   ]) {
     await assert.rejects(read(text), failure("invalid_argument", cause));
   }

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as tf from "@tensorflow/tfjs-core";
+import { layers as tfLayers, sequential } from "@tensorflow/tfjs-layers";
 import { Model, NamedAccumulator, WorkerPool, train } from "tallygrad";
-import { applyGradients, gradientsOf, parametersOf, setWeights, weightsOf } from "tallygrad/tfjs";
+import { applyGradients, gradientFunction, gradientsOf, parametersOf, setWeights, weightsOf } from "tallygrad/tfjs";
 import { f32, failure, path } from "./common.mjs";
 import { loss, makeModel } from "./fixtures/tfjs-model.mjs";
 
@@ -72,4 +73,36 @@ test("gradients accumulated over uneven pieces match the whole batch, and leak n
     failure("invalid_argument", /^out\/kernel: expected 54/),
   );
   assertMatches(t, layers);
+});
+
+test("moving statistics come back from the workers as TF.js would have them, and frozen layers reach those", async () => {
+  const make = () =>
+    sequential({
+      layers: [
+        tfLayers.flatten({ inputShape: [4, 4, 1] }),
+        tfLayers.dense({ name: "base", units: 6, trainable: false }),
+        tfLayers.batchNormalization({ name: "norm", momentum: 0.5 }),
+        tfLayers.dense({ name: "out", units: 3 }),
+      ],
+    });
+  const [ours, theirs, alone] = [make(), make(), make()];
+  const [parameters, start] = [parametersOf(ours), weightsOf(ours)];
+  assert.deepEqual(
+    ["base/kernel", "norm/moving_mean", "norm/gamma"].map((name) => parameters[name].role),
+    ["frozen", "state", undefined],
+  );
+  // Far from 0, so that statistics that were left behind would show.
+  const shifted = { ...images, data: images.data.map((value) => value + 20) };
+  const inputs = tf.tensor(shifted.data, shifted.shape);
+  setWeights(alone, start);
+  alone.compile({ optimizer: tf.train.sgd(0.1), loss });
+  await alone.fit(inputs, ys, { batchSize: ROWS, epochs: STEPS, verbose: 0 });
+
+  const model = new Model({ parameters, gradients: gradientFunction(theirs, loss) });
+  const job = { model, weights: start, data: [shifted, labels], optimizer: { name: "sgd", rate: 0.1 }, batch: ROWS };
+  const trained = model.named((await train({ ...job, replicas: 1, epochs: STEPS })).weights);
+  setWeights(ours, trained);
+  assert.deepEqual([trained["base/kernel"], weightsOf(theirs)["base/kernel"]], Array(2).fill(start["base/kernel"]));
+  const [found, expected] = [ours, alone].map((layers) => layers.predict(inputs).dataSync());
+  assert.ok(found.every((value, at) => Math.abs(value - expected[at]) < 1e-3));
 });

@@ -14,7 +14,7 @@ use wasm_bindgen::prelude::*;
 use crate::{
     error::Result,
     js::{Record, array},
-    model::{JsInit, Model},
+    model::{JsInit, Model, Task},
     program::Program,
     tensor::{JsDType, JsShape, JsTensor, JsType, Tensor},
 };
@@ -435,6 +435,11 @@ impl Builder {
 
     pub fn compile(&self, inputs: &[usize], outputs: &[usize]) -> Result<Program> {
         Ok(Program(self.0.compile(&all_at(inputs), &all_at(outputs))?))
+    }
+
+    pub fn model_for(&self, task: Task, features: &[usize], output: usize) -> Result<Model> {
+        let (graph, features) = (self.0.clone(), all_at(features));
+        Ok(train::Model::for_objective(task.into(), graph, &features, at(output))?.into())
     }
 
     pub fn model(

@@ -1,6 +1,6 @@
 //! The core's errors as thrown values, and thrown values as the core's errors.
 
-use alloc::string::ToString;
+use alloc::{format, string::ToString};
 use core::fmt;
 
 use tallygrad_core::{Code, Error};
@@ -70,6 +70,13 @@ pub fn invalid(message: &'static str) -> Error {
 
 pub fn out_of_memory() -> Error {
     Error::new(Code::ResourceExhausted, "WebAssembly has no memory for this")
+}
+
+/// For so many elements.
+pub fn no_room<T>(len: usize) -> Error {
+    let bytes = len as u64 * size_of::<T>() as u64;
+    let message = format!("WebAssembly has no memory for {bytes} bytes");
+    Error::with_cause(Code::ResourceExhausted, message)
 }
 
 /// Keeps what JavaScript threw as the cause.

@@ -12,7 +12,7 @@ use wasm_bindgen::prelude::*;
 use crate::{
     error::Result,
     js::array,
-    settings::{JsRows, JsScaling},
+    settings::{JsRows, JsScaling, far_features},
     tensor::{JsTensor, Tensor},
 };
 
@@ -32,8 +32,24 @@ impl Examples {
 
     #[wasm_bindgen(unchecked_return_type = "[rest: Examples, heldOut: Examples]")]
     pub fn split(&self, held_out: usize, seed: u64) -> Result<Array> {
-        let (rest, held_out) = self.0.split(held_out, seed)?;
+        let (rest, held_out) = self.0.hold_out(held_out, seed)?;
         Ok(array([Self(rest), Self(held_out)]))
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "[rest: Examples, heldOut: Examples]")]
+    pub fn split_share(&self, share: f64, seed: u64) -> Result<Array> {
+        let (rest, held_out) = self.0.hold_out_share(share, seed)?;
+        Ok(array([Self(rest), Self(held_out)]))
+    }
+
+    /// Each row's number among those that the examples were made of.
+    pub fn stored_rows(&self) -> Vec<usize> {
+        self.0.stored_rows().collect()
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Far[]")]
+    pub fn far(&self) -> Array {
+        far_features(&self.0)
     }
 
     pub fn scaled(&self, scaling: &JsScaling) -> Result<Self> {
@@ -64,6 +80,15 @@ pub struct Data(Rc<dyn Dataset>);
 impl Data {
     pub fn of_examples(examples: &Examples) -> Self {
         Self(Rc::new(examples.0.clone()))
+    }
+
+    #[wasm_bindgen(js_name = rows)]
+    pub fn count(&self) -> usize {
+        self.0.rows()
+    }
+
+    pub fn checksum(&self) -> Result<u32> {
+        Ok(train::checksum(self)?)
     }
 
     /// JavaScript has checked that `rows` is the first dimension of each column.

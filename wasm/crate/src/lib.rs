@@ -14,6 +14,8 @@ extern crate alloc;
 
 mod error;
 mod js;
+mod record;
+mod scores;
 mod settings;
 mod tensor;
 
@@ -23,6 +25,8 @@ mod accumulator;
 mod builder;
 #[cfg(feature = "main")]
 mod examples;
+#[cfg(feature = "main")]
+mod file;
 #[cfg(feature = "main")]
 mod launcher;
 #[cfg(feature = "main")]

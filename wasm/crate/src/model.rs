@@ -1,35 +1,54 @@
-//! A model, and its file.
+//! A model: what it takes and gives, its loss, and its scores.
 
 use alloc::{
     boxed::Box,
     string::{String, ToString},
     vec::Vec,
 };
+use core::mem::take;
 
-use js_sys::{Array, Float32Array, Uint8Array};
+use js_sys::{Array, Float32Array};
 use tallygrad_core::{
-    program::{Init, Parameters},
-    train::{self, ModelFile, WeightsHash},
+    program::{self, Init, Parameters},
+    train::{self, Objective, WeightsHash},
 };
 use wasm_bindgen::prelude::*;
 
 use crate::{
     error::{Result, invalid},
-    examples::Examples,
+    examples::{Data, Examples},
     js::{Elements, Record, array, zeros},
     program::Program,
-    settings::JsScaling,
-    tensor::JsShape,
+    scores,
+    tensor::{JsShape, JsType},
 };
 
 #[wasm_bindgen(typescript_custom_section)]
 const TYPES: &str = r#"
 export interface Init { constant?: number; uniform?: number }
-export interface ModelFile {
-  model: Model; weights: Float32Array; scaling: Scaling | undefined; classes: string[];
-  splitSeed: bigint | undefined; schema: string | undefined; origin: Uint8Array | undefined;
-}
+/** It has a task only if its loss is a usual one, and that is never "binary". */
+export interface Form { features: CheckedType[]; targets: CheckedType[]; outputs: number; task: Objective | undefined }
 "#;
+
+#[wasm_bindgen(js_name = Objective)]
+#[derive(Clone, Copy)]
+pub enum Task {
+    Classification = "classification",
+    Binary = "binary",
+    MultiLabel = "multilabel",
+    Regression = "regression",
+}
+
+impl From<Task> for Objective {
+    fn from(task: Task) -> Self {
+        match task {
+            Task::Binary => Self::Binary,
+            Task::MultiLabel => Self::MultiLabel,
+            Task::Regression => Self::Regression,
+            _ => Self::Classification,
+        }
+    }
+}
 
 #[wasm_bindgen]
 extern "C" {
@@ -69,14 +88,14 @@ impl From<train::Model> for Model {
 }
 
 impl Model {
-    fn built(&self) -> Result<&train::Model> {
+    pub fn built(&self) -> Result<&train::Model> {
         match &self.0 {
             Kind::Built(model) => Ok(model),
             Kind::Own(_) => Err(invalid("the model is your own code, and has no program").into()),
         }
     }
 
-    fn declared(&self) -> &Parameters {
+    pub fn declared(&self) -> &Parameters {
         match &self.0 {
             Kind::Built(model) => model.parameters(),
             Kind::Own(parameters) => parameters,
@@ -108,12 +127,18 @@ impl OwnParameters {
 
 #[wasm_bindgen]
 impl Model {
-    pub fn mlp(features: usize, hidden: &[usize], classes: usize) -> Result<Self> {
-        Ok(train::Model::mlp(features, hidden, classes)?.into())
+    pub fn mlp(task: Task, features: usize, hidden: &[usize], outputs: usize) -> Result<Self> {
+        Ok(train::Model::mlp_for(task.into(), features, hidden, outputs)?.into())
     }
 
-    pub fn cnn(height: usize, width: usize, channels: usize, classes: usize) -> Result<Self> {
-        Ok(train::Model::cnn([height, width, channels], classes)?.into())
+    pub fn cnn(
+        task: Task,
+        height: usize,
+        width: usize,
+        channels: usize,
+        outputs: usize,
+    ) -> Result<Self> {
+        Ok(train::Model::cnn_for(task.into(), [height, width, channels], outputs)?.into())
     }
 
     /// In name order.
@@ -143,47 +168,90 @@ impl Model {
         Ok(weights[..].into())
     }
 
-    #[wasm_bindgen(unchecked_return_type = "{ correct: number; rows: number; accuracy: number }")]
-    pub fn evaluate(&self, weights: &Elements, examples: &Examples) -> Result<Record> {
-        let result = self.built()?.evaluate(&weights.copy()?, &examples.0)?;
+    #[wasm_bindgen(unchecked_return_type = "Form")]
+    pub fn form(&self) -> Result<Record> {
+        let model = self.built()?;
+        let (prediction, training) = (model.prediction(), model.training());
+        let targets = training.arguments().skip(prediction.arguments().count());
+        let outputs = prediction.outputs().next().and_then(|ty| ty.with_rows(1).shape.elements());
+        let task = model.objective().map(|objective| match objective {
+            Objective::MultiLabel => Task::MultiLabel,
+            Objective::Regression => Task::Regression,
+            _ => Task::Classification,
+        });
         Ok(Record::new()
-            .with("correct", result.correct)
-            .with("rows", result.rows)
-            .with("accuracy", result.accuracy()))
+            .with("features", array(prediction.arguments().skip(1).map(JsType::new)))
+            .with("targets", array(targets.map(JsType::new)))
+            .with("outputs", outputs)
+            .with("task", task))
     }
 
-    /// The model file.
-    #[wasm_bindgen(unchecked_return_type = "Uint8Array<ArrayBuffer>")]
-    pub fn encode(
+    /// The model of one run.
+    pub fn changed(
         &self,
-        weights: &Elements,
-        scaling: Option<JsScaling>,
-        classes: Vec<String>,
-        split_seed: Option<u64>,
-        schema: Option<String>,
-        origin: Option<Elements>,
-    ) -> Result<Uint8Array> {
-        let mut file = ModelFile::new(self.built()?.clone(), weights.copy()?);
-        file.scaling = scaling.map(|scaling| scaling.read());
-        file.classes = classes;
-        file.split_seed = split_seed;
-        file.schema = schema;
-        file.origin = origin.map(|origin| origin.copy()).transpose()?;
-        Ok(file.encode()?[..].into())
+        loss: &Loss,
+        freeze: Option<Vec<String>>,
+        only: Option<Vec<String>>,
+    ) -> Result<Self> {
+        let mut model = self.built()?.with_loss(&loss.0)?;
+        if let Some(names) = only {
+            model = model.train_only(&names)?;
+        }
+        if let Some(names) = freeze.filter(|names| !names.is_empty()) {
+            model = model.freeze_named(&names)?;
+        }
+        Ok(model.into())
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Scores")]
+    pub fn evaluate(&self, weights: &Elements, data: &Data, unit: f64) -> Result<Record> {
+        Ok(scores::evaluation(&self.built()?.score(&weights.copy()?, data)?, unit))
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Score")]
+    pub fn score(&self, weights: &Elements, data: &Data) -> Result<Record> {
+        Ok(scores::score(self.built()?.score(&weights.copy()?, data)?.score()))
     }
 }
 
-#[wasm_bindgen(unchecked_return_type = "ModelFile")]
-pub fn load_model_file(bytes: &Elements) -> Result<Record> {
-    let file = ModelFile::load(&bytes.copy()?)?;
-    Ok(Record::new()
-        .with("model", Model::from(file.model))
-        .with("weights", Float32Array::from(&file.weights[..]))
-        .with("scaling", file.scaling.as_ref().map(JsScaling::new))
-        .with("classes", array(file.classes))
-        .with("splitSeed", file.split_seed)
-        .with("schema", file.schema)
-        .with("origin", file.origin.as_deref().map(Uint8Array::from)))
+#[wasm_bindgen]
+pub struct Loss(train::Loss);
+
+#[wasm_bindgen]
+impl Loss {
+    #[wasm_bindgen(constructor)]
+    pub fn new(smoothing: f32) -> Self {
+        Self(train::Loss::new().label_smoothing(smoothing))
+    }
+
+    pub fn weigh(&mut self, weights: Vec<f32>) {
+        self.0 = take(&mut self.0).class_weights(weights);
+    }
+
+    pub fn balance(&mut self, examples: &Examples) {
+        self.0 = take(&mut self.0).balanced(&examples.0);
+    }
+}
+
+/// For each row of so many `outputs`, of which the first are `used`: its probabilities or its
+/// quantities, and which classes or labels it has.
+#[wasm_bindgen(unchecked_return_type = "[values: number[], chosen: number[]][]")]
+pub fn answers(task: Task, all: &Elements, outputs: usize, used: usize) -> Result<Array> {
+    let objective = task.into();
+    Ok(array(all.copy::<f32>()?.chunks_mut(outputs).map(|row| {
+        let row = &mut row[..used];
+        let chosen = match objective {
+            Objective::MultiLabel => array((0..used).filter(|&at| row[at] > 0.0)),
+            _ => array(train::best_class(row)),
+        };
+        train::probabilities(objective, row);
+        Array::of2(&array(row.iter().copied()), &chosen)
+    })))
+}
+
+#[wasm_bindgen]
+pub fn covers(pattern: &str, name: &str) -> bool {
+    program::covers(pattern, name)
 }
 
 #[wasm_bindgen]

@@ -3,9 +3,10 @@
 
 use alloc::vec::Vec;
 
+use js_sys::Array;
 use tallygrad_core::{
     Result,
-    train::{Examples, Optimizer, Scaling, Settings},
+    train::{Examples, Metric, Optimizer, Scaling, Schedule, Settings, Validation},
 };
 use wasm_bindgen::prelude::*;
 
@@ -13,15 +14,11 @@ use crate::js::{Elements, Record, array};
 
 #[wasm_bindgen(typescript_custom_section)]
 const IMPORTS: &str = r#"
-import type { CheckedOptimizer, CheckedRows, CheckedSettings, Scaling } from "../src/settings.js";
+import type { CheckedValidation } from "../src/epochs.js";
+import type { Far } from "../src/far.js";
+import type { CheckedRows } from "../src/rows.js";
+import type { CheckedOptimizer, CheckedSettings, Scaling } from "../src/settings.js";
 "#;
-
-#[wasm_bindgen]
-pub enum RowKind {
-    Bytes = "bytes",
-    Floats = "floats",
-    Regression = "regression",
-}
 
 #[wasm_bindgen]
 extern "C" {
@@ -44,9 +41,32 @@ extern "C" {
     #[wasm_bindgen(method, getter = weightDecay)]
     fn weight_decay(this: &JsOptimizer) -> f32;
 
+    pub type JsSchedule;
+
+    #[wasm_bindgen(method, getter = isCosine)]
+    fn is_cosine(this: &JsSchedule) -> bool;
+    #[wasm_bindgen(method, getter)]
+    fn epochs(this: &JsSchedule) -> Option<u32>;
+    #[wasm_bindgen(method, getter)]
+    fn factor(this: &JsSchedule) -> Option<f32>;
+    #[wasm_bindgen(method, getter)]
+    fn warmup(this: &JsSchedule) -> u32;
+
+    #[wasm_bindgen(typescript_type = "CheckedValidation")]
+    pub type JsValidation;
+
+    #[wasm_bindgen(method, getter = stopAfter)]
+    fn stop_after(this: &JsValidation) -> Option<u32>;
+    #[wasm_bindgen(method, getter = keepBest)]
+    fn keep_best(this: &JsValidation) -> Option<bool>;
+    #[wasm_bindgen(method, getter = byAccuracy)]
+    fn by_accuracy(this: &JsValidation) -> bool;
+
     #[wasm_bindgen(typescript_type = "CheckedSettings")]
     pub type JsSettings;
 
+    #[wasm_bindgen(method, getter)]
+    fn schedule(this: &JsSettings) -> JsSchedule;
     #[wasm_bindgen(method, getter)]
     fn optimizer(this: &JsSettings) -> JsOptimizer;
     #[wasm_bindgen(method, getter)]
@@ -72,17 +92,21 @@ extern "C" {
     #[wasm_bindgen(typescript_type = "CheckedRows")]
     pub type JsRows;
 
-    #[wasm_bindgen(method, getter)]
-    fn kind(this: &JsRows) -> RowKind;
+    #[wasm_bindgen(method, getter = hasBytes)]
+    fn has_bytes(this: &JsRows) -> bool;
     #[wasm_bindgen(method, getter)]
     fn width(this: &JsRows) -> usize;
     #[wasm_bindgen(method, getter)]
     fn features(this: &JsRows) -> Elements;
     #[wasm_bindgen(method, getter)]
     fn labels(this: &JsRows) -> Elements;
-    /// Only a regression has them.
+    /// Only labels that are numbers have them.
     #[wasm_bindgen(method, getter)]
-    fn outputs(this: &JsRows) -> usize;
+    fn outputs(this: &JsRows) -> Option<usize>;
+    #[wasm_bindgen(method, getter)]
+    fn groups(this: &JsRows) -> Option<Elements>;
+    #[wasm_bindgen(method, getter)]
+    fn times(this: &JsRows) -> Option<Elements>;
 }
 
 impl JsOptimizer {
@@ -101,9 +125,30 @@ impl JsOptimizer {
     }
 }
 
+impl JsSchedule {
+    fn read(&self) -> Schedule {
+        let decay = match self.epochs().zip(self.factor()) {
+            Some((epochs, factor)) => Schedule::step(epochs, factor),
+            None if self.is_cosine() => Schedule::cosine(self.epochs()),
+            None => Schedule::constant(),
+        };
+        decay.warm_up(self.warmup())
+    }
+}
+
+impl JsValidation {
+    pub fn read(&self) -> Validation {
+        let metric = if self.by_accuracy() { Metric::Accuracy } else { Metric::Loss };
+        let plain = Validation::new().by(metric);
+        let stopping = self.stop_after().map_or(plain, |epochs| plain.stop_after(epochs));
+        self.keep_best().map_or(stopping, |keeps_best| stopping.keep_best(keeps_best))
+    }
+}
+
 impl JsSettings {
     pub fn read(&self) -> Settings {
         Settings::new(self.optimizer().read())
+            .schedule(self.schedule().read())
             .batch(self.batch())
             .epochs(self.epochs())
             .replicas(self.replicas())
@@ -137,12 +182,35 @@ impl JsScaling {
 impl JsRows {
     pub fn read(&self) -> Result<Examples<'static>> {
         let (width, features, labels) = (self.width(), self.features(), self.labels());
-        match self.kind() {
-            RowKind::Bytes => Examples::bytes(width, features.copy()?, labels.copy()?),
-            RowKind::Floats => Examples::floats(width, features.copy()?, labels.copy()?),
-            _ => {
-                Examples::vector_regression(width, features.copy()?, self.outputs(), labels.copy()?)
+        let mut examples = match (self.outputs(), self.has_bytes()) {
+            (None, true) => Examples::bytes(width, features.copy()?, labels.copy()?),
+            (None, false) => Examples::floats(width, features.copy()?, labels.copy()?),
+            (Some(outputs), true) => {
+                Examples::byte_regression(width, features.copy()?, outputs, labels.copy()?)
             }
+            (Some(outputs), false) => {
+                Examples::vector_regression(width, features.copy()?, outputs, labels.copy()?)
+            }
+        }?;
+        if let Some(groups) = self.groups() {
+            examples = examples.grouped(groups.copy()?)?;
         }
+        if let Some(times) = self.times() {
+            examples = examples.timed(times.copy()?)?;
+        }
+        Ok(examples)
     }
+}
+
+/// The features of some examples that lie far from the rows that their scaling was fitted to.
+pub fn far_features(examples: &Examples<'_>) -> Array {
+    let distances = examples.distances().into_iter().enumerate();
+    array(distances.filter(|(_, it)| it.far > 0 || it.shift().is_some()).map(|(feature, it)| {
+        Record::new()
+            .with("feature", feature)
+            .with("rows", it.rows)
+            .with("far", it.far)
+            .with("farthest", it.farthest)
+            .with("shift", it.shift())
+    }))
 }

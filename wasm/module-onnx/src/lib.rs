@@ -11,6 +11,9 @@ mod error;
 #[expect(dead_code, reason = "it is the main module's")]
 #[path = "../../crate/src/js.rs"]
 mod js;
+#[allow(dead_code, reason = "it is the main module's")]
+#[path = "../../crate/src/record.rs"]
+mod record;
 
 use std::path::{Component, Path};
 

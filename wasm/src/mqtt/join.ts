@@ -1,12 +1,16 @@
 import * as wire from "../../generated/wire.js";
 import { known, text, whole } from "../check.js";
 import type { Examples } from "../examples.js";
-import type { CheckedRows } from "../settings.js";
+import { farNotices } from "../far.js";
+import { checkSameClasses } from "../labels.js";
+import type { ExamplesOptions } from "../rows.js";
+import { namesIn } from "../schema.js";
+import type { Scaling } from "../settings.js";
 import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
 import { Link } from "./link.js";
 import { load, nonce } from "./module.js";
-import { type Rows, checkRows, isExamples } from "./rows.js";
+import { isExamples, labelledRows } from "./rows.js";
 
 /** What the coordinator says about its run. */
 export interface Plan {
@@ -17,6 +21,8 @@ export interface Plan {
   seed: bigint;
   /** From `tallygrad serve`, the JSON that names its columns and classes. */
   schema: string;
+  /** What is done to each worker's features, which `readTable` checks them against. */
+  scaling: Scaling | undefined;
 }
 
 export interface WorkerProgress {
@@ -30,6 +36,9 @@ export interface WorkerProgress {
   loss: number;
 }
 
+/** Examples, or what they are made of, which needs no `init`. */
+type OwnRows = Examples | ExamplesOptions;
+
 export interface JoinOptions extends BrokerOptions {
   /** This worker's name in the run: by default its user name, or else a random one. */
   name?: string | undefined;
@@ -37,7 +46,7 @@ export interface JoinOptions extends BrokerOptions {
    * Its own rows, for a federated run, or a function that is called for them when the plan of such a
    * run has come. The run's scaling takes the place of any that they have.
    */
-  data?: Examples | Rows | ((plan: Plan) => Examples | Rows | Promise<Examples | Rows>) | undefined;
+  data?: OwnRows | ((plan: Plan) => OwnRows | Promise<OwnRows>) | undefined;
   /** It leaves for good after contributing to so many rounds or steps. */
   rounds?: number | undefined;
   /** It refuses a run that needs more bytes than this: 1 GiB by default. */
@@ -46,25 +55,29 @@ export interface JoinOptions extends BrokerOptions {
   finalWeights?: boolean | undefined;
   /** Called when its state or a count has changed. An error from it makes the worker leave, and rejects the join. */
   onProgress?: ((progress: WorkerProgress) => void) | undefined;
+  /** Told before it trains if its features are far from those that the run's scaling is for, as in another unit. */
+  onNotice?: ((notice: string) => void) | undefined;
 }
 
 export interface Departure extends Pick<WorkerProgress, "contributions" | "steps" | "loss"> {
   name: string;
+  /** What `onNotice` was told. */
+  notices: string[];
   /** These are there if the run finished before the worker left. */
   weightsSha256: string | undefined;
   weights: Float32Array<ArrayBuffer> | undefined;
 }
 
-function unscaled(data: Examples | Rows): CheckedRows {
+function unscaled(data: OwnRows): ReturnType<typeof labelledRows> {
   const plain = isExamples(data) ? data.scaled({ divisor: 1 }) : undefined;
   try {
-    return checkRows(plain ?? data);
+    return labelledRows(plain ?? data);
   } finally {
     plain?.free();
   }
 }
 
-const OPTIONS = [...BROKER_OPTIONS, "name", "data", "rounds", "maxMemory", "finalWeights", "onProgress"];
+const OPTIONS = [...BROKER_OPTIONS, "name", "data", "rounds", "maxMemory", "finalWeights", "onProgress", "onNotice"];
 
 /**
  * Works for a run, on this thread, until the run ends. It may start before the broker or the
@@ -86,12 +99,23 @@ export async function join(options: JoinOptions): Promise<Departure> {
   let reported = "";
   let isOver = false;
 
+  let classes: readonly string[] | undefined;
+  const notices: string[] = [];
+
+  function setRows(own: OwnRows): void {
+    const [rows, names] = unscaled(own);
+    client.set_rows(rows);
+    classes = names;
+  }
+
   async function answer(given: Plan): Promise<void> {
     // Either way it is awaited, so that the answer is a turn of its own.
     const own = await (given.mode === "federated" && typeof data === "function" ? data(given) : undefined);
     if (isOver) return;
-    if (own) client.set_rows(unscaled(own));
-    link.turn(() => client.accept());
+    if (own) setRows(own);
+    if (given.mode === "federated") checkSameClasses(classes, namesIn(given.schema).classes, "the run's");
+    link.turn(() => notices.push(...farNotices(client.accept().filter(({ shift }) => shift))));
+    for (const notice of notices) options.onNotice?.(notice);
   }
 
   function report(): void {
@@ -109,10 +133,18 @@ export async function join(options: JoinOptions): Promise<Departure> {
   try {
     link = new Link(client, broker, options, report);
     // The coordinator may be minutes away, and what is wrong with the rows themselves can be told now.
-    if (data !== undefined && typeof data !== "function") client.set_rows(unscaled(data));
+    if (data !== undefined && typeof data !== "function") setRows(data);
     await link.finish();
     const { contributions, steps, loss } = client.progress();
-    return { name, contributions, steps, loss, weightsSha256: client.weights_sha256(), weights: client.weights() };
+    return {
+      name,
+      contributions,
+      steps,
+      loss,
+      notices,
+      weightsSha256: client.weights_sha256(),
+      weights: client.weights(),
+    };
   } finally {
     isOver = true;
     client.free();

@@ -1,12 +1,14 @@
 // Data on its way into the wire's wasm module, which shares no memory with the main one.
 
-import { kindOf, object, typed } from "../check.js";
+import { object } from "../check.js";
 import { refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
-import { type CheckedRows, labelledRows } from "../settings.js";
+import { NO_LABELS } from "../labels.js";
+import { type CheckedRows, type ExamplesOptions, checkRows, rowsWith } from "../rows.js";
+import type { Tensor } from "../tensor.js";
 
-/** What `Examples` are made from. With these, a worker has no need of `init` or the main wasm module. */
-export interface Rows {
+/** Flat rows, as the readers give them. With these, a worker has no need of `init` or the main wasm module. */
+export interface Rows extends Pick<ExamplesOptions, "classes" | "groups" | "times"> {
   /** The features in a row. */
   width: number;
   features: Float32Array | Uint8Array;
@@ -16,30 +18,41 @@ export interface Rows {
   outputs?: number | undefined;
 }
 
-export const isExamples = (data: Examples | Rows): data is Examples => "batch" in object(data, "the data");
+export const isExamples = (data: object): data is Examples =>
+  typeof (object(data, "the data") as Examples).batch === "function";
 
 const PIECE = 1024;
 
 /** A piece at a time, since the main module's memory would never shrink again. */
-function gather(examples: Examples): Rows {
-  const { rows } = examples;
-  const [first, label] = rows ? examples.batch(0, 1) : [];
-  const [width, outputs] = [first?.data.length ?? 1, label?.data.length ?? 1];
+function gather(examples: Examples): CheckedRows {
+  const { rows, width } = examples;
+  const { values, outputs } = examples.origin.labels ?? refuse(NO_LABELS);
   const features = new Float32Array(rows * width);
-  const labels = new (label?.data instanceof Float32Array ? Float32Array : Int32Array)(rows * outputs);
+  const labels = values.slice(0, rows * outputs);
   for (let start = 0; start < rows; start += PIECE) {
     const piece = examples.batch(start, Math.min(start + PIECE, rows));
     features.set(piece[0].data, start * width);
     labels.set(piece[1].data, start * outputs);
   }
-  return { width, features, labels, outputs };
+  return rowsWith(width, features, { values: labels, outputs });
 }
 
-export function checkRows(data: Examples | Rows): CheckedRows {
-  const { width, features, labels, outputs } = isExamples(data) ? gather(data) : data;
-  const hasBytes = kindOf(typed(features, "features", "Float32Array", "Uint8Array")) === "Uint8Array";
-  if (typed(labels, "labels", "Int32Array", "Uint8Array", "Float32Array").length === 0) refuse("the data has no rows");
-  if (!labels.every(Number.isFinite) || !(hasBytes || features.every(Number.isFinite)))
-    refuse("the data has a NaN or an infinity", "not_finite");
-  return labelledRows(width, features, labels, outputs);
+/** The rows of a worker, and the names of their classes if they have any. */
+export function labelledRows(data: Examples | ExamplesOptions): [CheckedRows, readonly string[] | undefined] {
+  const [rows, { labels }] = isExamples(data) ? [gather(data), data.origin] : checkRows(data, "the data");
+  if (!labels) refuse(NO_LABELS);
+  return rows.labels.length ? [rows, labels.classes] : refuse("the data has no rows");
+}
+
+/** The rows of a coordinator, from what its model takes. */
+export function fittedRows(data: Examples | Tensor[]): CheckedRows {
+  if (!Array.isArray(data)) return labelledRows(data)[0];
+  const [features, labels, another] = data;
+  if (features?.dtype !== "f32" || !labels || another)
+    refuse("across machines, a model takes one input of floats, and one label");
+  const [width, outputs] = [features, labels].map(({ data: { length }, shape }) => length / shape[0]!);
+  return rowsWith(width!, features.data as Float32Array, {
+    values: labels.data,
+    outputs: outputs!,
+  });
 }

@@ -1,9 +1,25 @@
 import * as wire from "../../generated/wire.js";
-import { each, known, object, real, text, typed, whole } from "../check.js";
+import { bridge } from "../bridge.js";
+import { known, object, real, text, texts, typed, whole } from "../check.js";
+import {
+  type EarlyStopping,
+  type Epoch,
+  type History,
+  VALIDATION_OPTIONS,
+  checkScore,
+  checkValidation,
+} from "../epochs.js";
 import { type TallygradError, refuse } from "../errors.js";
 import type { Examples } from "../examples.js";
+import type { Lesson } from "../lesson.js";
 import type { Model } from "../model.js";
+import type { ExamplesOptions } from "../rows.js";
+import type { Score } from "../scores.js";
 import {
+  FILE_FIELDS,
+  LOSS_OPTIONS,
+  type LossOptions,
+  OF_FILES,
   type Optimizer,
   type Scaling,
   SETTINGS,
@@ -17,7 +33,7 @@ import { checkSignal, micros } from "../wait.js";
 import { BROKER_OPTIONS, type BrokerOptions, checkBroker } from "./broker.js";
 import { Link } from "./link.js";
 import { load, nonce } from "./module.js";
-import { type Rows, checkRows } from "./rows.js";
+import { fittedRows } from "./rows.js";
 
 export interface Federation {
   rounds: number;
@@ -46,19 +62,25 @@ export interface Step {
   checkpoint(): Uint8Array<ArrayBuffer>;
 }
 
+/** An epoch or a federated round that has been validated. */
+export type EpochEvent = Epoch & Pick<Step, "weights" | "checkpoint">;
+
 /** A worker that is lost may come back. `refused` is about one of its frames or updates. */
 export type RunEvent =
   Step | { kind: "joined" | "lost" | "left" | "refused"; name: string; error: TallygradError | undefined };
 
 /** Give either `data` or `federated`. What `loadModelFile` returns can be spread into it. */
-export interface ServeOptions extends BrokerOptions, Settings {
+export interface ServeOptions extends BrokerOptions, Settings, LossOptions, EarlyStopping {
   /** One that has a program: your own code cannot be sent to other machines. */
   model: Model;
   /** The first weights. By default they come from the seed. */
   weights?: Float32Array | undefined;
   /** The scaled rows of a synchronous run, which ends on the same weights as `train`. */
-  data?: Examples | Rows | undefined;
+  data?: Examples | ExamplesOptions | undefined;
   federated?: Federation | undefined;
+  /** What scores each epoch or round: scaled rows, a share of `data`, or a function that is not async. */
+  validation?:
+    Examples | ExamplesOptions | number | ((weights: Record<string, Float32Array>) => number | Score) | undefined;
   /** What the workers of a federated run apply to their features. */
   scaling?: Scaling | undefined;
   /** `tallygrad join` reads its table by one of these. With `classes`, a row is numbers and then one of them. */
@@ -76,11 +98,13 @@ export interface ServeOptions extends BrokerOptions, Settings {
   resume?: Uint8Array | undefined;
   /** Leaves the frozen weights out of checkpoints, so that `resume` needs the same first weights. */
   leanCheckpoints?: boolean | undefined;
-  /** An error from it ends the run, and rejects it. */
+  /** Called after each epoch or round that is validated. The run does not wait for it. */
+  onEpoch?: ((epoch: EpochEvent) => void) | undefined;
+  /** An error from either ends the run, and rejects it. */
   onEvent?: ((event: RunEvent) => void) | undefined;
 }
 
-export interface Served {
+export interface Served extends History {
   weights: Float32Array<ArrayBuffer>;
   weightsSha256: string;
   steps: number;
@@ -89,14 +113,22 @@ export interface Served {
   contributions: Map<string, number>;
 }
 
-const FILE_OPTIONS = ["model", "weights", "scaling", "classes", "schema", "splitSeed"];
-const RUN_OPTIONS = ["data", "federated", "quorum", "maxMembers", "deadline", "heartbeat", "onEvent"];
-const CHECKPOINT_OPTIONS = ["resume", "leanCheckpoints"];
+const RUN_OPTIONS = ["data", "federated", "quorum", "maxMembers", "deadline", "heartbeat", "onEvent", "onEpoch"];
+const OPTIONS = [
+  ...BROKER_OPTIONS,
+  ...SETTINGS,
+  ...LOSS_OPTIONS,
+  ...VALIDATION_OPTIONS,
+  ...FILE_FIELDS,
+  ...RUN_OPTIONS,
+  "resume",
+  "leanCheckpoints",
+];
 
 /** The schema of docs/formats.md, for `width` numbers and then a class. */
 function plainSchema(width: number, classes: readonly string[]): string {
   const columns = [...Array.from({ length: width }, () => ({ kind: "number" })), { kind: "label" }];
-  const target = { task: "classification", classes: each(classes, "classes", (name) => text(name, "a class")) };
+  const target = { task: "classification", classes: texts(classes, "classes") };
   return JSON.stringify({ format: 1, columns, target });
 }
 
@@ -125,14 +157,13 @@ function checkFederation(federation: Federation, quorum: number | undefined): wi
   };
 }
 
-function checkRun(options: ServeOptions): wire.Run {
-  const { model, data, federated, scaling, classes, resume, quorum = 1, maxMembers = 4096 } = options;
-  if (typeof model?.program !== "function") refuse("expected a model");
-  if (!data === !federated) refuse("give either data, for a synchronous run, or federated");
-  const weights = typed(options.weights ?? model.initialise(options.seed), "the weights", "Float32Array");
+function checkRun(options: ServeOptions, lesson: Lesson): wire.Run {
+  const { federated, scaling, classes, validation, resume, quorum = 1, maxMembers = 4096 } = options;
+  const { model, data } = lesson;
+  const given = options.weights && typed(options.weights, "the weights", "Float32Array");
   // It refuses a wrong length.
-  model.named(weights);
-  if (!weights.every(Number.isFinite)) refuse("the first weights have a NaN or an infinity", "not_finite");
+  if (given) model.named(given);
+  if (given?.every(Number.isFinite) === false) refuse("the first weights have a NaN or an infinity", "not_finite");
 
   const training = model.program("training");
   const prediction = model.program("prediction");
@@ -143,7 +174,11 @@ function checkRun(options: ServeOptions): wire.Run {
       parameters: model.parameters,
       training: training.bytes(),
       prediction: prediction.bytes(),
-      weights,
+      weights: () => given ?? options.model.initialise(options.seed),
+      score: (weights) =>
+        typeof validation === "function" ? checkScore(validation(model.named(weights))) : lesson.score(weights),
+      validation: checkValidation(options),
+      heldOut: lesson.heldOut?.checksum() ?? 0,
       settings: checkSettings(options),
       leanCheckpoints: Boolean(options.leanCheckpoints),
       quorum: whole(quorum, "quorum"),
@@ -151,11 +186,15 @@ function checkRun(options: ServeOptions): wire.Run {
       deadline: micros(options.deadline ?? 60_000, "deadline"),
       patience: micros(options.patience ?? 600_000, "patience"),
       heartbeat: micros(options.heartbeat ?? 1000, "heartbeat"),
-      schema: text(options.schema ?? (classes?.length ? plainSchema(width, classes) : ""), "schema"),
+      schema: text(
+        options.schema ??
+          (classes?.length && training.arguments[2]?.dtype === "i32" ? plainSchema(width, classes) : ""),
+        "schema",
+      ),
       scaling: scaling ? checkScaling(scaling) : undefined,
       resume: resume ? typed(resume, "resume", "Uint8Array") : undefined,
       federation: federated ? checkFederation(federated, options.quorum) : undefined,
-      rows: data ? checkRows(data) : undefined,
+      rows: data && fittedRows(data),
     };
   } finally {
     training.free();
@@ -165,27 +204,42 @@ function checkRun(options: ServeOptions): wire.Run {
 
 /** Coordinates a run, until it has finished and its workers have been told. */
 export async function serve(options: ServeOptions): Promise<Served> {
-  known(options, "serve", [...BROKER_OPTIONS, ...SETTINGS, ...FILE_OPTIONS, ...RUN_OPTIONS, ...CHECKPOINT_OPTIONS]);
+  known(options, "serve", OPTIONS, OF_FILES);
   const broker = checkBroker(options);
   await load(options.wasm);
   checkSignal(options.signal);
-  let live: wire.Server | undefined = new wire.Server(checkRun(options), nonce());
+  const { model, data, federated, validation } = options;
+  if (!bridge.Lesson || typeof model?.program !== "function") refuse("expected a model");
+  if (!data === !federated) refuse("give either data, for a synchronous run, or federated");
+  const lesson = new bridge.Lesson(model, {
+    ...options,
+    validation: typeof validation === "function" ? undefined : validation,
+  });
+  let live: wire.Server | undefined;
   const server = (): wire.Server => live ?? refuse("the run is over", "closed");
   const weights = (): Float32Array<ArrayBuffer> => server().weights();
   const checkpoint = (): Uint8Array<ArrayBuffer> => server().checkpoint();
 
   function report(): void {
     for (let event; (event = server().poll_event());) {
-      options.onEvent?.(event.kind === "step" ? { ...event, weights, checkpoint } : event);
+      if ("epoch" in event) options.onEpoch?.({ ...event, weights, checkpoint });
+      else options.onEvent?.(event.kind === "step" ? { ...event, weights, checkpoint } : event);
     }
   }
 
   try {
+    live = new wire.Server(checkRun(options, lesson), nonce());
     await new Link(server(), broker, options, report).finish();
-    const outcome = server().poll_outcome()!;
-    return { weights: weights(), ...outcome, contributions: new Map(outcome.contributions) };
+    const { hasStopped, contributions, ...outcome } = server().poll_outcome()!;
+    return {
+      weights: weights(),
+      ...outcome,
+      stopped: hasStopped ? "early" : undefined,
+      contributions: new Map(contributions),
+    };
   } finally {
-    server().free();
+    live?.free();
+    lesson.free();
     live = undefined;
   }
 }

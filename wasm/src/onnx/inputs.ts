@@ -1,7 +1,8 @@
 // From an array for each of a model's inputs to flat rows.
 
-import { each, kindOf, list, object, text, typed, wholes } from "../check.js";
+import { each, kindOf, known, list, object, text, typed, wholes } from "../check.js";
 import { refuse } from "../errors.js";
+import { MOST_EXACT, type Numbers } from "../numbers.js";
 import { elements } from "../tensor.js";
 
 /** One input's part of a row. */
@@ -20,16 +21,15 @@ export interface Outline {
   outputShape: number[];
 }
 
-type Numbers = ArrayBufferView & ArrayLike<number | bigint>;
-
 /** A typed array of any kind, row after row. With a `shape`, whose first dimension is the rows, that is checked too. */
 export type InputArray = Numbers | { data: Numbers; shape?: readonly number[] | undefined };
 
-/** Rows are `f32`, which holds every integer up to this. */
-const MOST_EXACT = 2 ** 24;
-
 function partOf({ name, dtype, shape }: OnnxInput, given: InputArray): { data: Numbers; width: number } {
-  const array: Exclude<InputArray, Numbers> = ArrayBuffer.isView(given) ? { data: given } : object(given, name);
+  const array: Exclude<InputArray, Numbers> = ArrayBuffer.isView(given)
+    ? { data: given }
+    : Array.isArray(given)
+      ? { data: given as never }
+      : known(object(given, name), name, ["data", "shape"], ["dtype"]);
   const [{ data }, width] = [array, elements([...wholes(shape, `the shape of ${name}`)])];
   typed(data, name, kindOf(data) || "typed array");
   if (array.shape && `${list(array.shape, "a shape")}` !== `${[data.length / width, ...shape]}`)

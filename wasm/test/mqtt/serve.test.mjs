@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Builder, Model, encodeModelFile, loadModelFile } from "tallygrad";
+import { Builder, Model, encodeModelFile, loadModelFile, train as trainHere } from "tallygrad";
 import { join, serve } from "tallygrad/mqtt";
 import { readDigits } from "../../examples/data.mjs";
 import { f32, failure, native } from "../common.mjs";
@@ -125,4 +125,47 @@ test("a checkpoint leaves out the frozen weights that the model is sure to have 
     assert.equal(resume.length < weights.byteLength, isLean);
     assert.equal((await finish({ ...again, resume })).weightsSha256, weightsSha256);
   }
+});
+
+test("a validated run stops early on the weights of `train`", options, async (t) => {
+  const { tcp: broker } = await startBroker(t);
+  const { run, ...local } = {
+    ...synchronous,
+    optimizer: { name: "adam", rate: 0.2 },
+    batch: 256,
+    epochs: 30,
+    schedule: "cosine",
+    classWeights: "balanced",
+    labelSmoothing: 0.1,
+    freeze: ["dense0.bias"],
+    validation: 0.2,
+    stopAfter: 1,
+  };
+  const epochs = [];
+  const onEpoch = ({ epoch }) => epochs.push(epoch);
+  const [served, worker] = await Promise.all([serve({ ...local, broker, run, onEpoch }), join({ broker, run })]);
+  const { weights, history } = await trainHere({ ...local, workers: 0 });
+  assert.deepEqual(
+    [served.weights, worker.weights, served.history, served.stopped],
+    [weights, weights, history, "early"],
+  );
+  assert.deepEqual(epochs, [...history.keys()]);
+});
+
+test("a federated run is validated each round, and a worker is told of features in other units", options, async (t) => {
+  const { tcp: broker } = await startBroker(t);
+  const model = Model.mlp({ features: 2, hidden: [], classes: 2 });
+  const [classes, scaling] = [["cold", "hot"], { shifts: [0, 20], divisors: [1, 5] }];
+  const rows = (offset) => ({
+    features: [0, 5, 10, 30, 35, 40].map((it) => [0, it + offset]),
+    labels: [0, 0, 0, 1, 1, 1],
+  });
+  const offer = { ...job, model, broker, classes, scaling, federated: { rounds: 2 }, validation: rows(-20) };
+  const told = [];
+  const [{ history }, { notices }] = await Promise.all([
+    serve(offer),
+    join({ broker, run: "test", data: rows(273), onNotice: (notice) => told.push(notice) }),
+  ]);
+  assert.deepEqual([history.length, told], [2, notices]);
+  assert.match(`${notices}`, /^feature 1 is far from the training rows in most rows, by about 55 /);
 });

@@ -17,7 +17,7 @@ use super::dialer::Dialer;
 use crate::{
     error::Result,
     js::{self, Record, array, zeros},
-    settings::JsRows,
+    settings::{JsRows, JsScaling, far_features},
 };
 
 /// The arithmetic between two turns of the event loop: a few milliseconds' worth.
@@ -142,7 +142,11 @@ impl Client {
             .with("parameters", export.parameters())
             .with("width", width)
             .with("seed", export.seed())
-            .with("schema", plan.schema());
+            .with("schema", plan.schema())
+            .with(
+                "scaling",
+                export.scaling(&mut zeros(export.scaling_len())?)?.as_ref().map(JsScaling::new),
+            );
         Ok(Some(record))
     }
 
@@ -151,14 +155,18 @@ impl Client {
         Ok(())
     }
 
-    /// Accepts the plan, with its own rows if the run is federated.
-    pub fn accept(&mut self) {
+    /// Accepts the plan, with its own rows if the run is federated. Gives their features that are far
+    /// from the run's.
+    #[wasm_bindgen(unchecked_return_type = "Far[]")]
+    pub fn accept(&mut self) -> Array {
         let federated = self.machine.plan().filter(|plan| plan.is_federated());
         let scaled = self.rows.take().zip(federated).map(|(rows, plan)| plan.scale(rows));
+        let far = scaled.iter().flatten().next().map_or_else(Array::new, far_features);
         match scaled.transpose() {
             Ok(rows) => self.machine.accept(rows),
             Err(error) => self.machine.leave(Err(error)),
         }
+        far
     }
 
     /// Of the final weights, if the run has finished.

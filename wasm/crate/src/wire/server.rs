@@ -10,16 +10,17 @@ use js_sys::{Array, Float32Array, Uint8Array};
 use tallygrad_core::{
     Code, Error,
     program::{Init, Parameters, Program},
-    train::{Model, WeightsHash},
+    train::{Model, Score, WeightsHash},
     wire::{self, Event, Federation, MAX_FRAME, Topics},
 };
 use wasm_bindgen::prelude::*;
 
 use super::dialer::Dialer;
 use crate::{
-    error::{Failure, Result, invalid},
+    error::{Failure, Result, invalid, thrown},
     js::{self, Elements, Record, array, zeros},
-    settings::{JsOptimizer, JsRows, JsScaling, JsSettings},
+    scores,
+    settings::{JsOptimizer, JsRows, JsScaling, JsSettings, JsValidation},
     tensor::JsShape,
 };
 
@@ -31,12 +32,13 @@ export interface Federation {
 }
 export interface Run {
   name: string; parameters: { name: string; shape: Shape }[]; training: Uint8Array; prediction: Uint8Array;
-  weights: Float32Array; settings: CheckedSettings; leanCheckpoints: boolean; quorum: number; maxMembers: number;
+  weights(): Float32Array; score(weights: Float32Array): Score; validation: CheckedValidation | undefined; heldOut: number;
+  settings: CheckedSettings; leanCheckpoints: boolean; quorum: number; maxMembers: number;
   deadline: number; patience: number; heartbeat: number; schema: string; scaling: Scaling | undefined;
   resume: Uint8Array | undefined; federation: Federation | undefined; rows: CheckedRows | undefined;
 }
-export type Event = Exclude<RunEvent, Step> | Omit<Step, "weights" | "checkpoint">;
-export interface Outcome { weightsSha256: string; steps: number; loss: number; contributions: [string, number][] }
+export type Event = Exclude<RunEvent, Step> | Omit<Step, "weights" | "checkpoint"> | Epoch;
+export interface Outcome extends Ending { contributions: [string, number][] }
 "#;
 
 #[wasm_bindgen]
@@ -63,7 +65,15 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     fn optimizer(this: &JsFederation) -> JsOptimizer;
 
+    pub type JsScore;
+
+    #[wasm_bindgen(method, getter)]
+    fn loss(this: &JsScore) -> f64;
+    #[wasm_bindgen(method, getter)]
+    fn accuracy(this: &JsScore) -> Option<f64>;
+
     #[wasm_bindgen(typescript_type = "Run")]
+    #[derive(Clone)]
     pub type JsRun;
 
     #[wasm_bindgen(method, getter)]
@@ -74,8 +84,15 @@ extern "C" {
     fn training(this: &JsRun) -> Elements;
     #[wasm_bindgen(method, getter)]
     fn prediction(this: &JsRun) -> Elements;
+    /// These two call the main module, or the user's code.
+    #[wasm_bindgen(catch, method)]
+    fn weights(this: &JsRun) -> core::result::Result<Elements, JsValue>;
+    #[wasm_bindgen(catch, method)]
+    fn score(this: &JsRun, weights: Float32Array) -> core::result::Result<JsScore, JsValue>;
     #[wasm_bindgen(method, getter)]
-    fn weights(this: &JsRun) -> Elements;
+    fn validation(this: &JsRun) -> Option<JsValidation>;
+    #[wasm_bindgen(method, getter = heldOut)]
+    fn held_out(this: &JsRun) -> u32;
     #[wasm_bindgen(method, getter)]
     fn settings(this: &JsRun) -> JsSettings;
     #[wasm_bindgen(method, getter = leanCheckpoints)]
@@ -146,8 +163,9 @@ impl Server {
             (None, Some(rows)) => wire::Run::synchronous(&name, &model, settings, rows.read()?),
             _ => return Err(invalid("give either data or federated").into()),
         };
+        let (source, judge) = (given.clone(), given.clone());
         let mut run = run
-            .weights(given.weights().copy()?)
+            .weights_with(move |first| source.weights().map_err(thrown)?.copy_to(0, first))
             .schema(given.schema())
             .quorum(given.quorum())
             .max_members(given.max_members())
@@ -156,6 +174,12 @@ impl Server {
             .heartbeat(js::duration(given.heartbeat()));
         if let Some(scaling) = given.scaling() {
             run = run.scaling(scaling.read());
+        }
+        if let Some(validation) = given.validation() {
+            run = run.validate(validation.read().fingerprint(given.held_out()), move |weights| {
+                let score = judge.score(weights.into()).map_err(thrown)?;
+                Ok(Score::new(score.loss(), score.accuracy()))
+            });
         }
         if let Some(checkpoint) = given.resume() {
             run = run.resume(checkpoint.copy()?);
@@ -223,6 +247,7 @@ impl Server {
                 Event::Left { worker, error, .. } => ("left", worker, error),
                 Event::Refused { worker, error, .. } => ("refused", worker, Some(error)),
                 Event::Step(step) => return Some(step_event(&step, self.machine.steps())),
+                Event::Epoch(epoch) => return Some(scores::epoch(&epoch)),
                 _ => continue,
             };
         };
@@ -245,8 +270,9 @@ impl Server {
         let Poll::Ready(outcome) = self.machine.poll_outcome()? else { return Ok(None) };
         let members = self.machine.members().filter(|member| member.contributions > 0);
         let members = members.map(|it| Array::of2(&it.name.into(), &it.contributions.into()));
-        let record = Record::new()
+        let record = scores::history(self.machine.watch())
             .with("weightsSha256", WeightsHash::of(self.machine.weights()).to_string())
+            .with("hasStopped", outcome.steps < self.machine.steps())
             .with("steps", outcome.steps)
             .with("loss", outcome.loss)
             .with("contributions", array(members));
