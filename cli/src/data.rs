@@ -126,7 +126,9 @@ pub struct Reader {
 impl Reader {
     pub fn open(path: Option<&Path>, options: Options) -> Result<Self> {
         let source = match path {
-            Some(path) if path == STDIN => tallygrad_data::open_pipe(&name(path), std::io::stdin())?,
+            Some(path) if path == STDIN => {
+                tallygrad_data::open_pipe(&name(path), std::io::stdin())?
+            }
             Some(path) => tallygrad_data::open(path)?,
             None => Box::new(Csv::new("digits (Alpaydin and Kaynak, CC BY 4.0)", DIGITS.into())?),
         };
@@ -211,8 +213,7 @@ impl DataFlags {
         let purpose = if is_idx { Purpose::Training } else { Purpose::Testing };
         let (mut options, model) = (self.read.options(), reader.options.clone());
         (options.inputs, options.scaling) = (model.inputs, model.scaling);
-        // Images have their own rule, and are in the range that it gives.
-        if split.schema.image_scaling().is_none() && has_shifts(split.train.scaling()) {
+        if has_ranges(Some(path), &split.schema, split.train.scaling()) {
             options.scaling = Some(split.train.scaling().clone());
         }
         let rows = Reader::open(Some(path), options)?.rows(&split.schema, purpose)?;
@@ -259,7 +260,7 @@ impl ReadFlags {
         scaling: Option<Scaling<'static>>,
     ) -> Result<Examples<'static>> {
         let mut options = self.options();
-        options.scaling = scaling.filter(|it| schema.image_scaling().is_none() && has_shifts(it));
+        options.scaling = scaling.filter(|it| has_ranges(path, schema, it));
         Reader::open(path, options)?.rows(schema, Purpose::Training)
     }
 
@@ -278,8 +279,21 @@ pub fn name(path: &Path) -> String {
     if path == STDIN { "standard input".into() } else { path.display().to_string() }
 }
 
-fn has_shifts(scaling: &Scaling<'_>) -> bool {
-    matches!(scaling, Scaling::PerFeature { .. })
+/// Whether the rows of a file can be compared with those that a `scaling` was fitted to.
+fn has_ranges(path: Option<&Path>, schema: &Schema, scaling: &Scaling<'_>) -> bool {
+    let are_images = path.is_some_and(Path::is_dir) || schema.image_scaling().is_some();
+    !are_images && matches!(scaling, Scaling::PerFeature { .. })
+}
+
+/// Says what must be done to a row before an export is given it.
+pub fn tell_offsets(schema: &Schema) {
+    for (at, column) in schema.features().enumerate().filter(|(_, it)| it.kind.offset() != 0.0) {
+        let name = column.name.clone().unwrap_or_else(|| format!("input {}", at + 1));
+        note(format!(
+            "the export takes {name} less {}, since a 32-bit float cannot hold it",
+            column.kind.offset()
+        ));
+    }
 }
 
 pub fn task() -> impl TypedValueParser<Value = Task> {

@@ -18,7 +18,7 @@ use tallygrad_data::{Schema, Target};
 use tallygrad_onnx::Onnx;
 
 use crate::{
-    data::DataFlags,
+    data::{DataFlags, tell_offsets},
     files::{self, Destination},
     import,
     job::{JobFlags, Prepared},
@@ -68,6 +68,8 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
         let kind = if stored::is_onnx(path) { "ONNX" } else { "safetensors" };
         ensure!(rows_out.is_none(), "--examples is for firmware, but --out is {kind}");
         let file = convertible(&flags.job)?;
+        let schema = file.schema.iter().flat_map(|json| Schema::from_json(json));
+        schema.for_each(|schema| tell_offsets(&schema));
         let form = Form::of(&file, path)?;
         out.write_with(|to| form.write(to))?;
         return print(&match flags.json {
@@ -80,6 +82,7 @@ pub fn run(flags: &ExportFlags) -> Result<()> {
         return write_shard(&flags.job.data, &prepared.data.schema, &out);
     }
     prepared.describe();
+    tell_offsets(&prepared.data.schema);
     let export = export(&prepared)?;
     let rows = rows_out.as_ref().map(|_| examples(&prepared)).transpose()?;
     out.write(&export)?;

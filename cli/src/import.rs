@@ -99,7 +99,7 @@ pub fn fit_to(job: &JobFlags, onnx: &Onnx, mut reader: Reader) -> Result<Fitted>
     ensure!(is_same, "{}: it is for another --task; see --head", flag());
     let mut data = split(&reader, known.as_ref())?;
     reader.options.new_classes = false;
-    data.notices.iter().for_each(note);
+    data.notices_by_kind().0.iter().for_each(note);
 
     let Imported { mut file, frozen, mut notices, .. } =
         onnx.import(&options(job, onnx, Some(&data.schema))).with_context(flag)?;

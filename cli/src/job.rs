@@ -212,7 +212,7 @@ fn numbers(scaling: &Scaling<'_>) -> Vec<f32> {
 impl Prepared {
     /// Says on stderr what was understood of the model and the data.
     pub fn describe(&self) {
-        self.notices.iter().for_each(note);
+        self.data.notices_by_kind().1.iter().chain(&self.notices).for_each(note);
         let Split { name, train, test, schema, .. } = &self.data;
         let is_categorical = |kind: &Kind| matches!(kind, Kind::Category { .. });
         let from = match schema.features().filter(|column| is_categorical(&column.kind)).count() {

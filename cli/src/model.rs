@@ -161,7 +161,7 @@ impl Choice {
             let mut reader = job.data.open(job.training.seed)?;
             reader.expect(job.scale, None, None);
             let data = reader.split(None)?;
-            data.notices.iter().for_each(note);
+            data.notices_by_kind().0.iter().for_each(note);
             Ok(Fitted::new(build(&data).with_context(flag)?, reader, data))
         };
         match self {
@@ -225,7 +225,7 @@ impl Choice {
         );
         let data =
             if graph.is_some() { import::split(&reader, known)? } else { reader.split(known)? };
-        data.notices.iter().for_each(note);
+        data.notices_by_kind().0.iter().for_each(note);
         let frozen = import::frozen(job, &file, &data.schema);
         Ok(Fitted { frozen, ..Fitted::stored(self, file, known, reader, data)? })
     }
@@ -242,7 +242,11 @@ pub fn objective(target: &Target) -> Objective {
 /// What a built-in model is to learn from the data, and with how many outputs.
 fn ending(job: &JobFlags, data: &Split) -> (Objective, usize) {
     let target = &data.schema.target;
-    if job.data.is_binary() { (Objective::Binary, 1) } else { (objective(target), target.outputs()) }
+    if job.data.is_binary() {
+        (Objective::Binary, 1)
+    } else {
+        (objective(target), target.outputs())
+    }
 }
 
 fn cnn(data: &Split, (objective, outputs): (Objective, usize)) -> Result<Model> {

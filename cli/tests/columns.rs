@@ -2,6 +2,11 @@
 
 mod common;
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
 use common::Folder;
 use serde_json::{Value, json};
 use tallygrad::train::ModelFile;
@@ -239,4 +244,35 @@ fn a_label_with_no_name_is_found_in_a_test_file_by_its_place() {
     folder.write("other", format!(",x,y\n{rows}"));
     assert!(folder.log("--data data --test data --epochs 1").contains("and 10 to test"));
     folder.refuses("--data data --test other", "there is no column for the label");
+}
+
+#[test]
+fn predict_answers_each_row_of_a_pipe_before_the_next_comes() {
+    let folder = Folder::new();
+    folder.write("pets", pets(150));
+    folder.train("--data pets --label species --ignore name,price --out model");
+    let mut command = folder.command("predict --model model");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut rows = child.stdin.take().unwrap();
+    let mut answers = BufReader::new(child.stdout.take().unwrap()).lines().skip(1);
+    writeln!(rows, "colour,size").unwrap();
+    for (colour, species) in [("red", "fox,"), ("grey", "wolf,")] {
+        writeln!(rows, "{colour},1").unwrap();
+        assert!(answers.next().unwrap().unwrap().starts_with(species));
+    }
+    drop(rows);
+    assert!(child.wait().unwrap().success() && answers.next().is_none());
+}
+
+#[test]
+fn tags_are_learned_and_predicted() {
+    let folder = Folder::new();
+    let row = |row: usize| {
+        format!("{},{},{}\n", row % 2, row / 2 % 2, ["", "cat", "dog", "dog|cat"][row % 4])
+    };
+    folder.write("data", "a,b,tags\n".to_owned() + &String::from_iter((0..80).map(row)));
+    folder.train("--data data --task multi-label --out model");
+    let rows = folder.predict("--model model --data data --probabilities");
+    assert_eq!(rows[0], ["prediction", "p(cat)", "p(dog)"]);
+    assert_eq!(Vec::from_iter(rows[1..5].iter().map(|row| &row[0])), ["", "cat", "dog", "cat|dog"]);
 }

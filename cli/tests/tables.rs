@@ -122,8 +122,11 @@ fn a_bad_table_gives_one_line() {
         (b"\n \n".to_vec(), "the file has no rows"),
         (b"a,b,label\n".to_vec(), "no rows of data"),
         (b"a,label\n1,0\n2,0\n3,1\n4,1".to_vec(), "4 rows of data, but at least 5"),
-        (ending("1.5,"), "line 43 has 2 columns, but line 1 has 3 (is the file truncated?)"),
-        (ending("Total\r\n"), "line 43 has 1 column, but line 1 has 3 (if it is a note or a total"),
+        (
+            b"a,b,c\n1.5,".to_vec(),
+            "line 2 has 2 columns, but line 1 has 3 (is the file truncated?)",
+        ),
+        (ending("Total\r\n1,2,0"), "line 43 has 1 column, but line 1 has 3 (if it is no row"),
         (ending("1,5,2,1"), "line 43 has 4 columns, but line 1 has 3 (a cell with a comma"),
         (ending("1.5,12o,1"), "line 43, column 2 (\"b\"): \"12o\" is not a number"),
         (format!("1.5,x,1\n{}", rows()).into(), "line 1, column 2: \"x\" is not a number"),

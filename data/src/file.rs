@@ -108,7 +108,8 @@ impl<R: Read> Unpacked<R> {
     /// Reads enough of gzip data to refuse a bomb, before any work is spent on it.
     pub fn probe(self) -> Result<()> {
         if let Content::Gzip(_) = self.content {
-            io::copy(&mut self.take(TRUSTED_BYTES + (1 << 20)), &mut io::sink()).map_err(invalid)?;
+            io::copy(&mut self.take(TRUSTED_BYTES + (1 << 20)), &mut io::sink())
+                .map_err(invalid)?;
         }
         Ok(())
     }
@@ -139,7 +140,9 @@ impl<R: Read> Read for Unpacked<R> {
 
 fn explained(error: io::Error) -> io::Error {
     match error.kind() {
-        ErrorKind::UnexpectedEof => io::Error::other("the file is truncated: its gzip data ends early"),
+        ErrorKind::UnexpectedEof => {
+            io::Error::other("the file is truncated: its gzip data ends early")
+        }
         ErrorKind::InvalidInput | ErrorKind::InvalidData => {
             io::Error::other(format!("the file is damaged: {error}"))
         }

@@ -67,7 +67,8 @@ impl Source for Folder {
         ensure!(schema.classes().len() > 1, "{}: every label is 0", labels.name);
         let name = self.0.display().to_string();
         let notices = self.notices(&schema, options);
-        Ok(Split { name, train, test, schema, image, checksum: crc.sum(), notices })
+        Ok(Split { name, train, test, schema, image, checksum: crc.sum(), notices, of_reading: 0 }
+            .noting(Vec::new()))
     }
 
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {

@@ -37,7 +37,11 @@ mod source;
 mod ties;
 mod times;
 
-use std::{fs::File, io::Read, path::{Path, PathBuf}};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use tallygrad_core::Result;
 
@@ -52,7 +56,10 @@ pub use self::{
     source::{Batch, Encoded, HELD_OUT, Kept, Options, Purpose, Source, Split},
 };
 
-use self::{message::{about, invalid}, origin::Origin};
+use self::{
+    message::{about, invalid},
+    origin::Origin,
+};
 
 /// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. With the feature
 /// `images`, it also opens an image or a folder of them. A file is known by its content, and may be
@@ -85,7 +92,10 @@ fn recognise(name: &str, origin: Origin) -> Result<Box<dyn Source>> {
     let start = about(name, || origin.start(file::START))?;
     #[cfg(feature = "images")]
     if images::recognises(&start) {
-        return Ok(Box::new(images::Images::one(name.as_ref(), about(name, || origin.into_bytes())?)));
+        return Ok(Box::new(images::Images::one(
+            name.as_ref(),
+            about(name, || origin.into_bytes())?,
+        )));
     }
     if Arrays::recognises(&start) {
         return Ok(Box::new(Arrays::from_bytes(name, about(name, || origin.into_bytes())?)?));

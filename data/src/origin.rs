@@ -50,7 +50,8 @@ impl Origin {
 
     /// Up to `len` of the first bytes, which are enough to show what kind of file it is.
     pub fn start(&self, len: usize) -> Result<Vec<u8>> {
-        let source = if let Self::Pipe(pipe) = self { Box::new(&pipe.start[..]) } else { self.whole()? };
+        let source =
+            if let Self::Pipe(pipe) = self { Box::new(&pipe.start[..]) } else { self.whole()? };
         let mut start = Vec::new();
         source.take(len as u64).read_to_end(&mut start).map_err(invalid)?;
         Ok(start)

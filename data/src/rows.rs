@@ -105,7 +105,12 @@ pub fn examples(
 }
 
 /// Rows of `width` numbers, with labels of a class or of so many `outputs`.
-pub fn joined(width: usize, features: Values, outputs: usize, labels: Labels) -> Result<Examples<'static>> {
+pub fn joined(
+    width: usize,
+    features: Values,
+    outputs: usize,
+    labels: Labels,
+) -> Result<Examples<'static>> {
     match (features, labels) {
         (Values::Bytes(x), Labels::Classes(y)) => Examples::bytes(width, x, y),
         (Values::Floats(x), Labels::Classes(y)) => Examples::floats(width, x, y),

@@ -300,7 +300,12 @@ impl Schema {
     /// `None` if a size is unknown, or if they are the same.
     pub fn resized(&self, inputs: &[Input]) -> Option<Self> {
         let resized = Self::of_inputs(inputs, self.target.clone()).ok()?;
-        (resized.arrays() != self.arrays()).then(|| Self { bytes: self.bytes, group: self.group.clone(), time: self.time.clone(), ..resized })
+        (resized.arrays() != self.arrays()).then(|| Self {
+            bytes: self.bytes,
+            group: self.group.clone(),
+            time: self.time.clone(),
+            ..resized
+        })
     }
 
     /// Whether it was last trained on one array of bytes.
@@ -364,7 +369,8 @@ impl Schema {
     pub fn by_value(&self) -> Self {
         let (mut schema, mark) = (self.clone(), self.decimal.unwrap_or(Mark::Point));
         let respell = |names: &mut Vec<String>| {
-            let values = Vec::from_iter(names.iter().map(|it| crate::csv::by_value(it, mark).into()));
+            let values =
+                Vec::from_iter(names.iter().map(|it| crate::csv::by_value(it, mark).into()));
             if BTreeSet::from_iter(&values).len() == names.len() {
                 *names = values;
             }
@@ -494,7 +500,11 @@ impl Schema {
         let kinds =
             self.features().flat_map(|Column { kind, .. }| std::iter::repeat_n(kind, kind.width()));
         let divisors = kinds.zip(divisors.iter()).map(|(kind, &divisor)| {
-            if matches!(kind, Kind::Category { .. }) && divisor != Scaling::CONSTANT { 1.0 } else { divisor }
+            if matches!(kind, Kind::Category { .. }) && divisor != Scaling::CONSTANT {
+                1.0
+            } else {
+                divisor
+            }
         });
         Scaling::PerFeature { shifts, divisors: Vec::from_iter(divisors).into() }
     }

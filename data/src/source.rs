@@ -7,7 +7,7 @@ use tallygrad_core::{
 
 use crate::{
     input::Input,
-    message::{counted, ensure},
+    message::{counted, ensure, named},
     schema::{Mark, Schema, Task},
 };
 
@@ -214,6 +214,23 @@ pub struct Split {
     pub checksum: u32,
     /// What was skipped, guessed or filled in.
     pub notices: Vec<String>,
+    /// How many of those come before the ones about the split.
+    pub(crate) of_reading: usize,
+}
+
+impl Split {
+    /// The notices of how the data was read, which can explain why a model refuses it, and then those
+    /// of what each part holds, which only matter once it is trained on.
+    pub fn notices_by_kind(&self) -> (&[String], &[String]) {
+        self.notices.split_at(self.of_reading.min(self.notices.len()))
+    }
+
+    /// Adds notices of that second kind.
+    pub(crate) fn noting(mut self, of_parts: Vec<String>) -> Self {
+        self.of_reading = self.notices.len();
+        self.notices.extend(named(&self.name, of_parts));
+        self
+    }
 }
 
 /// Rows that were read by a schema.

@@ -32,7 +32,8 @@ impl Groups {
         }
         let next = self.known.len() as u32;
         let known = self.known.get(&self.name).copied();
-        self.rows.push(known.unwrap_or_else(|| *self.known.entry(self.name.clone()).or_insert(next)));
+        self.rows
+            .push(known.unwrap_or_else(|| *self.known.entry(self.name.clone()).or_insert(next)));
         Ok(())
     }
 }
@@ -61,7 +62,11 @@ impl Ties {
     }
 
     /// The rows to train on and those to test on, of data that has no parts of its own.
-    pub fn hold_out(&self, all: Examples<'static>, options: &Options) -> Result<[Examples<'static>; 2]> {
+    pub fn hold_out(
+        &self,
+        all: Examples<'static>,
+        options: &Options,
+    ) -> Result<[Examples<'static>; 2]> {
         let held_out = options.held_out(all.rows())?;
         Ok(self.tie(all)?.hold_out(held_out, options.split_seed)?.into())
     }
@@ -110,17 +115,24 @@ pub fn notices(train: &Examples, test: &Examples, schema: &Schema) -> Vec<String
     if let Some(groups) = test.groups() {
         let held = BTreeSet::from_iter(test.stored_rows().map(|row| groups[row])).len();
         let all = counted(groups.iter().max().map_or(0, |&last| last as usize + 1), "group");
-        let which = test.times().map(|_| format!(", those that end last by {time}")).unwrap_or_default();
-        notices.push(format!("held out {} of the {all} in {group}{which}, with {rows}", count(held)));
+        let which =
+            test.times().map(|_| format!(", those that end last by {time}")).unwrap_or_default();
+        notices
+            .push(format!("held out {} of the {all} in {group}{which}, with {rows}", count(held)));
     } else if let Some(times) = test.times() {
         let first = test.stored_rows().map(|row| times[row]).fold(f64::INFINITY, f64::min);
         let later = train.stored_rows().filter(|&row| times[row] > first).count();
-        let kept = format!(", but for {} that a class needs in training", counted(later, "later row"));
-        notices.push(format!("held out the latest {rows} by {time}{}", if later > 0 { &kept } else { "" }));
+        let kept =
+            format!(", but for {} that a class needs in training", counted(later, "later row"));
+        notices.push(format!(
+            "held out the latest {rows} by {time}{}",
+            if later > 0 { &kept } else { "" }
+        ));
     }
     let [trained, tested] = [train, test].map(Examples::class_counts);
     let all = [schema.classes(), schema.labels()].concat();
-    let is_untested = |&at: &usize| trained.get(at) > Some(&0) && tested.get(at).is_none_or(|&it| it == 0);
+    let is_untested =
+        |&at: &usize| trained.get(at) > Some(&0) && tested.get(at).is_none_or(|&it| it == 0);
     let untested = Vec::from_iter((0..all.len()).filter(is_untested).map(|at| all[at].clone()));
     if !untested.is_empty() {
         let (names, it) = (names(&untested), if untested.len() == 1 { "it" } else { "them" });

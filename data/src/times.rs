@@ -36,7 +36,10 @@ impl Times {
         };
         let Some((form, times)) = read.filter(|it| it.0 == *self.form.get_or_insert(it.0)) else {
             let like = if read.is_some() { " like those above it" } else { "" };
-            bail!("{} is not a time{like}; write it as a number, or as 2024-03-31 14:05:00", quote(cell))
+            bail!(
+                "{} is not a time{like}; write it as a number, or as 2024-03-31 14:05:00",
+                quote(cell)
+            )
         };
         self.form = Some(form);
         if self.doubtful.is_none() && times[0].partial_cmp(&times[1]).is_some_and(|it| it.is_ne()) {
@@ -60,7 +63,9 @@ impl Times {
             );
         }
         ensure!(
-            self.form != Some(Form::Clock) || times.is_sorted_by(|a, b| a - b < DAY * 0.75) || !is_mostly_rising(&times),
+            self.form != Some(Form::Clock)
+                || times.is_sorted_by(|a, b| a - b < DAY * 0.75)
+                || !is_mostly_rising(&times),
             "the times of day pass midnight, so they need their dates, as in --time date,time"
         );
         Ok(times)
@@ -95,7 +100,8 @@ fn moment(cell: &str) -> Option<(Form, [f64; 2])> {
 /// The seconds from midnight in UTC of the time that starts `text`, and what follows it.
 fn clock(text: &str) -> Option<(f64, &str)> {
     let end = text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len());
-    let parts = text[..end].trim_end_matches(',').split(':').map(|it| it.replace(',', ".").parse().ok());
+    let parts =
+        text[..end].trim_end_matches(',').split(':').map(|it| it.replace(',', ".").parse().ok());
     let (mut hours, rest) = match parts.collect::<Option<Vec<f64>>>()?[..] {
         [hours, minutes] if minutes < 60.0 => (hours, 60.0 * minutes),
         [hours, minutes, seconds] if minutes < 60.0 => (hours, 60.0 * minutes + seconds),
@@ -112,7 +118,11 @@ fn clock(text: &str) -> Option<(f64, &str)> {
     let (zone, year) = after.split_once(' ').unwrap_or((after, ""));
     if let Some(digits) = zone.strip_prefix(['+', '-']) {
         let number: f64 = digits.replace(':', "").parse::<u16>().ok()?.into();
-        let ahead = if digits.len() > 2 { (number / 100.0).floor() + number % 100.0 / 60.0 } else { number };
+        let ahead = if digits.len() > 2 {
+            (number / 100.0).floor() + number % 100.0 / 60.0
+        } else {
+            number
+        };
         (hours, after) = (if zone.starts_with('+') { hours - ahead } else { hours + ahead }, year);
     }
     Some((3600.0 * hours + rest, after)).filter(|(seconds, _)| seconds.is_finite())
@@ -131,10 +141,22 @@ fn date(text: &str) -> Option<[f64; 2]> {
             None => drop(OTHERS.iter().find(|other| word.starts_with(*other))?),
         }
     }
-    let digits = Vec::from_iter(text.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()));
-    let numbers = digits.iter().map(|it| it.parse::<u32>().ok().map(i64::from)).collect::<Option<Vec<_>>>()?;
+    let digits =
+        Vec::from_iter(text.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()));
+    let numbers = digits
+        .iter()
+        .map(|it| it.parse::<u32>().ok().map(i64::from))
+        .collect::<Option<Vec<_>>>()?;
     let is_year = |at: usize| digits[at].len() == 4;
-    let full = |year: i64| year + if year >= 100 { 0 } else if year >= 69 { 1900 } else { 2000 };
+    let full = |year: i64| {
+        year + if year >= 100 {
+            0
+        } else if year >= 69 {
+            1900
+        } else {
+            2000
+        }
+    };
     let ways = match (named, &numbers[..]) {
         (Some(month), &[year]) if is_year(0) => [[year, month, 1]; 2],
         (Some(month), &[year, day]) if is_year(0) => [[year, month, day]; 2],

@@ -356,7 +356,7 @@ fn a_schema_is_of_format_2_only_if_it_needs_to_be() -> Result<()> {
     ] {
         refused(Schema::from_json(&json.replace(from, to)), "damaged");
     }
-    refused(Schema::from_json(&json.replace(":2,", ":3,")), "version 3");
+    refused(Schema::from_json(&json.replace(":2,", ":4,")), "version 4");
     refused(Schema::for_model(&[input("ids", &[0])], Task::Regression, 1), "--dim");
     Ok(())
 }

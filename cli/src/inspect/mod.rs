@@ -115,6 +115,7 @@ fn columns(text: &mut String, schema: &Schema) -> Result<()> {
     writeln!(text, "columns:")?;
     for (number, column) in (1..).zip(&schema.columns) {
         let kind = match &column.kind {
+            Kind::Number { offset, .. } if *offset != 0.0 => format!("a number, less {offset}"),
             Kind::Number { .. } => "a number".into(),
             Kind::Category { categories, .. } => format!("one of {}", categories.join(", ")),
             Kind::Array { shape, .. } => format!("an array of {shape:?}"),

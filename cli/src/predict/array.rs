@@ -40,12 +40,18 @@ fn encode(Array { element, shape, values, .. }: &Array) -> Result<Vec<u8>> {
 pub type Add<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
 
 /// Writes the rows that `predict` adds as they come, if they are the output's first axis.
-pub fn by_rows(runner: &Runner, out: &Destination, predict: impl FnOnce(Add) -> Result<()>) -> Result<()> {
+pub fn by_rows(
+    runner: &Runner,
+    out: &Destination,
+    predict: impl FnOnce(Add) -> Result<()>,
+) -> Result<()> {
     let [one, two] = [1, 2].map(|rows| runner.whole(vec![0.0; rows * runner.len()]));
     if one.shape.get(1..) != two.shape.get(1..) {
         let mut values = Vec::new();
         predict(&mut |row| {
-            values.try_reserve(row.len()).context("there is no memory for the outputs; predict fewer")?;
+            values
+                .try_reserve(row.len())
+                .context("there is no memory for the outputs; predict fewer")?;
             values.extend(row);
             Ok(())
         })?;
@@ -56,7 +62,8 @@ pub fn by_rows(runner: &Runner, out: &Destination, predict: impl FnOnce(Add) -> 
     let written = out.write_seeking(|file| {
         let mut array = Growing::new(file, dtype(one.element), &one.shape[1..])?;
         let path = out.path().display();
-        predicted = predict(&mut |row| array.write(row).with_context(|| format!("cannot write {path}")));
+        predicted =
+            predict(&mut |row| array.write(row).with_context(|| format!("cannot write {path}")));
         ensure!(predicted.is_ok(), "the prediction failed");
         Ok(array.finish().map(drop)?)
     });

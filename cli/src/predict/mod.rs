@@ -47,7 +47,9 @@ pub fn run(args: &Predict) -> Result<()> {
     );
     reader.options.keep = args.keep.clone();
     let predicted = match out {
-        Some(out) => array::by_rows(&runner, &out, |add| predict(args, &runner, &reader, Some(add))),
+        Some(out) => {
+            array::by_rows(&runner, &out, |add| predict(args, &runner, &reader, Some(add)))
+        }
         None => predict(args, &runner, &reader, None),
     };
     match predicted {
@@ -56,7 +58,12 @@ pub fn run(args: &Predict) -> Result<()> {
     }
 }
 
-fn predict(args: &Predict, runner: &Runner, reader: &Reader, mut array: Option<array::Add>) -> Result<()> {
+fn predict(
+    args: &Predict,
+    runner: &Runner,
+    reader: &Reader,
+    mut array: Option<array::Add>,
+) -> Result<()> {
     let (subject, schema) = (&args.subject, &runner.schema);
     let has_table = array.is_none() || args.probabilities || !args.keep.is_empty();
     let mut table = has_table.then(|| Table::new(schema, args.probabilities, runner.is_one_each()));

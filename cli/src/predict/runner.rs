@@ -109,7 +109,8 @@ impl Runner {
         };
         ensure!(fits, "the model gives {len} numbers for a row, but records {}", target.outputs());
         let mut passed = Ok(());
-        let mut pass = |outputs: &[f32]| keep_error(&mut passed, outputs.chunks(len).try_for_each(&mut each));
+        let mut pass =
+            |outputs: &[f32]| keep_error(&mut passed, outputs.chunks(len).try_for_each(&mut each));
         let predicted = match &self.model {
             Model::Own(file) => file.model.predict(&file.weights, rows, |outputs, _| pass(outputs)),
             Model::Onnx(predictor, _) => predictor.predict(rows, pass),

@@ -7,10 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use tallygrad::{
-    Code, Error, View,
-    train::Scaling,
-};
+use tallygrad::{Code, Error, View, train::Scaling};
 use tallygrad_data::{Batch, Purpose, Schema, Signature, Task};
 use tallygrad_onnx::Onnx;
 
@@ -176,7 +173,8 @@ impl Subject {
             let (mut row, len) = (0, rows.outputs());
             runner.each_row(&rows, |raw| {
                 let is_labelled = batch.is_labelled.as_ref().is_some_and(|all| all[row]);
-                let numbers = labels.as_ref().filter(|_| is_labelled).map(|it| &it[row * len..][..len]);
+                let numbers =
+                    labels.as_ref().filter(|_| is_labelled).map(|it| &it[row * len..][..len]);
                 let class = [numbers.map_or(0, |numbers| numbers[0] as i32)];
                 let label = numbers.map(|numbers| match has_classes {
                     true => View::i32([1], &class),

@@ -34,7 +34,8 @@ impl<'a> Table<'a> {
             self.out.write_record(self.header(kept).iter().map(|cell| as_text(cell)))?;
         }
         self.rows += 1;
-        let answer = self.cells(scores).with_context(|| format!("row {} of the data", self.rows))?;
+        let answer =
+            self.cells(scores).with_context(|| format!("row {} of the data", self.rows))?;
         let kept = kept.iter().map(|column| as_text(&column.cells[row]));
         Ok(self.out.write_record(kept.chain(answer))?)
     }
@@ -49,7 +50,9 @@ impl<'a> Table<'a> {
             Target::Regression { outputs: outputs @ 2.., .. } => {
                 header.extend((0..outputs).map(|at| format!("prediction_{at}")));
             }
-            Target::Classification { .. } => header.extend(["prediction".into(), "confidence".into()]),
+            Target::Classification { .. } => {
+                header.extend(["prediction".into(), "confidence".into()])
+            }
             _ => header.push("prediction".into()),
         }
         let names = self.schema.classes().iter().chain(self.schema.labels());
@@ -62,13 +65,16 @@ impl<'a> Table<'a> {
         let share = |share: f64| format!("{share:.4}");
         let (mut cells, shares) = match (self.schema.answer(scores)?, &self.schema.target) {
             (Answer::Class { index, name, probabilities: shares, .. }, _) => {
-                let shares = if self.is_one_each { sigmoids(&scores[..shares.len()]) } else { shares };
+                let shares =
+                    if self.is_one_each { sigmoids(&scores[..shares.len()]) } else { shares };
                 (vec![as_text(name), share(shares[index])], shares)
             }
             (Answer::Labels { names, probabilities, .. }, _) => {
                 (vec![as_text(&names.join("|"))], probabilities)
             }
-            (Answer::Numbers(_), _) if self.is_raw => (scores.iter().map(f32::to_string).collect(), vec![]),
+            (Answer::Numbers(_), _) if self.is_raw => {
+                (scores.iter().map(f32::to_string).collect(), vec![])
+            }
             (Answer::Numbers(numbers), &Target::Regression { divisor, .. }) => {
                 (numbers.into_iter().map(|number| shortest(number, divisor)).collect(), vec![])
             }

@@ -71,7 +71,7 @@ fn the_model_file_has_the_hashed_weights_and_the_scaling() {
         serde_json::from_str(&header.metadata().as_ref().unwrap()["tallygrad"]).unwrap();
     assert_eq!(
         (&about["classes"][9], &about["scaling"]["divisors"][0]),
-        (&"9".into(), &1.0.into())
+        (&"9".into(), &1e30.into())
     );
 }
 

@@ -36,6 +36,18 @@ impl<'a> Examples<'a> {
         Ok(self)
     }
 
+    /// These of the rows that the examples were made of, in this order, as [`Examples::stored_rows`]
+    /// numbers them. Fails if there is no such row.
+    pub fn select(&self, rows: Vec<u32>) -> Result<Self> {
+        let all = self.stored_len();
+        match rows.iter().find(|&&row| row as usize >= all) {
+            Some(&row) => {
+                Err(Error::invalid("there is no row {} among {}").numbers([row as usize, all]))
+            }
+            None => Ok(self.listing(rows)),
+        }
+    }
+
     /// The rows of each class, or those in which each output's label is 1. A regression has none.
     pub fn class_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.classes()];

@@ -164,7 +164,8 @@ impl Found {
             }
         };
         let values = Vec::from_iter(classes.iter().map(|name| by_value(name, Mark::Point)));
-        let names = values.iter().map(|it| &**it).zip(0..).chain(classes.iter().map(|it| &**it).zip(0..));
+        let names =
+            values.iter().map(|it| &**it).zip(0..).chain(classes.iter().map(|it| &**it).zip(0..));
         let known = HashMap::<_, _>::from_iter(names);
         let by_name = |(row, name): (usize, String)| match known.get(&*name) {
             Some(&class) => Ok(class),

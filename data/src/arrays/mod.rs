@@ -112,13 +112,17 @@ impl Source for Arrays {
                 [only] => image(&self.archive.shape(only)?[1..]),
                 _ => None,
             };
-            let is_wide = self.archive.read(train.0.features[0], |it| Ok(it.dtype == Some(Dtype::F64)))?;
+            let is_wide =
+                self.archive.read(train.0.features[0], |it| Ok(it.dtype == Some(Dtype::F64)))?;
             let (all, checksum) = reading.examples(&train.0, &schema, Some(train.1))?;
+            let mut of_parts = Vec::new();
             let [train, test] = match test {
-                Some((test, labels)) => [ties.tie(all)?, reading.examples(&test, &schema, Some(labels))?.0],
+                Some((test, labels)) => {
+                    [ties.tie(all)?, reading.examples(&test, &schema, Some(labels))?.0]
+                }
                 None => {
                     let [train, test] = ties.hold_out(all, options)?;
-                    reading.notices.extend(ties::notices(&train, &test, &schema));
+                    of_parts = ties::notices(&train, &test, &schema);
                     [train, test]
                 }
             };
@@ -126,14 +130,15 @@ impl Source for Arrays {
                 let scaling = schema.scaling(train.standard_scaling());
                 // The corners of small images are often constant.
                 if known.is_none() && image.is_none() && !schema.has_bytes() {
-                    reading.notices.extend(range::of_new_arrays(&scaling, is_wide));
+                    of_parts.extend(range::of_new_arrays(&scaling, is_wide));
                 }
                 scaling
             });
             let checksum = ties.checksum(checksum);
             let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
             let (name, notices) = (self.name.clone(), reading.into_notices(&self.name));
-            Ok(Split { name, train, test, schema, image, checksum, notices })
+            Ok(Split { name, train, test, schema, image, checksum, notices, of_reading: 0 }
+                .noting(of_parts))
         })
     }
 

@@ -45,7 +45,19 @@ impl<'a> Body<'a> {
         text.skip_to(table.body)?;
         let splitter = Splitter::new(table.delimiter);
         let (rows, last, held, blanks, is_released, comments, skipped) = Default::default();
-        Ok(Self { table, text, splitter, empty, rows, last, held, blanks, is_released, comments, skipped })
+        Ok(Self {
+            table,
+            text,
+            splitter,
+            empty,
+            rows,
+            last,
+            held,
+            blanks,
+            is_released,
+            comments,
+            skipped,
+        })
     }
 
     /// Calls `each` for every row, and tells the table what was passed over.
@@ -65,7 +77,9 @@ impl<'a> Body<'a> {
     pub fn next(&mut self, row: &mut Row) -> Result<bool> {
         loop {
             if self.is_released {
-                if let Some(next) = self.blanks.next().map(Row::blank).or_else(|| self.held.pop_front()) {
+                if let Some(next) =
+                    self.blanks.next().map(Row::blank).or_else(|| self.held.pop_front())
+                {
                     *row = next;
                     break;
                 }
@@ -163,7 +177,12 @@ impl<'a> Body<'a> {
             }
             if is_cut {
                 let line = first.line;
-                table.notice(format!("line {line} is cut short, as at the end of a capture, so it is left out"));
+                let advice = if first.fits(table.width) {
+                    "; if it is whole, end it with a line break"
+                } else {
+                    ""
+                };
+                table.notice(format!("line {line} is cut short, as at the end of a capture, so it is left out{advice}"));
             }
             if let Some((line, start)) = from {
                 table.notice(format!(
@@ -196,7 +215,9 @@ impl<'a> Body<'a> {
         let (columns, hint) = match row.len() < *width {
             true if row.is_unended => (row.len(), " (is the file truncated?)"),
             true => (row.len(), " (if it is no row, remove it, or start it with #)"),
-            false if *delimiter == b',' => (row.used(), " (a cell with a comma in it needs quotes)"),
+            false if *delimiter == b',' => {
+                (row.used(), " (a cell with a comma in it needs quotes)")
+            }
             false => (row.used(), ""),
         };
         let columns = counted(columns, "column");

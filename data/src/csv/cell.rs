@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::plain::Plain;
 use crate::schema::Mark;
 
 /// Whether a cell of any column stands for no value.
@@ -20,7 +21,9 @@ pub fn is_missing_number(cell: &str) -> bool {
     ];
     let bare = cell.strip_prefix(['-', '+']).unwrap_or(cell);
     // As the C libraries print it: `-nan`, `nan(ind)`, `NaNQ`, `-1.#IND00` and `1.#QNAN`.
-    let is_nan = ["nan", "nanq", "nans", "qnan", "snan"].iter().any(|it| bare.eq_ignore_ascii_case(it))
+    let is_nan = ["nan", "nanq", "nans", "qnan", "snan"]
+        .iter()
+        .any(|it| bare.eq_ignore_ascii_case(it))
         || bare.ends_with(')') && bare.get(..4).is_some_and(|it| it.eq_ignore_ascii_case("nan("))
         || bare.starts_with("1.#")
         || bare.starts_with("1,#");
@@ -48,8 +51,10 @@ pub enum Shown {
 pub fn shown(cell: &str) -> Option<Shown> {
     match Plain::of(cell) {
         Some(Plain { mark: None, .. }) => Some(Shown::Nothing),
-        Some(Plain { mark: Some(mark), decimals, whole, is_padded, .. }) => {
-            let could_be_grouped = decimals == 3 && (1..=3).contains(&whole) && !is_padded;
+        Some(Plain { mark: Some(mark), decimals, .. }) => {
+            let size = cell.trim_start_matches('-');
+            let could_be_grouped =
+                decimals == 3 && (5..=7).contains(&size.len()) && !size.starts_with('0');
             Some(if could_be_grouped { Shown::Doubt } else { Shown::Mark(mark) })
         }
         None => shown_slowly(cell),
@@ -74,50 +79,6 @@ fn shown_slowly(cell: &str) -> Option<Shown> {
     }
 }
 
-/// Up to 15 digits, with at most a minus sign and one mark, as nearly all numbers are.
-struct Plain {
-    digits: u64,
-    is_negative: bool,
-    mark: Option<Mark>,
-    /// The digits before the mark, and after it.
-    whole: usize,
-    decimals: usize,
-    /// Whether it starts with a zero.
-    is_padded: bool,
-}
-
-impl Plain {
-    #[inline(always)]
-    fn of(cell: &str) -> Option<Self> {
-        let is_negative = *cell.as_bytes().first()? == b'-';
-        let bytes = &cell.as_bytes()[usize::from(is_negative)..];
-        if bytes.len() > 15 {
-            return None;
-        }
-        let (mut digits, mut mark, mut whole) = (0, None, bytes.len());
-        for (at, &byte) in bytes.iter().enumerate() {
-            match byte {
-                b'0'..=b'9' => digits = 10 * digits + u64::from(byte - b'0'),
-                b'.' if mark.is_none() => (mark, whole) = (Some(Mark::Point), at),
-                b',' if mark.is_none() => (mark, whole) = (Some(Mark::Comma), at),
-                _ => return None,
-            }
-        }
-        let decimals = bytes.len().saturating_sub(whole + 1);
-        (whole + decimals > 0)
-            .then(|| Self { digits, is_negative, mark, whole, decimals, is_padded: bytes[0] == b'0' })
-    }
-
-    /// The digits and the power of ten are both exact, so one division rounds as any parser does.
-    #[inline(always)]
-    fn value(&self) -> f64 {
-        const TENS: [f64; 15] =
-            [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-        let size = self.digits as i64 as f64 / TENS[self.decimals];
-        f64::from_bits(size.to_bits() | u64::from(self.is_negative) << 63)
-    }
-}
-
 /// Whether a cell is a number with either mark.
 pub fn is_number(cell: &str) -> bool {
     parse(cell, Mark::Point).or_else(|| parse(cell, Mark::Comma)).is_some()
@@ -125,7 +86,7 @@ pub fn is_number(cell: &str) -> bool {
 
 /// The number in a cell. It may have thousands separators, a currency sign, a
 /// percent sign, or the brackets of accounts.
-#[inline]
+#[inline(always)]
 pub fn parse(cell: &str, mark: Mark) -> Option<f64> {
     match Plain::of(cell) {
         Some(plain) if plain.mark.is_none_or(|own| own == mark) => Some(plain.value()),
@@ -221,7 +182,8 @@ pub fn after_comment_mark(text: &str) -> Option<&str> {
 
 /// Whether a cell looks like a unit, or like a logger's word for a statistic, and not like a name.
 pub fn is_unit(cell: &str) -> bool {
-    const WORDS: &str = "- TS RN Avg Smp Tot degC degF deg kg mV mA ms Hz Pa hPa kPa rpm ppm mm km kW";
+    const WORDS: &str =
+        "- TS RN Avg Smp Tot degC degF deg kg mV mA ms Hz Pa hPa kPa rpm ppm mm km kW";
     cell.starts_with(['[', '(']) && cell.ends_with([']', ')'])
         || cell.len() <= 6 && cell.contains(['%', '°', '/', '²', 'µ'])
         || WORDS.split(' ').any(|word| word == cell)
@@ -256,7 +218,9 @@ mod tests {
                 (state >> 33) % below
             };
             let len = next(17);
-            let cell = String::from_iter((0..len).map(|_| b"01234567890123456789.,-"[next(23) as usize] as char));
+            let cell = String::from_iter(
+                (0..len).map(|_| b"01234567890123456789.,-"[next(23) as usize] as char),
+            );
             for mark in [Mark::Point, Mark::Comma] {
                 let [quick, slow] = [parse(&cell, mark), parse_slowly(&cell, mark)];
                 assert_eq!(quick.map(f64::to_bits), slow.map(f64::to_bits), "{cell}");

@@ -3,7 +3,9 @@
 use tallygrad_core::Result;
 
 use super::{
-    cell::{Shown, flag, is_infinite, is_missing, is_missing_number, is_number, parse, shown, tags},
+    cell::{
+        Shown, flag, is_infinite, is_missing, is_missing_number, is_number, parse, shown, tags,
+    },
     markers::{Declared, Extremes, Suspicion},
     names::Lookup,
     rows::Row,
@@ -43,7 +45,13 @@ pub struct ColumnReader<'a> {
 }
 
 impl<'a> ColumnReader<'a> {
-    pub fn new(table: &'a Table, survey: &Survey, at: usize, index: usize, column: &Column) -> Result<Self> {
+    pub fn new(
+        table: &'a Table,
+        survey: &Survey,
+        at: usize,
+        index: usize,
+        column: &Column,
+    ) -> Result<Self> {
         let mut declared = survey.columns[at].declared.clone();
         column.missing.iter().for_each(|marker| declared.add(marker));
         let decimal = survey.decimal(table, at)?;
@@ -51,11 +59,26 @@ impl<'a> ColumnReader<'a> {
             Kind::Number { offset, fill } => (offset, fill.is_none()),
             _ => (0.0, false),
         };
-        let (names, extremes, range, missing, worded, marked, unknown, respelled) = Default::default();
+        let (names, extremes, range, missing, worded, marked, unknown, respelled) =
+            Default::default();
         let is_open = !matches!(decimal, Decimal::Sure(_));
         Ok(Self {
-            table, at, index, declared, decimal, is_open, offset, is_needed, names, extremes, range,
-            missing, worded, marked, unknown, respelled,
+            table,
+            at,
+            index,
+            declared,
+            decimal,
+            is_open,
+            offset,
+            is_needed,
+            names,
+            extremes,
+            range,
+            missing,
+            worded,
+            marked,
+            unknown,
+            respelled,
         })
     }
 
@@ -84,14 +107,18 @@ impl<'a> ColumnReader<'a> {
     }
 
     /// The row's number, less the column's offset.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, row: &Row) -> Result<Option<f64>> {
         let cell = row.cell(self.at);
         if self.is_open && cell.bytes().any(|byte| byte == b'.' || byte == b',') {
             self.settle(row, cell)?;
         }
         let number = match parse(cell, self.decimal.mark()) {
-            Some(number) if (number as f32).is_finite() && !self.declared.is_missing_number(number) => number,
+            Some(number)
+                if (number as f32).is_finite() && !self.declared.is_missing_number(number) =>
+            {
+                number
+            }
             other => return self.no_number(row, cell, other).map(|()| None),
         };
         if let Some(extremes) = &mut self.extremes {
@@ -146,7 +173,8 @@ impl<'a> ColumnReader<'a> {
             Some(_) => cell.contains(char::is_alphabetic),
             None => is_infinite(cell),
         };
-        if is_notable && self.worded.first.is_none() && !self.declared.is_missing(cell, Mark::Point) {
+        if is_notable && self.worded.first.is_none() && !self.declared.is_missing(cell, Mark::Point)
+        {
             self.worded.add(row.line, cell);
         }
     }
@@ -166,7 +194,10 @@ impl<'a> ColumnReader<'a> {
         if index.is_none() {
             let suspicion = parse(cell, mark).and_then(|number| self.declared.suspicion(number));
             let is_gap = is_missing_number(cell) && !self.declared.is_kept(cell);
-            if !is_gap && !self.declared.is_missing(cell, mark) && suspicion != Some(Suspicion::Strong) {
+            if !is_gap
+                && !self.declared.is_missing(cell, mark)
+                && suspicion != Some(Suspicion::Strong)
+            {
                 bail!("line {}: the model was not trained on the label {}", row.line, quote(cell));
             }
             self.gap(row, cell);
@@ -206,13 +237,19 @@ impl<'a> ColumnReader<'a> {
             }
         };
         tell(&self.unknown, &|_, cells| {
-            format!("is a category that the model was not trained on; {cells} like it read as missing")
+            format!(
+                "is a category that the model was not trained on; {cells} like it read as missing"
+            )
         });
         tell(&self.marked, &|cell, cells| {
-            format!("is far outside the training rows, and a common marker; {cells} like it read as missing (see --not-missing {cell})")
+            format!(
+                "is far outside the training rows, and a common marker; {cells} like it read as missing (see --not-missing {cell})"
+            )
         });
         tell(&self.worded, &|cell, _| match self.names {
-            Some(_) => format!("is read as missing; if it is a {noun}, pass --not-missing {cell} when training"),
+            Some(_) => format!(
+                "is read as missing; if it is a {noun}, pass --not-missing {cell} when training"
+            ),
             None => "is out of range, so it is read as missing".into(),
         });
         tell(&self.respelled, &|cell, cells| {

@@ -41,7 +41,8 @@ impl Ending {
     pub fn is_cut(&self, cell: &str) -> bool {
         let is_short = |all| number(cell).is_some() && decimals(cell).unwrap_or(0) < all;
         !is_missing_number(cell)
-            && (self.decimals.is_some_and(is_short) || self.is_part(cell, |word| word.starts_with(cell)))
+            && (self.decimals.is_some_and(is_short)
+                || self.is_part(cell, |word| word.starts_with(cell)))
     }
 
     fn is_part(&self, cell: &str, is_of: impl Fn(&str) -> bool) -> bool {
@@ -60,13 +61,13 @@ pub fn lacks_start(cell: &str, below: &[&str]) -> bool {
         let is_word = numbers.is_empty() && !is_missing_number(cell);
         return is_word && form.is_part(cell, |word| word.ends_with(cell));
     };
+    let low = numbers.iter().copied().fold(f64::INFINITY, f64::min);
+    let high = numbers.iter().copied().fold(low, f64::max);
     let is_bare = |cell: &str| cell.starts_with(['.', ',']);
     let is_fraction = form.decimals.is_some_and(|all| match decimals(cell) {
         Some(_) => is_bare(cell) && !below.iter().any(|cell| is_bare(cell)),
-        None => cell.len() <= all && cell != "0",
+        None => cell.len() <= all && cell != "0" && !(low..=high).contains(&value),
     });
-    let low = numbers.iter().copied().fold(f64::INFINITY, f64::min);
-    let high = numbers.iter().copied().fold(low, f64::max);
     // Without its first digit, a number is both shorter and far smaller than all the others.
     let is_small = numbers.len() >= ENOUGH
         && below.iter().all(|other| is_missing_number(other) || other.len() > cell.len())

@@ -52,18 +52,23 @@ impl<'a> Encoder<'a> {
             let reader = ColumnReader::new(table, survey, at, index, column);
             let (readers, names) = match (&column.kind, &schema.target) {
                 (Kind::Label, _) if is_prediction && reader.is_err() => continue,
-                (Kind::Label, Target::Classification { classes: names } | Target::MultiLabel { labels: names }) => {
-                    (&mut labels, Some(names))
-                }
+                (
+                    Kind::Label,
+                    Target::Classification { classes: names }
+                    | Target::MultiLabel { labels: names },
+                ) => (&mut labels, Some(names)),
                 (Kind::Label, _) => (&mut labels, None),
                 (Kind::Category { categories, .. }, _) => (&mut features, Some(categories)),
                 _ => (&mut features, None),
             };
             let mut reader = reader?;
-            reader.names = names.map(|names| Lookup::new(names, schema.decimal.unwrap_or(Mark::Point)));
+            reader.names =
+                names.map(|names| Lookup::new(names, schema.decimal.unwrap_or(Mark::Point)));
             readers.push(reader);
         }
-        if let (Target::Regression { outputs: outputs @ 2.., .. }, [_]) = (&schema.target, &labels[..]) {
+        if let (Target::Regression { outputs: outputs @ 2.., .. }, [_]) =
+            (&schema.target, &labels[..])
+        {
             ensure!(
                 is_prediction,
                 "the model gives {outputs} numbers for a row, but a table has one label; save the data as .npz"
@@ -157,7 +162,9 @@ impl<'a> Encoder<'a> {
         self.labels.iter().filter(|_| !self.is_prediction).for_each(|it| it.report("class"));
         let gaps = Vec::from_iter(self.features.iter().filter(|it| it.missing.count > 0));
         if !gaps.is_empty() {
-            let each = |it: &&ColumnReader| format!("{} in {}", count(it.missing.count), table.column(it.at));
+            let each = |it: &&ColumnReader| {
+                format!("{} in {}", count(it.missing.count), table.column(it.at))
+            };
             let mut columns = Vec::from_iter(gaps.iter().take(SHOWN).map(each));
             if gaps.len() > SHOWN {
                 columns.push(format!("and others in {}", counted(gaps.len() - SHOWN, "column")));

@@ -38,11 +38,15 @@ impl Roles {
         let mut ignored = table.find_all("--ignore", &options.ignore)?;
         let forced = table.find_all("--categorical", &options.categorical)?;
         let last = (0..table.width).rfind(|at| !ignored.contains(at) && !ties.contains(at));
-        let labels = labels(table, options, last.ok_or_else(|| invalid("--ignore names every column")))?;
+        let labels =
+            labels(table, options, last.ok_or_else(|| invalid("--ignore names every column")))?;
         for &label in &labels {
             let column = table.column(label);
             ensure!(!ignored.contains(&label), "{column} is both the label and in --ignore");
-            ensure!(!ties.contains(&label), "{column} is the label, so it cannot split the rows too");
+            ensure!(
+                !ties.contains(&label),
+                "{column} is the label, so it cannot split the rows too"
+            );
         }
         ignored.extend(ties);
         let task = options.task.or(forced.contains(&labels[0]).then_some(Task::Classification));
@@ -50,10 +54,17 @@ impl Roles {
     }
 
     /// For a new label, where the `old` schema has the features.
-    pub fn relabelling(table: &Table, old: &Schema, ties: &[usize], options: &Options) -> Result<Self> {
+    pub fn relabelling(
+        table: &Table,
+        old: &Schema,
+        ties: &[usize],
+        options: &Options,
+    ) -> Result<Self> {
         let places = matching::places(table, old, Purpose::Prediction, options)?;
         let ignored = table.find_all("--ignore", &options.ignore)?;
-        let is_free = |at: &usize| !places.contains(&Some(*at)) && !ignored.contains(at) && !ties.contains(at);
+        let is_free = |at: &usize| {
+            !places.contains(&Some(*at)) && !ignored.contains(at) && !ties.contains(at)
+        };
         let is_old = |at: &usize| table.named(*at).map(name_key) == old.label().map(name_key);
         let free = Vec::from_iter((0..table.width).filter(is_free));
         let last = free.iter().copied().rfind(is_old).or(free.last().copied()).ok_or_else(|| {
@@ -140,7 +151,8 @@ pub fn schema(table: &Table, survey: &Survey, roles: &Roles, options: &Options) 
 /// The `old` schema's features, with a label and a target that are inferred from this table.
 pub fn relabelled(table: &Table, survey: &Survey, roles: &Roles, old: &Schema) -> Result<Schema> {
     let mut schema = old.clone();
-    let mut labels = Vec::from_iter(roles.labels.iter().map(|&at| Column::new(table.named(at), Kind::Label)));
+    let mut labels =
+        Vec::from_iter(roles.labels.iter().map(|&at| Column::new(table.named(at), Kind::Label)));
     (schema.target, labels[0].missing) = target(table, survey, roles)?;
     let names = Vec::from_iter(labels.iter().filter_map(|it| it.name.as_deref().map(name_key)));
     for column in &mut schema.columns {
@@ -193,10 +205,13 @@ fn categories(table: &Table, survey: &Survey, at: usize, is_forced: bool) -> Res
 
 /// The target, and the markers among its classes.
 fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<String>)> {
-    let [at] = roles.labels[..] else { return Ok((flags(table, survey, &roles.labels)?, Vec::new())) };
+    let [at] = roles.labels[..] else {
+        return Ok((flags(table, survey, &roles.labels)?, Vec::new()));
+    };
     let (tally, task, column) = (&survey.columns[at], roles.task, table.column(at));
     let mut names = Names::of(table, survey, at, true)?;
-    let markers = if task == Some(Task::Regression) { Vec::new() } else { names.take_markers(table, survey) };
+    let markers =
+        if task == Some(Task::Regression) { Vec::new() } else { names.take_markers(table, survey) };
     let (distinct, rows) = (names.counts.len(), names.rows());
     ensure!(distinct > 0, "the label, {column}, has no values; choose another with --label");
     ensure!(
@@ -208,7 +223,8 @@ fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<
         (Some((line, word)), _) => {
             let mostly_numbers = tally.numbers > 4 * tally.words.count
                 || tally.numbers > tally.words.count && distinct > FEW;
-            let fault = format!("{}: the label {} is not a number", table.place(*line, at), quote(word));
+            let fault =
+                format!("{}: the label {} is not a number", table.place(*line, at), quote(word));
             ensure!(task.is_none(), "{fault}, as a regression needs; correct it, or see --missing");
             ensure!(
                 !mostly_numbers,
@@ -229,7 +245,9 @@ fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<
     let classes = names.settle(table);
     if task == Some(Task::MultiLabel) {
         if rows <= survey.rows && classes.iter().any(|name| name.contains(' ')) {
-            table.notice(format!("the tags in {column} are cut at \"|\", \";\" and \",\", but not at spaces"));
+            table.notice(format!(
+                "the tags in {column} are cut at \"|\", \";\" and \",\", but not at spaces"
+            ));
         }
         return Ok((Target::MultiLabel { labels: classes }, markers));
     }

@@ -28,7 +28,7 @@ const MOST_COMMENTS: usize = 10_000;
 pub fn has_enough(text: &Text) -> bool {
     let len = text.buffer.len() - text.cursor.at;
     let lines = || memchr::memchr2_iter(b'\n', b'\r', text.buffer.as_bytes()).take(16).count();
-    text.is_whole || len >= 2 * SAMPLE_BYTES && (len >= 48 * SAMPLE_BYTES || lines() == 16)
+    text.is_whole || len >= 2 * SAMPLE_BYTES && (len >= 32 * SAMPLE_BYTES || lines() == 16)
 }
 
 pub fn find(text: &Text, schema: Option<&Schema>, options: &Options) -> Result<Table> {
@@ -166,7 +166,8 @@ impl<'a> Sample<'a> {
             titles += usize::from(!is_aside(row));
             titles <= MOST_TITLES
         };
-        let reach = if options.skip.is_none() { self.rows.iter().take_while(is_within).count() } else { 1 };
+        let reach =
+            if options.skip.is_none() { self.rows.iter().take_while(is_within).count() } else { 1 };
         let rows = &self.rows[..reach];
         if let Some(schema) = schema.filter(|_| options.header != Some(false))
             && let Some(first) = rows.iter().position(|row| names_features(row, schema))
@@ -176,7 +177,8 @@ impl<'a> Sample<'a> {
         // Of the rows above the first one of numbers, the first that is most like a header is that.
         let data = rows.iter().position(|row| self.is_data(row));
         let above = (0..data.unwrap_or(rows.len())).filter(|&at| !self.is_title(&rows[at]));
-        let mut above = above.filter(|&at| options.header != Some(false) || rows[at].marked().is_none());
+        let mut above =
+            above.filter(|&at| options.header != Some(false) || rows[at].marked().is_none());
         let is_wide = |at: &usize| rows[*at].len() + 1 >= width;
         let first = match data {
             Some(data) => {
@@ -207,7 +209,9 @@ impl<'a> Sample<'a> {
     fn likeness(&self, at: usize, options: &Options) -> impl Ord + use<> {
         let (row, label) = (&self.rows[at], options.label.as_deref());
         (
-            label.is_some_and(|label| !is_number(label) && row.cells().any(|it| same_name(it, label))),
+            label.is_some_and(|label| {
+                !is_number(label) && row.cells().any(|it| same_name(it, label))
+            }),
             row.used() <= self.table.width,
             2 * row.cells().filter(|cell| is_unit(cell)).count() <= row.filled(),
             !is_preamble(row),
@@ -229,7 +233,8 @@ impl<'a> Sample<'a> {
         let width = self.table.width;
         let is_narrow = 2 * row.filled() <= width && !is_number(row.first());
         let fullest = || self.rows.iter().map(Row::filled).max().unwrap_or(0);
-        let has_values = || self.table.is_comment(row) && row.marked().is_some_and(|it| is_number(it.trim()));
+        let has_values =
+            || self.table.is_comment(row) && row.marked().is_some_and(|it| is_number(it.trim()));
         is_narrow && 2 * row.filled() <= fullest()
             || row.marked().is_some() && (!row.fits(width) || has_values())
     }
@@ -295,12 +300,14 @@ impl<'a> Sample<'a> {
     /// A column's cells in the whole rows of data, from the row `from` on.
     fn column(&self, from: usize, column: usize) -> Vec<&str> {
         let table = &self.table;
-        let is_whole = |row: &&Row| row.fits(table.width) && !row.is_unended && !table.is_comment(row);
+        let is_whole =
+            |row: &&Row| row.fits(table.width) && !row.is_unended && !table.is_comment(row);
         self.rows[from..].iter().filter(is_whole).map(|row| row.cell(column)).collect()
     }
 
     fn starts_cut(&self, at: usize) -> bool {
-        lacks_start(self.rows[at].cell(0), &self.column(at + 1, 0))
+        self.rows[at].fits(self.table.width)
+            && lacks_start(self.rows[at].cell(0), &self.column(at + 1, 0))
     }
 
     /// Starts a table that has no header at its first whole row.
@@ -310,8 +317,10 @@ impl<'a> Sample<'a> {
         self.table.body = row.line;
         if is_cut && !self.table.is_exact && self.rows.len() > 1 {
             let line = row.line;
+            let advice = format!("; if it is whole, pass --skip {}", line - 1);
+            let advice = if row.len() < width { "" } else { &advice };
             self.table.notice(format!(
-                "line {line} lacks its start, as at the start of a capture, so it is left out"
+                "line {line} lacks its start, as at the start of a capture, so it is left out{advice}"
             ));
             self.table.body = row.next_line;
             self.rows.remove(0);
@@ -332,7 +341,8 @@ impl<'a> Sample<'a> {
         // A model knows better than a few rows which columns have numbers.
         if let Some(schema) = schema.filter(|schema| names_features(&row, schema)) {
             let numbers = schema.features().filter(|it| matches!(it.kind, Kind::Number { .. }));
-            let wanted = HashSet::<_>::from_iter(numbers.filter_map(|it| it.name.as_deref().map(name_key)));
+            let wanted =
+                HashSet::<_>::from_iter(numbers.filter_map(|it| it.name.as_deref().map(name_key)));
             let has_number = |&at: &usize| wanted.contains(&name_key(&names[at]));
             table.numeric = (0..table.width).filter(has_number).collect();
         }
@@ -346,11 +356,14 @@ impl<'a> Sample<'a> {
     /// Passes over the rows of words between the header and the first numbers.
     fn skip_units(&mut self) {
         let table = &self.table;
+        // A dash is the unit of what has none, unless this file's gaps are dashes.
+        let is_dashes = |row: &Row| row.cells().all(|cell| cell.bytes().all(|byte| byte == b'-'));
+        let has_dashes = self.rows.iter().skip(2).any(|row| row.cells().any(|cell| cell == "-"));
         let is_units = |row: &Row| {
             // The unit of a ratio is 1.
             let cells = table.numeric.iter().map(|&at| row.cell(at)).filter(|&cell| cell != "1");
             let Counts { numbers, words } = Counts::of(cells);
-            words > numbers && row.used() <= table.width
+            (words > numbers || is_dashes(row) && !has_dashes) && row.used() <= table.width
         };
         let data = self.rows.iter().position(|row| !is_units(row) && !table.is_comment(row));
         let Some(data) = data.filter(|_| !table.is_exact) else { return };

@@ -24,15 +24,23 @@ impl Declared {
     /// What the options say of each of a table's columns.
     pub fn all(table: &Table, options: &Options) -> Result<Vec<Self>> {
         let mut all = vec![Self::default(); table.width];
-        for (flag, lists) in [("--missing", &options.missing), ("--not-missing", &options.not_missing)] {
+        for (flag, lists) in
+            [("--missing", &options.missing), ("--not-missing", &options.not_missing)]
+        {
             for entry in lists.iter().flat_map(|list| list.split(',')) {
                 let (columns, value) = match entry.split_once('=') {
-                    Some((name, value)) => (table.find(flag, name).map(|at| at..at + 1)?, value.trim()),
+                    Some((name, value)) => {
+                        (table.find(flag, name).map(|at| at..at + 1)?, value.trim())
+                    }
                     None => (0..table.width, entry.trim()),
                 };
                 ensure!(!value.is_empty(), "{flag}: an empty cell is always missing");
                 for column in &mut all[columns] {
-                    if flag == "--missing" { column.add(value) } else { column.kept.push(value.into()) }
+                    if flag == "--missing" {
+                        column.add(value)
+                    } else {
+                        column.kept.push(value.into())
+                    }
                 }
             }
         }
@@ -59,7 +67,8 @@ impl Declared {
 
     pub fn is_missing(&self, cell: &str, mark: Mark) -> bool {
         self.is_missing_word(cell)
-            || !self.numbers.is_empty() && parse(cell, mark).is_some_and(|x| self.is_missing_number(x))
+            || !self.numbers.is_empty()
+                && parse(cell, mark).is_some_and(|x| self.is_missing_number(x))
     }
 
     pub fn is_kept(&self, cell: &str) -> bool {
@@ -72,17 +81,30 @@ impl Declared {
 
     /// How likely a number is to be a marker, if it lies apart from its column.
     pub fn suspicion(&self, x: f64) -> Option<Suspicion> {
-        const USUAL: [f64; 9] =
-            [-127.0, 65535.0, 32767.0, 2147483647.0, 4294967295.0, -6999.0, 6999.0, -7999.0, 7999.0];
+        const USUAL: [f64; 9] = [
+            -127.0,
+            65535.0,
+            32767.0,
+            2147483647.0,
+            4294967295.0,
+            -6999.0,
+            6999.0,
+            -7999.0,
+            7999.0,
+        ];
         // As an `f32`, -999.9 is written -999.900024.
         let digits = if x.abs() < 1e7 { (x as f32).to_string() } else { x.to_string() };
         let are_nines = digits.bytes().all(|byte| b"-.9".contains(&byte));
         if self.keeps(x) {
             None
-        } else if x.abs() >= HUGE || are_nines && x <= -999.0 || [-32768.0, -32767.0, -2147483648.0].contains(&x) {
+        } else if x.abs() >= HUGE
+            || are_nines && x <= -999.0
+            || [-32768.0, -32767.0, -2147483648.0].contains(&x)
+        {
             Some(Suspicion::Strong)
         } else {
-            (are_nines && (x <= -99.0 || x >= 999.0) || USUAL.contains(&x)).then_some(Suspicion::Weak)
+            (are_nines && (x <= -99.0 || x >= 999.0) || USUAL.contains(&x))
+                .then_some(Suspicion::Weak)
         }
     }
 }
@@ -106,6 +128,8 @@ pub fn spelled(x: f64) -> String {
 pub struct Extremes {
     /// With their counts, from the outermost in. The highest are negated.
     ends: [Vec<(f64, usize)>; 2],
+    /// What lies between them.
+    middle: std::ops::Range<f64>,
     rows: usize,
 }
 
@@ -125,6 +149,12 @@ impl Extremes {
     #[inline]
     pub fn add(&mut self, x: f64) {
         self.rows += 1;
+        if !self.middle.contains(&x) {
+            self.add_outer(x);
+        }
+    }
+
+    fn add_outer(&mut self, x: f64) {
         for (end, x) in self.ends.iter_mut().zip([x, -x]) {
             if end.get(Self::KEPT - 1).is_none_or(|&(last, _)| x <= last) {
                 match end.iter().position(|&(other, _)| x <= other).unwrap_or(end.len()) {
@@ -136,6 +166,11 @@ impl Extremes {
                 }
             }
         }
+        if let [Some((low, _)), Some((high, _))] =
+            self.ends.each_ref().map(|it| it.get(Self::KEPT - 1))
+        {
+            self.middle = low.next_up()..-high;
+        }
     }
 
     /// Tells the table of what lies far outside the rest of a column.
@@ -146,15 +181,18 @@ impl Extremes {
         all.dedup_by(|a, b| a.0 == b.0);
         // Among a few values, one that lies apart is as likely to be a code.
         let is_varied = all.len() >= 8;
+        let is_vast = all.iter().filter(|(x, _)| x.abs() >= HUGE).count() > 3;
         let is_plain = |&(x, _): &(f64, usize)| declared.suspicion(x).is_none();
         let (name, argument) = (table.column(column), table.argument(column));
         let mut markers = Vec::new();
-        if let Some((low, high)) = all.iter().copied().find(is_plain).zip(all.iter().copied().rfind(is_plain)) {
+        if let Some((low, high)) =
+            all.iter().copied().find(is_plain).zip(all.iter().copied().rfind(is_plain))
+        {
             let (low, high) = (low.0, high.0);
             all.retain(|&(x, count)| {
                 let (gap, span) = ((low - x).max(x - high), high - low);
                 let is_marker = match declared.suspicion(x) {
-                    Some(Suspicion::Strong) if x.abs() >= HUGE => x.abs() > 1e6 * low.abs().max(high.abs()),
+                    Some(Suspicion::Strong) if x.abs() >= HUGE => !is_vast && x.abs() > 1e6 * low.abs().max(high.abs()),
                     Some(Suspicion::Strong) => gap > span || low >= 0.0,
                     Some(Suspicion::Weak) => is_varied && gap > 2.0 * span && 2 * count <= self.rows,
                     None => false,

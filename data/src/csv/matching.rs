@@ -34,7 +34,9 @@ pub fn places(
         places[label] = match (purpose, places[label], &options.label) {
             (Purpose::Prediction, ..) => None,
             (_, Some(place), _) => Some(place),
-            (_, None, Some(names)) => match table.find_all("--label", std::slice::from_ref(names))? {
+            (_, None, Some(names)) => match table
+                .find_all("--label", std::slice::from_ref(names))?
+            {
                 found if found.len() == labels.len() => Some(found[nth]),
                 _ => bail!("--label: the model's label has {}", counted(labels.len(), "column")),
             },

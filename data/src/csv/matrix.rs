@@ -39,7 +39,8 @@ impl Matrix {
         // For each column, the sum of its numbers or the rows of each category, and its cells.
         let mut totals = Vec::from_iter(kinds.iter().map(|kind| (vec![0.0; kind.width()], 0_u32)));
         let are_numbers = Vec::from_iter(kinds.iter().map(|it| matches!(it, Kind::Number { .. })));
-        for (row, _) in self.cells.chunks(self.columns).zip(held).filter(|&(_, &is_held)| !is_held) {
+        for (row, _) in self.cells.chunks(self.columns).zip(held).filter(|&(_, &is_held)| !is_held)
+        {
             for ((&x, (sums, cells)), &is_number) in row.iter().zip(&mut totals).zip(&are_numbers) {
                 if !x.is_nan() {
                     let (at, term) = if is_number { (0, x.into()) } else { (x as usize, 1.0) };
@@ -77,7 +78,9 @@ impl Matrix {
             _ => f32::NAN,
         }));
         for row in self.cells.chunks_mut(self.columns) {
-            row.iter_mut().zip(&fills).for_each(|(x, &fill)| *x = if x.is_nan() { fill } else { *x });
+            row.iter_mut()
+                .zip(&fills)
+                .for_each(|(x, &fill)| *x = if x.is_nan() { fill } else { *x });
         }
     }
 
@@ -90,7 +93,8 @@ impl Matrix {
         let (blocks, mut crc, mut from) = (Vec::from_iter(fills), 0, 0);
         for row in (0..self.cells.len()).step_by(self.columns) {
             for (at, block) in &blocks {
-                crc = block.after(crc_after(crc, &self.cells[from..row + at]), self.cells[row + at]);
+                crc =
+                    block.after(crc_after(crc, &self.cells[from..row + at]), self.cells[row + at]);
                 from = row + at + 1;
             }
         }
@@ -146,7 +150,8 @@ struct Block {
 impl Block {
     fn new(fill: &[f32]) -> Self {
         let mut features = vec![0.0_f32; fill.len()];
-        let bits = std::array::from_fn(|bit| crc_after(1 << bit, &features) ^ crc_after(0, &features));
+        let bits =
+            std::array::from_fn(|bit| crc_after(1 << bit, &features) ^ crc_after(0, &features));
         let hot = (0..fill.len()).map(|at| {
             features.fill(0.0);
             features[at] = 1.0;

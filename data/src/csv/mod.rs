@@ -18,6 +18,7 @@ mod markers;
 mod matching;
 mod matrix;
 mod names;
+mod plain;
 mod rows;
 mod stream;
 mod survey;
@@ -60,12 +61,18 @@ pub struct Csv {
 impl Csv {
     /// Messages call it `name`.
     pub fn new(name: &str, text: String) -> Result<Self> {
-        Ok(Self::of(name, Origin::Bytes(text.into())))
+        Self::from_bytes(name, text.into())
     }
 
     /// The same from a file's bytes, which may be gzipped, in any encoding that spreadsheets save.
     pub fn from_reader(name: &str, file: impl Read) -> Result<Self> {
-        Ok(Self::of(name, Origin::Bytes(about(name, || file::read(file, file::check_table))?)))
+        Self::from_bytes(name, about(name, || file::read(file, file::check_table))?)
+    }
+
+    /// Fails unless they are text.
+    fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
+        about(name, || Text::new(Box::new(&bytes[..])).skip_to(usize::MAX))?;
+        Ok(Self::of(name, Origin::Bytes(bytes)))
     }
 
     pub(crate) fn of(name: &str, origin: Origin) -> Self {
@@ -78,30 +85,42 @@ impl Source for Csv {
         about(&self.name, || {
             // Arrays that no table has filled have no columns to keep under a new head.
             let has_columns = |it: &&Schema| it.table.is_some() || it.inputs().is_empty();
-            let kept = options.labelled_by(known).or(known.filter(has_columns)).map(Schema::for_table);
-            let reading = Reading::of(self, &start(self.origin.checked()?, options)?, kept.as_ref(), options)?;
-            let split = reading.split(known, kept)?;
-            Ok(Split { name: self.name.clone(), notices: reading.into_notices(), ..split })
+            let kept =
+                options.labelled_by(known).or(known.filter(has_columns)).map(Schema::for_table);
+            let reading = Reading::of(
+                self,
+                &start(self.origin.checked()?, options)?,
+                kept.as_ref(),
+                options,
+            )?;
+            reading.split(known, kept)
         })
     }
 
     fn read(&self, schema: &Schema, purpose: Purpose, options: &Options) -> Result<Encoded> {
         about(&self.name, || {
             let columns = schema.for_table();
-            let reading = Reading::of(self, &start(self.origin.checked()?, options)?, Some(&columns), options)?;
+            let reading = Reading::of(
+                self,
+                &start(self.origin.checked()?, options)?,
+                Some(&columns),
+                options,
+            )?;
             let (table, mut kept) = (&reading.table, reading.kept(purpose)?);
             let places = matching::places(table, &columns, purpose, options)?;
             let (empty, by) = (reading.empty(&columns, purpose), reading.tie_columns(None)?);
 
             let survey = reading.survey(Some(&columns), empty, |_| Counted::None)?;
-            let mut encoder = Encoder::new(table, &survey, &columns, &places, purpose == Purpose::Prediction)?;
+            let mut encoder =
+                Encoder::new(table, &survey, &columns, &places, purpose == Purpose::Prediction)?;
             encoder.watch_ranges(&columns, options);
-            let (mut matrix, ties) = reading.encode(&mut encoder, survey.rows, empty, &by, &mut kept)?;
+            let (mut matrix, ties) =
+                reading.encode(&mut encoder, survey.rows, empty, &by, &mut kept)?;
             encoder.report(matrix.rows())?;
             matrix.impute(&columns);
             let examples = ties.tie(matrix.into_examples(&columns, schema)?)?;
             let kept = kept.into_iter().map(|(_, kept)| kept).collect();
-            Ok(Encoded { examples, kept, notices: reading.into_notices() })
+            Ok(Encoded { examples, kept, notices: reading.notices() })
         })
     }
 
@@ -120,7 +139,7 @@ impl Source for Csv {
                 false => Reading::of(self, &text, Some(&schema.for_table()), options)?,
             };
             reading.stream(text, schema, purpose, each)?;
-            Ok(reading.into_notices())
+            Ok(reading.notices())
         })
     }
 
@@ -135,7 +154,7 @@ fn start<'a>(source: Box<dyn Read + 'a>, options: &Options) -> Result<Text<'a>> 
     let mut text = Text::new(source);
     text.skip_to(options.skip.unwrap_or(0).saturating_add(1))?;
     while !layout::has_enough(&text) {
-        text.extend()?;
+        text.double()?;
     }
     Ok(text)
 }
@@ -155,7 +174,12 @@ fn keep(kept: &mut Keeping, row: &Row) {
 }
 
 impl<'a> Reading<'a> {
-    fn of(csv: &'a Csv, text: &Text, schema: Option<&Schema>, options: &'a Options) -> Result<Self> {
+    fn of(
+        csv: &'a Csv,
+        text: &Text,
+        schema: Option<&Schema>,
+        options: &'a Options,
+    ) -> Result<Self> {
         let table = layout::find(text, schema, options)?;
         options.unused_for_images().into_iter().for_each(|notice| table.notice(notice));
         Ok(Self { csv, options, table })
@@ -169,7 +193,9 @@ impl<'a> Reading<'a> {
     /// A prediction has a row for each row, if the model can fill all its cells.
     fn empty(&self, schema: &Schema, purpose: Purpose) -> Empty {
         match purpose {
-            Purpose::Prediction if schema.features().any(|it| it.kind == Kind::number(None)) => Empty::Tell,
+            Purpose::Prediction if schema.features().any(|it| it.kind == Kind::number(None)) => {
+                Empty::Tell
+            }
             Purpose::Prediction => Empty::Keep,
             _ => Empty::Skip,
         }
@@ -184,7 +210,9 @@ impl<'a> Reading<'a> {
     /// The columns of the groups and of the times: those in the options, or else the `known` ones.
     fn tie_columns(&self, known: Option<&Schema>) -> Result<[Vec<usize>; 2]> {
         let (table, mut notices) = (&self.table, Vec::new());
-        let by = crate::ties::find(known, self.options, &mut notices, |flag, names| table.find_all(flag, names));
+        let by = crate::ties::find(known, self.options, &mut notices, |flag, names| {
+            table.find_all(flag, names)
+        });
         notices.into_iter().for_each(|notice| table.notice(notice));
         by
     }
@@ -194,7 +222,12 @@ impl<'a> Reading<'a> {
         Ok(Survey::new(declared, self.options.decimal, schema.and_then(|it| it.decimal)))
     }
 
-    fn survey(&self, schema: Option<&Schema>, empty: Empty, counted: impl Fn(usize) -> Counted) -> Result<Survey> {
+    fn survey(
+        &self,
+        schema: Option<&Schema>,
+        empty: Empty,
+        counted: impl Fn(usize) -> Counted,
+    ) -> Result<Survey> {
         let mut survey = self.blank_survey(schema)?;
         survey.columns.iter_mut().enumerate().for_each(|(at, tally)| tally.counted = counted(at));
         self.body(empty)?.for_each(|row| {
@@ -237,7 +270,7 @@ impl<'a> Reading<'a> {
         Ok((matrix, Ties::new(groups, times)?))
     }
 
-    fn into_notices(self) -> Vec<String> {
+    fn notices(&self) -> Vec<String> {
         named(&self.csv.name, self.table.notices.take())
     }
 }

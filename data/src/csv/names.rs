@@ -43,9 +43,12 @@ impl Names {
         let mut cells = Vec::from_iter(tally.spellings.iter().map(|(cell, &rows)| (&**cell, rows)));
         cells.retain(|(cell, _)| !tally.declared.is_missing(cell, mark));
         cells.sort_by_key(|&(cell, rows)| (Reverse(rows), cell.len(), cell));
-        let (mut cells, gaps): (Vec<_>, Vec<_>) = cells.iter().partition(|(cell, _)| is_value(cell));
+        let (mut cells, gaps): (Vec<_>, Vec<_>) =
+            cells.iter().partition(|(cell, _)| is_value(cell));
         let peers = Vec::from_iter(cells.iter().map(|&(cell, _)| cell));
-        for (word, rows) in gaps.into_iter().filter(|(word, _)| !is_numeric && is_name(word, &peers, is_label)) {
+        for (word, rows) in
+            gaps.into_iter().filter(|(word, _)| !is_numeric && is_name(word, &peers, is_label))
+        {
             table.notice(format!(
                 "{}: {} is read as a name like the others; if it means no value, pass --missing {}={word}",
                 table.column(at),
@@ -63,7 +66,11 @@ impl Names {
         let mut counts = Vec::from_iter(names.into_values());
         counts.sort_by_cached_key(|(name, _)| by_value(name, mark).into_owned());
         let value = |name: &str| {
-            by_value(name, mark).parse().ok().filter(|x: &f64| x.is_finite()).unwrap_or(f64::INFINITY)
+            by_value(name, mark)
+                .parse()
+                .ok()
+                .filter(|x: &f64| x.is_finite())
+                .unwrap_or(f64::INFINITY)
         };
         let mut ranked = Vec::from_iter(counts.into_iter().map(|it| (value(&it.0), it)));
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -89,7 +96,8 @@ impl Names {
         if !self.counts.iter().all(|(name, _)| is_small(name) || marker(name).is_some()) {
             return Vec::new();
         }
-        let markers = Vec::from_iter(self.counts.iter().filter_map(|it| marker(&it.0)).map(spelled));
+        let markers =
+            Vec::from_iter(self.counts.iter().filter_map(|it| marker(&it.0)).map(spelled));
         self.counts.retain(|(name, _)| marker(name).is_none());
         for marker in &markers {
             table.notice(format!(
@@ -114,7 +122,9 @@ impl Names {
                 continue;
             }
             let (rare, meant) = (quote(&counts[at].0), quote(&counts[common].0));
-            if 10 * counts[at].1 > counts[common].1 || folded(&counts[at].0) != folded(&counts[common].0) {
+            if 10 * counts[at].1 > counts[common].1
+                || folded(&counts[at].0) != folded(&counts[common].0)
+            {
                 apart.get_or_insert(format!(
                     "{column} has both {meant} and {rare}, which are kept apart"
                 ));
@@ -164,11 +174,16 @@ pub struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     /// The names were spelled with this `mark`.
     pub fn new(names: &'a [String], mark: Mark) -> Self {
-        let (numbered, mut values) = (|| names.iter().map(String::as_str).zip(0..names.len()), HashMap::new());
+        let (numbered, mut values) =
+            (|| names.iter().map(String::as_str).zip(0..names.len()), HashMap::new());
         for (name, at) in numbered() {
-            values.entry(by_value(name, mark).into()).and_modify(|it| *it = None).or_insert(Some(at));
+            values
+                .entry(by_value(name, mark).into())
+                .and_modify(|it| *it = None)
+                .or_insert(Some(at));
         }
-        let exact = numbered().map(|(name, at)| (whole(name, mark), at)).chain(numbered()).collect();
+        let exact =
+            numbered().map(|(name, at)| (whole(name, mark), at)).chain(numbered()).collect();
         let loose = numbered().rev().map(|(name, at)| (folded(name), at)).collect();
         Self { names, exact, values, loose }
     }
@@ -182,7 +197,11 @@ impl<'a> Lookup<'a> {
         }
         let value = by_value(cell, mark);
         let alike = self.values.get(&*value).copied().flatten();
-        let is_respelled = |at: usize| cell.is_ascii() && cell.replace(',', ".") != self.names[at].replace(',', ".");
-        alike.map(|at| (at, is_respelled(at))).or_else(|| Some((*self.loose.get(&folded(cell))?, false)))
+        let is_respelled = |at: usize| {
+            cell.is_ascii() && cell.replace(',', ".") != self.names[at].replace(',', ".")
+        };
+        alike
+            .map(|at| (at, is_respelled(at)))
+            .or_else(|| Some((*self.loose.get(&folded(cell))?, false)))
     }
 }

@@ -41,7 +41,9 @@ impl Row {
         let cell = self.text.get(start..end).unwrap_or_default();
         let is_bare = |byte: u8| (b'#'..=b'~').contains(&byte);
         match *cell.as_bytes() {
-            [first, .., last] | [first @ last] if !is_bare(first) || !is_bare(last) => trimmed(cell),
+            [first, .., last] | [first @ last] if !is_bare(first) || !is_bare(last) => {
+                trimmed(cell)
+            }
             _ => cell,
         }
     }
@@ -177,14 +179,20 @@ impl Splitter {
         }
         let (line, is_odd) = (&rest[..end], |text: &str| text.matches('"').count() % 2 == 1);
         // A stray quote in a comment must not swallow the rows below.
-        let is_plain = !has_quote || after_comment_mark(line).is_some() && is_odd(line);
-        let (len, cells) = if is_plain {
-            (bytes.len().min(end + 1), self.cut(line, row))
-        } else if let Some(parsed) = self.parse(bytes, is_whole, row)? {
-            parsed
-        } else {
-            return Ok(false);
+        let is_marked = has_quote
+            && end < bytes.len()
+            && bytes[0] != self.delimiter
+            && after_comment_mark(line).is_some();
+        let parsed = match (has_quote, is_marked) {
+            (false, _) => None,
+            (_, true) => self.parse(&bytes[..=end], false, row)?,
+            (_, false) => match self.parse(bytes, is_whole, row)? {
+                None => return Ok(false),
+                parsed => parsed,
+            },
         };
+        let (len, cells) =
+            parsed.unwrap_or_else(|| (bytes.len().min(end + 1), self.cut(line, row)));
         ensure!(cells <= MOST_COLUMNS, "the file has more than the limit of 65,536 columns");
         row.ends.clear();
         row.ends.extend_from_slice(&self.ends[..cells]);
@@ -192,7 +200,7 @@ impl Splitter {
         row.is_unended = !matches!(bytes[len - 1], b'\n' | b'\r');
         let mut lines = 1;
         row.is_open = false;
-        if !is_plain && (len > end + 1 || row.is_unended) {
+        if parsed.is_some() && (len > end + 1 || row.is_unended) {
             let raw = rest[..len].trim_end_matches(['\r', '\n']);
             lines += raw.matches(['\r', '\n']).count() - raw.matches("\r\n").count();
             let opens = raw.split(self.delimiter as char).any(|cell| cell.starts_with('"'));

@@ -5,6 +5,7 @@ use tallygrad_core::Result;
 use super::{
     Reading,
     body::Body,
+    cell::after_comment_mark,
     encode::Encoder,
     layout, matching,
     rows::Row,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     schema::Schema,
-    source::{Batch, Kept, Options, Purpose},
+    source::{Batch, Options, Purpose},
 };
 
 /// A batch ends with the row that reaches either.
@@ -45,7 +46,8 @@ impl<'a> Reading<'a> {
                 })?;
                 Ok(has_row)
             });
-            if matches!(found, Ok(true)) || text.buffer.lines().nth(MOST_WAITED).is_some() {
+            let mut lines = text.buffer.lines().filter(|line| after_comment_mark(line).is_none());
+            if matches!(found, Ok(true)) || lines.nth(MOST_WAITED).is_some() {
                 break;
             }
         }
@@ -53,18 +55,35 @@ impl<'a> Reading<'a> {
     }
 
     /// Passes all the rows of `text`, whose start has been read.
-    pub(super) fn stream(&self, text: Text, schema: &Schema, purpose: Purpose, each: Each) -> Result<()> {
+    pub(super) fn stream(
+        &self,
+        text: Text,
+        schema: &Schema,
+        purpose: Purpose,
+        each: Each,
+    ) -> Result<()> {
         self.pass(text, schema, purpose, true, each)
     }
 
     /// Passes the rows that have arrived, and those that are still to if it `waits`.
-    fn pass(&self, text: Text, schema: &Schema, purpose: Purpose, waits: bool, each: Each) -> Result<()> {
+    fn pass(
+        &self,
+        text: Text,
+        schema: &Schema,
+        purpose: Purpose,
+        waits: bool,
+        each: Each,
+    ) -> Result<()> {
         let (table, options, columns) = (&self.table, self.options, schema.for_table());
         let is_prediction = purpose == Purpose::Prediction;
         let mut places = matching::places(table, &columns, purpose, options)?;
         // A prediction takes the labels too, if they are there.
-        if is_prediction && let Ok(labelled) = table.quietly(|| matching::places(table, &columns, Purpose::Testing, options)) {
-            let is_same = places.iter().zip(&labelled).all(|(own, other)| own.is_none() || own == other);
+        if is_prediction
+            && let Ok(labelled) =
+                table.quietly(|| matching::places(table, &columns, Purpose::Testing, options))
+        {
+            let is_same =
+                places.iter().zip(&labelled).all(|(own, other)| own.is_none() || own == other);
             places = if is_same { labelled } else { places };
         }
         let survey = self.survey_start(&text, &columns)?;
@@ -75,7 +94,8 @@ impl<'a> Reading<'a> {
         let mut body = Body::new(table, text, self.empty(&columns, purpose))?;
         let (mut row, mut rows, mut is_over) = (Row::default(), 0, false);
         while !is_over {
-            let (mut matrix, mut kept, mut is_labelled) = (encoder.matrix(most)?, empty.clone(), Vec::new());
+            let (mut matrix, mut kept, mut is_labelled) =
+                (encoder.matrix(most)?, empty.clone(), Vec::new());
             while matrix.rows() < most && !is_over {
                 if body.next(&mut row)? {
                     let has_label = encoder.add(&row, &mut matrix)?;
@@ -91,8 +111,12 @@ impl<'a> Reading<'a> {
                 rows += matrix.rows();
                 matrix.impute(&columns);
                 let examples = matrix.into_examples(&columns, schema)?;
-                let kept: Vec<Kept> = kept.into_iter().map(|(_, kept)| kept).collect();
-                each(Batch { examples, kept, is_labelled: encoder.has_labels().then_some(is_labelled) })?;
+                let kept = kept.into_iter().map(|(_, kept)| kept).collect();
+                each(Batch {
+                    examples,
+                    kept,
+                    is_labelled: encoder.has_labels().then_some(is_labelled),
+                })?;
             }
         }
         encoder.report(rows)?;

@@ -17,6 +17,7 @@ use crate::{
 
 /// A column has more spellings than this only if it is past every limit.
 const MOST_SPELLINGS: usize = 1 << 14;
+const PLENTY: usize = 4096;
 
 /// Which of a column's cells are counted by their spelling.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -51,6 +52,15 @@ pub struct Tally {
 impl Tally {
     pub fn is_numeric(&self) -> bool {
         self.numbers >= self.words.count
+    }
+
+    /// Whether it is plainly a column of numbers with one mark. Any word further down is then a fault,
+    /// which the second pass finds.
+    fn is_settled(&self) -> bool {
+        self.points.max(self.commas) >= PLENTY
+            && self.points.min(self.commas) + self.words.count == 0
+            && self.counter.is_none()
+            && matches!(self.counted, Counted::None | Counted::Words)
     }
 
     pub fn is_past_counting(&self) -> bool {
@@ -157,7 +167,9 @@ impl Survey {
 
     pub fn add(&mut self, table: &Table, row: &Row) {
         for (at, tally) in self.columns.iter_mut().enumerate() {
-            tally.add(self.rows == 0, row, row.cell(at), table.delimiter);
+            if !tally.is_settled() {
+                tally.add(self.rows == 0, row, row.cell(at), table.delimiter);
+            }
         }
         self.rows += 1;
     }

@@ -64,9 +64,13 @@ impl<'a> Text<'a> {
     pub fn refill(&mut self) -> Result<()> {
         self.buffer.drain(..std::mem::take(&mut self.cursor.at));
         // A long row is split again from its start each time, so it must not grow by little.
-        let least = if self.buffer.len() > 4 * PIECE { 2 * self.buffer.len() } else { 0 };
-        self.extend()?;
-        while self.buffer.len() < least && !self.is_whole {
+        if self.buffer.len() > 4 * PIECE { self.double() } else { self.extend() }
+    }
+
+    /// Reads as much again as the buffer has.
+    pub fn double(&mut self) -> Result<()> {
+        let len = self.buffer.len();
+        while self.buffer.len() <= 2 * len && !self.is_whole {
             self.extend()?;
         }
         Ok(())
@@ -94,7 +98,8 @@ impl<'a> Text<'a> {
             self.fault = Some("has a zero byte, so the file is damaged".into());
         }
         if self.is_new {
-            self.buffer.drain(..self.buffer.len() - self.buffer.trim_start_matches('\u{feff}').len());
+            self.buffer
+                .drain(..self.buffer.len() - self.buffer.trim_start_matches('\u{feff}').len());
             self.is_new = self.buffer.is_empty();
         }
         if len == 0 && self.fault.is_none() {

@@ -2,7 +2,7 @@
 
 use tallygrad_core::{
     Result,
-    train::Scaling,
+    train::{Examples, Scaling},
 };
 
 use super::{
@@ -29,7 +29,6 @@ use crate::{
 type Ranges = Vec<(usize, [f64; 2])>;
 
 impl Reading<'_> {
-    /// The split lacks its name, and the table has its notices.
     pub(super) fn split(&self, known: Option<&Schema>, kept: Option<Schema>) -> Result<Split> {
         let (table, options) = (&self.table, self.options);
         let (is_new, by) = (kept.is_none(), self.tie_columns(known)?);
@@ -59,15 +58,18 @@ impl Reading<'_> {
             column.missing.iter().for_each(|marker| declared.add(marker));
             column.missing = declared.missing;
         }
-        let (mut matrix, ties, ranges) = self.encode_all(&survey, &mut columns, &places, &by, is_new)?;
+        let (mut matrix, ties, ranges) =
+            self.encode_all(&survey, &mut columns, &places, &by, is_new)?;
 
+        // The rows are chosen by their labels alone, since the gaps are filled from those that train.
+        let (labels, rows) = (matrix.labels(&columns.target)?, matrix.rows());
+        let blank =
+            rows::joined(1, Values::Bytes(vec![0; rows]), columns.target.outputs(), labels)?;
+        let numbered = |part: Examples| Vec::from_iter(part.stored_rows().map(|row| row as u32));
+        let parts = ties.hold_out(blank, options)?.map(numbered);
         if options.labelled_by(known).is_none() {
-            // The rows are chosen by their labels, before their gaps can be filled.
-            let (labels, rows) = (matrix.labels(&columns.target)?, matrix.rows());
-            let blank = rows::joined(1, Values::Bytes(vec![0; rows]), matrix.outputs, labels)?;
             let mut held = vec![false; rows];
-            let [_, test] = ties.hold_out(blank, options)?;
-            test.stored_rows().for_each(|row| held[row] = true);
+            parts[1].iter().for_each(|&row| held[row as usize] = true);
             if is_new {
                 matrix.fit(&mut columns, &held);
             }
@@ -91,19 +93,22 @@ impl Reading<'_> {
         [schema.group, schema.time] =
             by.map(|columns| columns.into_iter().map(|at| table.reference(at)).collect());
         let checksum = ties.checksum(matrix.checksum(&columns));
-        let [train, test] = ties.hold_out(matrix.into_examples(&columns, &schema)?, options)?;
-        crate::ties::notices(&train, &test, &schema).into_iter().for_each(|it| table.notice(it));
+        let all = ties.tie(matrix.into_examples(&columns, &schema)?)?;
+        let [train, test] = parts.map(|part| all.select(part));
+        let (train, test) = (train?, test?);
+        let mut of_parts = crate::ties::notices(&train, &test, &schema);
         let scaling = options.fixed_scaling(known).unwrap_or_else(|| {
             let scaling = schema.scaling(train.standard_scaling());
             if is_new {
-                self.tell_constants(&schema, &scaling);
+                of_parts.extend(self.constants(&schema, &scaling));
                 schema.tails = range::tails(&schema, &scaling, &ranges);
             }
             scaling
         });
         let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
-        let (name, notices) = Default::default();
-        Ok(Split { name, train, test, schema, image: None, checksum, notices })
+        let (name, notices) = (self.csv.name.clone(), self.notices());
+        Ok(Split { name, train, test, schema, image: None, checksum, notices, of_reading: 0 }
+            .noting(of_parts))
     }
 
     /// A survey that has counted the names in every column that has some.
@@ -115,7 +120,11 @@ impl Reading<'_> {
             let tally = &survey.columns[at];
             tally.counted == Counted::Words && counted(at) == Counted::All && tally.numbers > 0
         };
-        if (0..self.table.width).any(is_lacking) { self.survey(old, Empty::Skip, counted) } else { Ok(survey) }
+        if (0..self.table.width).any(is_lacking) {
+            self.survey(old, Empty::Skip, counted)
+        } else {
+            Ok(survey)
+        }
     }
 
     /// Every row that has a label. If the numbers of a new schema show markers or offsets, it gets
@@ -133,7 +142,8 @@ impl Reading<'_> {
             let first = schema.clone();
             let mut encoder = Encoder::new(table, survey, &first, places, false)?;
             encoder.watch_extremes();
-            let (matrix, ties) = self.encode(&mut encoder, survey.rows, Empty::Skip, by, &mut [])?;
+            let (matrix, ties) =
+                self.encode(&mut encoder, survey.rows, Empty::Skip, by, &mut [])?;
             let mut is_changed = false;
             table.briefly(|| {
                 for reader in encoder.numbers() {
@@ -143,7 +153,8 @@ impl Reading<'_> {
                     is_changed |= !verdict.markers.is_empty();
                     column.missing.extend(verdict.markers.into_iter().map(spelled));
                     ranges.extend(verdict.range.map(|range| (reader.index, range)));
-                    if let (Kind::Number { offset, .. }, Some(found)) = (&mut column.kind, verdict.offset)
+                    if let (Kind::Number { offset, .. }, Some(found)) =
+                        (&mut column.kind, verdict.offset)
                         && self.can_subtract(reader.at, found)
                     {
                         (*offset, is_changed) = (found, true);
@@ -167,16 +178,22 @@ impl Reading<'_> {
         let is_free = self.options.inputs.is_empty()
             && matches!(self.options.scaling, None | Some(Scaling::Divide(1.0)));
         let outcome = match is_free {
-            true => format!("so {offset} is subtracted first; an ONNX or firmware export takes the column with that already subtracted"),
-            false => format!("and the model takes them as they are; if it can, subtract {offset} from the column"),
+            true => format!(
+                "so {offset} is subtracted first; an ONNX or firmware export takes the column with that already subtracted"
+            ),
+            false => format!(
+                "and the model takes them as they are; if it can, subtract {offset} from the column"
+            ),
         };
         let column = self.table.column(at);
-        self.table.notice(format!("{column} has differences that a 32-bit float would lose, {outcome}"));
+        self.table
+            .notice(format!("{column} has differences that a 32-bit float would lose, {outcome}"));
         is_free
     }
 
-    fn tell_constants(&self, schema: &Schema, scaling: &Scaling) {
-        let Scaling::PerFeature { divisors, .. } = scaling else { return };
+    /// The notice of the columns that `scaling` gives no effect, unless another takes its place.
+    fn constants(&self, schema: &Schema, scaling: &Scaling) -> Option<String> {
+        let Scaling::PerFeature { divisors, .. } = scaling else { return None };
         let (mut rest, mut constant) = (&divisors[..], Vec::new());
         for (at, column) in schema.columns.iter().enumerate() {
             let own;
@@ -185,9 +202,7 @@ impl Reading<'_> {
                 constant.push(self.table.column(at));
             }
         }
-        if let Some(notice) = range::constants(constant).filter(|_| self.options.scaling.is_none()) {
-            self.table.notice(notice);
-        }
+        range::constants(constant).filter(|_| self.options.scaling.is_none())
     }
 }
 

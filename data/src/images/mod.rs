@@ -201,19 +201,18 @@ impl Source for Images {
             let (all, checksum) = self.examples(&train, &schema, &pixels, &mut notices)?;
             let [train, test] = match &test {
                 Some(test) => [all, self.examples(test, &schema, &pixels, &mut notices)?.0],
-                None => {
-                    let [train, test] = Ties::default().hold_out(all, options)?;
-                    notices.extend(ties::notices(&train, &test, &schema));
-                    [train, test]
-                }
+                None => Ties::default().hold_out(all, options)?,
             };
+            let of_parts =
+                if used.len() > 1 { vec![] } else { ties::notices(&train, &test, &schema) };
             let scaling =
                 options.fixed_scaling(Some(&schema)).unwrap_or_else(|| train.standard_scaling());
             let (train, test) = (train.scaled(scaling.clone())?, test.scaled(scaling)?);
             let is_hwc = pixels.layout == Layout::Hwc || pixels.channels() == 1;
             let image = is_hwc.then(|| [pixels.height, pixels.width, pixels.channels()]);
             let (name, notices) = (self.name.clone(), self.notices(&used, notices));
-            Ok(Split { name, train, test, schema, image, checksum, notices })
+            Ok(Split { name, train, test, schema, image, checksum, notices, of_reading: 0 }
+                .noting(of_parts))
         })
     }
 

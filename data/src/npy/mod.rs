@@ -136,7 +136,8 @@ impl<W: Write + Seek> Growing<W> {
     /// Leaves room for the header of an array whose other axes are those of a `row`.
     pub fn new(mut out: W, dtype: Dtype, row: &[usize]) -> io::Result<Self> {
         let row = Vec::from_iter(row.iter().map(|&dim| dim as u64));
-        let len = row.iter().try_fold(1, |len: u64, &dim| len.checked_mul(dim)).filter(|&it| it > 0);
+        let len =
+            row.iter().try_fold(1, |len: u64, &dim| len.checked_mul(dim)).filter(|&it| it > 0);
         let most = u64::MAX / len.ok_or_else(|| unfit("a row's shape is empty or too large"))?;
         let longest = header(dtype, [most].into_iter().chain(row.iter().copied()))?;
         let place = (out.stream_position()?, longest.len());
@@ -153,7 +154,8 @@ impl<W: Write + Seek> Growing<W> {
 
     /// Writes the header, and gives the output back at its end. Fails if the last row is not whole.
     pub fn finish(self) -> io::Result<W> {
-        let Self { values: Writer { mut out, dtype, .. }, row, place: (start, room), written } = self;
+        let Self { values: Writer { mut out, dtype, .. }, row, place: (start, room), written } =
+            self;
         let len: u64 = row.iter().product();
         if !written.is_multiple_of(len) {
             return Err(unfit("the values are not whole rows"));

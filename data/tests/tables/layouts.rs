@@ -1,0 +1,114 @@
+//! What stands above, among and below the rows.
+
+use super::*;
+
+#[test]
+fn units_preambles_comments_and_footers_change_nothing_but_the_notices() {
+    let (clean, rows) = (split(&(HEADER.to_owned() + &rows())), rows());
+    assert_eq!(clean.notices, [""; 0]);
+    let (first, rest) = rows.split_at(rows.match_indices('\n').nth(20).unwrap().0 + 1);
+    let comments = "# gain=2\n".repeat(300);
+    for (text, told) in [
+        (format!("{HEADER}degC,%,text\n{rows}"), "line 2 is read as units"),
+        (format!("{HEADER}[°C],[-],\n{rows}"), "units"),
+        (format!("{HEADER}C,,\n{rows}"), "units"),
+        (format!("{HEADER}-,-,\n{rows}"), "units"),
+        (format!("{HEADER}Celsius,1\n{rows}"), "units"),
+        (format!("{HEADER}(K),(%),-\nfloat,float,str\n{rows}"), "lines 2 to 3"),
+        (format!("{HEADER}C,%,\n{first}{HEADER}C,%,\n{rest}"), "units"),
+        (
+            format!(
+                "\"TOA5\",\"site\",\"CR300\",\"77\"\n{HEADER}\"degC\",\"%\",\"\"\n\"Avg\",\"Avg\",\"Smp\"\n{rows}"
+            ),
+            "lines 3 to 4",
+        ),
+        (format!("TOA5,site,CR300\n{HEADER}degC,%,\n{rows}"), "starts at line 2"),
+        (format!("Serial,12345\nrate=1,gain=2,mode=a\n{HEADER}{rows}"), "starts at line 3"),
+        (format!("Results,by me,today\n\n{HEADER}{rows}"), "starts at line 3"),
+        (format!("# logger v2\n# rate: 1 Hz, gain: 2, mode a\n{HEADER}{rows}"), "starts at line 3"),
+        (format!("# one, two, three\n{HEADER}{rows}"), "starts at line 2"),
+        (format!("{comments}{HEADER}{rows}"), "starts at line 301"),
+        (format!("{HEADER}{first}# reboot\n{rest}"), "1 comment, the first at line 23"),
+        (
+            format!("{HEADER}{first}# a 5\" pipe,\"open\n// b,c,d\n; e\n% f\n#1.5,2,run\n{rest}"),
+            "comments",
+        ),
+        (format!("{HEADER}{rows}End of log\nrows: 60\n"), "from line 62 on"),
+        (format!("{HEADER}{rows},,\nTotal,3000,\n"), "note below the table"),
+        (format!("{HEADER}{rows}21.50,4"), "line 62 is cut short"),
+        (format!("{HEADER}{rows}21.50,44.5,wa"), "cut short"),
+        (format!("{HEADER}{rows}21.50,44.5,\"wa"), "cut short"),
+        (format!("4.5,run\n{HEADER}{rows}"), "starts at line 2"),
+    ] {
+        let data = split(&text);
+        assert_eq!(
+            (data.checksum, data.schema.to_json()),
+            (clean.checksum, clean.schema.to_json()),
+            "{text}"
+        );
+        assert_told(&data.notices, told);
+        assert_eq!(
+            predicted(&clean, &text).examples.rows(),
+            60 + usize::from(text.contains("\n,,\n")),
+            "{text}"
+        );
+    }
+    for start in ["4.5,run", "un", ",run", ".50,44.5,run", "50,44.5,run", "1.50,44.5,run"] {
+        let data = split(&format!("{start}\n{rows}"));
+        assert_eq!(data.checksum, clean.checksum, "{start}");
+        assert_told(&data.notices, "line 1 ");
+    }
+}
+
+#[test]
+fn a_header_may_be_a_comment_or_start_like_one() {
+    let clean = split(&(HEADER.to_owned() + &rows()));
+    let saved = format!("# by numpy\n# {HEADER}{}", rows());
+    assert_eq!(split(&saved).checksum, clean.checksum);
+    assert_eq!(predicted(&clean, &saved).examples.rows(), 60);
+    assert_eq!(predicted(&split(&saved), "hum,temp\n44,20\n").examples.rows(), 1);
+    for name in ["#", "# of items", "% fat"] {
+        let data = split(&format!("{name},hum,state\n{}", rows()));
+        assert_eq!(
+            (data.checksum, data.schema.columns[0].name.as_deref()),
+            (clean.checksum, Some(name))
+        );
+    }
+}
+
+#[test]
+fn a_cell_that_starts_like_a_comment_is_data() {
+    let count = |text: &str| Some(split(text)).map(|it| it.train.rows() + it.test.rows());
+    assert_eq!(count(&table(0, |row, _| ["#ff0000", "#00ff00"][row % 2].into())), Some(60));
+    assert_eq!(count(&table(0, |row, it| if row % 9 == 0 { "#N/A" } else { it }.into())), Some(60));
+}
+
+#[test]
+fn a_bad_row_is_not_taken_for_units_or_for_a_note() {
+    let rows = rows();
+    for (text, cause) in [
+        (format!("{HEADER}warm,damp,run\n{rows}"), "line 2, column 1 (\"temp\"): \"warm\" is not"),
+        (format!("{HEADER}{rows}oops\n{rows}"), "line 62 has 1 column, but line 1 has 3"),
+        (format!("{HEADER}{rows}1,2\n3,4\n"), "line 62 has 2 columns"),
+        (format!("1,2,3,run\n{rows}"), "line 1 has 4 columns, but line 2 has 3"),
+    ] {
+        let refusal = refusal(&text, |_| {});
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_prediction_has_a_row_for_each_empty_one() {
+    let data = split(&(HEADER.to_owned() + &rows()));
+    let features = |data, text| gathered(&predicted(data, text).examples).0;
+    assert_eq!(
+        features(&data, "temp,hum\n20,50\n,\n\n28,50\n"),
+        features(&data, "temp,hum\n20,50\nNA,NA\n28,50\n")
+    );
+    let one = split_with(&(HEADER.to_owned() + &rows()), |it| it.ignore.push("hum".into()));
+    assert_eq!(
+        features(&one, "temp\n\n20\n\n\"\"\n28\n\n"),
+        features(&one, "temp\nNA\n20\nNA\nNA\n28\n")
+    );
+    assert_told(&predicted(&one, "temp\n20\n\n").notices, "1 empty line at the end");
+}
