@@ -67,13 +67,14 @@ pub(super) fn paused<R>(
     session.with_block(|block| f(Paused { watch, position, block, weights: &block[weights] }))
 }
 
+type Saved = Result<(), BoxError>;
 type Scorer = Box<dyn FnMut(&[f32]) -> Result<Score> + Send>;
 type OnEpoch = Box<dyn FnMut(&Epoch, Paused<'_>) -> ControlFlow<()> + Send>;
 
 pub(super) enum Save {
     /// It is given a copy, and the devices go on meanwhile.
-    Bytes(Box<dyn FnMut(&[u8]) -> Result<(), BoxError> + Send>),
-    InPlace(Box<dyn FnMut(Paused<'_>) -> Result<(), BoxError> + Send>),
+    Bytes(Box<dyn FnMut(&[u8]) -> Saved + Send>),
+    InPlace(Box<dyn FnMut(Paused<'_>) -> Saved + Send>),
 }
 
 /// The user's code that runs between steps.
