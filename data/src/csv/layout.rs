@@ -1,7 +1,7 @@
 //! Finds the table in the start of a text: its delimiter, its width, and its header among titles,
 //! comments, units and data.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use tallygrad_core::Result;
 
@@ -340,10 +340,16 @@ impl<'a> Sample<'a> {
         names.resize(table.width, String::new());
         // A model knows better than a few rows which columns have numbers.
         if let Some(schema) = schema.filter(|schema| names_features(&row, schema)) {
-            let numbers = schema.features().filter(|it| matches!(it.kind, Kind::Number { .. }));
-            let wanted =
-                HashSet::<_>::from_iter(numbers.filter_map(|it| it.name.as_deref().map(name_key)));
-            let has_number = |&at: &usize| wanted.contains(&name_key(&names[at]));
+            let are_numbers = HashMap::<_, _>::from_iter(schema.features().filter_map(|column| {
+                Some((
+                    name_key(column.name.as_deref()?),
+                    matches!(column.kind, Kind::Number { .. }),
+                ))
+            }));
+            let has_number = |at: &usize| match are_numbers.get(&name_key(&names[*at])) {
+                Some(&is_number) => is_number,
+                None => table.numeric.binary_search(at).is_ok(),
+            };
             table.numeric = (0..table.width).filter(has_number).collect();
         }
         (table.top, table.body) = (row.line, row.next_line);

@@ -61,6 +61,13 @@ fn units_preambles_comments_and_footers_change_nothing_but_the_notices() {
 }
 
 #[test]
+fn units_are_found_under_a_column_that_the_model_does_not_take() {
+    let text = format!("{HEADER}C,,\n{}", rows());
+    let data = split_with(&text, |it| it.ignore.push("temp".into()));
+    assert_eq!(predicted(&data, &text).examples.rows(), 60);
+}
+
+#[test]
 fn a_header_may_be_a_comment_or_start_like_one() {
     let clean = split(&(HEADER.to_owned() + &rows()));
     let saved = format!("# by numpy\n# {HEADER}{}", rows());
