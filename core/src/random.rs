@@ -27,6 +27,7 @@ impl Key {
 
     /// Output number `position` of the SplitMix64 generator that this key seeds.
     #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn bits(self, position: u64) -> u64 {
         let z = self.0.wrapping_add(position.wrapping_add(1).wrapping_mul(GOLDEN));
         let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -40,6 +41,7 @@ impl Key {
     }
 
     /// Uniform in [-1, 1), in exact steps of 2^-23.
+    #[inline]
     pub(crate) fn signed_unit(self, position: u64) -> f32 {
         (self.bits(position) >> 40) as u32 as f32 / (1 << 23) as f32 - 1.0
     }

@@ -10,29 +10,48 @@ pub fn transpose(
     to: (&mut [f32], usize),
     size @ [rows, columns]: [usize; 2],
 ) {
+    if rows == 0 || columns == 0 {
+        return;
+    }
     dispatch!(isa, lanes => {
-        if !(in_squares(lanes, from, (to.0, to.1), size)
-            || in_squares(lanes.eight(), from, (to.0, to.1), size))
-        {
-            for column in 0..columns {
-                let to = &mut to.0[column * to.1..][..rows];
-                to.iter_mut().enumerate().for_each(|(row, to)| *to = from.0[row * from.1 + column]);
-            }
+        let mut done = in_squares(lanes, from, (to.0, to.1), size);
+        if done == [0; 2] {
+            done = in_eights(lanes, from, (to.0, to.1), size);
+        }
+        for row in done[0]..rows {
+            let from = from.0[row * from.1..][..done[1]].iter();
+            from.enumerate().for_each(|(column, &x)| to.0[column * to.1 + row] = x);
+        }
+        for column in done[1]..columns {
+            let to = to.0[column * to.1..][..rows].iter_mut();
+            to.enumerate().for_each(|(row, to)| *to = from.0[row * from.1 + column]);
         }
     });
 }
 
-/// Does it all, unless no square fits. The last square overlaps the one before it.
+#[inline(always)]
+fn in_eights<L: Lanes>(
+    lanes: L,
+    from: (&[f32], usize),
+    to: (&mut [f32], usize),
+    size: [usize; 2],
+) -> [usize; 2] {
+    if const { L::LEN > 8 } { in_squares(lanes.eight(), from, to, size) } else { [0; 2] }
+}
+
+/// Says how many rows and columns it did. A last square overlaps the one before it, unless it would
+/// be for one line.
 #[inline(always)]
 fn in_squares<L: Lanes>(
     lanes: L,
     from: (&[f32], usize),
     to: (&mut [f32], usize),
     [rows, columns]: [usize; 2],
-) -> bool {
+) -> [usize; 2] {
     if L::LEN == 1 || rows.min(columns) < L::LEN {
-        return false;
+        return [0; 2];
     }
+    let [rows, columns] = [rows, columns].map(|len| len - usize::from(len % L::LEN == 1));
     let starts =
         |len: usize| (0..len.div_ceil(L::LEN)).map(move |at| (at * L::LEN).min(len - L::LEN));
     for row in starts(rows) {
@@ -54,7 +73,7 @@ fn in_squares<L: Lanes>(
             }
         }
     }
-    true
+    [rows, columns]
 }
 
 #[inline(always)]
@@ -74,7 +93,7 @@ mod tests {
     #[test]
     fn every_level_moves_each_element_and_no_other() {
         let from = Vec::from_iter((0..40 * 41).map(|at| at as f32));
-        let sizes = [0, 1, 4, 7, 9, 16, 35];
+        let sizes = [0, 1, 4, 7, 9, 16, 17, 35];
         for size @ [rows, columns] in sizes.into_iter().flat_map(|rows| sizes.map(|it| [rows, it]))
         {
             for isa in Isa::available() {

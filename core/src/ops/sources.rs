@@ -4,6 +4,7 @@ use super::{EXP_COST, Edge, Expr, Input, Operation, Output, Step, Work, attribut
 use crate::{
     envelope::Words,
     error::Result,
+    kernel::dispatch,
     parts,
     random::{Key, Stream},
     shape::Shape,
@@ -125,10 +126,11 @@ impl Operation<0> for DropoutMask {
 
     fn run(&self, Step { results: [y], units, context, .. }: Step<0>) -> Result<()> {
         let key = Key::new(context.seed, Stream::Dropout).fold(self.id as u64);
-        for at in units {
-            let is_kept = key.signed_unit(context.position(at)) >= 2.0 * self.rate - 1.0;
-            y.data[at] = if is_kept { 1.0 / (1.0 - self.rate) } else { 0.0 };
-        }
+        let (least, kept) = (2.0 * self.rate - 1.0, 1.0 / (1.0 - self.rate));
+        let (first, mask) = (context.position(units.start), &mut y.data[units]);
+        dispatch!(context.simd, _ => for (at, y) in mask.iter_mut().enumerate() {
+            *y = if key.signed_unit(first + at as u64) >= least { kept } else { 0.0 };
+        });
         Ok(())
     }
 

@@ -298,6 +298,8 @@ mod tests {
         let square =
             |len, window| [Axis { input: len, output: len, window, stride: 1, pad: window / 2 }; 2];
         let usual = [
+            ([Axis { input: 8, output: 4, window: 3, stride: 2, pad: 0 }; 2], ([16, 32], 3, 1.0)),
+            ([Axis { input: 9, output: 5, window: 3, stride: 2, pad: 1 }; 2], ([8, 16], 3, 1.0)),
             (square(9, 1), ([64, 64], 3, 1.0)),
             (square(9, 1), ([5, 20], 1, 1.0)),
             (square(9, 3), ([32, 32], 3, 1.0)),

@@ -34,35 +34,45 @@ pub(super) fn convolve(
 ) -> bool {
     let Rows { down, across, inputs, outputs, ref ys } = *rows;
     let [from, to] = if pass == Pass::ToImage { [outputs, inputs] } else { [inputs, outputs] };
-    let is_usual = |it: Axis| [it.window, it.stride, it.pad, it.input] == [SIDE, 1, 1, it.output];
+    let is_same = |it: Axis| [it.stride, it.pad, it.input] == [1, 1, it.output];
+    // The lines on either side of a few rows would be too much of the work.
+    let gathers = is_same(down) && is_same(across) && ys.len() >= 6;
     let suits = match pass {
-        // The lines on either side of a few rows would be too much of the work.
-        Pass::Forward => from <= BITS && ys.len() >= 6,
-        Pass::ToImage => from <= BITS,
-        Pass::ToFilter => from.is_multiple_of(16) && ys.len() >= 6,
+        Pass::Forward => from <= BITS && gathers,
+        Pass::ToImage => from <= BITS && across.stride <= 2,
+        Pass::ToFilter => from.is_multiple_of(16) && gathers,
     };
-    if !(suits
-        && is_usual(down)
-        && is_usual(across)
-        && across.input > 0
-        && (from | to).is_multiple_of(8))
-    {
+    let is_usual = [down.window, across.window] == [SIDE; 2] && (from | to).is_multiple_of(8);
+    if !(suits && is_usual && across.output > 0) {
         return false;
     }
     let lines = match pass {
         Pass::ToImage => ys.clone(),
         _ => ys.start.saturating_sub(1)..down.input.min(ys.end + 1),
     };
-    let work = &mut Sparse { pass, ys, lines, width: across.input, from, to, a, b, out };
+    let work = &mut Sparse {
+        pass,
+        axes: [down, across],
+        ys,
+        lines,
+        width: across.output,
+        from,
+        to,
+        a,
+        b,
+        out,
+    };
     let scratch = &mut Scratch::new();
     dispatch!(isa, lanes => work.widest(lanes, scratch))
 }
 
 struct Sparse<'a> {
     pass: Pass,
+    axes: [Axis; 2],
     ys: &'a Range<usize>,
     /// Those of `a` that have a part in the rows `ys`.
     lines: Range<usize>,
+    /// That of `a`.
     width: usize,
     /// The channels of `a`, and those that vectors run across.
     from: usize,
@@ -129,34 +139,50 @@ impl Sparse<'_> {
     /// direction that gives each pixel its taps in ascending order.
     #[inline(always)]
     fn slide<L: Lanes>(&mut self, lanes: L, table: &[f32], line: usize, channel: usize) {
-        let Self { ys, width, from, to, .. } = *self;
-        let (is_forward, pixels) = (self.pass == Pass::Forward, &self.a[piece(line, width * from)]);
-        let mut column = Column { lanes, places: [self.out.len(); SIDE], out: self.out };
+        let Self { axes: [down, across], ys, width, from, to, .. } = *self;
+        let (is_forward, len) = (self.pass == Pass::Forward, across.input * to);
+        let mut column = Column { lanes, len, places: [self.out.len(); SIDE], out: self.out };
         for (tap, place) in column.places.iter_mut().enumerate() {
-            let y =
-                if is_forward { (line + 1).checked_sub(tap) } else { (line + tap).checked_sub(1) };
-            if let Some(y) = y.filter(|y| !is_forward || ys.contains(y)) {
-                *place = y * width * to + channel;
-            }
+            let y = match is_forward {
+                true => (line + 1).checked_sub(tap).filter(|y| ys.contains(y)),
+                false => down.position(line, tap),
+            };
+            *place = y.map_or(*place, |y| y * len + channel);
         }
-        let (mut x, step) = if is_forward { (0, 1) } else { (width - 1, -1) };
-        let mut sums = [column.load(x * to); SIDE];
-        let mut next = nonzeros(lanes, &pixels[piece(x, from)]);
+        // The first pixel, where its last tap falls, and the steps to the next pixel and tap before.
+        let last = ((width - 1) * across.stride + 2).wrapping_sub(across.pad).wrapping_mul(to);
+        let (mut x, mut behind, [onward, ahead]) = match is_forward {
+            true => (0, to.wrapping_neg(), [from, to]),
+            false => ((width - 1) * from, last, [from, to].map(usize::wrapping_neg)),
+        };
+        let pixels = &self.a[piece(line, width * from)];
+        let mut next = nonzeros(lanes, &pixels[x..][..from]);
+        let mut sums = [column.load(behind); SIDE];
+        if across.stride == 1 {
+            sums[1] = column.load(behind.wrapping_add(ahead));
+        }
         for left in (0..width).rev() {
-            let (pixel, mask, ahead) = (&pixels[piece(x, from)], next, x.wrapping_add_signed(step));
+            let (pixel, mask, middle) = (&pixels[x..][..from], next, behind.wrapping_add(ahead));
+            x = x.wrapping_add(onward);
             if left > 0 {
-                sums[0] = column.load(ahead * to);
                 // The loop below ends unpredictably, and has its next mask ready when it does.
-                next = nonzeros(lanes, &pixels[piece(ahead, from)]);
+                next = nonzeros(lanes, &pixels[x..][..from]);
+            }
+            sums[0] = column.load(middle.wrapping_add(ahead));
+            if across.stride > 1 {
+                sums[1] = column.load(middle);
             }
             add_products(lanes, &mut sums, mask, (pixel, 1), (table, from));
-            if left + 1 < width {
-                column.store(sums[2], x.wrapping_add_signed(-step) * to);
+            column.store(sums[2], behind);
+            (sums, behind) = ([sums[0], sums[0], sums[1]], middle);
+            if across.stride > 1 {
+                column.store(sums[2], behind);
+                (sums[2], behind) = (sums[1], behind.wrapping_add(ahead));
             }
-            if left == 0 {
-                column.store(sums[1], x * to);
-            }
-            (sums, x) = ([sums[0], sums[0], sums[1]], ahead);
+        }
+        column.store(sums[2], behind);
+        if across.stride == 1 {
+            column.store(sums[1], behind.wrapping_add(ahead));
         }
     }
 
@@ -242,7 +268,9 @@ fn add_products<L: Lanes>(
 struct Column<'a, L> {
     lanes: L,
     out: &'a mut [f32],
-    /// Where each starts. A line of padding starts at or past the end.
+    /// That of a line. Offsets wrap round, so the padding on either side is past it.
+    len: usize,
+    /// Where each starts. A line of padding starts at the end.
     places: [usize; SIDE],
 }
 
@@ -250,6 +278,9 @@ impl<L: Lanes> Column<'_, L> {
     #[inline(always)]
     fn load(&self, offset: usize) -> [L::V; SIDE] {
         let mut vectors = [self.lanes.splat(0.0); SIDE];
+        if offset >= self.len {
+            return vectors;
+        }
         for (vector, place) in vectors.iter_mut().zip(self.places) {
             if let Some(from) = self.out.get(place + offset..place + offset + L::LEN) {
                 *vector = self.lanes.load(from);
@@ -260,6 +291,9 @@ impl<L: Lanes> Column<'_, L> {
 
     #[inline(always)]
     fn store(&mut self, vectors: [L::V; SIDE], offset: usize) {
+        if offset >= self.len {
+            return;
+        }
         for (&vector, place) in vectors.iter().zip(self.places) {
             if let Some(to) = self.out.get_mut(place + offset..place + offset + L::LEN) {
                 self.lanes.store(vector, to);
