@@ -37,6 +37,18 @@ need_pytorch() {
     fi
 }
 
+need_onnx() { pytorch_env peers/onnx >/dev/null; }
+
+# The ONNX files and their rows, which are made again when their source changes.
+need_models() {
+    local folder=$PEERS/models sum
+    sum=$(cat bench/peers/{models,in_pytorch,export}.py | cksum)
+    installed "$folder" "$sum" && return
+    echo "exporting the models" >&2
+    need_onnx && mkdir -p "$folder" && "$PEERS/onnx/bin/python" bench/peers/export.py "$folder" &&
+        echo "$sum" >"$folder/packages"
+}
+
 need_c() { mkdir -p "$PEERS" && cc -O3 -march=native bench/peers/aggregate.c -o "$PEERS/aggregate"; }
 build() { cargo build --quiet --release --locked --manifest-path bench/Cargo.toml "$@"; }
 # One build serves both programs, since a change of features would compile the core again.

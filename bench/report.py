@@ -7,7 +7,6 @@ from pathlib import Path
 from commands import BENCH, Line
 
 PAGE = BENCH.parent / "docs/performance.md"
-MISSED = "**missed**"
 FEATURES = {"avx2": "AVX2", "avx512f": "AVX-512", "hypervisor": "virtual"}
 HEADER = """\
 | Work | Unit | tallygrad | Beside | Its figure | Ratio | Target |
@@ -21,11 +20,14 @@ def figure(value: float) -> str:
 
 
 def table_row(result: Line) -> str:
-    cells = [result["work"], result["unit"], figure(result["value"]), "", "", "", ""]
-    if "peer" in result:
-        cells[3:6] = result["peer"], figure(result["peer_value"]), figure(result["ratio"])
-    if "target" in result:
-        cells[6] = f"{result['target']}, {'met' if result['met'] else MISSED}"
+    def cell(name: str) -> str:
+        return figure(result[name]) if name in result else ""
+
+    beside = [result["peer"]] if "peer" in result else []
+    beside += [f"{name} **failed**" for name in result.get("failed", [])]
+    verdict = ("met" if result["met"] else "**missed**") if "met" in result else ""
+    cells = [result["work"], result["unit"], cell("value") or "**failed**", "; ".join(beside)]
+    cells += [cell("peer_value"), cell("ratio"), verdict and f"{cell('target')}, {verdict}"]
     return f"| {' | '.join(cells)} |"
 
 
@@ -49,19 +51,6 @@ def machine() -> str:
     return f"- CPU: {', '.join(processor)}\n- Tools: {'; '.join(tools)}"
 
 
-def shortfalls(page: str) -> str:
-    """Lists the rows of the manual's tables that miss a target, or in which a peer is ahead."""
-    found = []
-    for line in page.splitlines():
-        match [cell.strip() for cell in line.split("|")[1:-1]]:
-            case [work, _, _, peer, _, ratio, target] if re.fullmatch(r"[\d.,]+", ratio):
-                is_ahead = float(ratio.replace(",", "")) < 1 and not peer.startswith("tallygrad")
-                notes = [f"behind {peer}"] * is_ahead + ["**target missed**"] * (MISSED in target)
-                if notes:
-                    found.append(f"- {work}: {'; '.join(notes)}")
-    return "\n".join(found) or "There are none."
-
-
 def replace(page: str, name: str, text: str) -> str:
     """Replaces the lines between a marker and the next empty line."""
     marker = f"<!-- scripts/bench {name} -->\n"
@@ -75,5 +64,4 @@ def replace(page: str, name: str, text: str) -> str:
 def refresh(part: str, results: list[Line]) -> None:
     table = "\n".join([HEADER, *map(table_row, results)])
     page = replace(PAGE.read_text(encoding="utf-8"), part, table)
-    page = replace(replace(page, "machine", machine()), "shortfalls", shortfalls(page))
-    PAGE.write_text(page, encoding="utf-8")
+    PAGE.write_text(replace(page, "machine", machine()), encoding="utf-8")

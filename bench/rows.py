@@ -1,13 +1,36 @@
-"""The rows of the table: what is compared with what, and the target for the ratio."""
+"""The rows of the tables: what is compared with what, and the target for the ratio."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from commands import DATA, Command, Line, c, candle, native, node, python, wasm
+from commands import (
+    Command,
+    Line,
+    c,
+    candle,
+    framework,
+    native,
+    native_on,
+    numpy,
+    onnxruntime,
+    tfjs,
+    wasm,
+)
 
-FRAMEWORKS = ("tensorflow", "tensorflow-xla", "jax", "pytorch")
 SIZES = {1_000: "1,000", 1_000_000: "1M", 10_000_000: "10M"}
 CORES = {1: "1 core", 2: "2 cores"}
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+# Each level of vectors that is measured, and what it adds to a title.
+if "avx512f" in FLAGS:
+    LEVELS = {"widest": ", AVX-512", "avx2": ", AVX2"}
+else:
+    LEVELS = {"widest": ", AVX2" if "avx2" in FLAGS else ""}
+
+EAGER = ("pytorch eager", "pytorch channels-last")
+COMPILED = ("pytorch compiled", "tensorflow xla", "jax jit")
+# Where a step is short, it pays to compile the loop over steps too.
+LOOPS = ("tensorflow graph-loop", "tensorflow xla-loop", "jax jit-loop")
 
 
 class Side:
@@ -25,8 +48,10 @@ class Row:
     work: str
     unit: str
     ours: Side
-    peers: tuple[Side, ...] = ()
+    peers: Side | None = None
     target: float | None = None
+    # Whether our slowest run counts, and not the median.
+    worst: bool = False
 
     @property
     def is_rate(self) -> bool:
@@ -34,86 +59,120 @@ class Row:
         return self.unit.endswith("/s")
 
 
-def aggregate() -> Iterator[Row]:
-    def row(n: int, variant: str, title: str, peer: Side, target: float | None) -> Row:
-        ours = Side(native(1, "aggregate"), n=n, variant=variant)
-        return Row(f"Mean of 8 x {SIZES[n]}, {title}", "rounds/s", ours, (peer,), target)
+@dataclass(frozen=True)
+class Training:
+    model: str
+    batch: int
+    frameworks: tuple[str, ...]
 
-    libraries = [python(1, "aggregate.py", peer) for peer in ("numpy", "flower", "tensorflow")]
-    yield row(1_000, "guarded", "one at a time", Side(*libraries, n=1_000), 5)
-    for n in (1_000_000, 10_000_000):
-        streaming, fused = (Side(c(), n=n, variant=name) for name in ("streaming", "fused"))
-        yield row(n, "unguarded", "one at a time, guards off", streaming, 0.95)
-        yield row(n, "guarded", "one at a time", streaming, 0.6)
-        yield row(n, "guarded", "one at a time, beside libraries", Side(*libraries, n=n), None)
-        yield row(n, "at-once", "at once", fused, 0.9)
-        on_two = Side(python(2, "aggregate.py", "tensorflow"), n=n)
-        yield row(n, "at-once", "at once, beside 2 cores", on_two, 1.5)
+    def ours(self, cores: int, level: str = "widest", variant: str = "default") -> Command:
+        return native_on(cores, "train", self.model, self.batch, level, variant)
+
+    def peer(self, peer: str, cores: int, level: str) -> Command:
+        """It gains nothing by narrower vectors, and at most doubles its speed on two cores."""
+        command = framework(cores, peer, self.model.partition("-")[0], self.batch, "speed")
+        if level != "widest":
+            return replace(command, level=level, bound=(self.peer(peer, cores, "widest"), 1))
+        return replace(command, bound=(self.peer(peer, 1, level), 2)) if cores == 2 else command
+
+    def rows(
+        self, title: str, targets: dict[int, float], variant: str = "default"
+    ) -> Iterator[Row]:
+        for cores, target in targets.items():
+            for level, vectors in LEVELS.items():
+                ours = Side(self.ours(cores, level, variant))
+                peers = Side(*(self.peer(peer, cores, level) for peer in self.frameworks))
+                yield Row(f"{title}, {CORES[cores]}{vectors}", "samples/s", ours, peers, target)
+
+    def scaling(self) -> Row:
+        shared, apart = Side(self.ours(2)), Side(self.ours(2, variant="2-runs"))
+        return Row("2 cores, beside a separate run on each", "samples/s", shared, apart, 0.9)
 
 
-def training(model: str, targets: tuple[float, float], variants: dict[str, str]) -> Iterator[Row]:
-    """`variants` are of our side, each with what it adds to the title."""
-    for cores, target in zip(CORES, targets, strict=True):
-        peers = Side(*(python(cores, "train.py", p, model, DATA) for p in FRAMEWORKS))
-        for variant, title in variants.items():
-            ours = Side(native(cores, "train", model, DATA, variant))
-            goal = None if variant == "no-zeros" else target
-            yield Row(f"{model}, {CORES[cores]}{title}", "samples/s", ours, (peers,), goal)
-    shared, apart = (native(2, "train", model, DATA, v) for v in (next(iter(variants)), "2-runs"))
-    title = f"{model}, 2 cores, beside a separate run on each"
-    yield Row(title, "samples/s", Side(shared), (Side(apart),))
+def imported(training: Training, speed: float, memory: float) -> Iterator[Row]:
+    model, batch = training.model, training.batch
+    yield from training.rows("Training", {1: speed, 2: speed})
+    yield training.scaling()
+    eager = (peer for peer in training.frameworks if peer in EAGER)
+    pytorch = Side(*(framework(2, peer, model, batch, "memory") for peer in eager))
+    yield Row("Peak memory", "MiB", Side(native_on(2, "memory", model, batch)), pytorch, memory)
+    ours, peer = Side(native_on(1, "predict", model)), Side(onnxruntime(model))
+    yield Row("Predicting one row, 1 core", "rows/s", ours, peer, 0.8)
+
+
+SPEECH = Training("speech", 64, (*EAGER, *COMPILED, "tensorflow graph"))
+
+
+def speech() -> Iterator[Row]:
+    return imported(SPEECH, speed=3, memory=3)
+
+
+def speech_1() -> Iterator[Row]:
+    return Training("speech", 1, (*EAGER, *COMPILED, *LOOPS)).rows("Batch 1", {1: 8, 2: 8})
+
+
+def resnet() -> Iterator[Row]:
+    return imported(replace(SPEECH, model="resnet"), speed=1.5, memory=3)
+
+
+def minilm() -> Iterator[Row]:
+    training = Training("minilm", 32, ("pytorch eager", *COMPILED, "tensorflow graph"))
+    return imported(training, speed=1, memory=1 / 0.7)
 
 
 def mlp() -> Iterator[Row]:
-    yield from training("mlp", (1.1, 1.6), {"replica-per-core": "", "no-zeros": ", no zero pixels"})
-    default, own = (native(1, "train", "mlp", DATA, v) for v in ("2-replicas", "replica-per-core"))
-    yield Row("mlp, 1 core, the default 2 replicas", "samples/s", Side(default), (Side(own),))
-    crowded, roomy = (native(2, "train", "mlp", DATA, v) for v in ("8-threads", "8-replicas"))
-    yield Row("mlp, 2 cores, 8 threads", "samples/s", Side(crowded), (Side(roomy),))
-
-
-def cnn() -> Iterator[Row]:
-    return training("cnn", (1.5, 2.8), {"2-replicas": ", 2 replicas", "8-replicas": ", 8 replicas"})
+    sparse = Training("mlp", 128, ("pytorch eager", "pytorch compiled", "jax jit", *LOOPS))
+    dense = replace(sparse, model="mlp-no-zeros")
+    yield from dense.rows("No zero pixels", {1: 1.1, 2: 1.5})
+    yield from dense.rows("No zero pixels, 1 replica", {1: 1.1}, "1-replica")
+    for row in sparse.rows("With zero pixels, the worst of 5 runs", {2: 1.6}):
+        yield replace(row, ours=Side(replace(row.ours.commands[0], runs=5)), worst=True)
+    yield dense.scaling()
 
 
 def in_node() -> Iterator[Row]:
-    n = 1_000_000
-    peers = Side(*(node(1, "aggregate.cjs", peer) for peer in ("js", "tfjs-wasm")), n=n)
-    ours = Side(wasm(1, "aggregate"))
-    yield Row("Node: mean of 8 x 1M, with copies", "rounds/s", ours, (peers,), 1.5)
-    for model, peer, cores, workers, target in [
-        ("mlp", "tfjs-wasm", 1, "1 worker", 2),
-        ("mlp", "tfjs-wasm", 2, "2 workers", 3),
-        ("cnn", "tfjs-cpu", 2, "2 workers", 300),
-    ]:
-        peers = Side(node(cores, "train.cjs", peer, model, DATA, "speed"))
-        ours = Side(wasm(cores, model, DATA))
-        yield Row(f"Node: {model}, {workers}", "samples/s", ours, (peers,), target)
+    ours, natively = Side(wasm(2, "speech")), Side(SPEECH.ours(2))
+    yield Row("Speech, 2 workers, beside native code", "samples/s", ours, natively, 0.35)
+    yield Row("mlp, 2 workers", "samples/s", Side(wasm(2, "mlp")), Side(tfjs(2, "speed")), 3)
 
 
-def startup() -> Iterator[Row]:
-    ours = native(2, "first-step", DATA)
-    # The Python frameworks take seconds and hundreds of megabytes.
-    peer = node(2, "train.cjs", "tfjs-wasm", "mlp", DATA, "first-step")
-    for work, unit, workload, target in [
-        ("Process start to first step", "ms", "first-step", 30),
-        ("Peak memory, with one batch", "MiB", "peak-memory", 10),
-    ]:
-        sides = Side(ours, workload=workload), Side(peer, workload=workload)
-        yield Row(work, unit, sides[0], sides[1:], target)
+def with_candle() -> Iterator[Row]:
+    ours, alone = (Side(candle(2), peer=peer) for peer in ("tallygrad", "candle"))
+    yield Row("candle's mlp through the adapter, 2 cores", "samples/s", ours, alone, 1)
+
+
+def aggregate() -> Iterator[Row]:
+    def row(n: int, variant: str, title: str, peer: Side, target: float) -> Row:
+        ours = Side(native(1, "aggregate"), n=n, variant=variant)
+        return Row(f"Mean of 8 x {SIZES[n]}, {title}", "rounds/s", ours, peer, target)
+
+    for n in SIZES:
+        yield row(n, "guarded", "one at a time", Side(numpy(), n=n), 5 if n == 1_000 else 0.9)
+    for n in (1_000_000, 10_000_000):
+        yield row(n, "at-once", "at once", Side(c(), n=n, variant="fused"), 0.9)
 
 
 def latency() -> Iterator[Row]:
     command = native(2, "latency")
-    for work, unit, workload, peers in [
-        ("Handle ready to sleeping waiter awake", "µs", "wake", ("tokio", "crossbeam")),
-        ("Empty launch, there and back", "µs", "launch", ("tokio", "crossbeam")),
-        ("Outfeed, one f32 an item", "items/s", "outfeed", ("crossbeam",)),
+    for work, unit, workload, target in [
+        ("Outfeed, one f32 an item", "items/s", "outfeed", 0.25),
+        ("Empty launch, there and back", "µs", "launch", None),
+        ("Handle ready to sleeping waiter awake", "µs", "wake", None),
     ]:
-        ours = Side(command, workload=workload, peer="tallygrad")
-        for peer in peers:
-            yield Row(work, unit, ours, (Side(command, workload=workload, peer=peer),))
+        ours, peer = (Side(command, workload=workload, peer=p) for p in ("tallygrad", "crossbeam"))
+        yield Row(work, unit, ours, peer, target)
     yield Row("8 idle devices", "% of a core", Side(command, workload="idle"))
+
+
+def startup() -> Iterator[Row]:
+    # The Python frameworks take seconds and hundreds of megabytes.
+    commands = native(2, "first-step"), tfjs(2, "first-step")
+    for work, unit, workload, target in [
+        ("Process start to the mlp's first step", "ms", "first-step", 30),
+        ("Peak memory by then", "MiB", "peak-memory", 10),
+    ]:
+        ours, peer = (Side(command, workload=workload) for command in commands)
+        yield Row(work, unit, ours, peer, target)
 
 
 def growth() -> Iterator[Row]:
@@ -121,25 +180,25 @@ def growth() -> Iterator[Row]:
         yield Row(f"10 times the {what}", "times the cost", Side(native(1, "growth"), variant=what))
 
 
-def with_candle() -> Iterator[Row]:
-    ours, alone = (Side(candle(2), peer=peer) for peer in ("tallygrad", "candle"))
-    yield Row("candle's mlp through the adapter, 2 cores", "samples/s", ours, (alone,))
-
-
 @dataclass(frozen=True)
 class Part:
     rows: Callable[[], Iterator[Row]]
-    # It starts no further pass that would take it past this. They add up to seven minutes.
+    # It starts no further pass that would take it past this.
     seconds: int
+    # If not, it runs only when it is named.
+    is_in_manual: bool = True
 
 
 PARTS = {
-    "aggregate": Part(aggregate, 90),
-    "mlp": Part(mlp, 105),
-    "cnn": Part(cnn, 90),
-    "wasm": Part(in_node, 75),
-    "startup": Part(startup, 10),
-    "latency": Part(latency, 30),
-    "growth": Part(growth, 10),
+    "speech": Part(speech, 100),
+    "speech-1": Part(speech_1, 90),
+    "resnet": Part(resnet, 100),
+    "minilm": Part(minilm, 240),
+    "mlp": Part(mlp, 100),
+    "wasm": Part(in_node, 35),
     "candle": Part(with_candle, 10),
+    "aggregate": Part(aggregate, 35),
+    "latency": Part(latency, 20),
+    "startup": Part(startup, 6),
+    "growth": Part(growth, 10, is_in_manual=False),
 }

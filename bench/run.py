@@ -2,93 +2,53 @@
 
 import argparse
 import json
-import os
-import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 
-from commands import CPUS, Command, Line
+from commands import CPUS, Command
+from measurements import Measurements, complain
 from report import HEADER, refresh, table_row
-from rows import PARTS, Row, Side
+from rows import PARTS, Row
 
 
-@dataclass(frozen=True)
-class Figure:
-    command: Command
-    name: str
-    samples: list[float]
-
-    @property
-    def value(self) -> float:
-        return statistics.median(self.samples)
+def commands_of(parts: list[str]) -> list[Command]:
+    sides = (side for part in parts for row in PARTS[part].rows() for side in (row.ours, row.peers))
+    return list(dict.fromkeys(command for side in sides if side for command in side.commands))
 
 
-class Measurements:
-    def __init__(self) -> None:
-        self.lines: dict[Command, list[Line]] = defaultdict(list)
-        self.seconds: dict[Command, float] = {}
-
-    def take(self, commands: Iterable[Command]) -> None:
-        for command in dict.fromkeys(commands):
-            if sys.stderr.isatty():
-                print(f"\033[Krunning {command.name}", end="\r", file=sys.stderr)
-            start = time.monotonic()
-            self.lines[command] += command.run()
-            self.seconds[command] = time.monotonic() - start
-
-    def best(self, row: Row, *sides: Side) -> Figure:
-        samples: dict[tuple[Command, str], list[float]] = defaultdict(list)
-        for side in sides:
-            for command in side.commands:
-                for line in filter(side.has, self.lines[command]):
-                    name = ", ".join(filter(None, [line["peer"], line.get("variant")]))
-                    samples[command, name].append(line["value"])
-        figures = [Figure(command, name, values) for (command, name), values in samples.items()]
-        return (max if row.is_rate else min)(figures, key=lambda figure: figure.value)
-
-    def leaders(self, row: Row) -> list[Command]:
-        """Our commands, and that of the peer that is ahead so far."""
-        peers = [self.best(row, *row.peers).command] if row.peers else []
-        return [command for command in (*row.ours.commands, *peers) if not command.once]
-
-    def result(self, part: str, row: Row) -> Line:
-        ours = self.best(row, row.ours)
-        line: Line = {"part": part, "work": row.work, "unit": row.unit}
-        line |= {"value": ours.value, "samples": ours.samples}
-        if row.peers:
-            peer = self.best(row, *row.peers)
-            ratio = ours.value / peer.value if row.is_rate else peer.value / ours.value
-            line |= {"peer": peer.name, "peer_value": peer.value, "peer_samples": peer.samples}
-            line |= {"ratio": ratio}
-            if row.target:
-                line |= {"target": row.target, "met": ratio >= row.target}
-        return line | {"load_average": round(os.getloadavg()[0], 2)}
+def prepare(parts: list[str]) -> bool:
+    """Fills the cache of PyTorch's compiler, which takes minutes. Says whether all compiled."""
+    is_whole = True
+    for command in commands_of(parts):
+        if command.name == "pytorch compiled":
+            print(f"compiling {command.arguments[-3]} in {command}", file=sys.stderr)
+            try:
+                replace(command, arguments=(*command.arguments[:-1], "compile")).run(timeout=None)
+            except subprocess.SubprocessError as error:
+                complain(command, error)
+                is_whole = False
+    return is_whole
 
 
-def commands_of(rows: Iterable[Row]) -> list[Command]:
-    return [command for row in rows for side in (row.ours, *row.peers) for command in side.commands]
-
-
-def measure(part: str, passes: int | None) -> list[Line]:
-    rows, measurements = list(PARTS[part].rows()), Measurements()
-    end = time.monotonic() + PARTS[part].seconds
-    measurements.take(commands_of(rows))
+def measure(rows: list[Row], seconds: int, passes: int | None) -> Measurements:
+    measurements, end = Measurements(), time.monotonic() + seconds
+    for row in rows:
+        measurements.survey(row)
     for _ in range((passes or 3) - 1):
-        leaders = [command for row in rows for command in measurements.leaders(row)]
-        expected = sum(measurements.seconds[command] for command in set(leaders))
+        leaders = measurements.leaders(rows)
+        expected = sum(measurements.seconds[command] for command in leaders)
         if passes is None and time.monotonic() + expected > end:
             break
-        measurements.take(leaders)
-    return [measurements.result(part, row) for row in rows]
+        for command in leaders:
+            measurements.take(command)
+    return measurements
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; or all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--json", action="store_true", help="print JSON lines, not a table")
     parser.add_argument(
         "--passes",
@@ -99,6 +59,9 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument(
         "--update-docs", action="store_true", help="rewrite these rows in docs/performance.md"
+    )
+    parser.add_argument(
+        "--prepare", action="store_true", help="only install, build, and compile PyTorch's models"
     )
     parser.add_argument("--needs", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -114,28 +77,28 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse()
-    parts = list(dict.fromkeys(arguments.parts or PARTS))
+    usual = [name for name, part in PARTS.items() if part.is_in_manual]
+    parts = list(dict.fromkeys(arguments.parts or usual))
     if arguments.needs:
-        commands = commands_of(row for part in parts for row in PARTS[part].rows())
-        print(*sorted({need for command in commands for need in command.needs}))
+        print(*sorted({need for command in commands_of(parts) for need in command.needs}))
         return
-    if not arguments.json:
-        print(HEADER, flush=True)
+    if arguments.prepare:
+        sys.exit(0 if prepare(parts) else "error: some peers did not compile")
     failed = []
     for part in parts:
-        try:
-            results = measure(part, arguments.passes)
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            details = error.stderr if isinstance(error.stderr, str) else ""
-            print(f"{details}error: {error}", file=sys.stderr)
-            failed.append(part)
-            continue
+        rows, start = list(PARTS[part].rows()), time.monotonic()
+        measurements = measure(rows, PARTS[part].seconds, arguments.passes)
+        results = [{"part": part} | measurements.result(row) for row in rows]
+        if not arguments.json:
+            print(f"\n{part}, in {time.monotonic() - start:.0f} s\n\n{HEADER}")
         for result in results:
             print(json.dumps(result) if arguments.json else table_row(result), flush=True)
-        if arguments.update_docs:
+        if arguments.update_docs and part in usual:
             refresh(part, results)
+        if measurements.failed:
+            failed.append(part)
     if failed:
-        sys.exit(f"error: there are no new figures for {', '.join(failed)}")
+        sys.exit(f"error: some programs failed in {', '.join(failed)}")
 
 
 if __name__ == "__main__":

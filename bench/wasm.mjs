@@ -1,15 +1,13 @@
-// The npm package's side of scripts/bench. Usage: node wasm.mjs aggregate | mlp DATA | cnn DATA
+// The npm package's side of scripts/bench. Usage: node wasm.mjs mlp | FILE.onnx
 
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { Accumulator, Examples, Model, WorkerPool, init, train } from "../wasm/dist/index.js";
+import { Examples, Model, WorkerPool, init, train } from "../wasm/dist/index.js";
+import { importOnnx } from "../wasm/dist/onnx.js";
 import { emit } from "./peers/common.cjs";
 
-const SENDERS = 8;
-const BATCH = 128;
-const PIXELS = 28 * 28;
+/** @typedef {import("../wasm/dist/index.js").TrainOptions} Work */
 
 /**
  * The median of three samples, after one more as a warm-up.
@@ -21,47 +19,35 @@ async function repeated(sample) {
   return samples.slice(1).sort((a, b) => a - b)[1];
 }
 
-/** Each round copies eight arrays in, with the guards on, and a new one out. */
-async function aggregate() {
-  const n = 1_000_000;
-  const gradients = Array.from({ length: SENDERS }, (_, sender) => new Float32Array(n).map((_, i) => (i % 100) + sender));
-  const accumulator = new Accumulator({ shape: [n] });
-  const round = async () => {
-    const { step } = accumulator;
-    for (const gradient of gradients) accumulator.apply(gradient, { step });
-    return (await accumulator.take(SENDERS)).data;
-  };
-  const value = await repeated(async () => {
-    const start = performance.now();
-    let rounds = 0;
-    for (; performance.now() - start < 250; rounds++) await round();
-    return (1000 * rounds) / (performance.now() - start);
-  });
-  if (!(await round()).every((mean, i) => mean === (i % 100) + 3.5)) throw new Error("wrong mean");
-  accumulator.free();
-  emit("tallygrad", "aggregate", "rounds_per_s", { value, n });
+/** @type {() => Promise<Work>} */
+async function mlp() {
+  const [rows, width] = [128 * 234, 28 * 28];
+  /** @type {(kind: string, header: number, length: number) => Uint8Array} */
+  const read = (kind, header, length) => gunzipSync(readFileSync(`${process.env.FASHION_MNIST}/train-${kind}-ubyte.gz`)).subarray(header, header + length);
+  const examples = new Examples({ width, features: read("images-idx3", 16, rows * width), labels: read("labels-idx1", 8, rows) });
+  const model = Model.mlp({ features: width, hidden: [128], classes: 10 });
+  return { model, data: examples.scaled({ divisor: 255 }), optimizer: { name: "adam", rate: 1e-3 }, batch: 128, epochs: 1 };
 }
 
 /**
- * Each sample is a whole run on a pool that has started, with a worker and a replica for each core.
- * @type {(name: string, folder: string) => Promise<void>}
+ * A model that peers/export.py wrote, with its rows.
+ * @type {(path: string) => Promise<Work>}
  */
-async function speed(name, folder) {
-  const rows = BATCH * (name === "mlp" ? 234 : 39);
-  /** @type {(kind: string, header: number, length: number) => Uint8Array} */
-  const read = (kind, header, length) => gunzipSync(readFileSync(join(folder, `train-${kind}-ubyte.gz`))).subarray(header, header + length);
-  const examples = new Examples({ width: PIXELS, features: read("images-idx3", 16, rows * PIXELS), labels: read("labels-idx1", 8, rows) });
-  const data = examples.scaled({ divisor: 255 });
-  const model = name === "mlp" ? Model.mlp({ features: PIXELS, hidden: [128], classes: 10 }) : Model.cnn({ height: 28, width: 28, channels: 1, classes: 10 });
-  const replicas = availableParallelism();
-  const workers = new WorkerPool({ workers: replicas });
-  await workers.ready();
-  const settings = { optimizer: { name: "adam", rate: 1e-3 }, batch: BATCH, epochs: 1, replicas };
-  const value = await repeated(async () => (await train({ ...settings, model, data, workers })).samplesPerSecond);
-  workers.free();
-  emit("tallygrad", name, "samples_per_s", { value });
+async function imported(path) {
+  /** @type {(extension: string) => ArrayBuffer} */
+  const read = (extension) => new Uint8Array(readFileSync(path.replace(/onnx$/, extension))).buffer;
+  const [features, labels] = [new Float32Array(read("rows")), new Int32Array(read("labels"))];
+  const data = new Examples({ width: features.length / labels.length, features, labels });
+  const { model, weights } = await importOnnx(readFileSync(path));
+  return { model, weights, data, optimizer: { name: "adam", rate: 1e-5 }, batch: 64, epochs: 3 };
 }
 
-const [work, folder] = process.argv.slice(2);
+// Each sample is a whole run on a pool that has started, with a worker for each core.
+const name = process.argv[2];
 await init();
-await (work === "aggregate" ? aggregate() : speed(work, folder));
+const work = await (name === "mlp" ? mlp() : imported(name));
+const workers = new WorkerPool({ workers: availableParallelism() });
+await workers.ready();
+const value = await repeated(async () => (await train({ ...work, workers })).samplesPerSecond);
+workers.free();
+emit("tallygrad", name, "samples_per_s", { value });

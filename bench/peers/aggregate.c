@@ -11,16 +11,6 @@ static const double WINDOW_SECONDS = 0.2;
 
 typedef void Round(float *restrict out, float *const *grads, size_t n);
 
-/* One pass per gradient, as when they arrive one by one. The last pass also scales. */
-static void streaming(float *restrict out, float *const *grads, size_t n) {
-    for (size_t i = 0; i < n; i++) out[i] = grads[0][i];
-    for (int w = 1; w < WORKERS - 1; w++) {
-        __asm__ volatile("" ::: "memory"); /* keeps the compiler from merging passes */
-        for (size_t i = 0; i < n; i++) out[i] += grads[w][i];
-    }
-    for (size_t i = 0; i < n; i++) out[i] = (out[i] + grads[WORKERS - 1][i]) * SCALE;
-}
-
 /* One pass in all, which needs every gradient at once. */
 static void fused(float *restrict out, float *const *grads, size_t n) {
     for (size_t i = 0; i < n; i++) {
@@ -72,7 +62,7 @@ static void measure(const char *variant, Round *volatile run, float *const *grad
 }
 
 int main(void) {
-    const size_t sizes[] = {1000, 1000000, 10000000};
+    const size_t sizes[] = {1000000, 10000000};
     for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
         size_t n = sizes[s];
         float *grads[WORKERS];
@@ -80,7 +70,6 @@ int main(void) {
             grads[w] = vector(n);
             for (size_t i = 0; i < n; i++) grads[w][i] = i % 100 + w;
         }
-        measure("streaming", streaming, grads, n);
         measure("fused", fused, grads, n);
         for (int w = 0; w < WORKERS; w++) free(grads[w]);
     }

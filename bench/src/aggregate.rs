@@ -45,12 +45,9 @@ pub fn run() -> Result<()> {
         let vectors = (0..SENDERS).map(|sender| Vector::new(len, |at| (at % 100 + sender) as f32));
         let mut vectors = vectors.collect::<Result<Vec<_>>>()?;
         let gradients = Vec::from_iter(vectors.iter_mut().map(|vector| &*vector.values()));
-        for (variant, guards, at_once) in
-            [("guarded", true, false), ("unguarded", false, false), ("at-once", true, true)]
-        {
+        for (variant, at_once) in [("guarded", false), ("at-once", true)] {
             let mut sum = Vector::new(len, |_| 0.0)?;
-            let mut accumulator =
-                Accumulator::new(Dense::new(Shape::new([len]), sum.values())).guards(guards);
+            let mut accumulator = Accumulator::new(Dense::new(Shape::new([len]), sum.values()));
             let value = rate(1 + 100_000 / len, || round(&mut accumulator, &gradients, at_once))?;
             drop(accumulator);
             let is_mean = |(at, &mean): (usize, &f32)| mean == (at % 100) as f32 + 3.5;

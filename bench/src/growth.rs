@@ -18,7 +18,7 @@ use tallygrad::{
 
 use crate::{
     measure::{emit, rate, repeated, scalar},
-    train::{BATCH, SETTINGS},
+    work::{BATCH, SETTINGS},
 };
 
 pub fn run() -> Result<()> {

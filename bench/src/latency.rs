@@ -1,4 +1,4 @@
-//! Handing work from one thread to another, beside tokio's oneshot and crossbeam's channel.
+//! Handing work from one thread to another, beside crossbeam's channel.
 
 use std::{
     fs,
@@ -29,10 +29,6 @@ pub fn run() -> Result<()> {
         let handle = handles.create(Declaration::new())?;
         let set = move |now| setter.set(handle, scalar(), now).ok();
         Ok((set, move || getter.value(handle, TIMEOUT).ok()))
-    })?;
-    wake("tokio", || {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        Ok((|now| sender.send(now).ok(), || receiver.blocking_recv().ok()))
     })?;
     wake("crossbeam", || {
         let (sender, receiver) = crossbeam_channel::bounded(1);
@@ -76,18 +72,6 @@ fn round_trips() -> Result<()> {
         Ok(())
     };
     report("tallygrad", rate(100, once)?);
-
-    let (ask, mut asked) =
-        tokio::sync::mpsc::unbounded_channel::<tokio::sync::oneshot::Sender<_>>();
-    thread::spawn(move || {
-        std::iter::from_fn(|| asked.blocking_recv()).try_for_each(|to| to.send(()))
-    });
-    let once = || {
-        let (answer, answered) = tokio::sync::oneshot::channel();
-        ask.send(answer)?;
-        Ok(answered.blocking_recv()?)
-    };
-    report("tokio", rate(100, once)?);
 
     let [(ask, asked), (answer, answered)] = [1, 1].map(crossbeam_channel::bounded);
     thread::spawn(move || asked.iter().try_for_each(|()| answer.send(())));

@@ -5,3 +5,4 @@ pub mod growth;
 pub mod latency;
 pub mod measure;
 pub mod train;
+pub mod work;

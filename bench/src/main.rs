@@ -9,8 +9,12 @@ fn main() -> Result<()> {
         ["aggregate"] => aggregate::run(),
         ["latency"] => latency::run(),
         ["growth"] => growth::run(),
-        ["train", model, data, variant] => train::speed(model, data.as_ref(), variant),
-        ["first-step", data] => train::first_step(data.as_ref()),
+        ["train", model, batch, level, variant] => {
+            train::speed(model, batch.parse()?, level, variant)
+        }
+        ["memory", model, batch] => train::memory(model, batch.parse()?),
+        ["predict", model] => train::predict(model),
+        ["first-step"] => train::first_step(),
         _ => bail!("this program is for scripts/bench to run"),
     }
 }

@@ -9,8 +9,8 @@ use tallygrad::{Shape, TensorType};
 /// For waits that are not expected to end by it.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-const WINDOW: Duration = Duration::from_millis(200);
-const REPEATS: usize = 3;
+pub const WINDOW: Duration = Duration::from_millis(250);
+pub const REPEATS: usize = 3;
 
 /// The cores that this process is pinned to.
 pub fn cores() -> usize {

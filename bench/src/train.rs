@@ -1,89 +1,107 @@
-//! Training on Fashion-MNIST with the built-in models.
+//! The speed and the memory of training, and the speed of prediction.
 
-use std::{fs::File, io::Read, path::Path, thread, time::Instant};
-
-use anyhow::{Context, Error, Result, bail};
-use flate2::read::GzDecoder;
-use serde_json::json;
-use tallygrad::{
-    Trainer,
-    train::{Examples, Model, Optimizer, Scaling, Settings},
+use std::{
+    fs, hint::black_box, io::Read, ops::ControlFlow, path::Path, sync::mpsc, thread, time::Instant,
 };
 
-use crate::measure::{cores, emit, repeated};
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+use tallygrad::{
+    Simd, Trainer,
+    program::Interpreter,
+    train::{Dataset, Examples, Scaling},
+};
+use tallygrad_onnx::{Onnx, Options};
 
-pub const BATCH: usize = 128;
-pub const PIXELS: usize = 28 * 28;
-/// 468 full batches.
-pub const ROWS: usize = 60_000 / BATCH * BATCH;
-pub const SETTINGS: Settings = Settings::new(Optimizer::adam(1e-3)).batch(BATCH);
+use crate::{
+    measure::{REPEATS, WINDOW, cores, emit, median, rate},
+    work::{BATCH, Work, rows_beside},
+};
 
-/// The first `rows` images and labels. No more of the files is read than they need.
-pub fn load(folder: &Path, rows: usize) -> Result<(Vec<u8>, Vec<u8>)> {
-    let read = |name: &str, header: usize, len: usize| {
-        let (path, mut bytes) = (folder.join(name), vec![0; header + len]);
-        File::open(&path)
-            .and_then(|file| GzDecoder::new(file).read_exact(&mut bytes))
-            .with_context(|| format!("could not read {}", path.display()))?;
-        bytes.drain(..header);
-        Ok::<_, Error>(bytes)
-    };
-    Ok((
-        read("train-images-idx3-ubyte.gz", 16, rows * PIXELS)?,
-        read("train-labels-idx1-ubyte.gz", 8, rows)?,
-    ))
+fn trainer(work: Work) -> Trainer<Interpreter<'static>, Examples<'static>> {
+    let Work { model, weights, examples, settings } = work;
+    let trainer = Trainer::new(model.executable(), model.parameters(), examples, settings);
+    match weights {
+        Some(weights) => trainer.weights(weights),
+        None => trainer,
+    }
 }
 
-fn examples((images, labels): (Vec<u8>, Vec<u8>)) -> Result<Examples<'static>> {
-    let labels = Vec::from_iter(labels.into_iter().map(i32::from));
-    Ok(Examples::bytes(PIXELS, images, labels)?.scaled(Scaling::Divide(255.0))?)
-}
-
-/// Each sample is a whole run, with its set-up.
-pub fn speed(name: &str, folder: &Path, variant: &str) -> Result<()> {
-    let (model, rows, epochs) = match name {
-        "mlp" => (Model::mlp(PIXELS, &[128], 10)?, ROWS, 2),
-        "cnn" => (Model::cnn([28, 28, 1], 10)?, ROWS / 3, 1),
-        _ => bail!("there is no model named {name}"),
-    };
-    let mut examples = examples(load(folder, rows)?)?;
-    let (mut replicas, mut threads, mut runs) = (cores(), cores(), 1);
-    match variant {
-        "replica-per-core" => {}
-        "2-replicas" => replicas = 2,
-        "8-replicas" => replicas = 8,
-        "8-threads" => (replicas, threads) = (8, 8),
-        // What the cores give when nothing passes between them.
-        "2-runs" => (replicas, threads, runs) = (1, 1, 2),
-        "no-zeros" => {
-            let [shifts, divisors] = [127.5, 255.0].map(|value| vec![value; PIXELS].into());
-            examples = examples.scaled(Scaling::PerFeature { shifts, divisors })?;
+/// `level` is the name of a [`Simd`] level, or `widest`.
+pub fn speed(name: &str, batch: usize, level: &str, variant: &str) -> Result<()> {
+    let mut work = Work::named(name)?;
+    let simd = if level == "widest" { Simd::best() } else { level.parse()? };
+    work.settings = work.settings.batch(batch).simd(simd);
+    let value = match variant {
+        "default" => steady(work, cores())?,
+        "1-replica" => {
+            work.settings = work.settings.replicas(1);
+            steady(work, cores())?
+        }
+        // What the cores give when each has one replica's rows, and nothing passes between them.
+        "2-runs" => {
+            work.settings = work.settings.replicas(1).batch(batch / 2);
+            let other = work.clone();
+            let other = thread::spawn(|| steady(other, 1));
+            steady(work, 1)? + other.join().ok().context("a run panicked")??
         }
         _ => bail!("there is no variant named {variant}"),
-    }
-    let settings = SETTINGS.epochs(epochs).replicas(replicas as u32);
-    let run = || {
-        let trainer =
-            Trainer::new(model.executable(), model.parameters(), examples.clone(), settings);
-        trainer.threads(threads).run()
     };
-    let value = repeated(|| {
-        let (start, mut samples) = (Instant::now(), 0);
-        thread::scope(|scope| {
-            for run in Vec::from_iter((0..runs).map(|_| scope.spawn(run))) {
-                samples += run.join().ok().context("a run panicked")??.samples;
+    let about = json!({ "variant": variant, "simd": simd.name() });
+    emit("tallygrad", name, "samples_per_s", value, about);
+    Ok(())
+}
+
+/// The median samples per second of a few windows of whole epochs. The first epoch is a warm-up.
+fn steady(mut work: Work, threads: usize) -> Result<f64> {
+    work.settings = work.settings.epochs(10_000);
+    let (rows, (report, rates)) = (work.examples.rows(), mpsc::channel());
+    let (mut start, mut samples, mut windows) = (None, 0, 0);
+    let timed = trainer(work).threads(threads).on_epoch(move |_, _| {
+        if let Some(elapsed) = start.as_ref().map(Instant::elapsed) {
+            samples += rows;
+            if elapsed < WINDOW {
+                return ControlFlow::Continue(());
             }
-            Ok(samples as f64 / start.elapsed().as_secs_f64())
-        })
-    })?;
-    emit("tallygrad", name, "samples_per_s", value, json!({ "variant": variant }));
+            report.send(samples as f64 / elapsed.as_secs_f64()).expect("`rates` outlives the run");
+            windows += 1;
+        }
+        (start, samples) = (Some(Instant::now()), 0);
+        if windows < REPEATS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    timed.run()?;
+    Ok(median(rates.try_iter().collect()))
+}
+
+/// The most that is resident in a process that imports a model and trains it for two epochs.
+pub fn memory(name: &str, batch: usize) -> Result<()> {
+    let mut work = Work::named(name)?;
+    work.settings = work.settings.batch(batch).epochs(2);
+    trainer(work).run()?;
+    let status = fs::read_to_string("/proc/self/status")?;
+    let peak = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    let kibibytes: f64 = peak.context("the system states no peak")?.parse()?;
+    emit("tallygrad", name, "peak_mib", kibibytes / 1024.0, json!({}));
+    Ok(())
+}
+
+/// One row in each call.
+pub fn predict(name: &str) -> Result<()> {
+    let path = Path::new(name);
+    let (predictor, row) =
+        (Onnx::open(path)?.predictor(&Options::default())?, rows_beside(path, 1)?);
+    let each = |outputs: &[f32]| {
+        black_box(outputs);
+        Ok(())
+    };
+    let value = rate(1, || Ok(predictor.predict(&row, each)?))?;
+    emit("tallygrad", name, "rows_per_s", value, json!({}));
     Ok(())
 }
 
 /// Takes one step on one batch, and then stays until its memory has been looked at.
-pub fn first_step(folder: &Path) -> Result<()> {
-    let (model, examples) = (Model::mlp(PIXELS, &[128], 10)?, examples(load(folder, BATCH)?)?);
-    Trainer::new(model.executable(), model.parameters(), examples, SETTINGS).run()?;
+pub fn first_step() -> Result<()> {
+    trainer(Work::mlp(BATCH, Scaling::Divide(255.0))?).run()?;
     println!("first step done");
     std::io::stdin().read_to_end(&mut Vec::new())?;
     Ok(())

@@ -1,18 +1,17 @@
 //! The mlp in candle: alone, and through tallygrad's adapter on a thread for each core.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use candle_core::{DType, Device, Module, Tensor};
 use candle_nn::{AdamW, Optimizer, ParamsAdamW, VarBuilder, VarMap, linear, loss::cross_entropy};
 use serde_json::json;
 use tallygrad::candle::DataParallel;
 use tallygrad_bench::{
     measure::{emit, rate},
-    train::{BATCH, PIXELS, ROWS, load},
+    work::{BATCH, PIXELS, ROWS, fashion_mnist},
 };
 
 fn main() -> Result<()> {
-    let folder = std::env::args().nth(1).context("this program is for scripts/bench to run")?;
-    let (images, labels) = load(folder.as_ref(), ROWS)?;
+    let (images, labels) = fashion_mnist(ROWS)?;
     let images = Tensor::from_vec(images, (ROWS, PIXELS), &Device::Cpu)?.to_dtype(DType::F32)?;
     let images = (images / 255.0)?;
     let labels = Tensor::from_vec(labels, ROWS, &Device::Cpu)?.to_dtype(DType::U32)?;
