@@ -139,6 +139,11 @@ def framework(cores: int, peer: str, model: str, batch: int, task: str) -> Comma
     return Command(peer, (*program, home, variant, model, str(batch), task), cores, needs)
 
 
+def pytorch_head(cores: int, batch: int, epochs: int) -> Command:
+    command = PEERS / "pytorch/bin/python", BENCH / "peers/head.py", str(batch), str(epochs)
+    return Command("pytorch", command, cores, ("pytorch",))
+
+
 def onnxruntime(model: str) -> Command:
     command = PEERS / "onnx/bin/python", BENCH / "peers/predict.py", _source(model)[0]
     return Command("onnxruntime", command, 1, ("onnx", "models"))

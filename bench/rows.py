@@ -14,6 +14,7 @@ from commands import (
     native_on,
     numpy,
     onnxruntime,
+    pytorch_head,
     tfjs,
     wasm,
 )
@@ -111,6 +112,14 @@ def speech_1() -> Iterator[Row]:
     return Training("speech", 1, (*EAGER, *COMPILED, *LOOPS)).rows("Batch 1", {1: 8, 2: 8})
 
 
+def speech_head() -> Iterator[Row]:
+    run = SPEECH.batch, 20
+    command = native_on(2, "head", "speech", *run)
+    cached, uncached = (Side(command, variant=name) for name in ("cached", "uncached"))
+    yield Row("The head for 20 epochs, 2 cores", "samples/s", cached, Side(pytorch_head(2, *run)))
+    yield Row("The same, beside no cache", "samples/s", cached, uncached)
+
+
 def resnet() -> Iterator[Row]:
     return imported(replace(SPEECH, model="resnet"), speed=1.5, memory=3)
 
@@ -192,6 +201,7 @@ class Part:
 PARTS = {
     "speech": Part(speech, 100),
     "speech-1": Part(speech_1, 90),
+    "speech-head": Part(speech_head, 15),
     "resnet": Part(resnet, 100),
     "minilm": Part(minilm, 240),
     "mlp": Part(mlp, 100),

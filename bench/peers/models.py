@@ -120,13 +120,17 @@ def mlp(n: Layers, x: Array) -> Array:
     return n.dense(x, *n.filters("head", 128, CLASSES))
 
 
-def speech(n: Layers, x: Array) -> Array:
-    """The depthwise-separable CNN of keyword spotting."""
+def speech_features(n: Layers, x: Array) -> Array:
     x = n.relu(n.conv(n.image(x), *n.filters("stem", 10, 4, 1, 64), stride=2))
     for block in range(4):
         x = n.relu(n.depthwise(x, *n.filters(f"depthwise{block}", 3, 3, 1, 64)))
         x = n.relu(n.conv(x, *n.filters(f"pointwise{block}", 1, 1, 64, 64)))
-    return n.dense(n.mean_of_pixels(x), *n.filters("head", 64, CLASSES))
+    return n.mean_of_pixels(x)
+
+
+def speech(n: Layers, x: Array) -> Array:
+    """The depthwise-separable CNN of keyword spotting."""
+    return n.dense(speech_features(n, x), *n.filters("head", 64, CLASSES))
 
 
 def resnet(n: Layers, x: Array) -> Array:

@@ -12,6 +12,7 @@ fn main() -> Result<()> {
         ["train", model, batch, level, variant] => {
             train::speed(model, batch.parse()?, level, variant)
         }
+        ["head", model, batch, epochs] => train::head(model, batch.parse()?, epochs.parse()?),
         ["memory", model, batch] => train::memory(model, batch.parse()?),
         ["predict", model] => train::predict(model),
         ["first-step"] => train::first_step(),

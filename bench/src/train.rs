@@ -7,9 +7,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tallygrad::{
-    Simd, Trainer,
+    Simd, Trainer, fill_cache,
     program::Interpreter,
-    train::{Dataset, Examples, Scaling},
+    train::{Dataset, Examples, FrozenCache, Scaling},
 };
 use tallygrad_onnx::{Onnx, Options};
 
@@ -71,6 +71,26 @@ fn steady(mut work: Work, threads: usize) -> Result<f64> {
     });
     timed.run()?;
     Ok(median(rates.try_iter().collect()))
+}
+
+/// Whole runs that train only the last layer, with the layers before it cached and not.
+pub fn head(name: &str, batch: usize, epochs: u32) -> Result<()> {
+    let mut work = Work::imported(name.as_ref(), &["head".into()])?;
+    work.settings = work.settings.batch(batch).epochs(epochs);
+    let Work { model, weights, examples, settings } = &work;
+    let weights = weights.as_ref().context("an imported model has weights")?;
+    let cached = rate(1, || {
+        let mut cache = FrozenCache::new(model, examples.rows()).context("nothing is frozen")?;
+        fill_cache(&mut cache, weights, examples, cores())?;
+        let trainer = Trainer::new(cache.executable(), model.parameters(), cache, *settings);
+        Ok(trainer.weights(weights.clone()).run().map(drop)?)
+    })?;
+    let uncached = rate(1, || Ok(trainer(work.clone()).run().map(drop)?))?;
+    for (variant, runs) in [("cached", cached), ("uncached", uncached)] {
+        let value = runs * f64::from(epochs) * examples.rows() as f64;
+        emit("tallygrad", name, "samples_per_s", value, json!({ "variant": variant }));
+    }
+    Ok(())
 }
 
 /// The most that is resident in a process that imports a model and trains it for two epochs.

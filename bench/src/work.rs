@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result};
 use flate2::read::GzDecoder;
 use tallygrad::train::{Examples, Model, Optimizer, Scaling, Settings};
 use tallygrad_onnx::{Onnx, Options};
@@ -39,7 +39,7 @@ impl Work {
                 let [shifts, divisors] = [127.5, 255.0].map(|value| vec![value; PIXELS].into());
                 Self::mlp(ROWS, Scaling::PerFeature { shifts, divisors })
             }
-            path => Self::imported(path.as_ref()),
+            path => Self::imported(path.as_ref(), &[]),
         }
     }
 
@@ -54,9 +54,11 @@ impl Work {
         })
     }
 
-    fn imported(path: &Path) -> Result<Self> {
-        let mut imported = Onnx::open(path)?.import(&Options::default())?;
-        ensure!(imported.frozen.is_empty(), "the peers train {:?} too", imported.frozen);
+    /// It trains `only` those layers, or all if none is named.
+    pub fn imported(path: &Path, only: &[String]) -> Result<Self> {
+        let mut options = Options::default();
+        options.only = only.into();
+        let mut imported = Onnx::open(path)?.import(&options)?;
         Ok(Self {
             model: imported.model()?,
             weights: Some(mem::take(&mut imported.file.weights)),
