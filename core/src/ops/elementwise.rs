@@ -43,7 +43,10 @@ macro_rules! unary {
             }
 
             fn run(&self, step: Step<1>) -> Result<()> {
-                map(step, $function, None$(.or(Some(Function::$vectors)))?)
+                $(if !SMALL {
+                    return in_vectors(step, $function, Function::$vectors);
+                })?
+                map(step, $function)
             }
 
             fn gradient<'t>(&self, edge: Edge<'t, 1>) -> Option<Expr<'t>> {
@@ -137,7 +140,7 @@ impl Operation<1> for Not {
     }
 
     fn run(&self, step: Step<1>) -> Result<()> {
-        map(step, |x| boolean(!is_true(x)), None)
+        map(step, |x| boolean(!is_true(x)))
     }
 
     fn gradient<'t>(&self, _: Edge<'t, 1>) -> Option<Expr<'t>> {
@@ -145,24 +148,17 @@ impl Operation<1> for Not {
     }
 }
 
-/// Each `function` gets a loop of its own, but on a microcontroller all share one.
-#[inline(always)]
-fn map(step: Step<1>, function: fn(f32) -> f32, vectors: Option<Function>) -> Result<()> {
-    if SMALL {
-        return one_by_one(step, function);
-    }
-    let Step { operands: [x], results: [y], units, context } = step;
-    let (x, y) = (&x.data[units.clone()], &mut y.data[units]);
-    match vectors {
-        Some(vectors) => functions::map(context.simd, vectors, function, x, y),
-        None => y.iter_mut().zip(x).for_each(|(y, &x)| *y = function(x)),
-    }
+/// Each `function` gets a loop of its own, but in a build for size all share one.
+#[cfg_attr(not(any(target_os = "none", target_arch = "wasm32")), inline(always))]
+fn map(step: Step<1>, function: fn(f32) -> f32) -> Result<()> {
+    let Step { operands: [x], results: [y], units, .. } = step;
+    y.data[units.clone()].iter_mut().zip(&x.data[units]).for_each(|(y, &x)| *y = function(x));
     Ok(())
 }
 
-fn one_by_one(step: Step<1>, function: fn(f32) -> f32) -> Result<()> {
-    let Step { operands: [x], results: [y], units, .. } = step;
-    y.data[units.clone()].iter_mut().zip(&x.data[units]).for_each(|(y, &x)| *y = function(x));
+fn in_vectors(step: Step<1>, exact: fn(f32) -> f32, function: Function) -> Result<()> {
+    let Step { operands: [x], results: [y], units, context } = step;
+    functions::map(context.simd, function, exact, &x.data[units.clone()], &mut y.data[units]);
     Ok(())
 }
 

@@ -20,13 +20,16 @@ use crate::{
 const PIXELS: usize = 5;
 const TAPS: usize = 3;
 
-/// Whether the groups are single channels, and no position is so far out that it wraps back in.
+/// Whether the groups are single channels that fill whole vectors, and no position is so far out that
+/// it wraps back in.
 pub(super) fn suits(
     &Geometry { axes: [_, across], dilations, channels, groups }: &Geometry,
 ) -> bool {
     let moves = (across.output.max(across.input) + PIXELS) as f32 * across.stride as f32;
     let reach = (across.window + TAPS) as f32 * dilations[1] as f32 + across.pad as f32;
-    channels == [groups; 2] && (moves + reach) * (groups as f32) < (1 << 30) as f32
+    channels == [groups; 2]
+        && groups.is_multiple_of(8)
+        && (moves + reach) * (groups as f32) < (1 << 30) as f32
 }
 
 pub(super) fn convolve(
@@ -70,6 +73,10 @@ impl Strips for Rows<'_> {
             _ if self.gathers => self.gather(lanes, channel),
             _ => self.image_gradient(lanes, channel),
         }
+    }
+
+    fn single(&mut self, _: usize) {
+        unreachable!("the channels fill whole vectors");
     }
 }
 

@@ -9,8 +9,8 @@ use core::ops::Range;
 
 use super::{Pass, depthwise};
 use crate::{
-    Isa,
-    lanes::{Lanes, Scalar, Strips, in_strips},
+    Isa, dispatch,
+    lanes::{Lanes, Strips, in_strips},
     matmul::{Matrix, Multiplier},
     window::{Axis, piece},
 };
@@ -62,7 +62,7 @@ pub fn convolve(
                 Pass::ToFilter => [image, result, filter],
             };
             let work = &mut Depthwise { a, b, out, runs, pixels };
-            return in_strips(Scalar, groups, work);
+            return dispatch!(isa, lanes => in_strips(lanes, groups, work));
         }
         for group in 0..groups {
             let (image, result) = (image.on(group * own_inputs), result.on(group * own_outputs));
@@ -167,7 +167,7 @@ mod tests {
         for (axes @ [down, across], dilations) in
             geometries().chain(long).flat_map(|axes| [(axes, [1, 1]), (axes, [2, 3])])
         {
-            let groups = 64 + 32 + 16 + 8 + 1;
+            let groups = 64 + 32 + 16 + 8;
             let geometry = &Geometry { axes, dilations, channels: [groups; 2], groups };
             let image = noise(1, 2 * down.input * across.input * groups);
             let filter = noise(2, down.window * across.window * groups);

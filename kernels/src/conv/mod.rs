@@ -291,8 +291,7 @@ mod tests {
 
     #[test]
     fn every_level_gives_the_bits_of_plain_loops_in_any_pieces() {
-        let dense = [[1, 8], [8, 16], [25, 3], [2, 27], [1, 112], [4, 112]]
-            .map(|channels| (channels, 1, 1.0));
+        let dense = [[1, 8], [8, 16], [25, 3], [2, 27]].map(|channels| (channels, 1, 1.0));
         // One element in so many is not zero, and one of each tensor is special.
         let sparse = [([8, 16], 5, 1.0), ([25, 64], 7, 1.0), ([8, 16], 5, f32::INFINITY)];
         let square =
@@ -300,10 +299,14 @@ mod tests {
         let usual = [
             ([Axis { input: 8, output: 4, window: 3, stride: 2, pad: 0 }; 2], ([16, 32], 3, 1.0)),
             ([Axis { input: 9, output: 5, window: 3, stride: 2, pad: 1 }; 2], ([8, 16], 3, 1.0)),
-            (square(9, 1), ([64, 64], 3, 1.0)),
+            (square(6, 1), ([64, 64], 3, 1.0)),
+            (square(9, 4), ([1, 112], 1, 1.0)),
+            (square(9, 2), ([4, 112], 1, 1.0)),
+            ([Axis { input: 11, output: 6, window: 3, stride: 2, pad: 1 }; 2], ([3, 112], 1, 1.0)),
+            (square(5, 3), ([1, 96], 1, 1.0)),
             (square(9, 1), ([5, 20], 1, 1.0)),
-            (square(9, 3), ([32, 32], 3, 1.0)),
-            (square(9, 3), ([16, 8], 3, 1.0)),
+            (square(9, 3), ([32, 16], 3, 1.0)),
+            (square(9, 3), ([16, 24], 3, 1.0)),
             (square(9, 3), ([16, 16], 3, f32::INFINITY)),
         ];
         let all =

@@ -104,7 +104,6 @@ impl Block<'_> {
                 Some(copy) => {
                     if !self.first {
                         copy_rows(
-                            lanes,
                             (out, stride),
                             (copy.as_flattened_mut(), WIDEST_TILE),
                             [ROWS, used],
@@ -129,7 +128,7 @@ impl Block<'_> {
                 }
             }
             if let Some(copy) = &copy {
-                copy_rows(lanes, (copy.as_flattened(), WIDEST_TILE), (out, stride), [ROWS, used]);
+                copy_rows((copy.as_flattened(), WIDEST_TILE), (out, stride), [ROWS, used]);
             }
         }
         ROWS

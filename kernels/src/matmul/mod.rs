@@ -171,8 +171,12 @@ impl Multiplier {
                 let (depth, mut b) = (most.min(depth - start), b.skip(start, column));
                 if !in_place {
                     let packed = self.packed.first(depth * padded);
-                    if b.column_stride == 1 {
-                        copy_rows(lanes, (b.data, b.row_stride), (packed, padded), [depth, used]);
+                    if (b.column_stride, used) == (1, PANEL) {
+                        for (k, row) in packed.chunks_exact_mut(PANEL).enumerate() {
+                            row.copy_from_slice(&b.data[k * b.row_stride..][..PANEL]);
+                        }
+                    } else if b.column_stride == 1 {
+                        copy_rows((b.data, b.row_stride), (packed, padded), [depth, used]);
                     } else {
                         transpose(
                             self.isa,
@@ -199,20 +203,12 @@ impl Multiplier {
 }
 
 /// Copies the first `columns` of so many `rows` between matrices, each given with its stride.
-#[inline(always)]
-fn copy_rows<L: Lanes>(
-    lanes: L,
-    from: (&[f32], usize),
-    to: (&mut [f32], usize),
-    [rows, columns]: [usize; 2],
-) {
+#[inline(never)]
+fn copy_rows(from: (&[f32], usize), to: (&mut [f32], usize), [rows, columns]: [usize; 2]) {
     for i in 0..rows {
         let (from, to) = (&from.0[i * from.1..][..columns], &mut to.0[i * to.1..][..columns]);
-        if columns == PANEL {
-            for at in (0..PANEL).step_by(L::LEN) {
-                lanes.store(lanes.load(&from[at..]), &mut to[at..]);
-            }
-        } else if (8..=16).contains(&columns) {
+        // Most classifiers' logits are too few to be worth a call.
+        if (8..=16).contains(&columns) {
             to[..8].copy_from_slice(&from[..8]);
             to[columns - 8..].copy_from_slice(&from[columns - 8..]);
         } else {
