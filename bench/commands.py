@@ -26,8 +26,11 @@ ONLY_AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
-# Settings that would choose kernels or thread counts for a peer.
-UNSET = re.compile("|".join([r"OPENBLAS_.*|(OMP|MKL|RAYON)_NUM_THREADS", *ONLY_AVX2]))
+# Settings that would choose kernels or thread counts for a peer, or have it parse all its source
+# at each start.
+UNSET = re.compile(
+    "|".join(["OPENBLAS_.*", "(OMP|MKL|RAYON)_NUM_THREADS", "PYTHONDONTWRITEBYTECODE", *ONLY_AVX2])
+)
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,10 @@ def native_on(cores: int, task: str, model: str, *rest: object) -> Command:
     return Command("tallygrad", command, cores, ("native", need))
 
 
-def candle(cores: int) -> Command:
-    return Command("candle", (NATIVE / "candle",), cores, ("candle", "data"))
+def candle(threads: int) -> Command:
+    """On two cores, with so many `threads` in candle's own pool."""
+    command = "env", f"RAYON_NUM_THREADS={threads}", NATIVE / "candle"
+    return Command("candle", command, 2, ("candle", "data"))
 
 
 def wasm(cores: int, model: str) -> Command:

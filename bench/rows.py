@@ -146,7 +146,7 @@ def in_node() -> Iterator[Row]:
 
 
 def with_candle() -> Iterator[Row]:
-    ours, alone = (Side(candle(2), peer=peer) for peer in ("tallygrad", "candle"))
+    ours, alone = (Side(candle(1), candle(2), peer=peer) for peer in ("tallygrad", "candle"))
     yield Row("candle's mlp through the adapter, 2 cores", "samples/s", ours, alone, 1)
 
 
@@ -206,7 +206,7 @@ PARTS = {
     "minilm": Part(minilm, 240),
     "mlp": Part(mlp, 100),
     "wasm": Part(in_node, 35),
-    "candle": Part(with_candle, 10),
+    "candle": Part(with_candle, 16),
     "aggregate": Part(aggregate, 35),
     "latency": Part(latency, 20),
     "startup": Part(startup, 6),

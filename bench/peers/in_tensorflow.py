@@ -131,7 +131,7 @@ def trainer(model: Model, data: Data, variant: str) -> Train:
             step(columns, batches[at])
             return [at + 1]
 
-        tf.while_loop(lambda at: at < len(batches), body, [0])
+        tf.while_loop(lambda at: at < batches.shape[0], body, [0])
 
     compiled = tf.function(steps if looped else step, jit_compile=xla, autograph=False)
 
