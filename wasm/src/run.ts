@@ -203,6 +203,7 @@ export class Run {
     }
     // Staging a batch can fail too.
     if (this.#dispatcher.has_paused()) return this.#pause();
+    this.#dispatcher.gather_ahead();
     this.#alarm.set(this.#dispatcher.poll_at());
   }
 

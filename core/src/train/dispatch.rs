@@ -80,6 +80,8 @@ pub struct Dispatcher<E, D, S: Tables = Fixed<20>> {
     staged: S::Of<Option<Staged>>,
     position: Position,
     stop: u32,
+    /// The step whose batches are in the block, if they were gathered before it began.
+    ahead: Option<u32>,
     last_id: u64,
     lease: Duration,
     attempts: u32,
@@ -102,6 +104,7 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
             attempts: 8,
             last_id: 0,
             stop: 0,
+            ahead: None,
         };
         this.coordinator.fill_tables()?;
         if !this.staged.extend_to(devices, || None) {
@@ -148,6 +151,11 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         if self.find(|lease| lease.order.peer == peer).is_some() {
             return None;
         }
+        let is_waiting = self.staged.iter().flatten().any(|staged| staged.lease.is_none());
+        if is_waiting && self.ahead > Some(self.position.step) {
+            // A replica that was lost needs its own rows back.
+            self.gather_step(self.position.step, block).unwrap_or_else(|error| self.abort(error));
+        }
         let staged = self.staged.iter_mut().flatten().find(|staged| staged.lease.is_none())?;
         let Context { step, replica, seed, .. } = staged.context;
         let (step, id) = (step as u32, self.last_id + 1);
@@ -156,6 +164,32 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         staged.lease = Some(LeasedOrder { order, expiry: now + self.lease });
         self.last_id = id;
         Some(order)
+    }
+
+    /// Gathers the next step's rows while the peers work, if every replica of this one is out or done.
+    /// They take the place of this step's, so the host must have copied those of each order.
+    pub fn gather_ahead(&mut self, block: &mut [f32]) {
+        let next = self.position.step + 1;
+        let is_idle = self.staged.iter().flatten().all(|staged| staged.lease.is_some())
+            && self.leases().next().is_some()
+            && self.job.batches.replicas == self.job.devices();
+        if is_idle && next < self.job.steps() && self.ahead != Some(next) {
+            // An error will come again in its own step.
+            if self.gather_step(next, block).is_err() {
+                self.ahead = Some(u32::MAX);
+            }
+        }
+    }
+
+    /// Each replica has a device of its own.
+    fn gather_step(&mut self, step: u32, block: &mut [f32]) -> Result<()> {
+        self.job.check_block(block)?;
+        self.ahead = Some(step);
+        (0..self.job.batches.cut(step).parts).try_for_each(|replica| {
+            let context = Context { step: step.into(), replica, ..Context::default() };
+            let batch = &mut block[self.job.layout.piece(Region::Workspaces, replica)];
+            self.job.gather(&self.dataset, &context, batch)
+        })
     }
 
     /// Where the weights and the batch of an order are in the block, or `None` if its lease is over.
@@ -279,6 +313,10 @@ impl<E: Executable, D: Dataset, S: Tables> Dispatcher<E, D, S> {
         match work {
             Work::Replica(context) => {
                 self.staged[device as usize] = Some(Staged { context, losses: 0, lease: None });
+                if self.ahead == Some(step) {
+                    return;
+                }
+                self.ahead = None;
                 let batch = &mut block[self.job.layout.piece(Region::Workspaces, device)];
                 if let Err(error) = self.job.gather(&self.dataset, &context, batch) {
                     self.report(device, Err(error));

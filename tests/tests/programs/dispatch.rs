@@ -37,13 +37,18 @@ impl Run {
     }
 
     fn obey(&mut self, order: Order) -> Result<()> {
+        self.obey_from(order, &self.block.clone())
+    }
+
+    /// `sent` is the block as it was when the order went out.
+    fn obey_from(&mut self, order: Order, sent: &[f32]) -> Result<()> {
         let (program, rows) = (self.model.training(), self.dispatcher.job().most_rows());
         let mut peer = Peer::new(self.model.executable(), program.arguments(), rows)?;
         let mut there = vec![f32::NAN; peer.block_len()];
         peer.start(Order::from_words(order.to_words()))?;
         let arguments = self.dispatcher.arguments(order.id).unwrap();
         for (from, to) in arguments.into_iter().zip(peer.arguments()) {
-            there[to].copy_from_slice(&self.block[from]);
+            there[to].copy_from_slice(&sent[from]);
         }
         while peer.poll(&mut there, &mut Discard, 5_000)? != Status::Done {}
         for (to, from) in self.dispatcher.results(order.id).unwrap().into_iter().zip(peer.results())
@@ -131,5 +136,21 @@ fn a_models_error_ends_the_run_and_so_does_having_no_peers() -> Result<()> {
     run.dispatcher.advance(&mut run.block, START);
     run.dispatcher.handle_timeout(run.dispatcher.poll_at().unwrap());
     assert_eq!(run.failure().code(), Code::DeadlineExceeded);
+    Ok(())
+}
+
+#[test]
+fn rows_that_are_gathered_ahead_change_nothing_though_peers_are_lost() -> Result<()> {
+    let (mut run, mut random, mut early) = (Run::new(3)?, fastrand::Rng::with_seed(1), 0);
+    while run.dispatcher.poll_outcome().is_pending() {
+        let (out, sent) = (Vec::from_iter((0..3).filter_map(|peer| run.order(peer))), run.block.clone());
+        run.dispatcher.gather_ahead(&mut run.block);
+        early += usize::from(run.block.iter().zip(&sent).any(|(a, b)| a.to_bits() != b.to_bits()));
+        for order in out {
+            if random.u8(..4) == 0 { run.dispatcher.lose(order.peer) } else { run.obey_from(order, &sent)? }
+        }
+    }
+    let expected = trainer(&run.model, DATA, SETTINGS).run()?.weights;
+    assert!(early > 3 && run.block[run.dispatcher.job().weights()] == expected, "{early}");
     Ok(())
 }

@@ -326,6 +326,10 @@ impl Dispatcher {
         self.machine.advance(&mut self.block, js::instant(now));
     }
 
+    pub fn gather_ahead(&mut self) {
+        self.machine.gather_ahead(&mut self.block);
+    }
+
     pub fn poll_order(&mut self, peer: u32, now: f64) -> Option<JsOrder> {
         self.machine.poll_order(peer, &mut self.block, js::instant(now)).map(JsOrder::new)
     }
