@@ -1,5 +1,6 @@
 import * as core from "../generated/core.js";
 import { long, real, refuseSurplus, whole } from "./check.js";
+import { TallygradError } from "./errors.js";
 import { Resource, behind, own } from "./resource.js";
 import { type ExamplesOptions, type Source, checkRows } from "./rows.js";
 import { type Scaling, checkScaling } from "./settings.js";
@@ -57,10 +58,15 @@ export class Examples extends Resource {
    */
   split(heldOut: number, seed: number | bigint = 0): [Examples, Examples] {
     const isShare = real(heldOut, "heldOut") > 0 && heldOut < 1;
-    const parts = isShare
-      ? dataOf(this).split_share(heldOut, long(seed, "seed"))
-      : dataOf(this).split(whole(heldOut, "heldOut"), long(seed, "seed"));
-    return [derived(this, parts[0]), derived(this, parts[1])];
+    const [amount, key] = [isShare ? heldOut : whole(heldOut, "heldOut"), long(seed, "seed")];
+    try {
+      const [rest, held] = dataOf(this)[isShare ? "split_share" : "split"](amount, key);
+      return [derived(this, rest), derived(this, held)];
+    } catch (error) {
+      if (error instanceof TallygradError && error.message.includes("class"))
+        error.message += '; if the labels are quantities, make the examples with `task: "regression"`';
+      throw error;
+    }
   }
 
   /**

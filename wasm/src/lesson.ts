@@ -1,13 +1,14 @@
 // What one run learns, and from which rows: `train` and `serve` prepare it alike.
 
 import * as core from "../generated/core.js";
-import { each, entries, long, optional, real, texts } from "./check.js";
+import { entries, long, optional, real, texts } from "./check.js";
 import { refuse } from "./errors.js";
 import { Examples, dataOf, originOf } from "./examples.js";
 import { type Data, type Form, datasetOf, fitted } from "./fit.js";
 import type { OwnParameter } from "./gradients.js";
 import { checkSameClasses } from "./labels.js";
 import { type Model, formOf, modelOf, ownCode, wrapModel } from "./model.js";
+import { isArray } from "./numbers.js";
 import { type ExamplesOptions, rowsWith } from "./rows.js";
 import type { LossOptions } from "./settings.js";
 import { type Tensor, elements } from "./tensor.js";
@@ -45,7 +46,7 @@ function weightsOf(
   outputs: number,
   names: readonly string[],
 ): Float32Array {
-  if (Array.isArray(given)) return new Float32Array(each(given, "classWeights", (it) => real(it, "a class weight")));
+  if (isArray(given)) return Float32Array.from(given, (weight) => real(weight, "a class weight"));
   if (typeof given === "string") refuse('classWeights must be "balanced", an array or an object');
   const all = Array.from({ length: outputs }, (_, at) => names[at] ?? `${at}`);
   const weights = new Float32Array(outputs).fill(1);

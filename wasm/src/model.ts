@@ -201,6 +201,7 @@ export class Model extends Resource {
       const flat = flatWeights(this, weights);
       if (features instanceof Examples)
         return runByRows(program, flat, features.rows, featuresFor(formOf(this), features));
+      if (Array.isArray(features?.[0])) refuse("rows in plain arrays must be `new Examples({ features })`");
       const tensors = toTensors(features, "feature");
       const [rows, ...others] = new Set(tensors.map(({ shape }) => shape[0]));
       if (rows === undefined || others.length) return program.run([flat, ...tensors])[0]!;

@@ -118,7 +118,9 @@ function plan(options: TrainOptions, owner: string): Plan {
   else crewOf(workers);
   if (isHere && workers) refuse("a function cannot be sent to a worker: name its module and export");
   if (!(data instanceof Examples)) checkColumns(data);
-  if (typeof validation === "object" && !(validation instanceof Examples)) checkColumns(validation);
+  const isRows = validation instanceof Examples || Array.isArray(validation);
+  if (!isRows && !["undefined", "number", "function"].includes(typeof validation))
+    refuse("validation must be `new Examples(...)`, an array of columns, a share of the rows, or a function");
   const checked = {
     settings: checkSettings(options),
     validation: checkValidation(options),

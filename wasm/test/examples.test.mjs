@@ -112,6 +112,7 @@ test("a split keeps groups whole, holds out the latest, and leaves every class a
   const [, latest] = new Examples({ ...rows, times: range(20, (at) => new Date(1e12 - at)) }).split(3);
   assert.deepEqual(ids(latest), [0, 1, 2]);
   const rare = new Examples({ features: range(20), labels: range(20, (at) => +(at === 7)) });
+  assert.throws(() => new Examples({ features: range(4), labels: range(4) }).split(1), /task: "regression"/);
   for (let seed = 0; seed < 10; seed++) assert.ok(ids(rare.split(10, seed)[0]).includes(7));
 });
 
