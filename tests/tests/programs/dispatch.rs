@@ -143,11 +143,16 @@ fn a_models_error_ends_the_run_and_so_does_having_no_peers() -> Result<()> {
 fn rows_that_are_gathered_ahead_change_nothing_though_peers_are_lost() -> Result<()> {
     let (mut run, mut random, mut early) = (Run::new(3)?, fastrand::Rng::with_seed(1), 0);
     while run.dispatcher.poll_outcome().is_pending() {
-        let (out, sent) = (Vec::from_iter((0..3).filter_map(|peer| run.order(peer))), run.block.clone());
+        let (out, sent) =
+            (Vec::from_iter((0..3).filter_map(|peer| run.order(peer))), run.block.clone());
         run.dispatcher.gather_ahead(&mut run.block);
         early += usize::from(run.block.iter().zip(&sent).any(|(a, b)| a.to_bits() != b.to_bits()));
         for order in out {
-            if random.u8(..4) == 0 { run.dispatcher.lose(order.peer) } else { run.obey_from(order, &sent)? }
+            if random.u8(..4) == 0 {
+                run.dispatcher.lose(order.peer)
+            } else {
+                run.obey_from(order, &sent)?
+            }
         }
     }
     let expected = trainer(&run.model, DATA, SETTINGS).run()?.weights;
