@@ -8,6 +8,13 @@ use crate::{
 };
 
 const DAY: f64 = 86_400.0;
+/// The hours by which the zones that `date` and R often print are ahead of UTC.
+#[rustfmt::skip]
+const ZONES: [(&str, f64); 18] = [
+    ("pst", -8.0), ("pdt", -7.0), ("mst", -7.0), ("mdt", -6.0), ("cst", -6.0), ("cdt", -5.0),
+    ("est", -5.0), ("edt", -4.0), ("bst", 1.0), ("cet", 1.0), ("cest", 2.0), ("eet", 2.0),
+    ("eest", 3.0), ("ist", 5.5), ("jst", 9.0), ("kst", 9.0), ("aest", 10.0), ("aedt", 11.0),
+];
 
 /// Each row's time, in seconds or in the column's own unit.
 #[derive(Default)]
@@ -78,7 +85,8 @@ fn is_mostly_rising(times: &[f64]) -> bool {
 
 /// A date, a time of day or both, with the day before the month and after it.
 fn moment(cell: &str) -> Option<(Form, [f64; 2])> {
-    let text = cell.to_lowercase();
+    // JavaScript spells the zone out in brackets, after its offset.
+    let text = cell.split(" (").next()?.to_lowercase();
     let Some(colon) = text.find(':') else {
         // 20240331T140500
         if let Some((day, time)) = text.trim_end_matches('z').split_once(['t', '_', ' ', '-'])
@@ -116,7 +124,9 @@ fn clock(text: &str) -> Option<(f64, &str)> {
     }
     after = ["utc", "gmt", "z"].iter().fold(after, |after, zone| after.trim_start_matches(zone));
     let (zone, year) = after.split_once(' ').unwrap_or((after, ""));
-    if let Some(digits) = zone.strip_prefix(['+', '-']) {
+    if let Some((_, ahead)) = ZONES.iter().find(|it| it.0 == zone) {
+        (hours, after) = (hours - ahead, year);
+    } else if let Some(digits) = zone.strip_prefix(['+', '-']) {
         let number: f64 = digits.replace(':', "").parse::<u16>().ok()?.into();
         let ahead = if digits.len() > 2 {
             (number / 100.0).floor() + number % 100.0 / 60.0
@@ -207,6 +217,9 @@ mod tests {
             "March 31st, 2024, 2:05 pm",
             "31-Mar-24 09:05 -0500",
             "Sun Mar 31 14:05:00 2024",
+            "Sun Mar 31 07:05:00 PDT 2024",
+            "2024-03-31 16:05:00 CEST",
+            "Sun Mar 31 2024 16:05:00 GMT+0200 (Central European Summer Time)",
         ] {
             assert_eq!(read(&[cell]).unwrap(), [1_711_893_900.0], "{cell}");
         }
