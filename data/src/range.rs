@@ -16,6 +16,8 @@ pub struct Range {
     deviation: f64,
     /// The deviations past which a number is far.
     reach: f32,
+    /// Whether it may have been constant: earlier releases only shifted such a column.
+    is_unscaled: bool,
     distance: Distance,
     /// The line of the first cell that is far, and that cell.
     first: Option<(usize, String)>,
@@ -42,7 +44,8 @@ impl Range {
             let tail = schema.tails.iter().find(|&&[column, _]| column as usize == index);
             let reach = tail.map_or(Distance::REACH, |&[_, tail]| 1.5 * tail as f32);
             let (distance, first, others) = Default::default();
-            Some(Self { mean, deviation, reach, distance, first, others })
+            let is_unscaled = deviation == 1.0 && tail.is_none();
+            Some(Self { mean, deviation, reach, is_unscaled, distance, first, others })
         });
         ranges.collect()
     }
@@ -71,8 +74,8 @@ impl Range {
                 format!("{column} was constant in training, so it has no effect, though it differs in {others} here")
             });
         }
-        // Earlier releases only shifted such a column. One that came standardised looks the same.
-        if self.deviation == 1.0 && self.others > 0 && (mean == 0.0 || mean.abs() > 1e-3) {
+        // One that came standardised looks the same.
+        if self.is_unscaled && self.others > 0 && (mean == 0.0 || mean.abs() > 1e-3) {
             return Some(format!(
                 "{column} seems to have been constant in training, at {mean}, and differs in {others} here, whose predictions cannot be trusted; train the model afresh"
             ));
@@ -101,14 +104,16 @@ fn rounded(deviations: f32) -> String {
     if deviations < 1e9 { count(deviations.round() as usize) } else { format!("{deviations:.0e}") }
 }
 
-/// For each of a schema's columns whose `ranges` have a long tail, its index and the deviations.
+/// For each of a schema's columns whose `ranges` have a long tail, its index and the deviations. One
+/// whose deviation is 1 is listed too, which tells it from an earlier release's constant.
 pub fn tails(schema: &Schema, scaling: &Scaling, ranges: &[(usize, [f64; 2])]) -> Vec<[u32; 2]> {
     let columns = Range::of_columns(schema, Some(scaling));
     let tail = |&(index, ends): &(usize, [f64; 2])| {
         let offset = schema.columns[index].kind.offset();
         let [low, high] = ends.map(|end| Some(columns[index].as_ref()?.scaled(end - offset).abs()));
         let tail = f64::from(low?.max(high?));
-        (tail > TAIL).then(|| [index as u32, tail.ceil() as u32])
+        (tail > TAIL || columns[index].as_ref()?.is_unscaled)
+            .then(|| [index as u32, tail.max(TAIL).ceil() as u32])
     };
     ranges.iter().filter_map(tail).collect()
 }

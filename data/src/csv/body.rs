@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use tallygrad_core::{Error, Result};
 
 use super::{
+    cell::is_number,
     rows::{Row, Splitter},
     table::{Seen, Table},
     text::Text,
@@ -106,6 +107,12 @@ impl<'a> Body<'a> {
                 self.is_released = true;
             }
         }
+        if row.is_unended && self.ends_early(row) && self.empty != Empty::Skip {
+            self.table.notice(format!(
+                "line {} ends in a shorter cell than the others; is it cut short?",
+                row.line
+            ));
+        }
         self.rows += 1;
         row.cell(self.table.width.saturating_sub(1)).clone_into(&mut self.last);
         Ok(true)
@@ -147,12 +154,18 @@ impl<'a> Body<'a> {
         table.heading.iter().any(is_copy)
     }
 
+    fn ends_early(&self, row: &Row) -> bool {
+        let cell = row.cell(self.table.width - 1);
+        cell != self.last && self.table.ending.is_cut(cell)
+    }
+
     /// Whether a row would be no data, if it were the last.
     fn is_doubtful(&self, row: &Row) -> bool {
         let table = self.table;
-        let is_cut = |cell: &str| cell != self.last && table.ending.is_cut(cell);
+        // A short number may have been typed by hand, and a prediction has a row for each row.
+        let is_wanted = || self.empty != Empty::Skip && is_number(row.cell(table.width - 1));
         !row.fits(table.width) && row.used() > 0
-            || row.is_unended && (row.is_open || is_cut(row.cell(table.width - 1)))
+            || row.is_unended && (row.is_open || self.ends_early(row) && !is_wanted())
             || !table.is_exact
                 && !row.cell(0).starts_with(|c: char| c.is_ascii_digit())
                 && table.starts_oddly(row)

@@ -15,9 +15,10 @@ pub fn is_missing(cell: &str) -> bool {
 
 /// The same for a column of numbers. Elsewhere, these further words could be categories.
 pub fn is_missing_number(cell: &str) -> bool {
-    const WORDS: [&str; 15] = [
+    const WORDS: [&str; 22] = [
         "-", "--", "---", "–", "—", ".", "None", "none", "\\N", "#DIV/0!", "#VALUE!", "#NUM!",
-        "#REF!", "#NAME?", "#NULL!",
+        "#REF!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!", "#NV", "#N/D", "#WERT!", "#ZAHL!",
+        "#BEZUG!",
     ];
     let bare = cell.strip_prefix(['-', '+']).unwrap_or(cell);
     // As the C libraries print it: `-nan`, `nan(ind)`, `NaNQ`, `-1.#IND00` and `1.#QNAN`.

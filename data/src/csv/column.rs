@@ -6,11 +6,11 @@ use super::{
     cell::{
         Shown, flag, is_infinite, is_missing, is_missing_number, is_number, parse, shown, tags,
     },
-    markers::{Declared, Extremes, Suspicion},
+    markers::{Declared, Extremes, Suspicion, caution},
     names::Lookup,
     rows::Row,
     survey::{Decimal, Survey},
-    table::{Seen, Table},
+    table::{Counts, Seen, Table},
 };
 use crate::{
     message::{bail, counted, quote},
@@ -127,7 +127,8 @@ impl<'a> ColumnReader<'a> {
         let rest = number - self.offset;
         if let Some(range) = &mut self.range {
             let reaches = range.reaches(rest);
-            let is_marker = |it| it == Suspicion::Strong || reaches > 2.0;
+            let is_marker =
+                |it| it == Suspicion::Strong || f64::from(reaches) > 2.0 * caution(number);
             if reaches > 1.0 && self.declared.suspicion(number).is_some_and(is_marker) {
                 self.marked.add(row.line, cell);
                 self.missing.add(row.line, cell);
@@ -153,7 +154,12 @@ impl<'a> ColumnReader<'a> {
         } else {
             "is not a number; correct it, or see --missing, --categorical, --ignore and --header"
         };
-        bail!("{}: {} {fault}", self.table.place(row.line, self.at), quote(cell))
+        let Counts { numbers, words } = self.table.counts(row);
+        let advice = match numbers == 0 && words > 1 {
+            true => format!("; if this line is the header, pass --skip {}", row.line - 1),
+            false => String::new(),
+        };
+        bail!("{}: {} {fault}{advice}", self.table.place(row.line, self.at), quote(cell))
     }
 
     /// The first number that depends on the decimal mark settles it.

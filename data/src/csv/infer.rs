@@ -33,7 +33,7 @@ impl Roles {
     pub fn of(table: &Table, ties: &[usize], options: &Options) -> Result<Self> {
         ensure!(
             table.width > 1,
-            "the file has one column, but features and a label are needed; if it has more, pass --delimiter"
+            "the file has one column, but features and a label are needed; if it has more, pass --delimiter, or --skip for the lines above the table"
         );
         let mut ignored = table.find_all("--ignore", &options.ignore)?;
         let forced = table.find_all("--categorical", &options.categorical)?;
@@ -236,6 +236,7 @@ fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<
             );
         }
         (None, None) if are_classes(&names) => {}
+        (None, None) if are_codes(table, &names) => {}
         (None, _) => return Ok((Target::unscaled(1), markers)),
     }
     ensure!(
@@ -277,6 +278,29 @@ fn flags(table: &Table, survey: &Survey, columns: &[usize]) -> Result<Target> {
         }
     }
     Ok(Target::MultiLabel { labels: columns.iter().map(|&at| table.name_or_number(at)).collect() })
+}
+
+/// Numbers that repeat are classes if some differ only in spelling, as sections 1.1 and 1.10 do.
+fn are_codes(table: &Table, names: &Names) -> bool {
+    let is_twin = |pair: &&[(String, usize)]| {
+        pair.iter().all(|it| it.1 > 1)
+            && by_value(&pair[0].0, names.mark) == by_value(&pair[1].0, names.mark)
+    };
+    let (column, distinct) = (table.column(names.at), names.counts.len());
+    if names.is_past(MOST_CLASSES) || 5 * distinct > names.rows() {
+        return false;
+    }
+    let Some([(a, _), (b, _)]) = names.counts.windows(2).find(is_twin) else { return false };
+    let outcome = match distinct <= FEW {
+        true => "so it is read as classes; if it is a quantity, pass --task regression",
+        false => "which are read as one quantity; if they are classes, pass --task classification",
+    };
+    table.notice(format!(
+        "{column} has the equal numbers {} and {}, {outcome}",
+        quote(a),
+        quote(b)
+    ));
+    distinct <= FEW
 }
 
 /// Whole numbers are classes if there are few of them, or if they count from 0 or 1 and are all

@@ -20,8 +20,10 @@ use crate::{
 
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
-/// The most rows of titles that are looked through, besides the comments.
+/// The most rows of titles that are looked through, besides the comments and the narrow ones.
 const MOST_TITLES: usize = 40;
+/// The most rows of numbers above a header.
+const MOST_STRAYS: usize = 8;
 const MOST_COMMENTS: usize = 10_000;
 
 /// Whether enough of a text has been read to find the table in it.
@@ -51,10 +53,13 @@ pub fn find(text: &Text, schema: Option<&Schema>, options: &Options) -> Result<T
     }
     sample.rows.drain(..first);
     if role == Role::Data {
+        // The sample lacks the rows of empty cells, which a prediction answers too.
+        sample.table.body = if first == 0 { sample.start.line } else { line };
         sample.skip_cut_row(options);
     } else {
         sample.take_header(schema);
-        sample.skip_units();
+        sample.skip_units(options);
+        sample.skip_tail();
     }
     if !sample.table.is_exact {
         let last = sample.table.width.saturating_sub(1);
@@ -163,7 +168,7 @@ impl<'a> Sample<'a> {
     fn top(&self, schema: Option<&Schema>, options: &Options) -> Result<(usize, Role)> {
         let (width, mut titles) = (self.table.width, 0);
         let is_within = |row: &&Row| {
-            titles += usize::from(!is_aside(row));
+            titles += usize::from(!is_aside(row) && row.len() >= width);
             titles <= MOST_TITLES
         };
         let reach =
@@ -174,10 +179,13 @@ impl<'a> Sample<'a> {
         {
             return Ok((first, Role::Header));
         }
+        if let Some(first) = self.late_header(rows).filter(|_| options.header != Some(false)) {
+            return Ok((first, Role::Header));
+        }
         // Of the rows above the first one of numbers, the first that is most like a header is that.
         let data = rows.iter().position(|row| self.is_data(row));
         let above = (0..data.unwrap_or(rows.len())).filter(|&at| !self.is_title(&rows[at]));
-        let mut above =
+        let above =
             above.filter(|&at| options.header != Some(false) || rows[at].marked().is_none());
         let is_wide = |at: &usize| rows[*at].len() + 1 >= width;
         let first = match data {
@@ -185,7 +193,18 @@ impl<'a> Sample<'a> {
                 let likeness = |at: &usize| (is_wide(at), self.likeness(*at, options));
                 above.rev().max_by_key(likeness).unwrap_or(data)
             }
-            None => above.find(|at| is_wide(at) && !is_preamble(&rows[*at])).unwrap_or(0),
+            None => {
+                // Names such as `Q1: age` look like settings, but no header follows them.
+                let is_header = |at: usize| matches!(self.judge(at), Ok(Role::Header));
+                let mut wide = above.filter(is_wide);
+                let top = wide.clone().next().unwrap_or(0);
+                let plain = wide.find(|&at| !is_preamble(&rows[at])).unwrap_or(0);
+                if plain > top && options.header != Some(false) && !is_header(plain) {
+                    top
+                } else {
+                    plain
+                }
+            }
         };
         let mut role = match options.header {
             Some(true) => Role::Header,
@@ -203,6 +222,36 @@ impl<'a> Sample<'a> {
             role == Role::Data && row.cells().any(is_number) && !is_title
         };
         Ok((rows[..first].iter().position(is_part).unwrap_or(first), role))
+    }
+
+    /// A header below a few rows with numbers: a logger's calibration, or what was left in a serial
+    /// port's buffer when the device restarted.
+    fn late_header(&self, rows: &[Row]) -> Option<usize> {
+        let table = &self.table;
+        let is_names = |row: &Row| {
+            let is_name =
+                |cell: &&str| !is_missing_number(cell) && !is_number(cell) && !is_unit(cell);
+            let names = HashSet::<_>::from_iter(row.cells().filter(is_name));
+            row.fits(table.width) && row.marked().is_none() && names.len() == table.width
+        };
+        let has_numbers = |row: &Row| {
+            let Counts { numbers, words } = table.counts(row);
+            numbers > words && row.fits(table.width) && !table.is_comment(row)
+        };
+        let stray = rows.iter().position(has_numbers)?;
+        let at = stray + rows[stray..].iter().take(MOST_STRAYS + 1).position(is_names)?;
+        // A row of words within a table that has begun is a fault, and a name is no category.
+        let may_be_header =
+            |row: &Row| row.fits(table.width) && !self.is_title(row) && !is_preamble(row);
+        let has_begun = rows[..stray].iter().any(may_be_header)
+            && rows[stray..at].iter().any(|row| self.is_data(row));
+        let (header, below) = (&rows[at], &self.rows[at + 1..]);
+        let shares = |row: &Row| {
+            has_numbers(row) && row.cells().zip(header.cells()).any(|(cell, name)| cell == name)
+        };
+        let is_copy = |row: &Row| row.cells().eq(header.cells());
+        let is_new = !below.iter().any(shares) && !rows[..at].iter().any(is_copy);
+        (table.width > 1 && !has_begun && is_new && below.len() > at - stray).then_some(at)
     }
 
     /// How much a row above the data is like a header, by what counts most.
@@ -314,18 +363,33 @@ impl<'a> Sample<'a> {
     fn skip_cut_row(&mut self, options: &Options) {
         let (row, width) = (&self.rows[0], self.table.width);
         let is_cut = row.len() < width || options.skip.is_none() && self.starts_cut(0);
-        self.table.body = row.line;
         if is_cut && !self.table.is_exact && self.rows.len() > 1 {
             let line = row.line;
             let advice = format!("; if it is whole, pass --skip {}", line - 1);
             let advice = if row.len() < width { "" } else { &advice };
-            self.table.notice(format!(
-                "line {line} lacks its start, as at the start of a capture, so it is left out{advice}"
-            ));
+            self.table.notice(lacks_its_start(line) + advice);
             self.table.body = row.next_line;
             self.rows.remove(0);
         }
         self.table.top = self.rows.iter().find(|row| row.fits(width)).map_or(0, |row| row.line);
+    }
+
+    /// Passes over the end of a line, where a capture was put under a header.
+    fn skip_tail(&mut self) {
+        let (table, [row, next, ..]) = (&mut self.table, &self.rows[..]) else { return };
+        let Some(lost @ 1..) = table.width.checked_sub(row.len()) else { return };
+        let is_alike = |at: usize| match table.numeric.contains(&(lost + at)) {
+            true => is_number(row.cell(at)),
+            false => self.rows[1..].iter().any(|other| other.cell(lost + at) == row.cell(at)),
+        };
+        // With only numbers, it could as well lack its end.
+        let ends_in_word = !table.numeric.contains(&(table.width - 1));
+        let is_tail = ends_in_word && is_alike(row.len() - 1) && (1..row.len()).all(is_alike);
+        if is_tail && next.fits(table.width) && !table.is_exact && !table.is_comment(row) {
+            table.notice(lacks_its_start(row.line));
+            table.body = row.next_line;
+            self.rows.remove(0);
+        }
     }
 
     fn take_header(&mut self, schema: Option<&Schema>) {
@@ -360,14 +424,17 @@ impl<'a> Sample<'a> {
     }
 
     /// Passes over the rows of words between the header and the first numbers.
-    fn skip_units(&mut self) {
+    fn skip_units(&mut self, options: &Options) {
         let table = &self.table;
+        // A word among categories, as `5more` is, is no unit. A wrong name is refused later.
+        let forced = table.find_all("--categorical", &options.categorical).unwrap_or_default();
+        let quantities = || table.numeric.iter().filter(|at| !forced.contains(at));
         // A dash is the unit of what has none, unless this file's gaps are dashes.
         let is_dashes = |row: &Row| row.cells().all(|cell| cell.bytes().all(|byte| byte == b'-'));
         let has_dashes = self.rows.iter().skip(2).any(|row| row.cells().any(|cell| cell == "-"));
         let is_units = |row: &Row| {
             // The unit of a ratio is 1.
-            let cells = table.numeric.iter().map(|&at| row.cell(at)).filter(|&cell| cell != "1");
+            let cells = quantities().map(|&at| row.cell(at)).filter(|&cell| cell != "1");
             let Counts { numbers, words } = Counts::of(cells);
             (words > numbers || is_dashes(row) && !has_dashes) && row.used() <= table.width
         };
@@ -398,6 +465,10 @@ impl<'a> Sample<'a> {
         self.table.heading.extend(units);
         self.rows.drain(..data);
     }
+}
+
+fn lacks_its_start(line: usize) -> String {
+    format!("line {line} lacks its start, as at the start of a capture, so it is left out")
 }
 
 /// Whether a row is about a logger or its settings: `rate: 1 Hz`, or Campbell's first line.

@@ -1,6 +1,8 @@
 //! Markers are the values that stand for none, such as a logger's -9999. The user can name them, and
 //! a column's extremes can show them.
 
+use std::ops::RangeInclusive;
+
 use tallygrad_core::Result;
 
 use super::{cell::parse, table::Table};
@@ -118,6 +120,12 @@ pub enum Suspicion {
     Strong,
 }
 
+/// How many times farther off a weak suspect must be if it is high: prices and counts have long tails,
+/// and end in nines.
+pub fn caution(x: f64) -> f64 {
+    if x > 0.0 { 4.0 } else { 1.0 }
+}
+
 /// A number as `--missing` takes it.
 pub fn spelled(x: f64) -> String {
     if x.abs() >= HUGE { format!("{x:e}") } else { x.to_string() }
@@ -173,6 +181,30 @@ impl Extremes {
         }
     }
 
+    /// Where the numbers lie, but for the few at either end that are far from the rest. Those are
+    /// set aside together, since one marker would hide another, as -9998 does -9999.
+    fn bulk(&self, all: &[(f64, usize)], is_varied: bool) -> RangeInclusive<f64> {
+        const FEW: usize = 3;
+        let are_far = |outer: &[(f64, usize)], low: f64, high: f64| {
+            let cells: usize = outer.iter().map(|it| it.1).sum();
+            let are_rare = match is_varied {
+                true => outer.len() == 1 || 5 * cells <= self.rows,
+                false => 10 * cells <= self.rows,
+            };
+            let spans = if is_varied && cells > outer.len() { 3.0 } else { 10.0 };
+            are_rare && outer.iter().all(|(x, _)| (low - x).max(x - high) > spans * (high - low))
+        };
+        let cuts = (0..=FEW).flat_map(|below| (0..=FEW).map(move |above| (below, above)));
+        let ranges = cuts.filter(|(below, above)| below + FEW + above <= all.len());
+        let ranges = ranges.filter_map(|(below, above)| {
+            let end = all.len() - above;
+            let (low, high) = (all[below].0, all[end - 1].0);
+            (are_far(&all[..below], low, high) && are_far(&all[end..], low, high))
+                .then_some((below + above, low..=high))
+        });
+        ranges.max_by_key(|it| it.0).map_or(f64::NEG_INFINITY..=f64::INFINITY, |it| it.1)
+    }
+
     /// Tells the table of what lies far outside the rest of a column.
     pub fn judge(&self, table: &Table, column: usize, declared: &Declared) -> Verdict {
         let highs = self.ends[1].iter().map(|&(x, count)| (-x, count));
@@ -182,7 +214,9 @@ impl Extremes {
         // Among a few values, one that lies apart is as likely to be a code.
         let is_varied = all.len() >= 8;
         let is_vast = all.iter().filter(|(x, _)| x.abs() >= HUGE).count() > 3;
-        let is_plain = |&(x, _): &(f64, usize)| declared.suspicion(x).is_none();
+        let bulk = self.bulk(&all, is_varied);
+        let is_plain =
+            |&(x, _): &(f64, usize)| bulk.contains(&x) && declared.suspicion(x).is_none();
         let (name, argument) = (table.column(column), table.argument(column));
         let mut markers = Vec::new();
         if let Some((low, high)) =
@@ -194,7 +228,7 @@ impl Extremes {
                 let is_marker = match declared.suspicion(x) {
                     Some(Suspicion::Strong) if x.abs() >= HUGE => !is_vast && x.abs() > 1e6 * low.abs().max(high.abs()),
                     Some(Suspicion::Strong) => gap > span || low >= 0.0,
-                    Some(Suspicion::Weak) => is_varied && gap > 2.0 * span && 2 * count <= self.rows,
+                    Some(Suspicion::Weak) => is_varied && gap > 2.0 * caution(x) * span && 2 * count <= self.rows,
                     None => false,
                 };
                 if is_marker {
@@ -210,20 +244,15 @@ impl Extremes {
         let (Some(&(low, _)), Some(&(high, _))) = (all.first(), all.last()) else {
             return Verdict::default();
         };
-        if let [first, (inner_low, _), .., (inner_high, _), last] = all[..] {
-            for (x, count) in [first, last] {
-                let gap = (inner_low - x).max(x - inner_high) / (inner_high - inner_low);
-                let is_far = match declared.suspicion(x) {
-                    Some(_) => gap > 1.0,
-                    None => is_varied && gap > if count > 1 { 3.0 } else { 10.0 },
-                };
-                if is_far && !declared.keeps(x) {
-                    let (cells, marker) = (counted(count, "cell"), spelled(x));
-                    table.notice(format!(
-                        "{name} has {cells} of {marker}, far outside the rest, which distorts its scaling; if {} means no value, pass --missing {argument}={marker}",
-                        quote(&marker)
-                    ));
-                }
+        let bulk = self.bulk(&all, is_varied);
+        let is_apart = |x: f64| matches!(all[..], [_, (low, _), .., (high, _), _] if (low - x).max(x - high) > high - low);
+        for &(x, count) in all.iter().filter(|it| !declared.keeps(it.0)) {
+            if !bulk.contains(&x) || declared.suspicion(x).is_some() && is_apart(x) {
+                let (cells, marker) = (counted(count, "cell"), spelled(x));
+                table.notice(format!(
+                    "{name} has {cells} of {marker}, far outside the rest, which distorts its scaling; if {} means no value, pass --missing {argument}={marker}",
+                    quote(&marker)
+                ));
             }
         }
         let offset = all.iter().any(|&(x, _)| is_lost(x)).then(|| offset(low, high)).flatten();

@@ -78,7 +78,12 @@ impl Table {
         }
         let Counts { numbers, words } = self.counts(row);
         let is_remark = row.is_remark() && (!self.numeric.is_empty() || self.width > row.filled());
-        is_remark || !row.fits(self.width) || self.starts_oddly(row) || words > numbers
+        // A category can start with the rarer marks, as `% of GDP` does.
+        let is_category = numbers > 0 && row.cell(0).starts_with(['%', ';']);
+        is_remark && !is_category
+            || !row.fits(self.width)
+            || self.starts_oddly(row)
+            || words > numbers
     }
 
     pub fn name_or_number(&self, column: usize) -> String {

@@ -39,6 +39,10 @@ fn units_preambles_comments_and_footers_change_nothing_but_the_notices() {
         (format!("{HEADER}{rows}21.50,44.5,wa"), "cut short"),
         (format!("{HEADER}{rows}21.50,44.5,\"wa"), "cut short"),
         (format!("4.5,run\n{HEADER}{rows}"), "starts at line 2"),
+        (format!(".50,44.5,run\n21.50,44.5,run\n{HEADER}{rows}"), "starts at line 3"),
+        (format!("0.25,0.5,ok\n\n{HEADER}{rows}"), "starts at line 3"),
+        (format!("{}{HEADER}{rows}", "gain,2\n".repeat(50)), "starts at line 51"),
+        (format!("{HEADER}4.5,run\n{rows}"), "line 2 lacks its start"),
     ] {
         let data = split(&text);
         assert_eq!(
@@ -88,6 +92,8 @@ fn a_cell_that_starts_like_a_comment_is_data() {
     let count = |text: &str| Some(split(text)).map(|it| it.train.rows() + it.test.rows());
     assert_eq!(count(&table(0, |row, _| ["#ff0000", "#00ff00"][row % 2].into())), Some(60));
     assert_eq!(count(&table(0, |row, it| if row % 9 == 0 { "#N/A" } else { it }.into())), Some(60));
+    assert_eq!(count(&table(0, |row, it| if row % 9 == 0 { "#NV" } else { it }.into())), Some(60));
+    assert_eq!(count(&table(0, |row, _| ["% of GDP", "USD"][row % 2].into())), Some(60));
 }
 
 #[test]
@@ -95,6 +101,9 @@ fn a_bad_row_is_not_taken_for_units_or_for_a_note() {
     let rows = rows();
     for (text, cause) in [
         (format!("{HEADER}warm,damp,run\n{rows}"), "line 2, column 1 (\"temp\"): \"warm\" is not"),
+        (format!("{HEADER}21.50,44.5,run\nwarm,damp,odd\n{rows}"), "line 3, column 1"),
+        (format!("{HEADER}21.50,44.5\n{rows}"), "line 2 has 2 columns"),
+        (format!("{rows}{HEADER}{rows}"), "if this line is the header, pass --skip 60"),
         (format!("{HEADER}{rows}oops\n{rows}"), "line 62 has 1 column, but line 1 has 3"),
         (format!("{HEADER}{rows}1,2\n3,4\n"), "line 62 has 2 columns"),
         (format!("1,2,3,run\n{rows}"), "line 1 has 4 columns, but line 2 has 3"),
@@ -112,10 +121,31 @@ fn a_prediction_has_a_row_for_each_empty_one() {
         features(&data, "temp,hum\n20,50\n,\n\n28,50\n"),
         features(&data, "temp,hum\n20,50\nNA,NA\n28,50\n")
     );
+    assert_eq!(features(&data, ",\n20,50\n"), features(&data, "temp,hum\nNA,NA\n20,50\n"));
     let one = split_with(&(HEADER.to_owned() + &rows()), |it| it.ignore.push("hum".into()));
     assert_eq!(
         features(&one, "temp\n\n20\n\n\"\"\n28\n\n"),
         features(&one, "temp\nNA\n20\nNA\nNA\n28\n")
     );
     assert_told(&predicted(&one, "temp\n20\n\n").notices, "1 empty line at the end");
+}
+
+#[test]
+fn a_last_row_with_a_short_number_gets_its_prediction() {
+    let text = format!("temp,hum\n{}20.25,44", "21.50,44.5\n".repeat(40));
+    let rows = predicted(&split(&(HEADER.to_owned() + &rows())), &text);
+    assert_eq!(rows.examples.rows(), 41);
+    assert_told(&rows.notices, "line 42 ends in a shorter cell");
+}
+
+#[test]
+fn categories_are_neither_units_nor_settings() {
+    let rows = String::from_iter((0..60).map(|row| format!("{},c{}\n", 2 + row % 3, row % 2)));
+    let data = split_with(&format!("doors,car\n5more,van\n5more,van\n{rows}"), |it| {
+        it.categorical.push("doors".into());
+    });
+    assert_eq!(data.schema.classes(), ["c0", "c1", "van"]);
+
+    let rows = String::from_iter((0..60).map(|row| format!("a{},b{}\n", row % 3, row % 2)));
+    assert_eq!(split(&format!("Q1: diet,Q2: sport\n{rows}")).schema.label(), Some("Q2: sport"));
 }

@@ -101,3 +101,12 @@ fn a_category_takes_one_number_and_gives_the_bits_of_its_expansion() {
         |rows: Examples<'static>| gathered(&rows.clone().scaled(rows.standard_scaling()).unwrap());
     assert_eq!(standard(all), standard(Examples::floats(8, features, classes).unwrap()));
 }
+
+#[test]
+fn numbers_that_differ_only_in_spelling_are_classes() {
+    let sections = ["1.1", "1.10", "1.2"];
+    let data = split(&labelled(&sections));
+    assert_eq!(data.schema.classes(), sections);
+    assert_told(&data.notices, "pass --task regression");
+    assert!(split(&labelled(&["1.1", "1.15", "1.2"])).schema.classes().is_empty());
+}

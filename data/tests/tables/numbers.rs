@@ -107,3 +107,37 @@ fn rows_far_from_the_training_rows_get_a_notice() {
     let skewed = text + &rows().repeat(4) + "21,150,run\n";
     assert_eq!(predicted(&split(&skewed), &skewed).notices, [""; 0]);
 }
+
+#[test]
+fn one_marker_does_not_hide_another() {
+    let with = |a: &str, b: &str| {
+        split(&table(0, |row, it| [a, b].get(row % 20).unwrap_or(&it).to_string()))
+    };
+    for (known, other) in [("-9999", "-9998"), ("-9999", "-8888"), ("9999", "9998")] {
+        let data = with(known, other);
+        assert_eq!(data.checksum, with("", other).checksum);
+        assert_told(&data.notices, &format!("pass --missing temp={other}"));
+    }
+    for marker in ["-8888", "-7777"] {
+        assert_told(&with("-8888", "-7777").notices, &format!("pass --missing temp={marker}"));
+    }
+    let answers = table(0, |row, _| if row % 20 == 0 { 99 } else { 1 + row % 5 }.to_string());
+    assert_told(&split(&answers).notices, "pass --missing temp=99");
+}
+
+#[test]
+fn a_high_price_is_no_marker() {
+    let with = |top: usize| table(0, |row, _| if row == 7 { top } else { 3 * row }.to_string());
+    let kept = split_with(&with(999), |it| it.not_missing.push("999".into()));
+    assert_eq!(split(&with(999)).checksum, kept.checksum);
+    let rows = predicted(&split(&with(21)), "temp,hum\n999,50\n");
+    assert!(gathered(&rows.examples).0[0] > 15.0);
+    assert_told(&rows.notices, "far outside the training range");
+}
+
+#[test]
+fn a_column_whose_deviation_is_one_is_not_taken_for_a_constant() {
+    let text = table(0, |row, _| ["-1", "1"][row % 2].into());
+    let data = split_with(&text, |it| it.train_on_all = true);
+    assert_eq!(predicted(&data, &text).notices, [""; 0]);
+}
