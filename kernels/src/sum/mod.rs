@@ -197,9 +197,12 @@ mod tests {
     use crate::testing::{bits, noise};
     use std::{vec, vec::Vec};
 
+    /// Long enough to be read in several streams, with some left over.
+    const LONG: usize = (1 << 18) + 77;
+
     #[test]
     fn every_level_adds_the_terms_in_order() {
-        for (len, count) in [(0, 1), (1, 2), (33, 8), (513, 9), (17_000, 19)] {
+        for (len, count) in [(0, 1), (1, 2), (33, 8), (513, 9), (17_000, 19), (LONG, 1)] {
             let gradients: Vec<_> = (0..count).map(|seed| noise(seed, len)).collect();
             let terms = (1..).zip(&gradients).map(|(n, g)| (0.3 * n as f32, &g[..]));
             for fresh in [true, false] {
@@ -228,6 +231,21 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn one_bad_element_is_noticed_in_every_stream_and_after_them() {
+        let (mut values, mut sum) = (noise(1, LONG), vec![0.0; LONG]);
+        let part = 511 * 64;
+        for at in (1..=8).flat_map(|n| [n * part - 1, n * part]).chain([0, LONG - 1]) {
+            let good = core::mem::replace(&mut values[at], f32::NAN);
+            for isa in Isa::available() {
+                assert!(!f32::all_finite(isa, &values), "{isa:?} {at}");
+                assert!(!add_term(isa, &mut sum, true, (1.0, &values)), "{isa:?} {at}");
+            }
+            values[at] = good;
+        }
+        assert!(Isa::available().all(|isa| f32::all_finite(isa, &values)));
     }
 
     #[test]

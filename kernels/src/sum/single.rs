@@ -3,6 +3,8 @@
 //! A plain total of many values is finite only if each of them is, so one addition for each vector
 //! checks them all. That total can also overflow, so only an alarm needs a closer look.
 
+use core::ops::Range;
+
 use super::{GROUP, Term, each_finite};
 use crate::{
     Isa, dispatch,
@@ -12,11 +14,63 @@ use crate::{
 /// The vectors in one turn of a loop.
 const UNROLL: usize = 4;
 
+/// An order in which to read a long slice: as several parts, side by side. A core fetches only so far
+/// ahead of each place that it is reading, so one place alone leaves memory idle part of the time.
+#[derive(Clone, Copy)]
+struct Streams {
+    /// The turns in each part.
+    turns: usize,
+}
+
+impl Streams {
+    const COUNT: usize = 8;
+    /// The elements that are read from one part before the next has its turn.
+    const TURN: usize = 64;
+    /// A shorter slice is likely to be in the second-level cache.
+    const SHORTEST: usize = 1 << 18;
+
+    /// Narrow vectors are not held up by memory, and so go without.
+    #[inline(always)]
+    fn of<L: Lanes>(_: L, len: usize) -> Option<Self> {
+        // An odd number keeps the parts from competing for the same sets of a cache.
+        (L::LEN >= 8 && len >= Self::SHORTEST)
+            .then(|| Self { turns: (len / (Self::COUNT * Self::TURN) - 1) | 1 })
+    }
+
+    /// The elements from here on are in no part.
+    #[inline(always)]
+    fn end(self) -> usize {
+        Self::COUNT * self.turns * Self::TURN
+    }
+
+    #[inline(always)]
+    fn pieces(self) -> impl DoubleEndedIterator<Item = Range<usize>> {
+        (0..Self::COUNT * self.turns).map(move |piece| {
+            let start = (piece % Self::COUNT * self.turns + piece / Self::COUNT) * Self::TURN;
+            start..start + Self::TURN
+        })
+    }
+}
+
 pub(super) fn all_finite(isa: Isa, values: &[f32]) -> bool {
-    // What is checked is about to be added from its start, so that is left in the cache.
-    let mut stretches = values.chunks(1 << 15).rev();
-    !crate::SMALL && stretches.all(|values| dispatch!(isa, lanes => surely_finite(lanes, values)))
+    !crate::SMALL && dispatch!(isa, lanes => surely_finite_backwards(lanes, values))
         || each_finite(isa, values)
+}
+
+/// What is checked is about to be added from its start, so that is left in the cache.
+#[inline(always)]
+fn surely_finite_backwards<L: Lanes>(lanes: L, values: &[f32]) -> bool {
+    let (mut finite, mut rest) = (true, values);
+    if let Some(streams) = Streams::of(lanes, values.len()) {
+        for piece in streams.pieces().rev() {
+            finite &= surely_finite(lanes, &values[piece]);
+        }
+        rest = &values[streams.end()..];
+    }
+    for stretch in rest.chunks(1 << 15).rev() {
+        finite &= surely_finite(lanes, stretch);
+    }
+    finite
 }
 
 /// True only if all are finite. It can be false for finite values near the largest.
@@ -69,6 +123,14 @@ impl Pass<'_> {
     #[inline(always)]
     fn all<L: Lanes>(&self, lanes: L, sum: &mut [f32]) -> bool {
         let (mut at, mut finite) = (0, true);
+        // Several gradients are several streams already.
+        if let ([], Some(streams)) = (self.rest, Streams::of(lanes, sum.len())) {
+            let alone = Self { rest: &[], ..*self };
+            for Range { mut start, end } in streams.pieces() {
+                finite &= alone.groups::<L, UNROLL>(lanes, &mut sum[..end], &mut start);
+            }
+            at = streams.end();
+        }
         if L::LEN > 1 {
             finite &= match self {
                 // The commonest pass gets a loop with no decisions in it.
