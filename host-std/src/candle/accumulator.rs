@@ -125,14 +125,6 @@ impl Accumulator {
     ///
     /// `FailedPrecondition` if nothing has been added, and `NotFinite` if the sum overflowed.
     pub fn take(&self) -> Result<GradStore> {
-        fn tensor<T: Float + WithDType>(
-            sums: &Sums<T>,
-            name: &str,
-            var: &Var,
-        ) -> Option<candle_core::Result<Tensor>> {
-            let mean = Tensor::from_slice(sums.get(name)?.values(), var.shape(), var.device());
-            Some(mean.and_then(|mean| mean.to_dtype(var.dtype())))
-        }
         let round = self.sums.take(1, Duration::ZERO).map_err(|error| match error.shortfall() {
             Some(_) => Error::new(
                 Code::FailedPrecondition,
@@ -145,13 +137,23 @@ impl Accumulator {
         })?;
         self.carried().settle(&self.vars).map_err(failed)?;
         let ((singles, doubles), mut store) = (round.into_sum(), GradStore::default());
-        for (name, var) in self.vars.iter() {
-            if let Some(mean) = tensor(&singles, name, var).or_else(|| tensor(&doubles, name, var))
-            {
-                store.insert(var, mean.map_err(failed)?);
-            }
-        }
+        self.hand_over(singles, &mut store).map_err(failed)?;
+        self.hand_over(doubles, &mut store).map_err(failed)?;
         Ok(store)
+    }
+
+    /// Makes tensors of the means that somebody sent. On the CPU they keep their memory.
+    fn hand_over<T: Float + WithDType>(
+        &self,
+        means: Sums<T>,
+        store: &mut GradStore,
+    ) -> candle_core::Result<()> {
+        for (name, mean) in means.into_list() {
+            let Some(var) = self.var(&name).filter(|_| mean.shape().is_some()) else { continue };
+            let mean = Tensor::from_vec(mean.into_buffer(), var.shape(), var.device())?;
+            store.insert(var, mean.to_dtype(var.dtype())?);
+        }
+        Ok(())
     }
 
     /// [`Accumulator::take`], and then one step of `optimizer` on that mean.
