@@ -15,9 +15,11 @@
 
 mod frame;
 mod receive;
+mod ring;
 
 use core::{fmt, ops::Range};
 
+use self::ring::Ring;
 pub use self::{
     frame::{Framed, write_frame},
     receive::{Barrier, Item},
@@ -141,6 +143,9 @@ pub struct Outfeed<B, S: Tables = Fixed<4>> {
     shut_down: bool,
     /// Someone is waiting for the bytes before here to be delivered.
     awaited: u64,
+    /// The position of the latest barrier.
+    #[cfg(feature = "alloc")]
+    barred: u64,
     /// The last error of a reader, for the next barrier to report.
     failure: Option<Error>,
     /// Whether room has been made or a delivery has ended since `take_progress`.
@@ -194,12 +199,14 @@ impl<B, S: Tables> Outfeed<B, S> {
         lanes: S::Of<Lane>,
     ) -> Self {
         Self {
-            ring: Ring { buffer, head: 0, tail: 0 },
+            ring: Ring::new(buffer),
             consumers,
             arrays,
             lanes,
             shut_down: false,
             awaited: 0,
+            #[cfg(feature = "alloc")]
+            barred: 0,
             failure: None,
             progress: false,
         }
@@ -390,47 +397,5 @@ impl<B, S: Tables> fmt::Debug for Outfeed<B, S> {
             .field("state", &self.state())
             .field("queued_bytes", &self.queued_bytes())
             .finish_non_exhaustive()
-    }
-}
-
-/// Bytes in a circle, addressed by how many were written before them.
-struct Ring<B> {
-    buffer: B,
-    /// The position of the oldest byte that is still held.
-    head: u64,
-    /// The position that the next byte will have.
-    tail: u64,
-}
-
-impl<B> Ring<B> {
-    fn len(&self) -> usize {
-        (self.tail - self.head) as usize
-    }
-}
-
-impl<B: Buffer<Element = u8>> Ring<B> {
-    fn capacity(&self) -> usize {
-        self.buffer.as_ref().len()
-    }
-
-    /// Appends `bytes`, for which there must be room.
-    fn push(&mut self, bytes: &[u8]) {
-        let (start, before_wrap) = self.locate(self.tail, bytes.len());
-        let (first, second) = bytes.split_at(before_wrap);
-        self.buffer.as_mut()[start..][..first.len()].copy_from_slice(first);
-        self.buffer.as_mut()[..second.len()].copy_from_slice(second);
-        self.tail += bytes.len() as u64;
-    }
-
-    fn read(&self, position: u64, out: &mut [u8]) {
-        let (start, before_wrap) = self.locate(position, out.len());
-        let (first, second) = out.split_at_mut(before_wrap);
-        first.copy_from_slice(&self.buffer.as_ref()[start..][..first.len()]);
-        second.copy_from_slice(&self.buffer.as_ref()[..second.len()]);
-    }
-
-    fn locate(&self, position: u64, len: usize) -> (usize, usize) {
-        let start = position.checked_rem(self.capacity() as u64).unwrap_or(0) as usize;
-        (start, len.min(self.capacity() - start))
     }
 }

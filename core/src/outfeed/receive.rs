@@ -6,6 +6,7 @@ use super::{HEADER_BYTES, ItemHeader, Outfeed};
 use crate::{
     buffer::Buffer,
     error::{Error, Result},
+    kernel::SMALL,
     table::Tables,
     tensor::{TensorType, View},
 };
@@ -44,6 +45,26 @@ impl<'a> Item<'a> {
     }
 }
 
+/// An item in the ring.
+#[derive(Clone, Copy)]
+struct Queued {
+    header: ItemHeader,
+    start: u64,
+    /// Its size, with its header.
+    bytes: usize,
+}
+
+impl Queued {
+    /// The position of the next item.
+    fn end(self) -> u64 {
+        self.start + self.bytes as u64
+    }
+
+    fn words(self) -> usize {
+        (self.bytes - HEADER_BYTES) / 4
+    }
+}
+
 /// An item without the borrow of the buffer.
 #[derive(Clone, Copy)]
 pub(crate) struct Receipt {
@@ -53,8 +74,27 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
+    #[inline]
     pub(crate) fn item(self, buffer: &[f32]) -> Item<'_> {
         Item { device: self.device, consumer: self.consumer, words: &buffer[..self.words] }
+    }
+}
+
+/// The receipts of items that were received together, and lie one after another in a buffer.
+#[cfg(feature = "alloc")]
+pub(crate) struct Run(heapless::Vec<Receipt, 64>);
+
+#[cfg(feature = "alloc")]
+impl Run {
+    /// The items behind the first have no more than this part of the byte limit between them.
+    const SHARE: usize = 64;
+
+    pub(crate) fn items<'a>(&self, mut buffer: &'a [f32]) -> impl Iterator<Item = Item<'a>> {
+        self.0.iter().map(move |receipt| {
+            let item = receipt.item(buffer);
+            buffer = &buffer[receipt.words..];
+            item
+        })
     }
 }
 
@@ -78,6 +118,10 @@ impl<B, S: Tables> Outfeed<B, S> {
     /// A barrier behind every item that has been sent so far.
     pub fn barrier(&mut self) -> Barrier {
         self.awaited = self.ring.tail;
+        #[cfg(feature = "alloc")]
+        {
+            self.barred = self.ring.tail;
+        }
         Barrier(self.ring.tail)
     }
 
@@ -127,31 +171,68 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
 
     pub(crate) fn copy_out(&mut self, device: u32, buffer: &mut [f32]) -> Result<Option<Receipt>> {
         self.finish(device, Ok(()));
-        if !self.has_items(device) {
-            return Ok(None);
-        }
-        let mut position = self.lanes[device as usize].cursor.max(self.ring.head);
-        let (header, end) = loop {
-            match self.item_at(position) {
-                (header, end) if header.device == device => break (header, end),
-                (_, end) => position = end,
-            }
-        };
-        let consumer = &mut self.consumers[header.consumer as usize];
-        let (words, room) = ((consumer.bytes - HEADER_BYTES) / 4, buffer.len());
+        let Some(oldest) = self.oldest(device) else { return Ok(None) };
+        let (words, room) = (oldest.words(), buffer.len());
         let out = buffer.get_mut(..words).ok_or_else(|| {
             Error::exhausted("the item has {} elements, but the buffer has {}")
                 .numbers([words, room])
         })?;
-        self.ring.read(position + HEADER_BYTES as u64, bytemuck::cast_slice_mut(out));
-        consumer.counters.delivered += 1;
-        let receipt = Receipt { device, consumer: consumer.id, words };
-        let lane = &mut self.lanes[device as usize];
-        lane.cursor = end;
-        lane.queued -= 1;
-        lane.delivering = Some(position);
+        self.lanes[device as usize].delivering = Some(oldest.start);
+        let receipt = self.remove(oldest, out);
         self.free_received();
         Ok(Some(receipt))
+    }
+
+    /// Receives a device's oldest item, and small ones behind it. They are finished as one.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn copy_run(&mut self, device: u32, buffer: &mut [f32]) -> Result<Option<Run>> {
+        let Some(first) = self.copy_out(device, buffer)? else { return Ok(None) };
+        let (mut run, mut rest) = (heapless::Vec::from_iter([first]), &mut buffer[first.words..]);
+        // A barrier must not be made to wait for items that were sent after it.
+        let is_barred = self.lanes[device as usize].delivering < Some(self.barred);
+        let mut bytes = if is_barred { 0 } else { self.ring.capacity() / Run::SHARE };
+        while !run.is_full()
+            && let Some(next) = self.oldest(device)
+            && let Some(left) = bytes.checked_sub(next.bytes)
+            && let Some(out) = rest.split_off_mut(..next.words())
+        {
+            bytes = left;
+            // There is room, as checked above.
+            let _ = run.push(self.remove(next, out));
+        }
+        self.free_received();
+        Ok(Some(Run(run)))
+    }
+
+    /// The next item that a device's reader is to receive.
+    #[inline(always)]
+    fn oldest(&self, device: u32) -> Option<Queued> {
+        let lane = self.lanes.get(device as usize).filter(|lane| lane.queued > 0)?;
+        let mut position = lane.cursor.max(self.ring.head);
+        loop {
+            match self.item_at(position) {
+                item if item.header.device == device => return Some(item),
+                item => position = item.end(),
+            }
+        }
+    }
+
+    /// Moves a device's oldest item into `out`, which has its length.
+    #[inline(always)]
+    fn remove(&mut self, item: Queued, out: &mut [f32]) -> Receipt {
+        let ItemHeader { consumer, device } = item.header;
+        self.ring.read(item.start + HEADER_BYTES as u64, bytemuck::cast_slice_mut(out));
+        let consumer = &mut self.consumers[consumer as usize];
+        consumer.counters.delivered += 1;
+        let lane = &mut self.lanes[device as usize];
+        lane.cursor = item.end();
+        lane.queued -= 1;
+        // That spares `free_received` a second look at it.
+        if !SMALL && item.start == self.ring.head {
+            self.ring.free_before(item.end());
+            self.progress = true;
+        }
+        Receipt { device, consumer: consumer.id, words: out.len() }
     }
 
     /// Whether a reader should stop letting items gather: someone is held up, or soon will be.
@@ -164,18 +245,19 @@ impl<B: Buffer<Element = u8>, S: Tables> Outfeed<B, S> {
     /// Bytes are freed from the oldest on, so an item that is still waiting holds those behind it.
     fn free_received(&mut self) {
         while self.ring.head < self.ring.tail {
-            let (ItemHeader { device, .. }, end) = self.item_at(self.ring.head);
-            if self.lanes[device as usize].cursor < end {
+            let item = self.item_at(self.ring.head);
+            if self.lanes[item.header.device as usize].cursor < item.end() {
                 break;
             }
-            (self.ring.head, self.progress) = (end, true);
+            self.ring.free_before(item.end());
+            self.progress = true;
         }
     }
 
-    /// An item's header, and the position of the next item.
-    fn item_at(&self, position: u64) -> (ItemHeader, u64) {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn item_at(&self, start: u64) -> Queued {
         let mut header = ItemHeader::default();
-        self.ring.read(position, bytemuck::bytes_of_mut(&mut header));
-        (header, position + self.consumers[header.consumer as usize].bytes as u64)
+        self.ring.read(start, bytemuck::bytes_of_mut(&mut header));
+        Queued { header, start, bytes: self.consumers[header.consumer as usize].bytes }
     }
 }

@@ -105,19 +105,51 @@ impl<M: RawMutex, B: Buffer<Element = u8>, S: Tables> Shared<M, Outfeed<B, S>> {
         mut callback: impl FnMut(Item<'_>) -> Result<()>,
     ) -> Result<()> {
         while let Some(item) = self.receive(device, buffer, pending()).await? {
-            let outcome = callback(item);
-            let more = self.lock(|outfeed| {
-                outfeed.finish(device, outcome);
-                outfeed.has_items(device)
-            });
-            if !more {
-                // However the rest ends, it is time to look again.
-                let _ = self
-                    .wait(Interest::Urgent, pin!(linger()), |outfeed| ready_if(outfeed.is_urgent()))
-                    .await;
-            }
+            self.finish_and_rest(device, callback(item), &mut linger).await;
         }
         Ok(())
+    }
+
+    /// [`Shared::listen`], which receives many small items for each turn at the lock. That holds the
+    /// lock for longer, and a `callback` that unwinds loses the rest of them.
+    #[cfg(feature = "alloc")]
+    #[doc(hidden)] // For the blocking outfeed, and not stable.
+    pub async fn listen_in_runs<L: Future<Output = ()>>(
+        &self,
+        device: u32,
+        buffer: &mut [f32],
+        mut linger: impl FnMut() -> L,
+        mut callback: impl FnMut(Item<'_>) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let poll = |outfeed: &mut Outfeed<B, S>| match outfeed.copy_run(device, buffer) {
+                Ok(None) if outfeed.is_open_to(device) => Poll::Pending,
+                received => Poll::Ready(received),
+            };
+            let run = self.wait(Interest::Device(device), pin!(pending()), poll).await?;
+            let Some(run) = run else { return Ok(()) };
+            let last_error = run.items(buffer).filter_map(|item| callback(item).err()).last();
+            self.finish_and_rest(device, last_error.map_or(Ok(()), Err), &mut linger).await;
+        }
+    }
+
+    /// Ends a delivery, and lingers if the device has nothing more.
+    async fn finish_and_rest<L: Future<Output = ()>>(
+        &self,
+        device: u32,
+        outcome: Result<()>,
+        linger: impl FnOnce() -> L,
+    ) {
+        let more = self.lock(|outfeed| {
+            outfeed.finish(device, outcome);
+            outfeed.has_items(device)
+        });
+        if !more {
+            // However the rest ends, it is time to look again.
+            let _ = self
+                .wait(Interest::Urgent, pin!(linger()), |outfeed| ready_if(outfeed.is_urgent()))
+                .await;
+        }
     }
 
     /// Waits until the readers have finished with everything sent so far, and gives the last error

@@ -89,7 +89,8 @@ impl Outfeed {
                     catch(|| callback(item))?
                         .map_err(|error| Error::with_cause(Code::Failed, error))
                 };
-                let ended = block_on(shared.listen(device, &mut buffer, || timer(LINGER), deliver));
+                let linger = || timer(LINGER);
+                let ended = block_on(shared.listen_in_runs(device, &mut buffer, linger, deliver));
                 shared.lock(|outfeed| outfeed.finish(device, ended));
             })?;
         }
@@ -104,7 +105,12 @@ impl Outfeed {
         arrays: &[View<'_>],
         timeout: Duration,
     ) -> Result<Sent> {
-        block_on(self.shared().send(device, consumer, arrays, timer(timeout)))
+        // Being ready to wait or to fail costs more than sending a small item. An item that stalls or
+        // is refused changes nothing, so it can be sent again.
+        match self.shared().lock(|outfeed| outfeed.send(device, consumer, arrays).ok()) {
+            Some(sent @ (Sent::Queued | Sent::Dropped)) => Ok(sent),
+            _ => block_on(self.shared().send(device, consumer, arrays, timer(timeout))),
+        }
     }
 
     /// [`outfeed::Outfeed::send_frame`], which waits for room rather than give [`Sent::Stalled`].

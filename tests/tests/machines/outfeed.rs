@@ -1,6 +1,9 @@
 //! The outfeed's rules, its frames and its listeners.
 
-use std::sync::{Mutex, mpsc::channel};
+use std::sync::{
+    Mutex,
+    mpsc::{Receiver, Sender, channel},
+};
 
 use tallygrad::{
     Code, Fixed, Shape, TensorType, View,
@@ -155,6 +158,76 @@ fn a_stuck_callback_times_the_shutdown_out_and_spares_other_devices() {
     assert_eq!(code(outfeed.shut_down(NOW)), Code::DeadlineExceeded);
     open.send(()).unwrap();
     outfeed.shut_down(LONG).unwrap();
+}
+
+#[test]
+fn listeners_get_every_item_of_mixed_sizes_in_order_as_the_ring_wraps() {
+    const ITEMS: u32 = 3000;
+    let (outfeed, (log, logged)) = (blocking::Outfeed::new(8191, 2).unwrap(), channel());
+    let lens = [0, 1, 3, 40];
+    for (consumer, len) in (1..).zip(lens) {
+        outfeed.register(consumer, &[vector(len)], WhenFull::Stall).unwrap();
+    }
+    outfeed
+        .listen(move |it| Ok(log.send((it.device, it.consumer, it.as_f32().to_vec()))?))
+        .unwrap();
+    let item = |n: u32| {
+        let kind = n % 13 % 4;
+        (n % 5 % 2, 1 + kind, vec![n as f32; lens[kind as usize]])
+    };
+    for (device, consumer, values) in (0..ITEMS).map(item) {
+        assert_eq!(outfeed.send(device, consumer, &view(&values), LONG).unwrap(), Sent::Queued);
+    }
+    outfeed.shut_down(LONG).unwrap();
+    let (mut seen, mut sent) =
+        (Vec::from_iter(logged.try_iter()), Vec::from_iter((0..ITEMS).map(item)));
+    seen.sort_by_key(|item| item.0);
+    sent.sort_by_key(|item| item.0);
+    assert_eq!(seen, sent);
+}
+
+/// A listener to `outfeed` that says when it has an item, and then waits for its outcome.
+fn gated(outfeed: &blocking::Outfeed) -> (Receiver<()>, Sender<Result<(), &'static str>>) {
+    let ((enter, entered), (open, gate)) = (channel(), channel::<Result<(), &str>>());
+    let gate = Mutex::new(gate);
+    let listening = outfeed.listen(move |_| {
+        enter.send(())?;
+        Ok(gate.lock().unwrap().recv()??)
+    });
+    listening.unwrap();
+    (entered, open)
+}
+
+#[test]
+fn a_listener_takes_a_64th_of_the_limit_ahead_and_a_barrier_waits_for_all_of_that() {
+    let outfeed = blocking::Outfeed::new(64 * 24, 1).unwrap();
+    outfeed.register(1, &[vector(1)], WhenFull::Drop).unwrap();
+    let sent = || outfeed.send(0, 1, &view(&[1.0]), NOW).unwrap() == Sent::Queued;
+    let fill = || (0..).take_while(|_| sent()).count();
+    assert_eq!(fill(), 128);
+    let (entered, open) = gated(&outfeed);
+    entered.recv_timeout(LONG).unwrap();
+    assert_eq!(fill(), 3);
+    let outcomes = [Err("first"), Err("last")].into_iter().chain([Ok(()); 128]);
+    outcomes.for_each(|outcome| open.send(outcome).unwrap());
+    (0..130).for_each(|_| entered.recv_timeout(LONG).unwrap());
+    assert_eq!(code(outfeed.barrier(NOW)), Code::DeadlineExceeded);
+    open.send(Ok(())).unwrap();
+    assert_eq!(text(outfeed.barrier(LONG)), "device 0: last");
+}
+
+#[test]
+fn a_barrier_does_not_wait_for_a_later_item() {
+    let outfeed = blocking::Outfeed::new(1 << 16, 1).unwrap();
+    outfeed.register(1, &[], WhenFull::Stall).unwrap();
+    assert_eq!(outfeed.send(0, 1, &[], NOW).unwrap(), Sent::Queued);
+    let barrier = outfeed.shared().lock(Outfeed::barrier);
+    assert_eq!(outfeed.send(0, 1, &[], NOW).unwrap(), Sent::Queued);
+    let (entered, open) = gated(&outfeed);
+    open.send(Ok(())).unwrap();
+    (0..2).for_each(|_| entered.recv_timeout(LONG).unwrap());
+    ready(outfeed.shared().lock(|outfeed| outfeed.poll_barrier(barrier))).unwrap();
+    open.send(Ok(())).unwrap();
 }
 
 #[test]
