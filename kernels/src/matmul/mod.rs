@@ -149,8 +149,11 @@ impl Multiplier {
             return whole.dense(lanes, a, &mut Ahead::nothing(b), out, stride);
         }
         let rows = out.len().div_ceil(stride);
-        let is_sparse =
-            columns >= sparse::narrowest::<L>() && sparse::seems_sparse(a, [rows, depth]);
+        // A few rows read `b` once, which is quicker than copying it or checking that it is finite.
+        let is_few = rows <= dense::TILE_ROWS;
+        let is_sparse = !is_few
+            && columns >= sparse::narrowest::<L>()
+            && sparse::seems_sparse(a, [rows, depth]);
         // CPUs with the widest vectors have larger or quicker caches, and gain from larger blocks.
         let (width, room) = match L::LEN {
             16 if is_sparse || columns == 2 * PANEL => (2 * PANEL, 2 * PANEL * PANEL),
@@ -164,8 +167,7 @@ impl Multiplier {
             // A copy pays if it is read often, and is closer together or better aligned.
             let is_aligned = b.data.as_ptr().addr().is_multiple_of(4 * L::LEN);
             let is_as_good = b.row_stride == padded && (is_aligned || !is_sparse);
-            let in_place = (b.column_stride, used) == (1, padded)
-                && (is_as_good || rows <= dense::TILE_ROWS && !is_sparse);
+            let in_place = (b.column_stride, used) == (1, padded) && (is_as_good || is_few);
             for start in (0..depth).step_by(most) {
                 let ahead = &mut Ahead::after(&whole, [start, column], [most, width]);
                 let (depth, mut b) = (most.min(depth - start), b.skip(start, column));
