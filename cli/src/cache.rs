@@ -14,11 +14,16 @@ use crate::{args, job::Prepared, output::note};
 
 pub type Rows = Box<dyn Dataset + Send + Sync>;
 
-/// What to train and on which rows, and how long that took to get ready.
-pub fn choose(
-    args: &args::Train,
-    prepared: &Prepared,
-) -> Result<(Interpreter<'static>, Rows, Duration)> {
+/// What to train, and on which rows.
+pub struct Chosen {
+    pub executable: Interpreter<'static>,
+    pub rows: Rows,
+    /// The size of the cache, and how long it took to fill.
+    pub bytes: usize,
+    pub took: Duration,
+}
+
+pub fn choose(args: &args::Train, prepared: &Prepared) -> Result<Chosen> {
     let (Prepared { model, data, weights, epochs, .. }, start) = (prepared, Instant::now());
     let is_worthwhile = *epochs > 1 && args.cache > 0;
     let cache = is_worthwhile.then(|| FrozenCache::new(model, data.train.rows())).flatten();
@@ -32,7 +37,8 @@ pub fn choose(
                     fill_cache(&mut cache, &prepared.first_weights()?, &data.train, args.threads())
                 }
             }?;
-            return Ok((cache.executable(), Box::new(cache), start.elapsed()));
+            let (executable, bytes) = (cache.executable(), cache.bytes());
+            return Ok(Chosen { executable, rows: Box::new(cache), bytes, took: start.elapsed() });
         }
         Some(_) => note(format!(
             "the frozen layers run in every epoch; --cache {} would run them once",
@@ -40,5 +46,6 @@ pub fn choose(
         )),
         None => {}
     }
-    Ok((model.executable(), Box::new(data.train.clone()), Duration::ZERO))
+    let rows = Box::new(data.train.clone());
+    Ok(Chosen { executable: model.executable(), rows, bytes: 0, took: Duration::ZERO })
 }

@@ -12,7 +12,7 @@ use crate::{args, job::Prepared, stored};
 pub struct Forecast {
     /// All but the rows.
     pub run: usize,
-    /// The rows to train, validate and test on.
+    /// The rows to train, validate and test on, and the frozen layers' cache.
     pub data: usize,
     /// The part of `run` that is the trainer's, which depends on the job alone.
     pub trainer: usize,
@@ -25,18 +25,18 @@ pub struct Starting {
 }
 
 impl Forecast {
-    /// `trainer` is [`tallygrad::Trainer::memory`].
+    /// `trainer` is [`tallygrad::Trainer::memory`], and `cache` the bytes that `--cache` holds.
     pub fn of(
         args: &args::Train,
         prepared: &Prepared,
-        trainer: usize,
+        (trainer, cache): (usize, usize),
         starting: Starting,
     ) -> Result<Self> {
         let Starting { first_weights, checkpoint } = starting;
         let Prepared { model, data: split, validation, .. } = prepared;
         let validation = validation.as_ref().map(|it| &it.rows);
         let parts = Vec::from_iter([&split.train, &split.test].into_iter().chain(validation));
-        let data = Examples::bytes_held(&parts);
+        let data = Examples::bytes_held(&parts) + cache;
         let given = first_weights + checkpoint;
         let programs = model.training().as_bytes().len() + model.prediction().as_bytes().len();
         let (now, so_far) = resident().unwrap_or((programs + data + given, 0));

@@ -18,10 +18,17 @@ pub fn note(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", escape(line.as_ref()));
 }
 
-/// Keeps control characters in users' files and paths from breaking a line or driving the terminal.
+/// Keeps control characters in users' files and paths from breaking a line or an SVG file, or
+/// driving the terminal.
 pub fn escape(text: &str) -> String {
     text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .map(|c| {
+            if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+                c.escape_default().to_string()
+            } else {
+                c.into()
+            }
+        })
         .collect()
 }
 

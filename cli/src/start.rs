@@ -14,6 +14,7 @@ use tallygrad_onnx::Onnx;
 use crate::{
     checkpoints, files, import,
     model::Fitted,
+    output::note,
     report::Report,
     units::{Scale, Units},
 };
@@ -61,7 +62,14 @@ impl Init<'_> {
         ensure!(!Onnx::recognises(bytes), "it is an ONNX model, which --model takes");
         if bytes.starts_with(checkpoints::MAGIC) {
             ensure!(self.layout.is_none(), "it is a checkpoint, so --init-layout does not apply");
-            Checkpoint::load(bytes)?.restore_weights(&mut file.weights)?;
+            let checkpoint = Checkpoint::load(bytes)?;
+            checkpoint.restore_weights(&mut file.weights)?;
+            if checkpoint.is_validated() {
+                note(format!(
+                    "{}: these are the run's last weights; for its best epoch's, use its model file, or --resume it with --keep-best",
+                    self.path.display()
+                ));
+            }
             return Ok(None);
         }
         let Ok(source) = ModelFile::load(bytes) else {

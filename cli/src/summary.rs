@@ -128,7 +128,7 @@ impl Summary {
             }
         };
         format!(
-            "{table}{}test {score}, loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {}",
+            "{table}{}test {score}, last training loss {:.4}, after {} steps in {:.2?} ({} samples/s)\nweights sha256 {}",
             self.history.summary(),
             self.loss,
             count(self.steps as usize),

@@ -3,7 +3,7 @@
 use std::{
     io::Write,
     ops::ControlFlow,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -17,7 +17,8 @@ use tallygrad::{
 };
 
 use crate::{
-    args, cache,
+    args,
+    cache::{self, Chosen},
     checkpoints::Saver,
     interrupt::{Interrupt, Interrupted},
     job::Prepared,
@@ -39,7 +40,7 @@ pub fn run(args: &args::Train) -> Result<()> {
         first_weights: prepared.weights.as_deref().map_or(0, size_of_val),
         checkpoint: resumed.as_ref().map_or(0, |(_, bytes)| bytes.len()),
     };
-    let (executable, rows, caching) = cache::choose(args, &prepared)?;
+    let Chosen { executable, rows, bytes: cache, took: caching } = cache::choose(args, &prepared)?;
     let mut trainer = trainer(args, &mut prepared, executable, rows);
     let threads = trainer.threads_used()?;
     let (job, mut from) = (trainer.job()?, Position::default());
@@ -52,7 +53,7 @@ pub fn run(args: &args::Train) -> Result<()> {
     }
     saver.iter_mut().try_for_each(|saver| saver.reserve(&watch, prepared.epochs))?;
     drop(watch);
-    let memory = Forecast::of(args, &prepared, trainer.memory()?.total(), starting)?;
+    let memory = Forecast::of(args, &prepared, (trainer.memory()?.total(), cache), starting)?;
     let metrics = match (metrics, &args.metrics) {
         (Some(file), _) => {
             Some(Metrics::open(&file, from.step() / (job.steps() / prepared.epochs))?)
@@ -83,6 +84,8 @@ pub fn run(args: &args::Train) -> Result<()> {
             Ok(())
         });
     }
+    let (salvage, salvaged) = mpsc::channel();
+    trainer = trainer.on_failure(move |epoch, weights| _ = salvage.send((epoch, weights)));
     // Saving comes first, so that a fault in the test rows, or in one file, does not cost the weights.
     let outcome = trainer.run_then(job.steps(), |run| {
         display.finish();
@@ -98,6 +101,16 @@ pub fn run(args: &args::Train) -> Result<()> {
     });
     let (trained, saved) = outcome.map_err(|error| {
         display.finish();
+        if let Some((destination, (epoch, weights))) = model.as_ref().zip(salvaged.try_recv().ok())
+        {
+            let (number, path) = (epoch.number, destination.path().display());
+            note(match save(&prepared.model_file(weights), destination, args) {
+                Ok(()) => format!(
+                    "the run failed, but the weights of its best epoch, {number}, are in {path}"
+                ),
+                Err(error) => format!("error: {error:#}"),
+            });
+        }
         failure(error, &prepared, saver.as_deref().map(lock).as_deref())
     })?;
     let saved = saved?;
@@ -196,6 +209,10 @@ fn announce(
         note(
             "this job has no work for more threads; a larger --batch or more --replicas may give some",
         );
+    }
+    if args.job.training.warmup > job.steps() {
+        let steps = counted(job.steps() as usize, "step");
+        note(format!("warning: the run has {steps}, so it ends before --warmup reaches the rate"));
     }
     if from.step() > 0 {
         note(format!(

@@ -23,7 +23,7 @@ pub struct TrainingFlags {
     schedule: Schedule,
     /// The steps over which the rate first rises
     #[arg(long, alias = "warm-up", value_name = "STEPS", default_value_t = 0)]
-    warmup: u32,
+    pub warmup: u32,
     /// The momentum of sgd [default: 0]
     #[arg(long, value_parser = fraction)]
     momentum: Option<f32>,

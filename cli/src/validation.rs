@@ -107,6 +107,7 @@ impl ValidationFlags {
                 rows
             }
         };
+        tell_missing_classes(data, &rows);
         let by_accuracy = self.best_by == Some(MetricName::Accuracy);
         let has_classes = data.schema.target.task() != tallygrad_data::Task::Regression;
         ensure!(has_classes || !by_accuracy, "--best-by accuracy: a regression has only a loss");
@@ -116,6 +117,19 @@ impl ValidationFlags {
         let rules = self.stop_after.into_iter().fold(rules, Validation::stop_after);
         let rules = self.keep_best.into_iter().fold(rules, Validation::keep_best);
         Ok(Some(Validating { rules, rows }))
+    }
+}
+
+fn tell_missing_classes(Split { train, schema, .. }: &Split, rows: &Examples<'_>) {
+    let counts = train.class_counts().into_iter().zip(rows.class_counts());
+    let names = schema.classes().iter().chain(schema.labels());
+    let mut missing = names.zip(counts).filter(|&(_, (trained, held))| trained > 0 && held == 0);
+    if let Some((name, _)) = missing.next() {
+        let more = match missing.count() {
+            0 => String::new(),
+            more => format!(" or {more} more"),
+        };
+        note(format!("no validation row has \"{name}\"{more}, so its score says nothing of that"));
     }
 }
 

@@ -10,7 +10,7 @@ use tallygrad::{
 use tallygrad_data::{Input, Schema, Signature, Target, Task};
 use tallygrad_onnx::{Array, Element, Onnx, Predictor, Scores};
 
-use crate::{data::Reader, shapes};
+use crate::{data::Reader, output::note, shapes};
 
 pub struct Runner {
     model: Model,
@@ -82,13 +82,18 @@ impl Runner {
         let has_labels = |task: &Task| {
             with(*task).is_ok_and(|it| reader.source.has_labels(&it, &reader.options))
         };
-        let task = task.unwrap_or_else(|| match (may_be_scores, len) {
+        let chosen = task.unwrap_or_else(|| match (may_be_scores, len) {
             (false, _) => Task::Regression,
             (true, 1) if scores.are_probabilities() => Task::Classification,
             (true, 1) => Some(Task::Classification).filter(has_labels).unwrap_or(Task::Regression),
             (true, _) => Some(Task::Regression).filter(has_labels).unwrap_or(Task::Classification),
         });
-        self.schema = with(task)?;
+        if task.is_none() && chosen == Task::Regression && may_be_scores && len > 1 {
+            note(
+                "the labels have a number for each output, so this is a regression; if they are one-hot classes, pass --task classification",
+            );
+        }
+        self.schema = with(chosen)?;
         Ok(())
     }
 

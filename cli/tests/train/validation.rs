@@ -133,3 +133,28 @@ fn options_that_cannot_apply_are_refused() {
     }
     folder.fails("export --out image --validate 0.2", "is for `train` and `serve`");
 }
+
+#[test]
+fn a_run_that_diverges_still_saves_its_best_epoch() {
+    let folder = folder();
+    let rows = (0..200).map(|row| format!("{},{},{}.5\n", row % 17, row % 5, row % 17 + row % 5));
+    folder.write("sums.csv", "a,b,sum\n".to_owned() + &String::from_iter(rows));
+    let job = "--data sums.csv --model mlp:4 --optimizer sgd --lr 30 --warmup 2000 --validate 0.2";
+    let failed = folder.run(&format!("train {job} --keep-best --epochs 1000 --out saved"));
+    let log = String::from_utf8(failed.stderr).unwrap();
+    assert!(failed.status.code() == Some(1) && log.contains("training diverged"), "{log}");
+    let best = log.split("its best epoch, ").nth(1).and_then(|it| it.split(',').next()).unwrap();
+    folder.train(&format!("{job} --epochs {best} --out best"));
+    assert_eq!(folder.read("saved"), folder.read("best"));
+}
+
+#[test]
+fn what_would_mislead_gets_a_notice() {
+    let folder = folder();
+    folder.write("usual.csv", noisy(1..8));
+    let flags = "--epochs 1 --validate usual.csv --warmup 1000 --checkpoint run";
+    let log = folder.log(&format!("{JOB} {flags}"));
+    assert!(log.contains("no validation row has \"rare\""), "{log}");
+    assert!(log.contains("ends before --warmup"), "{log}");
+    assert!(folder.log(&format!("{JOB} --epochs 1 --init run")).contains("last weights"));
+}

@@ -89,7 +89,14 @@ impl<'a> Examples<'a> {
         let order = Vec::from_iter(order);
         let mut choice = Choice::new(self, &order, rows);
         if is_plain {
-            order.chunks(1).rev().for_each(|row| choice.offer(row));
+            // The copies of a row that was selected several times stay together.
+            let mut copies = vec![0_u32; self.stored_len()];
+            order.iter().for_each(|&row| copies[row as usize] += 1);
+            for &row in order.iter().rev() {
+                if choice.held < rows && !choice.is_held[row as usize] {
+                    choice.offer(&vec![row; copies[row as usize] as usize]);
+                }
+            }
         } else {
             let (members, starts) = self.grouping.units(&order, seed);
             let units = || starts.iter().map(|unit| &members[unit.clone()]);

@@ -42,7 +42,12 @@ const FIXED: &[(u8, Message)] = &[
     (1, Message::new("the checkpoint is of a run with {} replicas, not {}")),
     (2, Message::new("the checkpoint is of a run with another seed")),
     (1, Message::new("the checkpoint is of a run on other data")),
-    (1, Message::new("the checkpoint is of a run with another model or other first weights")),
+    (
+        1,
+        Message::new(
+            "the checkpoint is of a run with another model, another loss or other first weights",
+        ),
+    ),
     (1, Message::new("the checkpoint is of a run with another optimizer")),
     (1, Message::new("the checkpoint is of a run with another learning rate")),
     (1, Message::new("the checkpoint is of a run with another clipping norm")),
@@ -105,6 +110,13 @@ impl<'a> Checkpoint<'a> {
             sealer.words(&[VALIDATION, len as u32])?;
             parts.into_iter().try_for_each(|part| sealer.words(part))
         })
+    }
+
+    /// Whether its run was validated. It then holds the best epoch's weights too, which only a
+    /// resumed run gives.
+    #[cfg(feature = "alloc")]
+    pub fn is_validated(&self) -> bool {
+        self.validation.is_some()
     }
 
     /// Its words about validation, if its run had any.

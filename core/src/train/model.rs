@@ -1,12 +1,13 @@
 //! A model: its parameters, a program that trains them and one that predicts.
 
-use alloc::{format, string::String, vec, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 use super::{
     Dataset, Evaluation, Objective,
     evaluate::{MOST_ROWS, evaluate, predict, scratch_len},
 };
 use crate::{
+    buffer::zeros,
     compiler,
     error::{Error, Result},
     launch::{Form, Trainable},
@@ -240,7 +241,7 @@ impl Model {
     }
 
     fn scratch(&self, dataset: &impl Dataset) -> Result<Vec<f32>> {
-        Ok(vec![0.0; self.scoring_bytes(dataset)? / 4])
+        zeros(self.scoring_bytes(dataset)? / 4)
     }
 }
 

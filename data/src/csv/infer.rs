@@ -245,6 +245,10 @@ fn target(table: &Table, survey: &Survey, roles: &Roles) -> Result<(Target, Vec<
     );
     let classes = names.settle(table);
     if task == Some(Task::MultiLabel) {
+        ensure!(
+            rows > survey.rows || classes.len() != 2 || classes.iter().any(|it| flag(it).is_none()),
+            "{column} says yes or no to one label, and has no tags; pass --task binary, or name more such columns in --label"
+        );
         if rows <= survey.rows && classes.iter().any(|name| name.contains(' ')) {
             table.notice(format!(
                 "the tags in {column} are cut at \"|\", \";\" and \",\", but not at spaces"

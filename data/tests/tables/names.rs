@@ -78,6 +78,7 @@ fn several_labels_are_columns_or_tags() {
         matches!(columns.schema.answer(&[-1.0, 2.0]), Ok(Answer::Labels { names, .. }) if names == ["dog"])
     );
     assert!(refusal(&text, |it| it.label = Some("hum,cat".into())).contains("must be 0 or 1"));
+    assert!(refusal(&labelled(&["0", "1"]), multi).contains("pass --task binary"));
     let regression =
         |it: &mut Options| (it.label, it.task) = (Some("hum,cat".into()), Some(Task::Regression));
     assert!(refusal(&text, regression).contains("only --task multi-label"));

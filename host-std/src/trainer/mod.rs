@@ -140,6 +140,14 @@ where
         self
     }
 
+    /// If a run that [keeps its best epoch](Validation::keep_best) fails after that epoch, as when it
+    /// diverges, `salvage` is given the epoch and its weights before the error is returned.
+    #[must_use]
+    pub fn on_failure(mut self, salvage: impl FnOnce(Epoch, Vec<f32>) + Send + 'static) -> Self {
+        self.pauses.salvage = Some(Box::new(salvage));
+        self
+    }
+
     /// Gives the weights to `score` after each epoch, and follows the `validation`'s rules. It is
     /// called on the thread that runs, and its error or panic ends the run.
     /// [`Model::score`](tallygrad_core::train::Model::score) is the usual way to find one.

@@ -68,12 +68,14 @@ pub(super) fn paused<R>(
 }
 
 type Saved = Result<(), BoxError>;
+type SaveBytes = Box<dyn FnMut(&[u8]) -> Saved + Send>;
+type Salvage = Box<dyn FnOnce(Epoch, Vec<f32>) + Send>;
 type Scorer = Box<dyn FnMut(&[f32]) -> Result<Score> + Send>;
 type OnEpoch = Box<dyn FnMut(&Epoch, Paused<'_>) -> ControlFlow<()> + Send>;
 
 pub(super) enum Save {
     /// It is given a copy, and the devices go on meanwhile.
-    Bytes(Box<dyn FnMut(&[u8]) -> Saved + Send>),
+    Bytes(SaveBytes),
     InPlace(Box<dyn FnMut(Paused<'_>) -> Saved + Send>),
 }
 
@@ -82,6 +84,7 @@ pub(super) enum Save {
 pub(super) struct Pauses {
     pub(super) score: Option<Scorer>,
     pub(super) on_epoch: Option<OnEpoch>,
+    pub(super) salvage: Option<Salvage>,
     pub(super) save: Option<(Duration, Save)>,
     pub(super) stop: Option<Box<dyn FnMut() -> bool + Send>>,
     /// When the last save ended, and how long it took.

@@ -51,7 +51,8 @@ where
         steps: u32,
         last: impl FnOnce(Paused<'_>) -> R,
     ) -> Result<(Trained, R)> {
-        let (has_reader, pauses) = (!self.callbacks.is_empty(), std::mem::take(&mut self.pauses));
+        let mut pauses = std::mem::take(&mut self.pauses);
+        let (has_reader, salvage) = (!self.callbacks.is_empty(), pauses.salvage.take());
         let when_full = if has_reader { WhenFull::Stall } else { WhenFull::Drop };
         let (job, crew);
         (job, self.executable, crew) = self.plan()?;
@@ -77,14 +78,19 @@ where
         let progress_error =
             has_reader.then(|| block_on(session.outfeed().drain(timer(limit))).err()).flatten();
         threads.join(GRACE);
-        let Outcome { steps, loss, position, .. } = outcome?;
-        let last = paused(&session, &watch, position, last)?;
-        let mut weights = match Arc::try_unwrap(session) {
-            Ok(session) => session.into_weights().unwrap_or_default(),
-            // A thread is stuck in a callback.
-            Err(session) => session.with_block(|block| block[job.weights()].to_vec())?,
+        let Outcome { steps, loss, position, .. } = match outcome {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                if let Some((salvage, epoch)) = salvage.zip(watch.kept())
+                    && let Ok(weights) = final_weights(session, &watch)
+                {
+                    salvage(epoch, weights);
+                }
+                return Err(error);
+            }
         };
-        watch.restore_best(&mut weights);
+        let last = paused(&session, &watch, position, last)?;
+        let weights = final_weights(session, &watch)?;
         let samples = job.samples(steps) - job.samples(first.step());
         let (epochs, kept) = (watch.epochs().to_vec(), watch.kept());
         Ok((Trained { weights, steps, loss, samples, elapsed, progress_error, epochs, kept }, last))
@@ -146,6 +152,17 @@ where
         }
         Ok(starters)
     }
+}
+
+/// The weights of the epoch that is kept, or else the last.
+fn final_weights(session: Arc<Session>, watch: &Watch) -> Result<Vec<f32>> {
+    let mut weights = match Arc::try_unwrap(session) {
+        Ok(session) => session.into_weights().unwrap_or_default(),
+        // A thread is stuck in a callback.
+        Err(session) => session.with_block(|block| block[session.job().weights()].to_vec())?,
+    };
+    watch.restore_best(&mut weights);
+    Ok(weights)
 }
 
 /// Gives `weights` back to the allocator as they are copied, so that they are never there twice.

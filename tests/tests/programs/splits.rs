@@ -88,3 +88,14 @@ fn a_share_is_rounded_down_to_at_least_one_row() {
     let expected = [Some(29), Some(1), Some(99), None, None, None];
     assert_eq!([0.29, 0.001, 0.999_999_999, 0.0, 1.0, f64::NAN].map(held), expected);
 }
+
+#[test]
+fn the_copies_of_an_oversampled_row_stay_on_one_side() {
+    let all = labelled((0..20).map(|row| i32::from(row == 0)));
+    let all = all.select([0; 10].into_iter().chain(1..20).chain([5, 5]).collect()).unwrap();
+    for seed in 0..50 {
+        let (train, test) = all.hold_out(8, seed).unwrap();
+        assert_eq!(train.class_counts()[1], 10);
+        assert!((8..=10).contains(&test.rows()) && train.rows() + test.rows() == 31);
+    }
+}
