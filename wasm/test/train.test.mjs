@@ -185,10 +185,10 @@ test("a built model trains with sparse gradients and an outfeed, the same on any
 
 test("runs leave no wasm memory behind", async () => {
   const once = () => train({ ...reference, epochs: 1, batch: 512, workers: 0 });
-  await once();
-  await once();
+  // The allocator takes some runs to settle.
+  for (let count = 0; count < 20; count++) await once();
   const before = memoryBytes();
-  for (let count = 0; count < 30; count++) await once();
+  for (let count = 0; count < 100; count++) await once();
   assert.equal(memoryBytes(), before);
 });
 
