@@ -56,10 +56,12 @@ struct Queued {
 
 impl Queued {
     /// The position of the next item.
+    #[inline]
     fn end(self) -> u64 {
         self.start + self.bytes as u64
     }
 
+    #[inline]
     fn words(self) -> usize {
         (self.bytes - HEADER_BYTES) / 4
     }
