@@ -10,12 +10,14 @@ use tallygrad::{
 use tallygrad_data::{Input, Schema, Signature, Target, Task};
 use tallygrad_onnx::{Array, Element, Onnx, Predictor, Scores};
 
-use crate::{data::Reader, output::note, shapes};
+use crate::{data::Reader, shapes};
 
 pub struct Runner {
     model: Model,
     pub schema: Schema,
     pub scaling: Scaling<'static>,
+    /// It was taken for a regression only because the labels have a number for each output.
+    pub may_have_classes: bool,
     /// The shape of one row of the output.
     shape: Vec<usize>,
 }
@@ -50,13 +52,25 @@ pub fn keep_error(kept: &mut Result<()>, result: Result<()>) -> tallygrad::Resul
 impl Runner {
     pub fn own(file: ModelFile, Signature { schema, outputs, .. }: Signature) -> Self {
         let scaling = file.scaling.clone().unwrap_or(Scaling::Divide(1.0));
-        Self { model: Model::Own(file.into()), schema, scaling, shape: vec![outputs] }
+        Self {
+            may_have_classes: false,
+            model: Model::Own(file.into()),
+            schema,
+            scaling,
+            shape: vec![outputs],
+        }
     }
 
     pub fn onnx(onnx: &Onnx, predictor: Predictor, schema: Schema) -> Self {
         let scaling = onnx.about().scaling.unwrap_or(Scaling::Divide(1.0));
         let shape = predictor.outputs.clone();
-        Self { model: Model::Onnx(predictor.into(), onnx.scores()), schema, scaling, shape }
+        Self {
+            may_have_classes: false,
+            model: Model::Onnx(predictor.into(), onnx.scores()),
+            schema,
+            scaling,
+            shape,
+        }
     }
 
     /// Says what the outputs are, for a model that does not. Unless `task` is given, the data's labels
@@ -88,11 +102,8 @@ impl Runner {
             (true, 1) => Some(Task::Classification).filter(has_labels).unwrap_or(Task::Regression),
             (true, _) => Some(Task::Regression).filter(has_labels).unwrap_or(Task::Classification),
         });
-        if task.is_none() && chosen == Task::Regression && may_be_scores && len > 1 {
-            note(
-                "the labels have a number for each output, so this is a regression; if they are one-hot classes, pass --task classification",
-            );
-        }
+        self.may_have_classes =
+            task.is_none() && chosen == Task::Regression && may_be_scores && len > 1;
         self.schema = with(chosen)?;
         Ok(())
     }

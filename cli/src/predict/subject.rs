@@ -167,6 +167,7 @@ impl Subject {
     ) -> Result<()> {
         let scaling = self.scale.map_or(runner.scaling.clone(), Scaling::Divide);
         let has_classes = runner.schema.target.task() == Task::Classification;
+        let mut are_one_hot = runner.may_have_classes;
         let mut run = |batch: Batch| {
             let rows = batch.examples.clone().scaled(scaling.clone())?;
             let labels = batch.is_labelled.as_ref().map(|_| labels(&rows)).transpose()?;
@@ -175,6 +176,8 @@ impl Subject {
                 let is_labelled = batch.is_labelled.as_ref().is_some_and(|all| all[row]);
                 let numbers =
                     labels.as_ref().filter(|_| is_labelled).map(|it| &it[row * len..][..len]);
+                are_one_hot &= numbers
+                    .is_some_and(|numbers| numbers.iter().filter(|&&it| it != 0.0).eq([&1.0]));
                 let class = [numbers.map_or(0, |numbers| numbers[0] as i32)];
                 let label = numbers.map(|numbers| match has_classes {
                     true => View::i32([1], &class),
@@ -191,6 +194,11 @@ impl Subject {
         let notices = reader.source.stream(&runner.schema, purpose, &reader.options, &mut pass);
         passed?;
         notices?.iter().for_each(note);
+        if are_one_hot {
+            note(
+                "the labels are floats, so this is a regression, though they are one-hot rows; if they are classes, pass --task classification",
+            );
+        }
         Ok(())
     }
 

@@ -107,6 +107,11 @@ fn a_regression_is_scored_over_all_elements_in_the_labels_units() {
         (&*table, &*log),
         ("prediction_0,prediction_1\n10,20\n12,22\n", "pairs.npz: RMSE 2.236\n")
     );
+    let hot = [0.0, 1.0, 1.0, 0.0];
+    folder
+        .write_npz("hot.npz", &[("x", Dtype::F32, &[2, 2], &x), ("y", Dtype::F32, &[2, 2], &hot)]);
+    let (_, _, log) = printed(&folder, "predict --model line --data hot.npz");
+    assert!(log.contains("pass --task classification"), "{log}");
 
     let summary =
         folder.train("--model mlp:8 --data pairs.npz --test pairs.npz --lr 0.2 --epochs 400");
