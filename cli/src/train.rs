@@ -3,6 +3,7 @@
 use std::{
     io::Write,
     ops::ControlFlow,
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
 };
 
@@ -40,19 +41,13 @@ pub fn run(args: &args::Train) -> Result<()> {
         first_weights: prepared.weights.as_deref().map_or(0, size_of_val),
         checkpoint: resumed.as_ref().map_or(0, |(_, bytes)| bytes.len()),
     };
+    let from = start(&prepared, resumed.as_ref(), saver.as_mut())?;
     let Chosen { executable, rows, bytes: cache, took: caching } = cache::choose(args, &prepared)?;
     let mut trainer = trainer(args, &mut prepared, executable, rows);
-    let threads = trainer.threads_used()?;
-    let (job, mut from) = (trainer.job()?, Position::default());
-    let rules = prepared.validation.as_ref().map(|it| it.rules);
-    let mut watch = Watch::new(&job, &prepared.model.executable(), rules)?;
-    if let Some((path, bytes)) = resumed {
-        from = position(&bytes, &job, &mut watch)
-            .with_context(|| format!("cannot resume from {}", path.display()))?;
+    let (job, threads) = (trainer.job()?, trainer.threads_used()?);
+    if let Some((_, bytes)) = resumed {
         trainer = trainer.resume(bytes);
     }
-    saver.iter_mut().try_for_each(|saver| saver.reserve(&watch, prepared.epochs))?;
-    drop(watch);
     let memory = Forecast::of(args, &prepared, (trainer.memory()?.total(), cache), starting)?;
     let metrics = match (metrics, &args.metrics) {
         (Some(file), _) => {
@@ -162,6 +157,24 @@ fn trainer(
         trainer = trainer.validate(validation.rules, validation.scorer(model));
     }
     trainer
+}
+
+/// Where the run starts. It checks the checkpoint to resume from, and reserves the next one's space.
+fn start(
+    Prepared { model, data, settings, validation, epochs, .. }: &Prepared,
+    resumed: Option<&(impl AsRef<Path>, Vec<u8>)>,
+    saver: Option<&mut Saver>,
+) -> Result<Position> {
+    let executable = model.executable();
+    let job = Trainer::new(executable.clone(), model.parameters(), data.train.clone(), *settings)
+        .job()?;
+    let mut watch = Watch::new(&job, &executable, validation.as_ref().map(|it| it.rules))?;
+    let from = resumed.map_or(Ok(Position::default()), |(path, bytes)| {
+        position(bytes, &job, &mut watch)
+            .with_context(|| format!("cannot resume from {}", path.as_ref().display()))
+    })?;
+    saver.map_or(Ok(()), |saver| saver.reserve(&watch, *epochs))?;
+    Ok(from)
 }
 
 /// Where a checkpoint of this job is. Another job's is refused before any file is touched.

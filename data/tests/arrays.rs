@@ -339,7 +339,7 @@ fn a_tables_model_reads_arrays_of_its_width() -> Result<()> {
 
 #[test]
 fn a_schema_is_of_format_2_only_if_it_needs_to_be() -> Result<()> {
-    let table = Csv::new("t", "a,size\n1,0.5\n3,4.5".into())?.split(None, &taking(&[]))?.schema;
+    let table = Csv::new("t", "a,size\n0,0.5\n4,4.5".into())?.split(None, &taking(&[]))?.schema;
     assert_eq!(
         table.to_json(),
         r#"{"format":1,"columns":[{"name":"a","kind":"number","fill":2.0},{"name":"size","kind":"label"}],"target":{"task":"regression","shift":2.5,"divisor":2.0},"decimal":"point"}"#
