@@ -7,6 +7,7 @@ mod model_file;
 mod mutate;
 mod onnx;
 mod programs;
+mod runs;
 mod seal;
 mod stored;
 mod tables;
@@ -33,17 +34,13 @@ pub static TARGETS: [Target; 14] = [
     Target { name: "program", run: programs::file, seeds: programs::files },
     Target { name: "instruction", run: programs::instruction, seeds: programs::instructions },
     Target { name: "model", run: model_file::run, seeds: model_file::seeds },
-    Target { name: "export", run: stored::export, seeds: || kept(&["export"]) },
+    Target { name: "export", run: stored::export, seeds: stored::exports },
     Target {
         name: "examples",
         run: stored::examples,
         seeds: || kept(&["examples-floats", "examples-bytes", "examples-regression"]),
     },
-    Target {
-        name: "checkpoint",
-        run: stored::checkpoint,
-        seeds: || kept(&["checkpoint", "federated-checkpoint"]),
-    },
+    Target { name: "checkpoint", run: stored::checkpoint, seeds: stored::checkpoints },
     Target { name: "flash", run: stored::flash, seeds: || kept(&["flash"]) },
     Target { name: "outfeed", run: stored::outfeed, seeds: || kept(&["outfeed"]) },
     Target { name: "wire", run: wire::run, seeds: wire::seeds },

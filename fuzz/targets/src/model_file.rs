@@ -11,7 +11,9 @@ use tallygrad_data::{Csv, Options, Purpose, Signature, Source, Target};
 use tallygrad_tests::formats::{self, Exchange, RUN, SETTINGS};
 
 use crate::{
-    accepted, seal,
+    accepted,
+    runs::MODEL,
+    seal,
     training::{Fitting, MOST_BLOCK},
 };
 
@@ -22,8 +24,8 @@ const PARTS: [(&str, &[u8; 4]); 3] =
 /// An input is a whole file or, so that changes reach further, the metadata with its schema inline
 /// and then its programs and graph as they are.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let mut seeds = vec![formats::read("v1/model.safetensors")];
-    let mut files = vec![formats::model()];
+    let mut seeds = vec![formats::read("v1/model.safetensors"), pytorchs()];
+    let mut files = vec![formats::model(), formats::frozen()];
     for label in ["kind", "size"] {
         let mut options = Options::default();
         options.label = Some(label.into());
@@ -39,6 +41,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
     }
     seeds.extend(files.iter().map(|file| unpack(file).expect("it is valid")));
     seeds
+}
+
+/// Some of the stored model's tensors, as PyTorch would save them.
+fn pytorchs() -> Vec<u8> {
+    let tensors = [("dense.weight", Dtype::F16, vec![2, 1]), ("dense.bias", Dtype::BF16, vec![2])];
+    let view = |dtype, dims| TensorView::new(dtype, dims, &[0x3e; 4]).expect("the sizes agree");
+    let tensors = tensors.map(|(name, dtype, dims)| (name, view(dtype, dims)));
+    safetensors::serialize(tensors, Some([("format".into(), "pt".into())].into()))
+        .expect("it is valid")
 }
 
 fn table() -> Csv {
@@ -91,9 +102,9 @@ fn pack(mut bytes: &[u8]) -> Option<Vec<u8>> {
 
 pub fn run(bytes: &[u8]) -> bool {
     let packed = pack(bytes);
-    let Some(file) = accepted(ModelFile::load(packed.as_deref().unwrap_or(bytes))) else {
-        return false;
-    };
+    let bytes = packed.as_deref().unwrap_or(bytes);
+    let has_weights = accepted(MODEL.clone().take_weights(bytes, None)).is_some();
+    let Some(file) = accepted(ModelFile::load(bytes)) else { return has_weights };
     let written = file.encode().expect("what was read can be written");
     assert_eq!(ModelFile::load(&written).and_then(|file| file.encode()).ok(), Some(written));
     accepted(file.model.freeze(|parameter| parameter.range.start == 0));

@@ -5,22 +5,28 @@ use std::sync::LazyLock;
 use tallygrad::{
     Shape, TensorType,
     outfeed::{Framed, Outfeed, Sent, WhenFull, write_frame},
-    train::{Checkpoint, Dataset, Export, Job, ModelFile, StoredExamples},
+    train::{Checkpoint, Dataset, Export, Job, StoredExamples},
 };
-use tallygrad_tests::formats::{self, Exchange, Memory, rows};
+use tallygrad_tests::formats::{self, Memory, rows};
 
 use crate::{
-    accepted, seal,
+    accepted, kept,
+    runs::{self, KINDS, MODEL},
+    seal,
     training::{MOST_BLOCK, go_on, train},
 };
 
-pub static MODEL: LazyLock<ModelFile> = LazyLock::new(formats::model);
 static JOB: LazyLock<Job> = LazyLock::new(|| formats::job(&MODEL.model).expect("it is valid"));
 
 /// The sealed file at an address that lets it be read in place.
 fn with_aligned<R>(bytes: &[u8], read: impl FnOnce(&[u8]) -> R) -> R {
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(&seal::file(bytes));
     read(&bytemuck::cast_slice(&words)[..bytes.len()])
+}
+
+pub fn exports() -> Vec<Vec<u8>> {
+    let plans = runs::files().map(|[export, _]| export);
+    kept(&["export", "frozen/export"]).into_iter().chain(plans).collect()
 }
 
 pub fn export(bytes: &[u8]) -> bool {
@@ -52,7 +58,16 @@ pub fn examples(bytes: &[u8]) -> bool {
     })
 }
 
+/// An input is a word that chooses the kind of run to resume, and then the file.
+pub fn checkpoints() -> Vec<Vec<u8>> {
+    let stored = kept(&["checkpoint", "federated-checkpoint", "frozen/checkpoint"]);
+    let served = runs::files().map(|[_, checkpoint]| checkpoint);
+    let all = (0..KINDS).zip(stored).chain((0..KINDS).zip(served));
+    all.map(|(kind, file)| [&[kind, 0, 0, 0], &file[..]].concat()).collect()
+}
+
 pub fn checkpoint(bytes: &[u8]) -> bool {
+    let Some((&[kind, ..], bytes)) = bytes.split_first_chunk::<4>() else { return false };
     let bytes = seal::file(bytes);
     let Some(checkpoint) = accepted(Checkpoint::load(&bytes)) else { return false };
     let (model, parameters) = (&MODEL.model, checkpoint.weights().count());
@@ -65,12 +80,8 @@ pub fn checkpoint(bytes: &[u8]) -> bool {
             None => assert!(block.iter().all(|&x| x == 0.0), "a refusal changed the block"),
         }
     }
-    for run in [formats::synchronous(&MODEL), formats::federated(&MODEL, 2)] {
-        if let Some(mut exchange) = accepted(Exchange::new(run.resume(bytes.clone()), 1, rows())) {
-            exchange.record(1000);
-            assert!(exchange.is_over(), "the run hangs");
-        }
-    }
+    accepted(checkpoint.restore_weights(&mut MODEL.weights.clone()));
+    runs::play(runs::of_kind(kind, 2, 2).resume(bytes.clone()));
     true
 }
 

@@ -63,7 +63,20 @@ pub fn csv_seeds() -> Vec<Vec<u8>> {
     let mut files = Vec::from(texts.map(|text| text.as_bytes().to_vec()));
     files.push(format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect());
     files.extend([table.chars().map(|c| c as u8).collect(), gzip(table.as_bytes())]);
-    files.into_iter().map(|file| [b"@", &file[..]].concat()).collect()
+    let times = [
+        "2024-03-1# 14:05:00+01:00",
+        "1#/3/24 2:05 PM",
+        "Sun Mar 1# 14:05:00 CET 2024",
+        "1# March 2024",
+        "14:0#:07.5",
+    ];
+    let dated = times.map(|time| {
+        let row = |row: u8| format!("{};{row};{}\n", time.replace('#', &row.to_string()), row % 2);
+        format!("Jtime;x;label\n{}", String::from_iter((0..10).map(row))).into_bytes()
+    });
+    let labelled = b"Mx,a,b\n1,0,1\n2,1,1\n3,0,0\n4,1,0\n5,0,1\n6,1,0\n".into();
+    let plain = files.into_iter().map(|file| [b"@", &file[..]].concat());
+    plain.chain(dated).chain([labelled]).collect()
 }
 
 pub fn csv(bytes: &[u8]) -> bool {
@@ -78,6 +91,10 @@ pub fn csv(bytes: &[u8]) -> bool {
         7 => options.categorical.push("1".into()),
         8 => options.task = Some(Task::Classification),
         9 => options.task = Some(Task::Regression),
+        10 => options.time.push("1".into()),
+        11 => options.group.push("1".into()),
+        12 => options.missing.push("-2e1".into()),
+        13 => options.label = Some("a,b".into()),
         _ => {}
     }
     let Some(data) = split(&path, &options) else { return false };

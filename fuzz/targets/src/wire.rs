@@ -1,15 +1,10 @@
 //! A coordinator and two workers, some of whose frames are changed on their way. Nobody panics, and
 //! the coordinator comes to an outcome.
 
-use std::time::Duration;
-
 use tallygrad::wire::Event;
-use tallygrad_tests::{
-    formats::{self, Exchange, rows},
-    simulation::Packet,
-};
+use tallygrad_tests::simulation::Packet;
 
-use crate::{seal, stored::MODEL};
+use crate::{runs, seal};
 
 /// An input is a word that chooses the run, and then edits. Each has the frames to let by first, what
 /// to do to the next, an offset, a length, and 8 bytes.
@@ -23,20 +18,17 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let edit = |nth: u8| [3 + nth, 1, 24 + 4 * (nth % 4), 8, 0, 0, 0, 0, 0, 0, 0, 0];
         [run, 0, 0, 0].into_iter().chain((0..12).flat_map(edit)).collect()
     };
-    (0..4).map(seed).collect()
+    (0..2 * runs::KINDS).map(seed).collect()
 }
 
 pub fn run(bytes: &[u8]) -> bool {
     let Some((&[choice, ..], edits)) = bytes.split_first_chunk::<4>() else { return false };
-    let run =
-        if choice & 1 == 0 { formats::synchronous(&MODEL) } else { formats::federated(&MODEL, 3) };
-    let (short, number) = (Duration::from_secs(15), 1 + usize::from(choice >> 1 & 1));
-    let run = run.quorum(number).staging(number).deadline(short).patience(short);
-    let mut exchange = Exchange::new(run, 2, rows()).expect("the run is valid");
+    let run = runs::of_kind(choice / 2, 3, 1 + usize::from(choice % 2));
+    let mut exchange = runs::start(run).expect("the run is valid");
     let (mut edits, mut waited) = (edits.as_chunks::<EDIT>().0.iter().take(64).peekable(), 0);
     let (mut earlier, mut is_clean) = (Vec::new(), true);
     for _ in 0..TURNS {
-        exchange.turn(|frame| {
+        runs::turn(&mut exchange, |frame| {
             let mut packets = vec![frame.packet.clone()];
             while let Some(edit) = edits.next_if(|edit| edit[0] % 32 <= waited) {
                 apply(edit, &mut packets, &earlier);
