@@ -8,6 +8,8 @@
 //!
 //! Pruning, folding and fusing change no bit of any output, and any of them can be left out.
 
+#[cfg(test)]
+mod at_random;
 mod branches;
 mod builder;
 mod differentiate;
