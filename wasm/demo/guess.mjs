@@ -26,8 +26,7 @@ function show(file, drawn) {
   const best = Math.max(...chances);
   if (!file) setText("#guess", "There is no model yet: train one, or join a run.");
   else if (!readsDigits) setText("#guess", "The run's model does not read digits.");
-  else if (!drawn)
-    setText("#guess", "Draw, and the model reads it. The digits that it learnt from have crossed sevens.");
+  else if (!drawn) setText("#guess", "Draw, and the model reads it.");
   else setText("#guess", `It reads ${chances.indexOf(best)}, with ${Math.round(100 * best)}% confidence.`);
 }
 
