@@ -121,7 +121,7 @@ need_linters() {
 
 # cross TARGET[,TARGET...] COMMAND ARGUMENT...: runs a cargo command for other targets.
 cross() {
-    local command=$2 prefix target targets installed=true
+    local command=$2 library prefix target targets installed=true
     IFS=, read -ra targets <<<"$1"
     shift 2
     set -- "${targets[@]/#/--target=}" "$@"
@@ -137,8 +137,9 @@ cross() {
         if [[ -d $prefix/lib/rustlib/$target ]]; then
             "${with[@]}" cargo "$command" "$@"
         else
-            # conda-forge has no standard library for microcontrollers, so it is built from source.
-            "${with[@]}" RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std=core "$@"
+            # conda-forge has few standard libraries, so it is built from source.
+            [[ $target == *-none* ]] && library=core || library=std,panic_unwind
+            "${with[@]}" RUSTC_BOOTSTRAP=1 cargo "$command" -Zbuild-std="$library" "$@"
         fi
     else
         rustup target add "${targets[@]}" && cargo "$command" "$@"

@@ -1,17 +1,25 @@
-// The installed package in other runtimes, browsers and bundlers. `scripts/check-platforms js` runs this.
+// The installed package in other runtimes, browsers and bundlers. scripts/check-platforms runs this.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { serveFolder } from "../../demo/server.mjs";
 import { launchBrowser, open } from "../browser.mjs";
-import { run, temporaryFolder } from "../common.mjs";
-import { cwd, expected } from "../installed.mjs";
+import { path, run, temporaryFolder } from "../common.mjs";
+import { cwd, expected as usual } from "../installed.mjs";
+
+// The app also fine-tunes the speech model. Its files go in a module, which every host can load.
+const { SPEECH_MODEL, SPEECH_ROWS, SPEECH_SHA256 } = process.env;
+const files = [SPEECH_MODEL, SPEECH_ROWS].map((file) => readFileSync(file, "base64"));
+writeFileSync(join(cwd, "speech-files.js"), `export default ${JSON.stringify(files)};`);
+renameSync(join(cwd, "job.js"), join(cwd, "usual.js"));
+cpSync(path("platforms/job.js"), join(cwd, "job.js"));
+const expected = [SPEECH_SHA256, ...usual];
 
 const TOOLS = "bun@1 vite7@npm:vite@7 vite8@npm:vite@8 webpack@5 webpack-cli@6".split(" ");
 run("npm", ["install", "--no-audit", ...TOOLS], { cwd });
