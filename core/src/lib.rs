@@ -16,6 +16,15 @@
 //! Effects come out of `poll_*`, and `poll_at` says when to call `handle_timeout`. A call that is
 //! refused changes nothing.
 //!
+//! The accumulator, the handles, the outfeed and the launcher can each be used alone, in three
+//! styles:
+//!
+//! | Style | Type | Needs | Waits by |
+//! |---|---|---|---|
+//! | Polled | The machine itself | No allocator and no lock | `poll_*` and `handle_timeout` |
+//! | `async` | [`sync::Shared`] around it | Any executor, and a lock | An `until` future, usually a timer |
+//! | Blocking | One of `tallygrad::blocking` | Threads | A `Duration` |
+//!
 //! The feature `alloc` adds the program builder and storage on the heap, and `model-file` the
 //! model file. `std` adds both, and run-time detection of x86 vector instructions.
 //! For firmware, `embedded-storage` adds checkpoints in flash, `defmt` formats the plain values,

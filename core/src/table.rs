@@ -1,4 +1,8 @@
 //! Where a machine keeps its bookkeeping: inline, or in one allocation made at the start.
+//!
+//! One type parameter chooses, so that one signature serves a `static` on embassy, an owned wasm
+//! object and an `Arc` across threads. If the caller supplied a slice for every table, the owned
+//! cases would be self-referential.
 
 use core::{fmt::Debug, ops::DerefMut};
 

@@ -30,7 +30,8 @@ pub struct Batch<'a> {
 /// mean loss. Each device has a clone of the function.
 ///
 /// The weights are the same on any number of threads if the function depends only on the batch, and
-/// not on `context.device`. Its error or panic ends the run, and is the [`Error::cause`].
+/// not on `context.device`. Its error or panic ends the run, and is the [`Error::cause`]. Take any
+/// randomness from `context.seed`.
 ///
 /// ```
 /// use tallygrad::{Trainer, from_fn, program::{Init, Parameters}, train::*};

@@ -1,4 +1,6 @@
-//! Which vector instructions to use, and the jump into code compiled for them.
+//! Which vector instructions to use, and the jump into code compiled for them. Detection is
+//! `fearless_simd`'s. Without `std`, the build's target features decide: only x86 needs detection,
+//! and x86 without an operating system is rare.
 
 use fearless_simd::Level;
 

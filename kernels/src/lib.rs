@@ -10,6 +10,13 @@
 //! - Vectors run across independent outputs, never along a sum. Sums go in ascending index order.
 //! - `exp` and `log` come from one pinned version of `libm`, or repeat its operations exactly.
 //! - A maximum is a comparison and a selection, since `max` instructions disagree on NaN and zeros.
+//!
+//! A fused multiply-add would be slow on wasm and on small microcontrollers. All functions but `pow`
+//! and the trigonometric ones are repeated in vectors. Products and 3x3 convolutions pass over zeros
+//! only where the other operand is finite.
+//!
+//! No matrix library is both vectorised on all our targets and bit-identical across them, so the
+//! product is our own.
 
 #![no_std]
 #![allow(missing_docs, missing_debug_implementations, reason = "only the core uses it")]

@@ -11,12 +11,7 @@ pub mod tensors;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/training.md")]
 #[doc = include_str!("../../docs/validation.md")]
-#[doc = include_str!("../../docs/programs.md")]
 #[doc = include_str!("../../docs/onnx.md")]
-#[doc = include_str!("../../docs/accumulator.md")]
-#[doc = include_str!("../../docs/handles.md")]
-#[doc = include_str!("../../docs/outfeed.md")]
-#[doc = include_str!("../../docs/launch.md")]
 #[doc = include_str!("../../docs/network.md")]
 #[doc = include_str!("../../docs/privacy.md")]
 struct Manual;

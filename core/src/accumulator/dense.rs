@@ -41,6 +41,9 @@ impl<'a, T: Float, A: AsRef<[T]> + ?Sized> From<&'a A> for Gradient<'a, T> {
 }
 
 /// A sum of dense tensors, kept in the buffer `B`.
+///
+/// Its elements are `f16`, `f32` or `f64`. An `f16` sum rounds at every addition, so give
+/// half-precision gradients to an `f32` sum, as [`Values::f16`] or [`Values::bf16`].
 #[derive(Clone, Debug)]
 pub struct Dense<B> {
     buffer: B,

@@ -1,5 +1,9 @@
 //! Averages gradients from many senders, round by round.
 //!
+//! Senders *apply* gradients to the open round. A *take* waits until that round has enough of them,
+//! and then gets their mean. The accumulator keeps one sum, however many contribute, and two bits for
+//! each named sender. The sum is [`Dense`], [`Sparse`], [`Named`], or a pair of sums.
+//!
 //! ```
 //! use core::task::Poll;
 //! use tallygrad_core::{Shape, accumulator::{Accumulator, Contribution, Dense, Take}};
@@ -15,6 +19,26 @@
 //! accumulator.give_back(round);
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
+//!
+//! The mean is `sum(weight * gradient) / sum(weight)`. The first term is copied, the others are added
+//! in order of arrival, and one division ends it. The weights are totalled in `f64`. With the guards
+//! off, dense and sparse sums give TensorFlow's bits in all 251 cases that are recorded in the
+//! repository's `tests/conformance`.
+//!
+//! # States
+//!
+//! ```text
+//!           apply begins                 a take in place is served
+//! Adding <--------------- Open ---------------------------------> Lent
+//!        --------------->  ^ |  <---------------------------------
+//!           apply ends     +-+ a swapping take     give_back
+//!
+//! Any state:  close --> Closed
+//! A take:     waiting --> served | cancelled | timed out | overflowed | closed --> collected
+//! ```
+//!
+//! Takes are served first in, first out, so one that is not yet met holds up smaller takes behind it.
+//! A take consumes the whole round, and adds one to the step.
 
 mod dense;
 mod named;
@@ -268,6 +292,7 @@ pub(crate) enum Begun<K> {
 }
 
 /// The right to add the first `admitted` contributions. The sum travels with it, so nobody else can.
+/// The arithmetic thus runs outside the lock with no `unsafe`.
 pub(crate) struct Pass<K> {
     pub(crate) sum: K,
     pub(crate) admitted: usize,
@@ -401,6 +426,10 @@ fn busy() -> Error {
 
 impl<K: Sum, S: Tables> Accumulator<K, S> {
     /// Adds a gradient to the open round, and serves the first take if the round is now enough.
+    ///
+    /// The checks run in this order: whether the accumulator is closed, the step, the weight, the
+    /// sender, the shape, the room, and the values. Without guards, a gradient from a future step
+    /// joins this round.
     ///
     /// # Errors
     ///

@@ -143,6 +143,11 @@ fn with_first(shape: &Shape, first: usize) -> Shape {
 
 /// A sum of [`SparseGradient`]s, with its values in `B` and a [`Row`] for each distinct index in `R`.
 ///
+/// A gradient's repeated indices are summed first. The mean divides each row by the weight of the
+/// gradients that had it, unless [`Sparse::whole_round_mean`] is set. A negative index, or one past a
+/// known first dimension, is refused even without guards. As in TensorFlow, a round's first values
+/// may have more dimensions than were declared, and later ones must match them.
+///
 /// ```
 /// use tallygrad_core::{Shape, accumulator::*};
 ///
@@ -353,7 +358,8 @@ impl Row {
     pub const EMPTY: Self = Self { index: 0, weight: 0.0, hits: 0, place: 0, bucket: 0, next: 0 };
 }
 
-/// A slot for each distinct index, in order of arrival, with hash chains through them.
+/// A slot for each distinct index, in order of arrival, with hash chains through them. The taker
+/// sorts them, so adding takes time in proportion to the gradient, and the sort is outside the lock.
 #[derive(Clone, Debug)]
 struct RowTable<R> {
     rows: R,

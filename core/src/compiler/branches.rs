@@ -1,4 +1,7 @@
 //! The tree of conditionals. A graph stays one list, in which each node is marked with its scope.
+//!
+//! With no subgraphs, a gradient is just more nodes in the same branches. It reads their values
+//! directly, leaves the forward program as it was, and can be differentiated again.
 
 use alloc::vec::Vec;
 use core::ops::Index;

@@ -1,4 +1,6 @@
 //! Finds one of the usual losses in a model's graph, so that a file need not say which it has.
+//!
+//! Every file with a graph then has its objective, and that cannot disagree with the loss.
 
 use alloc::vec;
 

@@ -6,7 +6,14 @@
 //!                                       +----------------------- lift <--------------------+
 //! ```
 //!
-//! Pruning, folding and fusing change no bit of any output, and any of them can be left out.
+//! Pruning, folding and fusing change no bit of any output, and any of them can be left out. Their
+//! tests compare random graphs' results with the pass and without it, and gradients are compared with
+//! TensorFlow's. No pass above brings in an operation that an earlier release's workers lack, and
+//! `emit` writes the lowest version that holds the program.
+//!
+//! Two more passes run only on request, and change no bit either. `settle` computes once what depends
+//! on fixed weights alone. `firmware` rewrites a program for the least RAM, and only an export gets
+//! its operations.
 
 #[cfg(test)]
 mod at_random;

@@ -1,4 +1,6 @@
 //! A model's named tensors, which live one after another in name order in one flat vector.
+//!
+//! The sum, the optimizer and the hash are then each one pass, which can be cut anywhere.
 
 use alloc::{string::String, vec::Vec};
 use core::ops::Range;

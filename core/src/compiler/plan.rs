@@ -1,5 +1,11 @@
 //! Gives every tensor its place: in an argument, in an output, or in an arena that those which are
 //! not alive together share.
+//!
+//! An arena's length is `fixed + rows * per_row`, and is not planned for one largest row count. So
+//! one program serves every batch size and replica count, on hosts that cannot plan.
+//!
+//! Branches that never both run may overlap. The builder refuses to read another branch's value, so a
+//! shared slot needs no tag at run time.
 
 use alloc::{vec, vec::Vec};
 

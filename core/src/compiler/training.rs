@@ -27,6 +27,16 @@ impl Builder {
     /// that the loss does not depend on is frozen.
     ///
     /// `loss` must be a mean over the rows, not a sum, since replicas are weighted by their rows.
+    ///
+    /// | Parameter | Its form | The optimizer |
+    /// |---|---|---|
+    /// | Frozen, or not used by the loss | None, and no memory for a gradient | Leaves it alone |
+    /// | Made with [`Builder::state`] | [`Form::State`] | Leaves it alone, and the step replaces it |
+    /// | Used only in some branches | [`Form::Optional`] | Passes over it in a step where no replica used it |
+    /// | Only gathered from, outside any branch, by indices that start with the row count | [`Form::Rows`] | Updates only the rows that were looked up and used |
+    /// | Any other | [`Form::Dense`] | Updates it in every step |
+    ///
+    /// A model can have at most [`Form::MAX_TABLES`] parameters of the form `Rows`.
     pub fn compile_training(&self, inputs: &[Value], loss: Value) -> Result<Program<'static>> {
         let mut builder = self.clone();
         let trained = self.tensors.iter().filter(|tensor| tensor.role == Role::Trained);

@@ -15,6 +15,40 @@
 //! assert!(matches!(handles.poll(x), Poll::Ready(Err(_))));
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
+//!
+//! # States
+//!
+//! A handle is *poisoned* when it has an error in place of its tensor. Whoever asks for the tensor
+//! gets that error.
+//!
+//! ```text
+//!            set                poison
+//! Pending ---------> Ready ---------------> Poisoned        (Pending can be poisoned too)
+//!    |                 |                       |
+//!    +-----------------+-----------------------+
+//!                      | the last owner has released it, and its last use is over
+//!         +------------+-------------+
+//!         | owning and remote        | otherwise
+//!         v         acknowledge      v
+//!     Releasing ------------------> Free
+//!       ^   | sent again
+//!       +---+
+//! ```
+//!
+//! # Remote tensors
+//!
+//! [`Declaration::owning`] and [`Declaration::borrowing`] say that a tensor lives on a worker, under
+//! a [`Key`]. If an op that makes or reads the tensor does not go through a launcher,
+//! [`Handles::retain`] the handle until that op is done.
+//!
+//! Releasing an owning handle does no I/O. The release waits in the handle's own entry until it is
+//! acknowledged, so it cannot fail for lack of room:
+//!
+//! 1. The host sends what [`Handles::poll_release`] gives, which comes again until it is answered.
+//! 2. The worker passes it to [`Store::release`]. A repeat finds no such key, so a release takes
+//!    effect once.
+//! 3. The host passes any answer, an error included, to [`Handles::acknowledge`], which frees the
+//!    entry.
 
 mod remote;
 
@@ -31,6 +65,8 @@ use crate::{
 };
 
 /// Names a tensor in a [`Handles`] table. Once released it names nothing, never another tensor.
+///
+/// It carries a 32-bit generation, which repeats only after its one slot has been reused 2^32 times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Handle(pub(crate) Id);

@@ -12,7 +12,8 @@ use crate::{
     time::Instant,
 };
 
-/// Names a tensor on its worker. Within a context an op's id is never used again.
+/// Names a tensor on its worker. Never use an op's id twice in a context, or a late release could
+/// free the newer tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Key {

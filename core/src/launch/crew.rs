@@ -8,6 +8,8 @@ use core::{
 use crate::error::Result;
 
 /// Some threads, of which the caller is one. How many there are changes no result.
+///
+/// In training they share a replica's rows, the sum of the replicas, and the optimizer's work.
 pub trait Crew: Debug + Send + Sync + RefUnwindSafe + UnwindSafe {
     /// How many there are.
     fn size(&self) -> usize;

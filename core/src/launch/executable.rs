@@ -20,6 +20,9 @@ pub struct Signature<'a> {
 }
 
 /// Names a launch. All its replicas share it, and no other launch of the same launcher has it.
+///
+/// Each launcher counts its own launches, from 1, since small targets have no 64-bit atomic to count
+/// them for the whole process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct RunId(pub u64);
@@ -137,7 +140,8 @@ pub enum Form {
     /// In output 0, after the earlier tensors that are there.
     Dense,
     /// The same, with a flag after all those gradients: 1 if the run used the tensor, else 0. The
-    /// optimizer passes over a tensor that no replica used.
+    /// optimizer passes over a tensor that no replica used. That includes its momentum and decay, and
+    /// Adam counts its steps separately.
     Optional,
     /// In two further outputs: `i32[rows, lookups]` indices of the tensor's rows, and
     /// `f32[rows, lookups, width]` to add at those. An index of -1 is passed over. The optimizer
@@ -149,7 +153,9 @@ pub enum Form {
         lookups: usize,
     },
     /// It has no gradient. The forward pass gives its next value, in output 0 after the flags and
-    /// the earlier state. The replicas' values are averaged in order, and replace it.
+    /// the earlier state. The replicas' values are averaged in order, and replace it. That mean is
+    /// weighted by rows, as is the mean of a federated round's workers. State has no optimizer state,
+    /// no clipping and no weight decay.
     State,
 }
 

@@ -1,5 +1,10 @@
 //! Runs an executable on several devices at once, with handles for its arguments and outputs.
 //!
+//! A launch has a *part* for each replica and partition, which its [`Assignment`] puts on a device.
+//! It returns once the parts are queued. Their outputs are [handles](crate::handle), which the next
+//! launch can use before they are ready. With a [`Launcher`], you are the device: you take a part,
+//! read its arguments, and complete it.
+//!
 //! ```
 //! use tallygrad_core::{Fixed, Shape, TensorType, handle::{Declaration, Handle}};
 //! use tallygrad_core::launch::{Assignment, Launch, Launcher, Signature};
@@ -23,6 +28,32 @@
 //! assert_eq!(launcher.handles().value(outputs[1])?, &9.0);
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
+//!
+//! # States of a part
+//!
+//! ```text
+//!         its device is free, its arguments are ready          complete
+//! Queued ---------------------------------------------> Running --------> outputs ready, or poisoned
+//!    |                                                     |
+//!    | poisoned argument, deadline or close                | the same
+//!    v                                                     v       complete
+//! outputs poisoned                                     Abandoned ----------> the device is free
+//!                                                 (outputs poisoned)
+//! ```
+//!
+//! A device runs its parts in the order they were launched. An output is on the device that made it,
+//! and is refused as an argument on any other.
+//!
+//! # Failure
+//!
+//! An error, a panic, a wrong output or a missed deadline poisons that part's outputs. The poison
+//! spreads to the parts that depend on them, with the root cause and its [`crate::Origin`],
+//! and to nothing else.
+//!
+//! A running part cannot be stopped. After its deadline its waiters are free, but it keeps its device
+//! and its arguments until it returns. For deadlines to take effect, call
+//! [`Launcher::handle_timeout`] at [`Launcher::poll_at`]. `tallygrad::blocking::Devices` has a thread
+//! that does.
 
 pub(crate) mod crew;
 mod executable;

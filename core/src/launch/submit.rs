@@ -106,6 +106,9 @@ impl<'a, X> Launch<'a, X> {
 
     /// Gives the arguments at these positions to the executable, which may reuse their buffers.
     /// Their handles cannot be read once the launch is accepted.
+    ///
+    /// A part waits for earlier readers of what it is given. A launch is refused if a donated
+    /// argument appears twice in it, or has a second owner.
     #[must_use]
     pub const fn donating(mut self, positions: &'a [usize]) -> Self {
         self.donated = positions;

@@ -2,6 +2,26 @@
 //!
 //! An operation is a struct of attributes that implements [`Operation`], and a line in the list
 //! below. The builder, the verifier, the interpreter and the file format know no more than that.
+//!
+//! # Adding an operation
+//!
+//! First define it in its family's file. A function of one or two elements is an entry in a table of
+//! `elementwise.rs`:
+//!
+//! ```text
+//! Sin: F32 -> F32, libm::sinf,
+//! gradient |g, x, _| g * x.map(Cos {});
+//! ```
+//!
+//! Any other is a struct of `attributes!` that implements `Operation`: the shape rule `types`, the
+//! kernel `run` and the rule `gradient`. `matmul.rs` is a short one, and `example.rs` has three
+//! operands and two results. Then:
+//!
+//! 1. Give it the next code in the list at the end of this file, as in `54 "sin" elementwise::Sin,`.
+//! 2. If users are to call it, give it a method in `compiler/builder/operations.rs`, as in
+//!    `sin(x) = Sin;`.
+//! 3. Test its gradient in `tests/tests/programs/functions.rs`.
+//! 4. If it is large, give it a bit in `parts.rs`, so that other firmware does not link it.
 
 pub(crate) mod arrange;
 mod attributes;

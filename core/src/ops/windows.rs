@@ -31,9 +31,13 @@ pub struct Window {
     /// How far apart its taps are. The default is 1.
     pub dilations: [usize; 2],
     /// For each axis, the pixels that are added before the image and after it. The default is none.
+    /// They are zeros to a convolution, and do not count in a pool.
     pub padding: [[usize; 2]; 2],
     /// Into how many runs the channels are cut, each of which is convolved alone. The default is 1,
     /// and with as many as there are channels, a convolution is depthwise.
+    ///
+    /// Groups of 2 to about 5 channels, and depthwise filters with several outputs for each channel,
+    /// are not vectorised.
     pub groups: usize,
 }
 

@@ -1,7 +1,4 @@
 //! Items as bytes, for a device at the other end of a wire.
-//!
-//! A frame is little-endian 32-bit words: 271828, the consumer, and then the arrays' elements. It
-//! has no length, since the consumer's registration gives that.
 
 use super::{HEADER_BYTES, Outfeed, Sent};
 use crate::{
@@ -36,6 +33,9 @@ pub enum Framed {
 
 /// Writes an item's frame at the start of `out`, and gives its length. Consumer 0, with no arrays,
 /// is a device's last frame.
+///
+/// A frame is little-endian 32-bit words: 271828, the consumer, and then the arrays' elements. It has
+/// no checksum, and no length, since the consumer's registration gives that.
 ///
 /// Fails with `ResourceExhausted` if `out` is too short, or `InvalidArgument` if consumer 0 has arrays.
 pub fn write_frame(consumer: u32, arrays: &[View<'_>], out: &mut [u8]) -> Result<usize> {

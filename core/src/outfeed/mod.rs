@@ -1,5 +1,9 @@
 //! Carries values out of running programs, in a fixed number of bytes.
 //!
+//! Devices send *items*, each for a *consumer*: a number above 0 that has been registered with the
+//! types of its arrays. Each device's items are delivered one at a time, in the order they were sent,
+//! whatever their consumers. Devices are not ordered against each other.
+//!
 //! ```
 //! use tallygrad_core::{Shape, TensorType, View, outfeed::{Outfeed, Sent, WhenFull}};
 //!
@@ -11,6 +15,26 @@
 //! let item = outfeed.receive(0, &mut buffer)?.expect("one item was sent");
 //! assert_eq!(item.as_f32(), [0.25]);
 //! # Ok::<(), tallygrad_core::Error>(())
+//! ```
+//!
+//! # The limit
+//!
+//! All devices share the bytes, and the limit is hard. An item takes [`HEADER_BYTES`], and 4 for each
+//! element. When there is no room, the consumer's [`WhenFull`] decides.
+//!
+//! Bytes are freed when an item is received, before its callback runs, and from the oldest item on. A
+//! device whose reader stalls therefore holds up the others in the end. Give it an outfeed of its own
+//! if that matters.
+//!
+//! # States
+//!
+//! ```text
+//!        shut_down             everything has been delivered
+//! Open -------------> Draining -----------------------------> Closed
+//!
+//! An item:  send --+--> queued -- receive --> being delivered -- finish --> delivered
+//!                  +--> stalled: send it again
+//!                  +--> dropped and counted
 //! ```
 
 mod frame;

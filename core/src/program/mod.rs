@@ -1,5 +1,9 @@
 //! Small tensor programs: built and differentiated on a host, and run anywhere without allocating.
 //!
+//! A `Builder` makes a graph, differentiates it, and compiles it to a [`Program`]. An [`Interpreter`]
+//! runs that, to the same bits on every target. Building needs an allocator, but loading and running
+//! do not.
+//!
 //! ```
 //! use tallygrad_core::{Shape, TensorType, View, ViewMut};
 //! use tallygrad_core::{launch::{Executable, Frame}, program::{Builder, Interpreter, Optionals}};
@@ -65,6 +69,9 @@ pub use crate::{
 
 /// A compiled computation, in which every tensor has its place. It is its file's bytes, read in
 /// place, so cloning one copies nothing. It displays as a listing.
+///
+/// That one representation serves both the heap and unaligned flash, and every program has passed the
+/// verifier. `tallygrad inspect FILE` lists a model's instructions with their places.
 ///
 /// [`Shape::ANY`] in its types stands for one row count, which each run's arguments give.
 #[derive(Clone, Debug)]

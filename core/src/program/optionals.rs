@@ -3,6 +3,9 @@
 use core::sync::atomic::{AtomicU8, Ordering};
 
 /// Where a branch's values wait for its gradient. Both layouts give the same bits.
+///
+/// `On` is the default, and takes the memory of the largest branch. `Off` takes that of all branches.
+/// A builder reads its setting when it builds a gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Optionals {

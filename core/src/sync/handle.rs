@@ -46,6 +46,8 @@ impl<V, S: Tables> HoldsHandles for Handles<V, S> {
 }
 
 /// Each of these fails with the handle's poison, or once it names nothing. All are cancel safe.
+///
+/// A wait ends when the handle is set, poisoned, deleted, donated or released.
 impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
     /// Waits for the tensor, and gives its type.
     pub async fn ready(
@@ -131,7 +133,9 @@ impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
 
 impl<M: RawMutex, T: HoldsHandles> Shared<M, T> {
     /// Waits for [`Handles::poll_release`]. A new release ends the wait, but time does not, so call
-    /// it in a loop with an `until` that ends by [`Handles::poll_at`]. Cancel safe.
+    /// it in a loop with an `until` that ends by [`Handles::poll_at`].
+    ///
+    /// Cancel safe: a release is marked as sent only if it is returned.
     pub async fn next_release(
         &self,
         clock: impl Fn() -> Instant,

@@ -4,6 +4,10 @@
 //! Every wait takes an `until` future, usually a timer, and fails with `DeadlineExceeded` if that
 //! finishes first. It also fails, with `ResourceExhausted`, if the table of waiters is full.
 //!
+//! The lock is any of embassy-sync's [`RawMutex`]es: [`NoopRawMutex`] on one executor,
+//! [`CriticalSectionRawMutex`] with interrupts, `SpinRawMutex` across bare-metal cores (never from an
+//! interrupt), or `tallygrad::StdRawMutex` for threads.
+//!
 //! ```
 //! use tallygrad_core::{Shape, accumulator::{Accumulator, Contribution, Dense}};
 //! use tallygrad_core::sync::{Shared, SpinRawMutex};
@@ -17,6 +21,10 @@
 //! }
 //!
 //! MEAN.try_apply(&[2.0, 0.0], Contribution::at(0))?;
+//! MEAN.try_apply(&[6.0, 0.0], Contribution::at(0))?;
+//! # let mean = core::pin::pin!(consume(core::future::pending()));
+//! # let mean = mean.poll(&mut core::task::Context::from_waker(core::task::Waker::noop()));
+//! # assert!(matches!(mean, core::task::Poll::Ready(Ok(4.0))));
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
 

@@ -7,6 +7,9 @@
 //! Launching -> Computing -> Adding -> [Preparing] -> Updating -> Launching, or Finished
 //!                  ^-- next wave --'
 //! ```
+//!
+//! No thread belongs to it. Whichever device reports last advances it, since a hand-off to another
+//! thread would cost more than the bookkeeping.
 
 use core::{fmt, ops::Range, task::Poll};
 

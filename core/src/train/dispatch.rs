@@ -1,4 +1,7 @@
 //! Synchronous training on peers that share no memory with the coordinator, and may be lost.
+//!
+//! JavaScript's workers and those across machines both use it, so leases, retries and replica order
+//! are decided once.
 
 use core::{fmt, ops::Range, task::Poll, time::Duration};
 

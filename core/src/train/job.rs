@@ -22,6 +22,17 @@ use crate::{
 };
 
 /// The bytes that a run needs, by use. The data set and the executables' own state are not in it.
+///
+/// With `T` trained weights, none of them sparse, `S` of state and `F` frozen:
+///
+/// | Use | `f32`s |
+/// |---|---|
+/// | Weights | `T + S + F`, of which threads share one copy |
+/// | The sum | `T + S` |
+/// | Optimizer | None for SGD, `T` with momentum, and `2T` for Adam |
+/// | Each device | `T + S` for its gradient, one replica's rows, and the executable's arena |
+///
+/// For most programs, the arena holds only a few rows at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -174,7 +185,8 @@ impl Job {
     }
 
     /// Plans a run whose gradients come from elsewhere: each epoch is one step, a federated round.
-    /// Its block has the weights, the optimizer's state and the `buffers` for workers' results.
+    /// Its block has the weights, the optimizer's state and the `buffers` for workers' results. Each
+    /// of those has room for all the weights.
     pub(crate) fn of_rounds(
         settings: Settings,
         parameters: usize,

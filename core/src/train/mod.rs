@@ -8,6 +8,10 @@
 //! rows that it was given. [`Executable::trainable`](crate::launch::Executable::trainable) can make
 //! tensors frozen, optional, sparse or state.
 //!
+//! The example polls a coordinator and a worker in a plain loop. [`Session`](crate::sync::Session)
+//! has them as futures for any executor, in memory that the caller supplies. Where workers share no
+//! memory with the coordinator, use the module `wire`.
+//!
 //! ```
 //! use core::task::Poll;
 //! use tallygrad_core::{Heap, Instant, launch::Status, outfeed::{Outfeed, WhenFull}, train::*};
@@ -34,6 +38,20 @@
 //! assert_eq!(model.evaluate(&block[job.weights()], &data)?.accuracy(), 1.0);
 //! # Ok::<(), tallygrad_core::Error>(())
 //! ```
+//!
+//! # What fixes the bits
+//!
+//! A *replica* is logical: it says which rows are summed together. A *device* is physical, and may
+//! run several replicas.
+//!
+//! 1. Each epoch is a permutation of the rows that depends only on the seed and the epoch.
+//! 2. A batch is cut into contiguous runs that differ by at most one row, longer ones first. A
+//!    replica with no rows sits the step out.
+//! 3. The gradients are multiplied by their row counts and added in replica order. One division makes
+//!    the mean.
+//!
+//! So the number of devices, their timing and the vector instructions change nothing. The replica
+//! count changes the rounding, and the rows that a batch norm sees together.
 
 mod batches;
 #[cfg(feature = "alloc")]

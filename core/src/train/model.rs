@@ -154,7 +154,8 @@ impl Model {
 
     /// This model, but training leaves the `frozen` parameters as they are, and does no work for them.
     /// It is [`Builder::freeze`] for a model that is compiled already, such as one from a file. Fails
-    /// if nothing would be left to train.
+    /// if nothing would be left to train. It works without a graph too, but only with one does
+    /// training then use a frozen batch norm's running statistics.
     pub fn freeze(&self, frozen: impl Fn(&Parameter) -> bool) -> Result<Self> {
         let ranges = self.parameters.iter().filter(|parameter| frozen(parameter));
         let ranges = Vec::from_iter(ranges.map(|parameter| &parameter.range));
@@ -205,6 +206,9 @@ impl Model {
 
     /// The graph that it was compiled from. A model that was made of programs has none, and nor has
     /// one from a file that was saved without.
+    ///
+    /// Parameters that came from a file have no first values but the file's. If you extend such a
+    /// graph, copy those by name into the new model's weights.
     pub fn graph(&self) -> Option<&ModelGraph> {
         self.graph.as_ref()
     }

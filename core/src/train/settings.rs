@@ -30,7 +30,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The replica count unless one is chosen. It is fixed, so that results do not depend on the machine.
+    /// The replica count unless one is chosen. It is fixed, so that results do not depend on the
+    /// machine. It is small, since each further replica adds a gradient to write and sum in every
+    /// step.
     pub const DEFAULT_REPLICAS: u32 = 2;
     /// The most replicas that a job can have.
     pub const MAX_REPLICAS: u32 = 1024;

@@ -7,6 +7,9 @@
 //! ```
 //!
 //! A weight that is in none of these tensors is frozen, and has no place here.
+//!
+//! The flags are summed with the gradients. Their weighted sum is above zero exactly if some replica
+//! used the tensor, so they need no path of their own.
 
 use crate::{
     accumulator::Row,

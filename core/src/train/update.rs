@@ -4,6 +4,12 @@
 //! 2. *Prepare*: one device does what needs the whole sum. It replaces the state, counts optional
 //!    tensors' steps, finds the norm to clip by, and sums and applies the tables' sparse gradients.
 //! 3. *Apply*: devices give the dense sum to the optimizer, a share each.
+//!
+//! Values that are not finite are noticed in the pass that sums them, and end the run. A synchronous
+//! step cannot go on without the replica, so there is no sum to protect.
+//!
+//! Each replica's sparse gradients wait until the end of the step, and then go into one sparse sum.
+//! They are the size of a batch, not of the table, and no state has to outlive a task.
 
 use core::{ops::Range, task::Poll};
 

@@ -1,4 +1,8 @@
 //! A run from epoch to epoch: their scores, which was best, and when to stop.
+//!
+//! It is given scores and runs no model, so one machine stops threads, Web Workers and a federation,
+//! for any executable. Like schedules and grouped splits, it needs `alloc`. Firmware's settings come
+//! from an export, which has none of those, so its image does not grow.
 
 use alloc::vec::Vec;
 use core::ops::Range;

@@ -24,6 +24,20 @@ type Machine<K> = accumulator::Accumulator<K, Heap>;
 const SENDERS: usize = 1 << 16;
 
 /// Averages gradients from many threads, round by round. Its clones are the same accumulator.
+///
+/// ```
+/// use std::time::Duration;
+/// use tallygrad::{accumulator::Contribution, blocking::Accumulator};
+///
+/// let (mean, timeout) = (Accumulator::dense([1]), Duration::from_secs(1));
+/// mean.apply(&[2.0_f32], Contribution::at(0).sender(0), timeout)?;
+/// mean.apply(&[6.0], Contribution::at(0).sender(1).weight(3.0), timeout)?;
+/// assert_eq!(mean.take(2, timeout)?.values(), [5.0]);
+/// # Ok::<(), tallygrad::Error>(())
+/// ```
+///
+/// `cargo run -p tallygrad --example accumulator` does this with four threads, a straggler and a
+/// timeout.
 #[derive(Clone, Debug)]
 pub struct Accumulator<K: Sum> {
     shared: Arc<Shared<Machine<K>>>,

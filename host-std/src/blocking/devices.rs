@@ -45,7 +45,11 @@ use crate::{
 /// # Ok::<(), tallygrad::Error>(())
 /// ```
 ///
-/// Dropping it poisons the outputs of unfinished launches. [`Devices::shut_down`] waits for them.
+/// Dropping it poisons the outputs of unfinished launches. [`Devices::shut_down`] waits for them. A
+/// drop waits half a second for the device threads, and as long for the outfeed's listeners. A thread
+/// that is still in your code is then left behind.
+///
+/// `cargo run -p tallygrad --example launch` shows donation, a deadline and a failing replica.
 pub struct Devices {
     pool: Arc<DevicePool>,
     outfeed: Outfeed,
@@ -138,6 +142,29 @@ impl Devices {
     /// [`Launcher::launch`](crate::launch::Launcher::launch), with a list of arguments for each
     /// part. It waits while a device is at its in-flight limit, but not for the launch to run. An
     /// argument from another pool is `InvalidArgument`.
+    ///
+    /// A launch can use the outputs of another before they are ready. An output is on the device that
+    /// made it: to use it on another, wait for it and [`Devices::put`] it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tallygrad::{TensorType, blocking::*, launch::{Assignment, Launch, Signature}};
+    ///
+    /// let (devices, timeout) = (Devices::new(2)?, Duration::from_secs(60));
+    /// let square = Function::new(|call| {
+    ///     let x = call.arguments[0].as_f32()?[0];
+    ///     Ok(vec![Tensor::f32([1], [x * x])?])
+    /// });
+    /// let types = [TensorType::f32([1])];
+    /// let signature = Signature { arguments: &types, outputs: &types };
+    /// let launch = Launch::new(square, signature, Assignment::new(2, 1));
+    ///
+    /// let (a, b) = (devices.put(Tensor::f32([1], [2.0])?)?, devices.put(Tensor::f32([1], [3.0])?)?);
+    /// let first = devices.launch(&launch, &[[&a], [&b]], timeout)?.outputs;
+    /// let second = devices.launch(&launch, &[[&first[0][0]], [&first[1][0]]], timeout)?.outputs;
+    /// assert_eq!(second[1][0].wait(timeout)?.as_f32()?, [81.0]);
+    /// # Ok::<(), tallygrad::Error>(())
+    /// ```
     pub fn launch<'r, A: AsRef<[&'r Resident]>>(
         &self,
         launch: &Launch<'_, Function>,
@@ -355,7 +382,8 @@ impl DevicePool {
         let _ = self.bell.try_send(());
     }
 
-    /// When this returns, every drop that came before it has taken effect.
+    /// When this returns, every drop that came before it has taken effect. It is the one place where
+    /// the host's locks nest.
     fn do_chores(&self) {
         const BROKEN: Error = Error::new(Code::Cancelled, "the tensor's promise was dropped");
         for chore in self.undone.lock().unwrap_or_else(PoisonError::into_inner).try_iter() {

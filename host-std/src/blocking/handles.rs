@@ -19,6 +19,21 @@ type Machine<V> = handle::Handles<V, Heap>;
 ///
 /// Each wait fails with the handle's poison, or once the handle names nothing. Values are cloned
 /// and dropped under the table's lock, so put large ones in an `Arc`.
+///
+/// ```
+/// use std::time::Duration;
+/// use tallygrad::{Shape, TensorType, blocking::Handles, handle::Declaration};
+///
+/// let handles = Handles::new(16);
+/// let x = handles.create(Declaration::new()).unwrap();
+/// let producer = handles.clone();
+/// std::thread::spawn(move || producer.set(x, TensorType::f32([2]), vec![1.0, 2.0]));
+/// assert_eq!(handles.shape(x, Duration::from_secs(60)).unwrap(), Shape::new([2]));
+/// handles.release(x).unwrap();
+/// ```
+///
+/// `cargo run -p tallygrad --example handles` follows a remote tensor from its creation to its
+/// release.
 #[derive(Clone, Debug)]
 pub struct Handles<V> {
     shared: Arc<Shared<Machine<V>>>,

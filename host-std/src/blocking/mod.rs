@@ -14,6 +14,9 @@
 //!
 //! [`Accumulator`], [`Handles`] and [`Outfeed`] are cheap to clone, and their `shared` methods give
 //! the same machine to `async` code. [`Devices`] runs launches on threads of its own.
+//!
+//! The rules of each are in [`crate::accumulator`], [`crate::handle`], [`crate::outfeed`] and
+//! [`crate::launch`].
 
 mod accumulator;
 mod devices;

@@ -27,6 +27,23 @@ const LINGER: Duration = Duration::from_millis(2);
 
 /// Carries values out of running programs, in a fixed number of bytes. Its clones are the same
 /// outfeed, and dropping the last shuts it down.
+///
+/// ```
+/// use std::{sync::mpsc, time::Duration};
+/// use tallygrad::{TensorType, View, blocking::Outfeed, outfeed::{Sent, WhenFull}};
+///
+/// let (outfeed, timeout) = (Outfeed::new(256, 1).unwrap(), Duration::from_secs(60));
+/// let (log, losses) = mpsc::channel();
+/// outfeed.register(1, &[TensorType::f32([1])], WhenFull::Stall).unwrap();
+/// outfeed.listen(move |item| Ok(log.send(item.as_f32()[0])?)).unwrap();
+///
+/// let loss = View::f32([1], &[0.25]).unwrap();
+/// assert_eq!(outfeed.send(0, 1, &[loss], timeout).unwrap(), Sent::Queued);
+/// outfeed.barrier(timeout).unwrap();
+/// assert_eq!(losses.try_recv(), Ok(0.25));
+/// ```
+///
+/// `cargo run -p tallygrad --example outfeed` streams from two devices.
 #[derive(Clone)]
 pub struct Outfeed(Arc<Inner>);
 
@@ -69,6 +86,9 @@ impl Outfeed {
 
     /// Starts a thread for each device that passes its items to `callback`, in order. An error or a
     /// panic in the callback is reported by the next barrier, and delivery goes on.
+    ///
+    /// A thread receives up to 64 waiting items at once, and then calls `callback` for each. Those
+    /// behind the first add up to at most a 64th of the byte limit.
     ///
     /// Fails with `FailedPrecondition` the second time.
     pub fn listen(

@@ -29,6 +29,24 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 ///
 /// `f64` variables are summed in `f64`, and all others in `f32`. A variable that no micro-batch used
 /// has no gradient in the mean, so optimizers pass over it.
+///
+/// ```
+/// use candle_core::{DType, Device, Module, Tensor};
+/// use candle_nn::{Optimizer, SGD, VarBuilder, VarMap, linear, loss::mse};
+/// use tallygrad::candle::Accumulator;
+///
+/// let vars = VarMap::new();
+/// let model = linear(3, 3, VarBuilder::from_varmap(&vars, DType::F32, &Device::Cpu))?;
+/// let x = Tensor::randn(0_f32, 1., (10, 3), &Device::Cpu)?;
+///
+/// let accumulator = Accumulator::new(&vars)?;
+/// for (start, rows) in [(0, 4), (4, 4), (8, 2)] {
+///     let part = x.narrow(0, start, rows)?;
+///     accumulator.add(&mse(&model.forward(&part)?, &part)?, rows)?;
+/// }
+/// accumulator.step(&mut SGD::new(vars.all_vars(), 0.1)?)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Accumulator {
     map: VarMap,
@@ -72,6 +90,9 @@ impl Accumulator {
 
     /// Adds the gradient of `loss`, which is a mean over a micro-batch of so many `rows`.
     ///
+    /// If the loss is a mean over tokens, pass their count as the rows. A batch norm's running
+    /// statistics are updated by each micro-batch's forward pass, as in plain candle.
+    ///
     /// # Errors
     ///
     /// `NotFinite` if a gradient has a NaN or an infinity, with its name. `InvalidArgument` if `loss`
@@ -86,6 +107,9 @@ impl Accumulator {
     ///
     /// Its state comes along: a variable that never has a gradient, such as a batch norm's running
     /// mean. [`Accumulator::take`] gives ours the mean of the copies', weighted by their rows.
+    ///
+    /// Give the copies every variable again after a step. State that has become a NaN or an infinity
+    /// is `NotFinite` with its name, and ours stays as it was.
     pub fn add_from(&self, copy: &VarMap, gradients: &GradStore, rows: usize) -> Result<()> {
         let (found, changes) = (self.fetch(copy, gradients)?, self.changes(copy, gradients)?);
         self.apply(&found, rows)?;

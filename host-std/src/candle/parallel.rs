@@ -35,6 +35,36 @@ const GRACE: Duration = Duration::from_millis(500);
 ///
 /// If the loss changes variables itself, as a batch norm does its running statistics, the replicas'
 /// forward passes run one after another, in order. Their backward passes still run at once.
+///
+/// ```
+/// use candle_core::{DType, Device, Module, Tensor};
+/// use candle_nn::{AdamW, Optimizer, VarBuilder, VarMap, linear, loss::mse};
+/// use tallygrad::candle::DataParallel;
+///
+/// let vars = VarMap::new();
+/// let model = linear(1, 1, VarBuilder::from_varmap(&vars, DType::F32, &Device::Cpu))?;
+/// let mut optimizer = AdamW::new_lr(vars.all_vars(), 0.2)?;
+/// let x = Tensor::new(&[[0_f32], [1.], [2.], [3.]], &Device::Cpu)?;
+/// let y = x.affine(2.0, 1.0)?;
+///
+/// let mut parallel =
+///     DataParallel::new(&vars, move |part| mse(&model.forward(&part[0])?, &part[1]))?.replicas(4);
+/// for _ in 0..100 {
+///     println!("loss {}", parallel.step(&mut optimizer, &[&x, &y])?);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Limits
+///
+/// - A layer that draws random numbers, such as dropout, makes the result depend on timing. A batch
+///   norm sees only one replica's rows.
+/// - State is found by watching the variables. If only a later step uses it, that one step can depend
+///   on timing.
+/// - candle has threads of its own, which spin between operations and so take cores from the
+///   replicas. Set `RAYON_NUM_THREADS=1` when there is a replica for every core.
+/// - The optimizer's step runs on the calling thread, so replicas speed up only the forward and
+///   backward passes.
 pub struct DataParallel {
     accumulator: Accumulator,
     loss: Arc<Loss>,
@@ -101,6 +131,9 @@ impl DataParallel {
     /// The first failure in replica order, with its [`Error::origin`]: the loss's error or panic, one
     /// of [`Accumulator::add`]'s, or `DeadlineExceeded`. `InvalidArgument` if the tensors differ in
     /// their rows, or a setting is out of range. Nothing of a failed batch stays for the next.
+    ///
+    /// State that becomes a NaN or an infinity, as a batch norm's does on one row, is `NotFinite`
+    /// with its name. After any failure the variables are as they were.
     pub fn gradients(&mut self, batch: &[&Tensor]) -> Result<(GradStore, f32)> {
         let rows = batch.first().and_then(|tensor| tensor.dims().first().copied()).unwrap_or(0);
         if rows == 0 || batch.iter().any(|tensor| tensor.dims().first() != Some(&rows)) {

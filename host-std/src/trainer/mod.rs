@@ -181,7 +181,8 @@ where
     }
 
     /// Calls `callback` for each replica of each step, off the devices' threads. Each device's calls
-    /// come in order. A callback that falls far behind holds the devices up.
+    /// come in order. A callback that falls far behind holds the devices up. One that panics does not
+    /// end the run: see [`Trained::progress_error`].
     #[must_use]
     pub fn on_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.on_any_item(move |item| Progress::from_item(&item).into_iter().for_each(&callback))
@@ -228,8 +229,8 @@ where
     }
 
     /// The bytes that the run works in, all allocated before its first step. With validation, the
-    /// weights count twice, for the best ones. Threads' stacks and what the callbacks take are not in
-    /// it. Fails as [`Trainer::job`] does.
+    /// weights that are not frozen count twice, for the best ones. Threads' stacks and what the
+    /// callbacks take are not in it. Fails as [`Trainer::job`] does.
     pub fn memory(&self) -> Result<Memory> {
         let job = self.job()?;
         let mut memory = Session::memory(&job);
@@ -244,12 +245,19 @@ where
     /// Those of [`Trainer::job`], or the run's first failure, with its device as the
     /// [`Error::origin`]: the executable's error or panic, a loss or gradient that is not finite, or a
     /// step that missed its deadline.
+    ///
+    /// `NotFinite` is also the code for a next state, a sum or an update that is NaN or infinite.
+    /// Time while the process was stopped does not count towards a deadline.
+    ///
+    /// A thread cannot be killed. One that is stuck in your code is left behind, and keeps the run's
+    /// memory alive until it returns.
     pub fn run(self) -> Result<Trained> {
         self.run_then(u32::MAX, |_| ()).map(|(trained, ())| trained)
     }
 
     /// Like [`Trainer::run`], but stops once `steps` have been taken since the very start. It also
-    /// gives the checkpoint to [`Trainer::resume`] from.
+    /// gives the checkpoint to [`Trainer::resume`] from. Pass `u32::MAX` to get the last checkpoint
+    /// of a run that [`Trainer::stop_when`] may end.
     pub fn run_until(self, steps: u32) -> Result<(Trained, Vec<u8>)> {
         let (trained, checkpoint) = self.run_then(steps, |run| run.checkpoint())?;
         Ok((trained, checkpoint?))

@@ -63,6 +63,9 @@ impl Builder {
     }
 
     /// The parts of `x` along `axis` that have these `sizes`, which must add up to its length.
+    ///
+    /// If you unroll a loop, take its steps with this and not with [`Builder::slice`], whose gradient
+    /// is as large as its source.
     pub fn split(&mut self, x: Value, axis: usize, sizes: &[usize]) -> Result<Vec<Value>> {
         let shape = named("split", || self.ty(x))?.shape;
         let total = sizes.iter().fold(0, |total, &size| size.saturating_add(total));

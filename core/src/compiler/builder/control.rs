@@ -30,6 +30,27 @@ impl AsMut<[Value]> for Value {
 impl Builder {
     /// Runs `then` if the scalar `predicate` is not zero, and `otherwise` if it is. The rest is as
     /// for [`Builder::case`].
+    ///
+    /// Only the chosen branch runs, forwards and backwards:
+    ///
+    /// ```
+    /// use tallygrad_core::{Shape, TensorType, View, ViewMut};
+    /// use tallygrad_core::{launch::{Executable, Frame}, program::{Builder, Interpreter, Optionals}};
+    ///
+    /// let mut graph = Builder::new(Optionals::On);
+    /// let x = graph.input(TensorType::f32(Shape::SCALAR))?;
+    /// let zero = graph.fill(Shape::SCALAR, 0.0)?;
+    /// let positive = graph.greater(x, zero)?;
+    /// let y = graph.cond(positive, |graph| graph.sqrt(x), |graph| graph.mul(x, x))?;
+    /// let slope = graph.gradients(y, &[x])?[0].expect("y depends on x");
+    /// let program = graph.compile(&[x], &[slope.value])?;
+    ///
+    /// let (mut out, mut arena) = ([0.0], vec![0.0; program.arena_len(0)?]);
+    /// let (arguments, outputs) = (&[View::f32([], &[-4.0])?], &mut [ViewMut::f32([], &mut out)?]);
+    /// Interpreter::new(program).run(&mut Frame::new(arguments, outputs, &mut arena))?;
+    /// assert_eq!(out, [-8.0]);
+    /// # Ok::<(), tallygrad_core::Error>(())
+    /// ```
     pub fn cond<R: AsMut<[Value]>>(
         &mut self,
         predicate: Value,
@@ -48,6 +69,8 @@ impl Builder {
     ///
     /// A branch can use any value from around it. It returns a value, or an array or `Vec` of them,
     /// and all branches must agree in their types. No other value of a branch can be used outside it.
+    ///
+    /// `cargo run -p tallygrad --example multitask` trains one trunk with a head for each task.
     pub fn case<R: AsMut<[Value]>>(
         &mut self,
         index: Value,

@@ -32,7 +32,27 @@ use crate::{
 /// naming itself and the shapes, and leaves the graph usable.
 ///
 /// One dimension of a tensor may be [`Shape::ANY`], the row count that each run is given, or a
-/// multiple of that, [`Shape::rows`].
+/// multiple of that, [`Shape::rows`]. So `reshape(x, [Shape::rows(4), 8])` folds a
+/// `[Shape::ANY, 4, 8]` into four times as many rows.
+///
+/// Arithmetic is in `f32`. Labels, indices and booleans are 32-bit integers. Images are NHWC, and a
+/// layer's channels or features are the last axis.
+///
+/// | Kind | Methods |
+/// |---|---|
+/// | Sources | `input`, `parameter`, `state`, `constant`, `fill`, `iota` |
+/// | With NumPy's broadcasting | `add`, `sub`, `mul`, `div`, `pow`, `maximum`, `greater`, `equal`, `gate`, `select`, `broadcast` |
+/// | On each element | `neg`, `abs`, `exp`, `log`, `sqrt`, `erf`, `sin`, `cos`, `atan`, `floor`, `round`, `cast`, `stop_gradient` |
+/// | Activations | `relu`, `tanh`, `sigmoid`, `softplus`, `gelu`, `gelu_tanh`, `silu`, `hard_swish` |
+/// | Over axes | `reduce_sum`, `reduce_mean`, `reduce_max`, `normalize`, `softmax`, `softmax_along`, `log_softmax` |
+/// | Products | `matmul`, `matmul_transposed`, `batch_matmul` |
+/// | Moving elements | `reshape`, `flatten`, `transpose`, `slice`, `split`, `concat`, `pad`, `gather`, `scatter_add` |
+/// | Convolution | `conv2d`, `convolve`, `convolve_transposed` |
+/// | Pools | `pool`, `max_pool`, `max_pool_within`, `average_pool`, `global_average_pool`, `global_max_pool` |
+/// | Layers | `dense`, `conv`, `conv_with`, `conv_transposed`, `embedding`, `attention`, `lstm`, `gru` |
+/// | Layers that normalise | `batch_norm`, `layer_norm`, `rms_norm`, `group_norm`, `instance_norm` |
+/// | Control | `cond`, `case`, `outfeed`, `update_state`, `dropout` |
+/// | Losses | `cross_entropy_loss`, `binary_cross_entropy_loss`, `squared_error_loss`, `softmax_cross_entropy` |
 #[derive(Clone, Debug)]
 pub struct Builder {
     pub(super) graph: Graph,
@@ -64,7 +84,9 @@ fn named<T>(name: &str, checks: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Builder {
-    /// An empty graph. Hosts pass [`Optionals::global`].
+    /// An empty graph. Hosts pass [`Optionals::global`]. The argument is explicit because the core
+    /// cannot read the environment, and a constructor that ignored it would be a trap. With the crate
+    /// `tallygrad`, call `tallygrad::builder()`.
     pub fn new(optionals: Optionals) -> Self {
         Self {
             graph: Graph::default(),
@@ -124,7 +146,8 @@ impl Builder {
     }
 
     /// Makes each training step replace `state` by the mean of the replicas' `next`, weighted by their
-    /// rows. A prediction leaves it alone. Each state has one update, outside any branch.
+    /// rows. A prediction leaves it alone. Each state has one update, outside any branch. The mean is
+    /// in `f32`, so it can round even a value that all replicas agree on.
     pub fn update_state(&mut self, state: Value, next: Value) -> Result<()> {
         named("update_state", || {
             let (old, new) = (self.graph.visible(state)?, self.graph.visible(next)?);
@@ -144,6 +167,9 @@ impl Builder {
     /// Leaves a parameter out of training, or all of a layer's: those named `{name}.` and more. They
     /// then need no gradient and no optimizer state, and a state among them is no longer updated.
     /// Fails if there is no such parameter.
+    ///
+    /// Once a batch norm's running statistics are frozen, training normalises with them. For that, call
+    /// this before any [`Builder::gradients`].
     pub fn freeze(&mut self, name: &str) -> Result<()> {
         let is_named = |parameter: &Parameter| {
             parameter.name.strip_prefix(name).is_some_and(|it| it.is_empty() || it.starts_with('.'))
@@ -208,7 +234,8 @@ impl Builder {
     }
 
     /// The gradient of the scalar `loss` with respect to each of `values`, or `None` where the loss
-    /// does not depend on it in any branch. The graph's earlier operations stay as they were.
+    /// does not depend on it in any branch. The graph's earlier operations stay as they were. A value
+    /// that is used only as a predicate or an index has `None` too.
     ///
     /// A gradient can be differentiated again, but not through max pooling.
     pub fn gradients(&mut self, loss: Value, values: &[Value]) -> Result<Vec<Option<Gradient>>> {

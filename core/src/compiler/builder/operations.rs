@@ -237,7 +237,8 @@ impl Builder {
     }
 
     /// Sends `value` to `consumer` in each run that gets here, in the order of these calls. This
-    /// fixes the consumer's type, which must have no unknown dimension. Consumer 0 is reserved.
+    /// fixes the consumer's type, which must have no unknown dimension. Consumer 0 is reserved. It
+    /// works in a branch too. On threads, `Trainer::on_outfeed` receives the items.
     pub fn outfeed(&mut self, consumer: u32, value: Value) -> Result<()> {
         let (graph, ty) = (&self.graph, self.ty(value)?);
         ensure!(consumer != 0, "outfeed: consumer 0 is reserved for shutdown");

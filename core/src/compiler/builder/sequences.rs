@@ -65,7 +65,8 @@ impl Builder {
 
     /// An LSTM that starts from zeros, and gives its hidden state of `units` after each step. Its
     /// gates are the dense layers `{name}.input` and `{name}.hidden`, in PyTorch's order: input,
-    /// forget, cell and output. It is unrolled, for up to 8,192 steps.
+    /// forget, cell and output. It is unrolled, for up to 8,192 steps. Each step adds about 4.7 KB to
+    /// the training program, whose limit is 64 MiB.
     pub fn lstm(&mut self, name: &str, x: Value, units: usize) -> Result<Value> {
         self.recurrent(name, x, [4, units], |g, [input, hidden], [_, cell]| {
             let [enter, keep, new, leave] = g.add(input, hidden).and_then(|sums| g.gates(sums))?;

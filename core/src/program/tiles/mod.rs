@@ -11,6 +11,13 @@
 //!
 //! The arena has the tensors of the first and the last stage, then the sums, and then a tile's tensors
 //! for each thread. This is worked out when a program is loaded, so files and workers know nothing of it.
+//!
+//! A tile has as many rows as keep 640 KiB of tensors alive or, for a large model, as many bytes as
+//! its weights. So the arena does not grow with the batch.
+//!
+//! A program with a conditional or an outfeed, or whose rows affect each other as under a batch's
+//! statistics, runs all its rows at once on one thread. So does one that is read in place, as in
+//! firmware.
 
 mod in_place;
 mod run;

@@ -3,6 +3,9 @@
 //! Each thread has its own tiles and its own part of the arena. A tile adds to a sum once the tile
 //! before it has, so the threads follow each other through the program as through a pipeline, and each
 //! sum keeps its order.
+//!
+//! Threads take tiles and not parts of one operation, since an operation on a tile takes
+//! microseconds. A barrier after each would cost as much as the work.
 
 #![expect(
     unsafe_code,
