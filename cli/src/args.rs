@@ -38,24 +38,42 @@ pub struct Train {
     #[command(flatten, next_help_heading = "Running")]
     pub checkpoints: CheckpointFlags,
     /// Threads to train on; never changes the result [default: one for each core]
+    ///
+    /// Those beyond --replicas share each replica's rows, if there is enough work for them.
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub threads: Option<u32>,
     /// The most memory for the frozen first layers' output, which spares running them in every epoch
+    ///
+    /// The cache never changes the result. It reaches as far as the first dropout or trained
+    /// tensor, and 0 turns it off.
     #[arg(long, value_name = "MIB", default_value_t = 1024)]
     pub cache: u32,
     /// Fail if one step takes longer than this
     #[arg(long, value_name = "SECONDS", default_value_t = 300.0, value_parser = positive)]
     deadline: f32,
     /// The vector instructions to use; never changes the result [default: the widest]
+    ///
+    /// The levels are scalar, sse2, avx2, avx512 and neon.
     #[arg(long, value_name = "LEVEL", env = "TALLYGRAD_SIMD", value_parser = simd)]
     simd: Option<Simd>,
     /// Write the trained model to this file: as ONNX if it ends in .onnx, or else as safetensors
+    ///
+    /// It keeps the metadata that --model had. It may not replace a model's external data, nor an
+    /// ONNX --model if there is a checkpoint.
+    ///
+    /// Its space is reserved before the first step. If the write fails all the same, the summary is
+    /// still printed, the status is not 0, and the error says where the model is. That is
+    /// NAME.rescued-*.EXT in the current, temporary or home folder, or NAME.EXT.*.new if only the
+    /// rename failed. Weights that have outgrown an ONNX file's f16 go to a model file, with
+    /// .safetensors added to the name.
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Write each epoch's loss, and then the summary, to this file as JSON lines
     #[arg(long, value_name = "FILE")]
     pub metrics: Option<PathBuf>,
     /// Draw the learning curves, and the test rows' confusion matrix, in this file
+    ///
+    /// It also has the rest of what `evaluate --plot` would draw of the test rows.
     #[arg(long, value_name = "FILE.svg", value_parser = crate::report::plot::path)]
     pub plot: Option<PathBuf>,
     /// Print the summary as one line of JSON

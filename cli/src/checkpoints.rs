@@ -23,15 +23,27 @@ pub const MAGIC: &[u8; 4] = b"TGCK";
 #[derive(Args, Clone)]
 pub struct CheckpointFlags {
     /// Save the run's state to this file as it goes, at its end, and on Ctrl-C
+    ///
+    /// If the disk fills up, the earlier checkpoint stays, and the run goes on with a warning. If
+    /// the last one cannot be written, it is kept elsewhere, as the model of --out is.
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     /// How often to save it
+    ///
+    /// It is saved less often if saving would take over a tenth of the time.
     #[arg(long, value_name = "SECONDS", default_value_t = 1.0, value_parser = crate::values::positive)]
     checkpoint_every: f32,
     /// Leave the frozen weights out of it, so that reading it needs the same --model and --init
+    ///
+    /// --resume then takes them from the same flags, and --init CHECKPOINT from the model file or
+    /// the seed.
     #[arg(long)]
     pub lean_checkpoints: bool,
     /// Go on from a checkpoint, and keep saving to it [default: that of --checkpoint, if it exists yet]
+    ///
+    /// Without --checkpoint, the file must exist. The run may have other threads, more epochs, or
+    /// the same table saved in another form, and --metrics keeps the earlier epochs' lines. Any
+    /// other difference in the job is refused by name, and no file changes.
     #[arg(long, value_name = "FILE")]
     resume: Option<Option<PathBuf>>,
 }

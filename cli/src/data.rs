@@ -34,18 +34,45 @@ pub struct DataFlags {
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Data to test on, so that all of --data is trained on [default: a fifth of that, held out]
+    ///
+    /// It is read as for `predict`, but needs the label. It may lack some of the classes, but may
+    /// not have new ones.
     #[arg(long, value_name = "PATH")]
     pub test: Option<PathBuf>,
     /// What the label is [default: guessed from the labels]
+    ///
+    /// In a table, these are classes: text, up to 20 whole numbers that repeat, more whole numbers
+    /// that count from 0 or 1 and are all about as common, and up to 20 numbers of which two differ
+    /// only in spelling, as 1.1 and 1.10 do. Other numbers are a regression. A table has one
+    /// quantity, so use arrays for several.
+    ///
+    /// A table's regression trains on standardised labels, so its loss is 1 for a model that
+    /// predicts the mean. The RMSE and the predictions are in the label's own units.
+    ///
+    /// binary is a classification of two classes by one logit. multi-label takes columns of 0 or 1,
+    /// true or false, or yes or no. It also takes one column of tags, such as cat|dog, cat;dog or
+    /// "cat, dog", in which an empty cell has none.
     #[arg(long)]
     task: Option<TaskName>,
     /// Columns that hold categories, though they have numbers in them
     #[arg(long, value_name = "COLUMNS")]
     pub categorical: Vec<String>,
     /// Keep the rows that have one value in these columns together, all trained on or all held out
+    ///
+    /// It takes an archive's arrays too. As near to the share is held out as whole groups allow. A
+    /// group that has a class's last rows is passed over, and the split is refused if none can be
+    /// spared. The model remembers this flag for continued training.
     #[arg(long, value_name = "COLUMNS")]
     group: Vec<String>,
     /// Hold out the latest rows, by the numbers or dates in these columns
+    ///
+    /// Equal times stay together, and date,time joins two columns. It takes an archive's arrays
+    /// too. The model remembers this flag for continued training.
+    ///
+    /// A date is written as in 2024-03-31T14:05Z, 31.03.2024, 3/31/24 2:05 PM or 31 Mar 2024. It
+    /// may have an offset, or a common zone such as CET (CST is America's, and IST India's). Dates
+    /// such as 01/02/2024 are refused if their order depends on which is the month, and no other
+    /// date shows that.
     #[arg(long, value_name = "COLUMNS")]
     time: Vec<String>,
     #[command(flatten)]
@@ -85,6 +112,12 @@ pub struct ReadFlags {
     #[arg(long, value_name = "COLUMNS")]
     pub ignore: Vec<String>,
     /// Cells that stand for no value, such as -9999, or temp=-9999 for one column [default: the usual ones]
+    ///
+    /// The usual ones are an empty cell, ?, NA, N/A, #N/A, `<NA>`, NaN and null. Among numbers they
+    /// include None, a dash, a point, Excel's errors, inf and ovf. Markers such as -9999, 999.9,
+    /// -32768, 65535, -127 and 1e20 count if the column's other numbers are far from them. A model
+    /// remembers its markers. Any other number that lies far outside its column gets a notice, and
+    /// stays.
     #[arg(long, value_name = "VALUES", allow_hyphen_values = true)]
     missing: Vec<String>,
     /// Cells that are values, though they look missing, such as a class called NA
@@ -100,12 +133,20 @@ pub struct ReadFlags {
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
     /// The lines above the table [default: detected]
+    ///
+    /// With this, --delimiter, --decimal and --header all given, nothing is guessed, and every row
+    /// is data.
     #[arg(long, value_name = "LINES")]
     pub skip: Option<usize>,
     /// The size to make images, such as 224 or 96x128, height first [default: the model's, or their own]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     resize: Option<[usize; 2]>,
     /// What to subtract from pixels of 0 to 1: a number, one for each channel, or imagenet [default: 0]
+    ///
+    /// With neither this nor --std, pixels run from 0 to 1. They stay from 0 to 255 for an input of
+    /// integers, for a model that was trained on uint8 arrays, and before a scaling that is meant
+    /// for such pixels. A model records how its images were prepared, and `predict` refuses flags
+    /// that differ.
     #[arg(long, value_name = "NUMBERS", allow_hyphen_values = true, value_parser = channels([0.485, 0.456, 0.406]))]
     mean: Option<Channels>,
     /// What to divide them by then, likewise [default: 1]

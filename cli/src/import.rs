@@ -18,12 +18,27 @@ use crate::{
 #[command(next_help_heading = "Imported models")]
 pub struct ImportFlags {
     /// Put a fresh last layer on, for the data's classes or numbers
+    ///
+    /// It replaces a last dense layer or pointwise convolution, or else follows the output. A
+    /// sequence or an image is averaged first. An input with `mask` in its name, and an element for
+    /// each place, says which places count. One with `pad` in its name says which do not. The
+    /// columns and the image preparation that a model has recorded are kept.
+    ///
+    /// Without this flag, the data may have fewer classes than the model has outputs, and is still
+    /// scored over all of them. A model that ends in Softmax needs it for --task multi-label, and
+    /// then ends in Sigmoid.
     #[arg(long)]
     pub head: bool,
     /// Train adapters of this rank for the matrices that --only chooses, and freeze the rest
+    ///
+    /// Each dense layer's matrix w is used as w + a b, with a scale of 1. A head is trained whole
+    /// if it is fresh, or if --only names `head`. Adapters save optimizer state and traffic, but no
+    /// time, since the sum is formed in each step. An ONNX file gets them merged.
     #[arg(long, value_name = "RANK", value_parser = value_parser!(u32).range(1..=4096))]
     pub lora: Option<u32>,
     /// Make batch norms use each batch's statistics, and update their own
+    ///
+    /// A batch norm sees one replica's rows, so pass --replicas 1 for the whole batch's statistics.
     #[arg(long)]
     train_statistics: bool,
     #[command(flatten)]

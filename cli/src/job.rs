@@ -42,21 +42,70 @@ pub struct JobFlags {
     #[command(flatten)]
     pub data: DataFlags,
     /// How to scale the inputs: standard, none or a number to divide by [default: as the weights need]
+    ///
+    /// Weights from the seed, a checkpoint or an untrained model file get standardised inputs, but
+    /// IDX pixels are divided by 255, and images follow --mean and --std. A model file, or ONNX
+    /// that tallygrad wrote, gets the scaling that it records. A trained model file that records
+    /// none, and another tool's ONNX, get their inputs and a regression's labels as they are, but
+    /// for image files.
+    ///
+    /// With --init, a model file's scaling holds if the file gives the first layer, and for the
+    /// columns that match. Tensors in PyTorch's layout get inputs that are not standardised, and
+    /// another tool's in our layout get them scaled as for the seed. In those two cases, a file
+    /// that has every parameter is tried both ways on up to 512 training rows, and the other way is
+    /// taken if it is far better.
+    ///
+    /// This flag overrules all that, and is saved with the model. It applies to a table's
+    /// regression labels too, unless the model fixes their units: standard standardises them, and
+    /// the others leave them as they are. For images it replaces the division by 255, so none gives
+    /// pixels from 0 to 255, and --mean and --std are refused.
     #[arg(long, value_name = "HOW", help_heading = "Data")]
     pub scale: Option<Scale>,
     /// mlp: with the width of each hidden layer, such as mlp:128,64; cnn; a model file; or an ONNX file
+    ///
+    /// An mlp has up to 256 hidden layers. The cnn is a classifier with 3x3 convolutions of 8 and
+    /// 16 channels, each with ReLU and pooling by 2, and then a dense layer. For it, a table's row
+    /// must be a square image.
+    ///
+    /// A trained model file, or ONNX that tallygrad wrote, keeps its columns, its scaling, its
+    /// classes and, for the same data, its held-out rows. A model file that came from ONNX goes on
+    /// training as it was imported, say only its adapters. With --head, --lora, --train-statistics
+    /// or --dim, its adapters are merged, and it is imported again.
     #[arg(long, default_value = "mlp:128", help_heading = "Model")]
     pub model: Choice,
     /// Start from the weights in a safetensors file, matched by name, in a checkpoint, or in a copy of a device's flash
+    ///
+    /// Tensors may be F32, F64, F16 or BF16. A checkpoint gives its last weights, and not its best
+    /// epoch's. Unlike --model, this leaves the columns and the classes to the data.
+    ///
+    /// A model file's columns, categories and classes are matched to the data's by name, and a
+    /// notice names each difference. A new one starts from zeros, and a standardised column that is
+    /// gone counts as its old mean. Those that are only renamed are taken by position. So are
+    /// classes that count from 0, which get a fresh last layer if their number differs. Only a
+    /// plain dense layer can be reordered: any other is taken by position.
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     init: Option<PathBuf>,
     /// The layout of those tensors whose shapes do not tell [default: that of the others]
+    ///
+    /// A square matrix fits both layouts, as does a dense layer after a flatten. In a model file
+    /// they are always tallygrad's. In another file this flag decides, or else the other tensors if
+    /// they agree, or else `format: pt` in the metadata. Failing that, the file is refused. So is
+    /// one whose other tensors are tallygrad's, if it fits the data far better when converted.
+    ///
+    /// An imported model has the layouts of its ONNX file, so a tensor that kept PyTorch's name and
+    /// layout is taken as it is.
     #[arg(long, value_name = "LAYOUT", requires = "init", help_heading = "Model")]
     init_layout: Option<Layout>,
     /// Parameters or layers to train, with all others frozen, separated by commas
+    ///
+    /// A name is a parameter such as dense0.bias, or a layer such as dense0, with * for any text. A
+    /// tensor that an ONNX exporter renamed goes by its layer too. State, such as a running mean,
+    /// is still updated.
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
     pub only: Vec<String>,
     /// Parameters or layers to leave as they are, such as dense0 or conv*, separated by commas
+    ///
+    /// They are frozen even if --only names them.
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
     pub freeze: Vec<String>,
     #[command(flatten)]

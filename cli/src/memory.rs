@@ -2,6 +2,11 @@
 //!
 //! What the trainer will allocate is known exactly. What the process has taken so far, for its code,
 //! the programs and the reading of files, is asked of the system.
+//!
+//! Some stages hold something twice for a moment, which is counted. `--resume` has the checkpoint
+//! beside the run that it restores, `--init` its file beside the model, and ONNX its tensors beside
+//! the weights. So does `--only` or `--freeze` on a model file that came from ONNX.
+//! `bench/memory.py` compares the forecast with the peak for each of these.
 
 use anyhow::Result;
 use tallygrad::train::Examples;

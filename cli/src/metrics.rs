@@ -1,4 +1,6 @@
 //! `--metrics`: a line of JSON for each epoch, and then the summary line.
+//!
+//! An epoch's line has `epoch`, `step`, `loss`, `seconds` and any `validation_` fields.
 
 use std::{
     fs::{self, File},

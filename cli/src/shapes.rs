@@ -10,6 +10,10 @@ use crate::data::Reader;
 #[derive(Args, Clone)]
 pub struct DimFlags {
     /// The size of a dimension that an ONNX model leaves open, such as sequence=64 [default: the data's]
+    ///
+    /// A dimension with no name is called by its input and its axis, as in x.1. A size is fixed for
+    /// one run, so test rows must be padded as the training rows are. A model file can take another
+    /// size in the next run, unless it has adapters.
     #[arg(long, value_name = "NAME=N", value_delimiter = ',', value_parser = dim)]
     pub dim: Vec<(String, usize)>,
 }

@@ -19,6 +19,10 @@ pub struct TrainingFlags {
     #[arg(long, value_name = "RATE", value_parser = positive)]
     lr: Option<f32>,
     /// How the rate falls: cosine[:EPOCHS], to zero, or step:EPOCHS[:FACTOR], to a tenth each time
+    ///
+    /// The cosine starts after the warm-up, and its EPOCHS are by default the run's. AdamW's decay
+    /// follows the rate, as in PyTorch. In a federated run the schedule is for the coordinator's
+    /// rate, and a round counts as a step and as an epoch.
     #[arg(long, value_name = "HOW", default_value = "constant", value_parser = schedule)]
     schedule: Schedule,
     /// The steps over which the rate first rises
@@ -43,6 +47,14 @@ pub struct TrainingFlags {
     #[arg(long, value_name = "NORM", value_parser = positive)]
     pub clip: Option<f32>,
     /// What each class's rows count for: balanced, a number for each class, or such as fall=10,walk=0.5
+    ///
+    /// Each row's loss is multiplied by its class's weight, and the mean is over the rows, as in
+    /// Keras. balanced gives rows / (classes * the class's rows). In a multi-label model a weight
+    /// is for the rows that have the label, like PyTorch's pos_weight, and balanced gives rows
+    /// without / rows with.
+    ///
+    /// This and --label-smoothing hold for one run. They are refused for a model with a loss of its
+    /// own, and for a file that has no graph.
     #[arg(long, alias = "class-weight", value_name = "WEIGHTS")]
     pub class_weights: Option<ClassWeights>,
     /// The share of each label to spread over all the classes

@@ -19,6 +19,15 @@ use crate::{
 #[command(next_help_heading = "Validation")]
 pub struct ValidationFlags {
     /// Score the model after each epoch: on this data, or on a share of the training rows, such as 0.2
+    ///
+    /// The loss there has no dropout, class weights or smoothing. A share is cut after the scaling
+    /// has been fitted, as Keras's validation_split is, and with the seed of the test rows. A
+    /// federated run is scored after each round. A validated run holds one more copy of the weights
+    /// that it trains, and a coordinator makes a second as it ends.
+    ///
+    /// The summary gains `epochs`, which counts those that were run, `stopped_early`, `best_epoch`
+    /// and `kept_epoch`, whose weights were tested and saved. It has that epoch's
+    /// `validation_loss`, and its `validation_accuracy` or `validation_rmse`.
     #[arg(long, alias = "validation", value_name = "PATH|SHARE")]
     validate: Option<Rows>,
     /// End the run after so many epochs with no gain there, and keep the best epoch's weights
@@ -26,6 +35,10 @@ pub struct ValidationFlags {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     stop_after: Option<u32>,
     /// Keep the best epoch's weights, and not the last [default: yes with --stop-after]
+    ///
+    /// This and --stop-after may change on resuming. If a run that keeps its best epoch fails
+    /// later, as when it diverges, `train` still writes that epoch to --out, and exits with 1.
+    /// `serve` has only its checkpoint then.
     #[arg(long, value_name = "yes|no", requires = "validate", num_args = 0..=1)]
     #[arg(default_missing_value = "yes", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     keep_best: Option<bool>,

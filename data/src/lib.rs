@@ -64,6 +64,21 @@ use self::{
 /// Opens a CSV or TSV file, NumPy's `.npz` or `.npy`, or a folder of IDX files. With the feature
 /// `images`, it also opens an image or a folder of them. A file is known by its content, and may be
 /// gzipped.
+///
+/// [`Csv`] and [`Arrays`] say how those are read. An IDX folder has `train-images-idx3-ubyte` and
+/// `train-labels-idx1-ubyte` to train on, and the same with `t10k` for `train` to test on and to
+/// predict for. Each may end in `.gz`, and its elements are unsigned bytes.
+///
+/// In a folder of images, each folder is a class, with any folders inside it. Classes are sorted as
+/// text, so `10` comes before `9`. They may be within `train` and `test`, or else `val`, which is
+/// the part to test on and to predict for. Hidden files and those with other extensions are passed
+/// over, with a notice. A damaged image is an error, and so is a class with no images.
+///
+/// An image is turned upright by its EXIF orientation, which torchvision's `ImageFolder` ignores.
+/// It becomes 8-bit RGB or grey, without alpha, and has its channels first or last, as the model's
+/// input shows. A model that is built for the data has them last, and has one if every image is
+/// grey. A model that was trained on images normalises nothing twice: `uint8` arrays and IDX files
+/// are taken for pixels, and other arrays and tables for numbers that are normalised already.
 pub fn open(path: &Path) -> Result<Box<dyn Source>> {
     let name = path.display().to_string();
     if path.is_dir() {

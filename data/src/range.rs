@@ -1,4 +1,12 @@
 //! Says when rows lie far outside those that a model was trained on, which its scaling shows.
+//!
+//! A notice names a column if a cell is over 8 deviations from the training mean, or half as far
+//! again as training's own went, or if most cells are over 4, as in another unit. A marker that is
+//! so far off is read as missing, but one that could be real only if it is twice as far (-99) or 8
+//! times (999).
+//!
+//! A model from an earlier release gives a constant column an effect, and does not record how far
+//! its rows went. It predicts as it did, with a notice wherever either may matter.
 
 use tallygrad_core::train::{Dataset, Distance, Examples, Scaling};
 

@@ -18,6 +18,9 @@ use crate::{
 const KEY: &str = "tallygrad";
 
 /// The parts of a [`ModelFile`](tallygrad_core::train::ModelFile) that ONNX has no place for.
+///
+/// They are recorded under the metadata key `tallygrad`, with a `sha256` of the record's own text.
+/// A tool that edits the record should remove that field.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct About {

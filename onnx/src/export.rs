@@ -27,6 +27,9 @@ impl Onnx {
     /// The ONNX model of a model file. An imported one has the graph that it came with, and the new
     /// weights under their own names, types and layouts. Any other is built from its prediction.
     /// The scaling and a label's units go inside, but for the images of a graph that did not scale them.
+    ///
+    /// Adapters are merged, a fresh head is `head.weight` and `head.bias`, and external data moves
+    /// inside the file. The metadata gets an [`About`].
     pub fn export(file: &ModelFile) -> Result<Self> {
         let len = file.model.parameters().elements();
         ensure!(

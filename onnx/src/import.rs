@@ -46,6 +46,8 @@ pub struct Options {
 pub enum Task {
     /// A class for each row, by cross-entropy. The prediction is logits, whatever the graph ends in,
     /// and a model with one output has two: 0 and its own.
+    ///
+    /// It is binary cross-entropy for one output, or after a `Sigmoid`.
     Classification,
     /// The whole first output, by the mean squared error over its elements.
     Regression,
@@ -107,6 +109,24 @@ impl Onnx {
     /// Makes a model of the first output, with a loss. All that is unsupported is in one error. Its code
     /// is `FailedPrecondition` if the model has no batch or mixes its rows, so that only [`Onnx::run`]
     /// takes it. The scaling inside an export of ours becomes the file's: see [`Onnx::unscaled`].
+    ///
+    /// Each row is computed as a batch of one. So a file for a fixed batch runs at any, unless it
+    /// stores a weight for each row of that batch. Shape arithmetic is done once, here. Three
+    /// things may look across rows in ONNX:
+    ///
+    /// - An `If` whose condition sums up the batch sees a replica's rows, or up to 128 in a
+    ///   prediction.
+    /// - With [`Options::train_statistics`], a batch norm sees a replica's rows.
+    /// - `DynamicQuantizeLinear` sees one row, where other runtimes take the range of the batch.
+    ///
+    /// An operator, an attribute, a value of one or an input that is not read is refused. A fault
+    /// that only shapes reveal is not found in a node after one that was refused. Subgraphs may be
+    /// 32 deep, of which 16 are conditionals on the data. An index chooses among at most 2^24
+    /// elements, which are those of all a replica's rows if each row has its own. At most 2^26
+    /// elements of shapes and indices are computed here, and a loop's turn counts as 4,096.
+    ///
+    /// Tensors of f16, bf16 and f64 become `f32`. Images are kept channels-last from the first
+    /// convolution on, whatever the file's layout, and weights keep the file's.
     pub fn import(&self, options: &Options) -> Result<Imported> {
         let Edited { onnx, about, options, fresh, mut notices } = self.edited(options)?;
         let options = &options;

@@ -30,6 +30,9 @@ pub struct Predict {
     #[arg(long)]
     probabilities: bool,
     /// Write the model's first output as it is to this NumPy file, in place of the CSV
+    ///
+    /// It has its own shape and type, and comes after any Softmax. A regression's is in the labels'
+    /// units. --keep or --probabilities still prints the CSV.
     #[arg(long, value_name = "FILE.npy")]
     outputs: Option<PathBuf>,
     #[command(flatten)]

@@ -32,6 +32,9 @@ pub struct Subject {
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
     /// Whether an ONNX model gives classes, labels or quantities [default: as its outputs and the labels suggest]
+    ///
+    /// A vector is taken for scores, unless the labels are as many numbers. One output is taken for
+    /// a number, unless it comes from Sigmoid or the labels are 0 and 1.
     #[arg(long, value_parser = data::task())]
     task: Option<Task>,
     /// Divide the inputs by this number, or by none, in place of the model's own scaling

@@ -28,6 +28,31 @@ use crate::{
 };
 
 /// The arrays in a `.npz`, or the one in a `.npy`. Each is unpacked only when it is needed.
+///
+/// Booleans, integers of 8 to 64 bits and floats of 16 to 64 bits are read, in either byte order
+/// and in C or Fortran order. Floats are narrowed to 32 bits, with a notice if a large offset then
+/// hides their differences. A file has at most 4,096 arrays, and is held in memory while it is
+/// read.
+///
+/// A name is matched in any letter case and without its punctuation. Arrays that get no role are
+/// passed over, with a notice. In order of preference:
+///
+/// - The features of a model with one input are the array of that input's name; `x`; `data`,
+///   `features`, `image(s)` or `input(s)`; the one array that is not the labels; or `arr_0`.
+/// - The labels are [`Options::label`]; `y`; `label(s)` or `target(s)`; or `arr_1`.
+/// - The part to train on has `train` before or after those names, as in `x_train` or
+///   `train_images`. The part to test on and to predict for has `test`, or else `val`.
+///
+/// An integer label is its class, so 7 is output 7 even if 3 never occurs. If a trained model's
+/// classes have names, it is an index among them, unless those names are all numbers. Text labels
+/// are classes in sorted order. Several labels are `[rows, labels]` of 0 or 1. A regression's
+/// labels are not standardised, so its loss is PyTorch's `MSELoss`.
+///
+/// A row fits an input if no element has to move. So `[32, 20]`, `[32, 20, 1]` and `[640]` fit
+/// `[1, 32, 20]`, but `[20, 32]` is refused, with the `transpose` to apply. A flat input takes any
+/// shape with as many elements, and so does a model that was trained on a table. A built-in model
+/// that was trained on `uint8` refuses fractions, which would be pixels that someone has divided by
+/// 255.
 #[derive(Debug)]
 pub struct Arrays {
     name: String,

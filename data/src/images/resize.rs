@@ -1,5 +1,7 @@
 //! Pillow's bilinear resize, across and then down, since a model is best given what it was trained on.
 //! Its sums are of integers, so every machine agrees.
+//!
+//! Pillow 13 goes down first for some sizes, and then differs by at most 1 in 255.
 
 use tallygrad_core::Result;
 

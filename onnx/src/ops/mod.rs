@@ -1,5 +1,8 @@
 //! ONNX's operators, a file to a family. Each file has a table, whose entries name an operator, list
 //! its attributes and lower it.
+//!
+//! To add an operator, give it an entry whose function composes it from `Tensor`'s methods, and
+//! list it in `docs/onnx.md`. Its gradient, its layout and its rows then take care of themselves.
 
 mod attention;
 mod control;

@@ -21,6 +21,7 @@ pub const OPERATORS: &[Operator] = &[
         affine(c, x.normalize(&Vec::from_iter(2..x.rank()), epsilon(c))?)
     }),
     one("GroupNormalization", "epsilon:f num_groups:i stash_type=1", group),
+    // It makes NaN of all zeros, as in ONNX 1.19's tests.
     one("LpNormalization", "axis:i p=1|2", |c| {
         let (x, axes) = (c.x()?, [c.axis(-1)?]);
         c.within_rows(&axes)?;

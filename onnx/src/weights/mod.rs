@@ -53,12 +53,29 @@ pub struct Stored {
 #[non_exhaustive]
 pub enum Role {
     /// It is trained, unless it is frozen.
+    ///
+    /// It is what PyTorch's default exporter marks as a parameter, or as computed from one. In
+    /// other files it is a filter, a matrix, a bias, a gain or an embedding, and a tensor that is
+    /// only added or multiplied is judged by its name and values.
+    ///
+    /// Tied weights stay tied, also where PyTorch stored a second, transposed copy. Tensors that an
+    /// exporter merged only because they were equal are trained apart, and exported apart. If just
+    /// one row of an embedding is all zeros, it is taken for PyTorch's `padding_idx`, and gets no
+    /// gradient.
     Weight,
     /// A batch norm's running mean or variance, which changes only if that is asked for.
     Statistic,
     /// A weight that was rounded to integers, or whose results are, and stays as it is.
+    ///
+    /// The fixed part of a quantized (QDQ) model runs on 8-bit integers: its convolutions, plain or
+    /// depthwise, its products, pools and sums, each with its bias and its ReLU or clip. Any other
+    /// layer runs on floats, and so does a whole model with more than 2,097,152 quantized weights.
+    /// Beside another runtime, a sum can fall on the other side of a rounding, and later layers
+    /// carry that step on.
     Quantized,
     /// Anything else: a scale, a mask, positions, a shape.
+    ///
+    /// That includes what is subtracted or divides, and what scales a raw input.
     Constant,
 }
 
