@@ -12,6 +12,21 @@ use crate::{
 
 /// A region of NOR flash for checkpoints, whose offsets start at 0. Reads and writes are of 256 bytes, at
 /// a multiple of 256, and no byte is written twice between erases. Each function returns 0 if it succeeded.
+///
+/// Its two halves are slots that are written in turn, so each is erased at every second save.
+///
+/// On flash with ECC, a word that was half written when the power went cannot be read. If `read` fails, that
+/// slot counts as empty: the other is restored, and the next save erases it. But some chips raise a fault
+/// and do not fail the read, so `read` must turn one into the other, or the device faults at every start.
+/// This has been tested with a simulated flash, and not on the chips below.
+///
+/// In `read`, set a `volatile` flag that says a checkpoint is being read, copy the bytes, and clear it. In the
+/// fault's handler, if that flag is set and the flash reports a double ECC error, clear the error, note it for
+/// `read` to return, and go on. Treat any other fault as you did before.
+///
+/// An STM32H7 raises a bus fault, and sets `DBECCERR` in the bank's `FLASH_SR`. To go on, move the stacked PC
+/// past the load. Or copy with `FAULTMASK` and `BFHFNMIGN` set, which ignores the fault, and then look at
+/// `DBECCERR`. An STM32U5 raises an NMI, and sets `ECCD` in `FLASH_ECCR`. To go on, just return.
 #[repr(C)]
 pub struct Flash {
     /// It is passed to each function.

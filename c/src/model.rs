@@ -17,6 +17,10 @@ use crate::{
 
 /// An export, and the code that it needs. `tallygrad export --out NAME.h` writes one as `NAME_export`.
 /// What it points to must stay as it is for as long as a model is used.
+///
+/// It holds the model's programs, its training settings, its input scaling and its first weights, which are
+/// called the factory weights. Those that are not trained are read from it, and take no RAM. The same file
+/// has the names of a classifier's classes, as `NAME_classes`.
 #[repr(C)]
 pub struct Export {
     /// They are read in place, and must start at a multiple of 4.

@@ -75,7 +75,16 @@ class Model:
         """Trains on all the rows, as `tallygrad train` does, and keeps the new weights.
 
         `validate` is scored after each epoch, and may be a share of the rows. `test` is scored at
-        the end. If the run fails or is interrupted, the model stays as it was.
+        the end. If the run fails or is interrupted, the model stays as it was. With `checkpoint=`,
+        Ctrl-C saves one first.
+
+        `x` is an array, a tensor, a dictionary of those for several inputs, a pandas table, or a
+        path. `y` is an array, or a column's name. Labels go with rows by position. A pandas
+        category is a class or a category here too, and a boolean is 0 or 1. An array is read where
+        it lies, into the one copy that is trained on. A table is read as the text of a CSV file.
+
+        Other threads run meanwhile. Progress shows in a terminal or a notebook if `verbose` is
+        true, and `on_event` is given each epoch.
         """
         command = Command("train", {**categories(x, y), **options, "json": True})
         command.give_model(self._held)

@@ -49,7 +49,8 @@ def serve(
 ) -> Run:
     """Coordinates a run, as `tallygrad serve` does, and gives the `model` its weights.
 
-    `combine` makes one row of a federated round's updates, in place of their mean.
+    `combine` makes one row of a federated round's updates, in place of their mean. It is given
+    them all at once. `on_event` is given each epoch or round.
     """
 
     def own(senders: list[tuple[str, int]], flat: bytearray) -> Answer:
@@ -89,6 +90,7 @@ def join(
 
     In a federated run it trains on its `data`. Or else `fit` is given each round's weights and its
     number from 0, on this thread, and trains in any way. The worker is still heard meanwhile.
+    Such a worker can join a federated run of any model, even a secure or a compressed one.
     """
 
     def own(layout: Layout, flat: bytearray, number: int, _seed: int) -> Answer:

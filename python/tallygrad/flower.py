@@ -83,7 +83,12 @@ def client_app(setup: Setup) -> ClientApp:
 def gateway_app(setup: Setup) -> ClientApp:
     """A node that is a whole fleet. The keywords are those of `serve`, with `quorum`.
 
-    Each of Flower's rounds is one of the fleet's. Between them, its workers wait.
+    Each of Flower's rounds is one of the fleet's. Between them, its workers wait, for up to their
+    `--patience`. Flower starts a new process for each round, and they need two or three heartbeats
+    to find it. So a gateway that is killed loses only its own share of that round.
+
+    It reports its workers' mean, and their rows. Without Flower, `tallygrad serve --relay` takes
+    one such round.
     """
     app = _evaluating(setup)
 

@@ -252,7 +252,18 @@ export abstract class BaseAccumulator<In, Out> extends Resource {
   }
 }
 
-/** Averages dense gradients from many senders, round by round. */
+/**
+ * Averages dense gradients from many senders, round by round.
+ *
+ * ```js
+ * const mean = new Accumulator({ shape: [2] });
+ * const round = mean.take(2, { signal: AbortSignal.timeout(1000) });
+ * mean.apply(Float32Array.of(2, 0), { step: 0 }).status; // "accepted", "stale" or "duplicate"
+ * mean.apply(Float32Array.of(6, 4), { step: 0, weight: 3 });
+ * (await round).data; // [5, 3]
+ * mean.free();
+ * ```
+ */
 export class Accumulator<D extends SumType = "f32"> extends BaseAccumulator<Gradient<D>, DenseSum<D>> {
   constructor(options: AccumulatorOptions<D> & DenseOptions = {}) {
     super(known(options, "Accumulator", [...OPTIONS, ...DENSE]), [["", { ...options, sparse: false }]], false);

@@ -53,7 +53,22 @@ const PROGRESS = "progress";
 
 const LAUNCH = [...WAIT, "arguments", "outputs", "partitions", "devices", "donate", "seed", "step", "deadline"];
 
-/** Runs a program or a function on several devices at once, with handles for its arguments and outputs. */
+/**
+ * Runs a program or a function on several devices at once, with handles for its arguments and outputs.
+ *
+ * ```js
+ * const graph = new Builder();
+ * const x = graph.input({ shape: [] });
+ * const size = graph.cond(graph.greater(x, graph.fill([], 0)), () => x, () => graph.neg(x));
+ * graph.outfeed(1, size);
+ *
+ * const devices = new Devices({ pool: new WorkerPool() });
+ * const parts = [-3, 4].map((value) => [devices.put({ shape: [], data: Float32Array.of(value) })]);
+ * const { outputs } = await devices.launch(graph.compile([x], [size]), parts);
+ * await devices.values(outputs.flat()); // 3 and 4
+ * for await (const { device, arrays } of devices.outfeed) break;
+ * ```
+ */
 export class Devices extends Handles {
   readonly outfeed: Outfeed;
   readonly #count: number;

@@ -22,6 +22,9 @@ export const originOf = (examples: Examples): Origin => (dataOf(examples), origi
 /**
  * A copy, in wasm memory, of rows of features with a label each. What is made from it shares that copy. An error
  * names a row by its place in the arrays that were given, from 0.
+ *
+ * Features are 32-bit floats. Ids must be below 2^24, and a large offset, such as that of epoch milliseconds, must be
+ * subtracted first. A NaN, a ragged row or a label that the model cannot take is refused.
  */
 export class Examples extends Resource {
   static {

@@ -1,4 +1,5 @@
-// The model file, and what a loaded one can do.
+// The model file, and what a loaded one can do. Reading and writing one takes nearly 60 KB of the gzipped main module,
+// with `serde_json` and `safetensors`. That cannot be fetched on demand, since both functions are synchronous.
 
 import * as core from "../generated/core.js";
 import { entries, known, long, object, optional, text, texts, typed } from "./check.js";
@@ -24,7 +25,13 @@ import { elements } from "./tensor.js";
 /** The key of the metadata that keeps the names of a model's inputs. */
 const INPUTS = "tallygrad.inputs";
 
-/** A model file that has been loaded. Its methods use its fields as they are then, so `weights` can be replaced. */
+/**
+ * A model file that has been loaded. Its methods use its fields as they are then, so `weights` can be replaced.
+ *
+ * If it has a `schema`, give it rows through its methods, and not through `Examples` and `scaling`: the schema also
+ * holds categories, offsets and a regression's units. The first call that needs a schema or reads text fetches
+ * `data.wasm`.
+ */
 export class LoadedModel implements ModelFile {
   declare model: Model;
   declare weights: Float32Array;
@@ -92,7 +99,11 @@ function namedInputs(model: Model, schema: string | undefined, noted = "[]"): Mo
   }
 }
 
-/** Reads a model file, and verifies its programs and its checksums. The caller frees the model. */
+/**
+ * Reads a model file, and verifies its programs and its checksums. The caller frees the model.
+ *
+ * A file with a tensor of 512 MiB or more is refused.
+ */
 export function loadModelFile(bytes: Uint8Array): LoadedModel {
   runtime();
   const file = core.load_model_file(typed(bytes, "a model file", "Uint8Array"));

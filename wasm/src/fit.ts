@@ -8,7 +8,12 @@ import { NO_LABELS, checkClass, checkMark, checkSameClasses } from "./labels.js"
 import { MOST_EXACT, room } from "./numbers.js";
 import { type CheckedType, type Tensor, type TensorLike, elements, toTensors } from "./tensor.js";
 
-/** Examples, or up to four columns that each have the row count as their first dimension. */
+/**
+ * Examples, or up to four columns that each have the row count as their first dimension.
+ *
+ * A column is a typed array with one value for each row, or a `{ shape, data }`. To your own code, examples give a
+ * column for each input and then the labels.
+ */
 export type Data = Examples | readonly TensorLike[];
 
 /** One input's part of a row. */

@@ -59,7 +59,11 @@ export function locate(handle: Handle, handles?: Handles): [Table, bigint] {
   return handles && owner !== handles ? refuse("the handle is from another table") : [tableOf(owner), id];
 }
 
-/** Names a tensor that is pending, ready or poisoned. Its place in the table is taken until it is freed. */
+/**
+ * Names a tensor that is pending, ready or poisoned. Its place in the table is taken until it is freed.
+ *
+ * Free it promptly: the table has a fixed size, and the garbage collector cannot see it fill.
+ */
 export class Handle extends Resource {
   private constructor() {
     super();

@@ -1,5 +1,13 @@
 /**
  * Trains one model on many workers, with the same bits as on any other host. Call `init` first.
+ *
+ * These rules hold throughout the package:
+ * - Times are in milliseconds, unless a name says otherwise.
+ * - An option that a function does not have is refused, with the names of those that it has.
+ * - A call that is refused changes nothing.
+ * - Returned arrays are copies and are the caller's own, unless they are called views.
+ * - An array of 2 GiB or more is refused.
+ *
  * @module
  */
 

@@ -19,7 +19,11 @@ export interface LabelOptions {
   outputs?: number | undefined;
   /** By default, one whole number for each row is a class, unless it is in a `Float32Array` or a `Float64Array`. */
   task?: Task | undefined;
-  /** The name of each class or label. By default they are the different names among `labels`, sorted. */
+  /**
+   * The name of each class or label. By default they are the different names among `labels`, sorted.
+   *
+   * Other rows may lack some of the names, so give them the training rows' `classes`.
+   */
   classes?: readonly string[] | undefined;
 }
 

@@ -26,7 +26,11 @@ export interface OwnModel {
   gradients: WorkerExport | GradientFunction;
 }
 
-/** What a built-in model predicts: a class, yes or no from one logit, any of several labels, or quantities. */
+/**
+ * What a built-in model predicts: a class, yes or no from one logit, any of several labels, or quantities.
+ *
+ * A binary model is scored as a classifier is. Its prediction has two logits, of which the first is 0.
+ */
 export type Head =
   | { task?: "classification" | "multilabel" | undefined; classes: number }
   | { task: "binary" }
@@ -134,7 +138,18 @@ export class Model extends Resource {
     refuseSurplus(this);
   }
 
-  /** A model whose gradients your own code computes. */
+  /**
+   * A model whose gradients your own code computes.
+   *
+   * Your code has the loss, so `validation` must be a function, and there are no `classWeights` or `labelSmoothing`.
+   * A model file needs a program, which such a model lacks. Keep a checkpoint, or the bytes of its weights:
+   *
+   * ```js
+   * await writeFile("line.f32", weights); // from node:fs/promises
+   * const saved = new Float32Array(new Uint8Array(await readFile("line.f32")).buffer);
+   * await train({ ...job, weights: saved });
+   * ```
+   */
   constructor(options: OwnModel) {
     super();
     const { parameters, gradients } = known(options, "Model", ["parameters", "gradients"]);

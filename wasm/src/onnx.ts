@@ -148,7 +148,13 @@ export async function inspectOnnx(bytes: Uint8Array, options: InspectOptions = {
   return { ...found, operations: Object.fromEntries(found.operations) };
 }
 
-/** A model of the first output with a loss, for `train`. `Examples` give it its `inputs` by name. The caller frees it. */
+/**
+ * A model of the first output with a loss, for `train`. `Examples` give it its `inputs` by name. The caller frees it.
+ *
+ * It works on the calling thread, so a page should import a large model in a worker. A file from `exportOnnx` gives
+ * back its `scaling` and `schema`. What `only` and `freeze` leave alone stays frozen; to choose again, export the model
+ * and import that. The package's `examples/fine-tune.mjs` is a whole program, for `.npz` files.
+ */
 export async function importOnnx(bytes: Uint8Array, options: ImportOptions = {}): Promise<ImportedOnnx> {
   const [told, seed] = [checkOptions(known(options, "importOnnx", TRAINING)), long(options.seed ?? 0, "seed")];
   runtime();

@@ -1,3 +1,6 @@
+// To expose an operation of the core's builder, add it here and to crate/src/builder.rs. There, one that takes only
+// values is a line in the `operations!` list.
+
 import * as core from "../generated/core.js";
 import { choice, each, known, real, refuseSurplus, text, whole, wholes } from "./check.js";
 import { refuse } from "./errors.js";

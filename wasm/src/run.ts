@@ -29,6 +29,7 @@ export interface Progress {
 
 /** An error from either of these rejects the run. */
 export interface Callbacks {
+  /** Called after each replica of each step. */
   onProgress?: ((progress: Progress) => void) | undefined;
   /** Receives what the model's program sends to its outfeed. */
   onOutfeed?: ((consumer: number, array: Tensor, from: Progress) => void) | undefined;

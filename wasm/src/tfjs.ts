@@ -1,6 +1,8 @@
 /**
  * Trains a `tf.LayersModel` with tallygrad. Tensors are keyed by variable name, so give the layers
  * names, or build the model in the same way on every thread.
+ *
+ * It needs the packages `@tensorflow/tfjs-core` and `@tensorflow/tfjs-layers`.
  * @module
  */
 
@@ -103,7 +105,17 @@ export function gradientsOf(
   return result;
 }
 
-/** Steps a TF.js optimizer with the `tensors` of a `NamedAccumulator`'s round. */
+/**
+ * Steps a TF.js optimizer with the `tensors` of a `NamedAccumulator`'s round.
+ *
+ * This accumulates gradients on one thread:
+ *
+ * ```js
+ * const mean = new NamedAccumulator({ tensors: parametersOf(layers) });
+ * for (const [x, y] of pieces) mean.apply(gradientsOf(layers, loss, x, y).gradients, { step, weight: x.shape[0] });
+ * applyGradients(layers, tfOptimizer, (await mean.take(pieces.length)).tensors);
+ * ```
+ */
 export function applyGradients(
   model: LayersModel,
   optimizer: tf.Optimizer,
@@ -118,7 +130,19 @@ export function applyGradients(
   });
 }
 
-/** What a worker module exports, to be trained. The data's last column is the labels, and the others are the inputs. */
+/**
+ * What a worker module exports, to be trained. The data's last column is the labels, and the others are the inputs.
+ *
+ * Every variable is shared. Frozen layers reach the workers, and batch normalisation's moving statistics come back as
+ * state, averaged over the replicas. To validate, give `train` a function such as this:
+ *
+ * ```js
+ * const validation = (weights) => {
+ *   setWeights(layers, weights);
+ *   return tf.tidy(() => tf.losses.softmaxCrossEntropy(heldLabels, layers.predict(heldImages)).arraySync());
+ * };
+ * ```
+ */
 export function gradientFunction(model: LayersModel, loss: Loss): GradientFunction {
   return ({ weights, columns }) => {
     setWeights(model, weights);

@@ -28,9 +28,9 @@ import { checkSignal, micros } from "./wait.js";
 export interface TrainOptions extends Settings, LossOptions, EarlyStopping, Callbacks {
   model: Model;
   data: Data;
-  /** The first weights. By default they come from the seed. */
+  /** The first weights. By default they come from the seed. Unlike `resume`, they start the optimizer afresh. */
   weights?: Weights | undefined;
-  /** What scores each epoch: rows, a share of `data` that is then not trained on, or a function. */
+  /** What scores each epoch: scaled rows, a share of `data` that is then not trained on, or a function. */
   validation?: Data | number | Scorer | undefined;
   /** Called after each epoch. The run waits for its promise, and is rejected by its error. */
   onEpoch?: ((epoch: EpochEnd) => unknown) | undefined;
@@ -38,7 +38,11 @@ export interface TrainOptions extends Settings, LossOptions, EarlyStopping, Call
   stop?: AbortSignal | undefined;
   /** Whether the result has a checkpoint, however the run ends. */
   checkpoint?: boolean | undefined;
-  /** A checkpoint of the same job to go on from. `epochs` counts those before it too, and may be more than it was. */
+  /**
+   * A checkpoint of the same job to go on from. `epochs` counts those before it too, and may be more than it was.
+   *
+   * It holds the optimizer's state and the best epoch too. Another model, other data or other settings refuse it.
+   */
   resume?: Uint8Array | undefined;
   /** A pool, or how many workers to start for this run. With 0 it runs on this thread. One for each replica and core by default. */
   workers?: WorkerPool | number | undefined;
@@ -155,7 +159,11 @@ function plan(options: TrainOptions, owner: string): Plan {
   }
 }
 
-/** The memory that `train` would need for these options. It allocates no weights, and refuses a run that cannot fit. */
+/**
+ * The memory that `train` would need for these options. It allocates no weights, and refuses a run that cannot fit.
+ *
+ * A run's tensors must fit in 1 GiB. `train` too refuses a larger run before it makes any weight.
+ */
 export function trainingMemory(options: TrainOptions): TrainingMemory {
   const { lesson, dispatcher, workers } = plan(options, "trainingMemory");
   try {
@@ -169,6 +177,12 @@ export function trainingMemory(options: TrainOptions): TrainingMemory {
 /**
  * Trains synchronously across workers. The weights are the same on any number of them, and if some
  * are lost on the way. An error that the model throws rejects the run, as itself.
+ *
+ * A worker that exits or passes its `lease` is replaced, and its replica runs again elsewhere. A replica that loses
+ * eight workers fails the run.
+ *
+ * This thread gathers the next step's rows while the workers compute, but they wait while it sums, updates and
+ * validates. Each replica also costs a message each way, so a small model is fastest with `workers: 0`.
  */
 export async function train(options: TrainOptions): Promise<Trained> {
   const { lesson, dispatcher, workers } = plan(options, "train");

@@ -1,6 +1,14 @@
 //! What the images need of QEMU's `mps2-an386`, a Cortex-M4F. This crate and its `memory.x` are
 //! what changes for another board.
 //!
+//! | Here | On a board |
+//! |---|---|
+//! | `memory.x` | Your chip's memory map. Here the stack is below the statics, so an overflow faults. |
+//! | `clock.rs` | The HAL's `embassy-time` driver |
+//! | `flash.rs` | Any `embedded_storage::nor_flash::NorFlash` |
+//! | `uart.rs` | Any `embedded_io_async` stream, such as a TCP socket |
+//! | `console.rs` | A log, a reset and a random number, without semihosting |
+//!
 //! An image calls [`init`] first, and [`clock::tick`] from its `SysTick` handler. One that reads the
 //! serial port also calls [`uart::receive`] from its `UART0_RX` handler.
 

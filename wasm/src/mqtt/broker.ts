@@ -62,7 +62,7 @@ export interface Broker {
 
 /** MQTT's own limit. */
 const LARGEST_PACKET = 2 ** 28 - 1;
-/** Mosquitto delivers larger packets to a WebSocket at only about 40 KB/s. */
+/** Mosquitto 2.0.11 delivers larger packets to a WebSocket at only about 40 KB/s. */
 const WEB_SOCKET_PACKET = 4000;
 
 function parse(url: string): URL | undefined {

@@ -60,6 +60,8 @@ export interface JoinOptions extends BrokerOptions {
   /**
    * Its own rows, for a federated run, or a function that is called for them when the plan of such a
    * run has come. The run's scaling takes the place of any that they have.
+   *
+   * Their labels are positions in the run's list of classes, which is in the plan's `schema`.
    */
   data?: OwnRows | ((plan: Plan) => OwnRows | Promise<OwnRows>) | undefined;
   /** Rows to score each round's weights on, and the last. Unless the run is secure, the coordinator is told how they did. */
@@ -134,6 +136,16 @@ const OPTIONS = [
 /**
  * Works for a run, on this thread, until the run ends. It may start before the broker or the
  * coordinator, and connects again whenever it must. It yields to the event loop every few milliseconds.
+ *
+ * The program, the scaling and the weights come from the coordinator, so it needs no `init`. The package's
+ * `examples/join.mjs` is a whole program, which reads a CSV file as `tallygrad join` does.
+ *
+ * It rejects with one of these codes, among others:
+ * - `failed_precondition` if the broker refused the login or a topic, its certificate is not trusted, or the name is
+ *   taken.
+ * - `invalid_argument` or `resource_exhausted` if the data, or `maxMemory`, does not fit the run.
+ * - `deadline_exceeded` if `patience` ran out. If the broker was not reached, the message says why.
+ * - `cancelled` if the coordinator was aborted.
  */
 export async function join(options: JoinOptions): Promise<Departure> {
   known(options, "join", OPTIONS);

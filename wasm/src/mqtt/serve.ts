@@ -201,7 +201,12 @@ function checkRun(options: ServeOptions, lesson: Lesson): wire.Run {
   }
 }
 
-/** Coordinates a run, until it has finished and its workers have been told. */
+/**
+ * Coordinates a run, until it has finished and its workers have been told.
+ *
+ * Each row must be one vector of features with one label. In a federated run a round counts as an epoch, and the
+ * schedule is the coordinator's.
+ */
 export async function serve(options: ServeOptions): Promise<Served> {
   known(options, "serve", OPTIONS, OF_FILES);
   const broker = checkBroker(options);

@@ -2,6 +2,18 @@
 //!
 //! In each round the timer's interrupt applies two readings and then makes a handle ready, while a
 //! task waits for both. That task sends what it got through the outfeed to another, which checks it.
+//!
+//! Put a machine that an interrupt uses in a `Shared<CriticalSectionRawMutex, _>`. That lock needs an
+//! implementation of `critical-section` to link: your HAL's, or the feature
+//! `critical-section-single-core` of `cortex-m`.
+//!
+//! A handler may call `Shared::try_apply`, which fails with `Busy` if a task is using the sum. Through
+//! `Shared::lock`, it may call `Handles::create`, `set`, `poison` and `release`, and `Outfeed::send`.
+//! It cannot call anything `async`.
+//!
+//! Interrupts are masked for bookkeeping only. A sum's arithmetic and the waking of tasks are outside
+//! the lock, so the time grows with the tables and not with the tensors. The exception is an outfeed
+//! item, which is copied under the lock.
 
 #![no_std]
 #![no_main]

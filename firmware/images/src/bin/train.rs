@@ -1,6 +1,13 @@
 //! Trains the model that `tallygrad export` wrote, from flash and with no allocator. It saves a
 //! checkpoint after each epoch, and goes on from the latest one after a reset. With
 //! `TALLYGRAD_IN_PLACE` set, frozen weights are read from flash, and the job has only the others.
+//!
+//! It embeds the files that `TALLYGRAD_EXPORT` and `TALLYGRAD_EXAMPLES` name when it is compiled.
+//! `Export::needs` is a `const fn`, so the export sizes the statics and decides which kernels are
+//! linked. It starts afresh if the checkpoint is of another job.
+//!
+//! There are three tasks. `replicas` does the arithmetic, and yields after about `BUDGET` operations.
+//! `reader` logs the loss. `coordinator` passes on the time, saves checkpoints and writes the summary.
 
 #![no_std]
 #![no_main]

@@ -2,6 +2,16 @@
 //!
 //! A serial port cannot tell that its other end has gone. So a frame now and then asks for an
 //! acknowledgement, and the link starts again if none comes.
+//! The broker and the coordinator may start later, or restart. minimq does not pass on the reason of a
+//! DISCONNECT, so the board backs off after any.
+//!
+//! There is no TLS here. The protocol never sees the link, so a board's own TLS goes under it. Neither
+//! of these ways has been run on a board:
+//!
+//! - minimq takes any stream with `embedded_io_async`'s `Read` and `Write`. Give it your open TLS
+//!   session in place of the serial port, and open that again for each attempt. Check that your TLS
+//!   library verifies the server, since some do not by default.
+//! - With a modem that ends TLS itself and offers a transparent serial link, nothing needs to change.
 
 use core::{convert::Infallible, task::Poll};
 

@@ -1,5 +1,9 @@
 //! Works for a run through an MQTT 5 broker on the serial port, with no allocator. Its settings and
 //! its examples are in flash and the model comes from the coordinator, so one image serves any run.
+//!
+//! It links every operation, and keeps the whole model in RAM, frozen weights too. If the data or the
+//! memory does not fit, it leaves with status 1. The coordinator is told why, though never of a name
+//! in the data.
 
 #![no_std]
 #![no_main]

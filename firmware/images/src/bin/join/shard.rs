@@ -1,5 +1,9 @@
 //! The board's own examples. They were encoded before the run was known, so they are checked against
 //! its schema, and their labels are translated to its classes or its units as they are read.
+//!
+//! Classes are matched by name, so a shard may have only some of the run's. Features need the run's
+//! names and categories, in its order, and get the run's scaling. Missing cells have been filled from
+//! the shard's own rows.
 
 use core::fmt;
 
