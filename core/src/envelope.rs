@@ -7,7 +7,9 @@
 //! ```
 //!
 //! A format grows in two ways. A section adds something beside the body, and a reader skips those
-//! that it does not know, unless they are marked as required. A new version changes the body itself.
+//! that it does not know, unless they are marked as required. Each format numbers its own tags.
+//! A new version changes the body itself.
+//!
 //! A writer uses the lowest version that holds its content, so older releases read all that they can.
 
 #[cfg(feature = "alloc")]

@@ -22,12 +22,16 @@ pub struct BrokerFlags {
     #[arg(long, value_name = "URL")]
     broker: String,
     /// The run's name, which is the same for its coordinator and its workers
+    ///
+    /// A second coordinator that takes the name is told after about 15 heartbeats, and exits.
     #[arg(long, value_name = "NAME")]
     pub run: String,
     /// The user to log in as, with the password in --password-file or in TALLYGRAD_PASSWORD
     #[arg(long, value_name = "NAME", env = "TALLYGRAD_USERNAME")]
     pub username: Option<String>,
     /// A file whose first line is the password
+    ///
+    /// Spaces are part of the password. It is never shown, and is refused in a URL.
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// The authorities to trust, as PEM [default: the system's]

@@ -22,15 +22,21 @@ pub struct FederatedFlags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// The steps that a worker takes in a round [default: --epochs over its data, which is then 1]
+    ///
+    /// Each round starts with a fresh --optimizer.
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with = "epochs")]
     local_steps: Option<u32>,
     /// The workers to invite to a round, of which those beyond the quorum are spares [default: all, or with a median or a trimmed mean 32]
     #[arg(long, value_name = "N")]
     sample: Option<usize>,
     /// How long a round that has its --quorum waits for the others [default: 0]
+    ///
+    /// With a quorum below the number of workers and no grace, the slowest are left out of every round.
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     grace: Option<Duration>,
     /// What is done with the mean update [default: average]
+    ///
+    /// The optimizer takes the mean of old minus new weights as its gradient.
     #[arg(long, value_name = "NAME")]
     server_optimizer: Option<ServerOptimizer>,
     /// Its rate [default: 1, or 0.01 for adam, adamw and yogi]
@@ -46,18 +52,30 @@ pub struct FederatedFlags {
     #[arg(long, alias = "server-eps", value_name = "NUMBER", value_parser = positive)]
     server_epsilon: Option<f32>,
     /// How workers shrink their updates: f16, int8, or topk:SHARE, such as topk:0.03
+    ///
+    /// f16 sends two bytes for each weight. int8 sends one, and a scale for each 256. topk sends six bytes
+    /// for each of the largest changes, which are that share of all, up to 0.5. A worker adds what is left
+    /// out to its next update, which takes it two more copies of the trained weights.
     #[arg(long, value_name = "HOW", value_parser = compression)]
     compress: Option<Compression>,
     /// How updates become one: mean, median, or trimmed[:SHARE], which leaves out 0.2 at each end [default: mean]
+    ///
+    /// Only the mean is weighted by rows. The other two keep a whole round: four bytes for each trained
+    /// weight of each worker in --sample. The memory is printed before the run starts.
     #[arg(long, value_name = "HOW", value_parser = aggregate)]
     aggregate: Option<Aggregate>,
     /// Count no worker for more rows than this, however many it claims
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_rows: Option<u32>,
     /// Refuse an update with so many times the usual norm, and ten times the weights'; inf for none [default: 30]
+    ///
+    /// The usual norm is the median of the round before. A first round is judged by its own median, and is
+    /// done again without such an update.
     #[arg(long, value_name = "FACTOR")]
     outliers: Option<f32>,
     /// Standardise the features by the means and variances of a --quorum of workers' rows
+    ///
+    /// The coordinator and the broker see those figures. It cannot go with --scale or --validate.
     #[arg(long, requires = "quorum", conflicts_with_all = ["scale", "validate"])]
     pub scale_by_sites: bool,
     /// Scale each worker's update down to at most this norm
@@ -67,6 +85,9 @@ pub struct FederatedFlags {
     #[arg(long, value_name = "DONE", conflicts_with_all = ["resume", "checkpoint"])]
     relay: Option<u32>,
     /// Secure aggregation: learn only the sum of each round's updates
+    ///
+    /// A round has at most 4,096 workers. Each number of an update, times its worker's rows, must be below
+    /// 2^27, and is rounded to a multiple of 2^-24. A worker's --test figures stay with it.
     #[arg(long, requires = "quorum", conflicts_with = "outliers")]
     pub secure: bool,
     /// The fewest updates in a secure sum [default: two thirds of --quorum, and 3 if that allows]

@@ -27,15 +27,22 @@ use crate::{
 #[derive(Args)]
 pub struct Join {
     /// This worker's name in the run [default: its --username, or a random one]
+    ///
+    /// It has 1 to 64 bytes, with no /, + or #.
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
     /// Leave for good after contributing to so many rounds or steps
+    ///
+    /// Ctrl-C leaves at once. With --epsilon, the budget is spread over these rounds, and a round that has to
+    /// be repeated spends steps too. The worker then reports a loss of 0, and refuses --scale-by-sites.
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// Refuse a run that needs more memory than this
     #[arg(long, value_name = "BYTES", default_value_t = 1 << 30)]
     max_memory: usize,
     /// Leave a run that would see this worker's updates, and not only their sum with others
+    ///
+    /// It leaves before it has sent anything of its data. Without this flag, it joins either kind of run.
     #[arg(long, help_heading = "Privacy")]
     require_secure: bool,
     /// The fewest other workers in that sum

@@ -43,6 +43,9 @@ use crate::{
 #[command(mut_arg("proximal", |arg| arg.help_heading("Federated mode")))]
 pub struct Serve {
     /// sync: the coordinator's data, to the weights of a local run; federated: each worker's own data
+    ///
+    /// With --json, the events are joined, left, lost, refused, retried, validation, and step or round. The
+    /// summary has `contributions` by worker.
     #[arg(long, default_value = "sync")]
     mode: Mode,
     /// The workers to wait for, and the updates that end a round [default: 1 to start, and then everyone]

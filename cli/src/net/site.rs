@@ -32,15 +32,23 @@ pub struct SiteFlags {
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     pub out: Option<PathBuf>,
     /// Parameters or layers that are trained here and never leave, separated by commas
+    ///
+    /// They are trained from round to round and never replaced. The coordinator sees them as unchanged.
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Model")]
     personal: Vec<String>,
     /// The model as it is here already: its frozen weights are not fetched, and its personal ones go on
+    ///
+    /// The frozen weights are fetched after all if their hash is not the run's.
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     model: Option<PathBuf>,
     /// This worker's own rows, for a federated run: a table, arrays, or a folder of images [default: the digits]
     #[arg(long, value_name = "PATH", help_heading = "Data")]
     data: Option<PathBuf>,
     /// Rows to test each round's weights on, whose loss and accuracy the coordinator is told unless the run is secure
+    ///
+    /// It scores the weights that each round begins with, and the last. The coordinator's JSON for each
+    /// round, and its summary, then have `sites`, with each site's figures, and `spread`, with the least
+    /// and the greatest of each.
     #[arg(long, value_name = "PATH", help_heading = "Data")]
     test: Option<PathBuf>,
     #[command(flatten)]

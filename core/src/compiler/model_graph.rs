@@ -1,4 +1,25 @@
-//! A model's graph, and the form in which the model file keeps it. `docs/formats.md` specifies that.
+//! A model's graph, and the form in which the model file keeps it, inside the envelope that
+//! `docs/formats.md` specifies.
+//!
+//! A value is the number of a node. An operation with several results is stored once, and takes a number
+//! for each. The body is these lists, each after its length, and then the prediction's value, the loss's
+//! value, and 1 if optionals are on or else 0.
+//!
+//! 1. Branches: each one's parent, the selector's value, its index, and the number of branches.
+//! 2. Constants: one element each.
+//! 3. Nodes: each one's kind, its branch, the number of nodes whose values it reads from slots of their
+//!    own (0 unless optionals were off), its type as in a program, a list of operands, and a list of
+//!    operations. Each operation is its branch, its code and its attributes.
+//! 4. Parameters, in name order: each one's value, and then 0 if it is trained, 1 if frozen, 2 if a
+//!    state, or 3 and its next value if a state that is updated.
+//! 5. Features: a value each.
+//! 6. Targets: a value each.
+//!
+//! The kinds are 0 for an input or parameter, 1 for a reshape, 2 for `stop_gradient`, 3 for an operation,
+//! and 4 for a tensor that several operations write, as in `concat` or a conditional.
+//!
+//! Only a graph has the operation `by_mode`, which is a batch norm's choice of statistics. The compiler
+//! puts its first operand in its place, or in a prediction its second.
 
 use alloc::{vec, vec::Vec};
 

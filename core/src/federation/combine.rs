@@ -11,7 +11,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Aggregate {
-    /// Their mean, each weighted by its rows.
+    /// Their mean, each weighted by its rows. The sum is exact, so that their order changes no bit. That
+    /// takes 16 bytes for each trained weight.
     Mean,
     /// For each weight, the median of their changes to it. Rows do not count.
     Median,

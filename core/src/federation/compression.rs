@@ -1,5 +1,12 @@
 //! A worker's change in fewer bytes. What that leaves out is added to its next change, as in Seide et
 //! al., "1-Bit Stochastic Gradient Descent" (2014) and Stich et al., "Sparsified SGD with Memory" (2018).
+//!
+//! On the wire, the result is `old - new` of the trained weights, packed and padded to four bytes, and then
+//! the state as `f32`s. They are packed like this:
+//!
+//! - `f16`: an `f16` for each.
+//! - `int8`: for each 256, an `f32` scale and then an `i8` for each.
+//! - Top-k: for each of the largest, in the order of their indices, a `u32` index and an `f16`.
 
 use half::f16;
 

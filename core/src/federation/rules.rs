@@ -1,4 +1,15 @@
 //! What a federated run asks of its workers beyond plain training. It is a section of the plan's export.
+//!
+//! The section has these words:
+//!
+//! 1. 0 for no compression, 1 for `f16`, 2 for `int8` or 3 for top-k.
+//! 2. Top-k's share, as an f32.
+//! 3. FedProx's mu, as an f32.
+//! 4. Bit 0 if workers bring their own code, bit 1 for a survey, bit 2 for a secure run, and bit 3 if that
+//!    is private too.
+//!
+//! A secure run adds its threshold, its largest circle, the most rows that count, and the clipping norm.
+//! Workers of release 0.1 leave a run that has this section, and say why.
 
 use super::{
     Compression,

@@ -1,4 +1,7 @@
 //! The input scaling from the workers' own rows. Each gives every feature's mean and variance.
+//!
+//! On the wire, the result has two `f32`s for each feature in turn: its mean and its variance. Another
+//! plan follows, with the scaling.
 
 use core::{ops::Range, task::Poll};
 

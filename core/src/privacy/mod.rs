@@ -4,6 +4,67 @@
 //! A [`Budget`] is planned into a [`Mechanism`], and an [`Account`] counts the steps that are taken with
 //! that. [`Private`] trains on rows with it, and `Run::private` averages sites. `Run::secure` shows the
 //! coordinator only sums, of workers that [allow it](crate::wire::Client::allow_secure).
+//!
+//! A worker gives its [`Private`] to `Site::code`, or with no allocator to `Client::accept_code`. It and a
+//! coordinator need a ledger: `Account::recorded`, or [`Account::kept`].
+//!
+//! # Method
+//!
+//! - Rows: Abadi et al., "Deep Learning with Differential Privacy" (2016), with Poisson sampling.
+//! - Sites: McMahan et al., "Learning Differentially Private Recurrent Language Models" (2018), with the
+//!   fixed denominator and equal weights.
+//! - The accountant: Mironov, Talwar and Zhang, "Rényi Differential Privacy of the Sampled Gaussian
+//!   Mechanism" (2019), converted as in Balle et al., "Hypothesis Testing Interpretations and Rényi
+//!   Differential Privacy" (2020).
+//! - The noise: the exact integer sampler of Canonne, Kamath and Steinke, "The Discrete Gaussian for
+//!   Differential Privacy" (2020).
+//! - Secure aggregation: Bonawitz et al. (2017) and Bell et al. (2020), as `federation/secure` describes.
+//! - The cryptography is that of the dalek and RustCrypto crates. Shamir's scheme is over dalek's scalar
+//!   field, so its secrets have 252 bits.
+//!
+//! Neighbouring data sets differ by one row or site that is added or removed. Each clipped vector is rounded
+//! to integers whose norm is at most 2^22, and the sum and the noise are integers too, so floating point
+//! comes only after the noise. The noise's key depends on the sum, so two different sums never get the same
+//! noise.
+//!
+//! The accountant is that of the continuous Gaussian. The discrete one has the same moments at whole orders.
+//! At other orders the two are taken to be equal, since its deviation is over a million.
+//! `scripts/test privacy` holds epsilon to within 0.01% of Opacus's, for the same orders, at 300 settings.
+//! To check a run with Opacus, in Python:
+//!
+//! ```text
+//! from opacus.accountants import RDPAccountant
+//!
+//! accountant = RDPAccountant()
+//! accountant.history = [(noise_multiplier, sampling_rate, steps)]
+//! print(accountant.get_epsilon(delta))
+//! ```
+//!
+//! # Figures
+//!
+//! `scripts/bench-privacy` trains the 26,010-weight tanh CNN of Tramèr and Boneh, "Differentially Private
+//! Learning Needs Better Features" (2021), on Fashion-MNIST: batches of 2,048, a rate of 4, momentum 0.9, a
+//! norm of 0.1 and 40 epochs. This is one run on the two virtual cores of `docs/performance.md`. Opacus 1.6
+//! takes one epoch, in each of its three ways, with its secure generator off.
+//!
+//! - At epsilon 3 and delta 1e-5, the test accuracy is 0.864. The paper has 0.860, with a noise of 2.15.
+//!   This accountant needs 1.95.
+//! - It trains 7,439 samples a second. That is 2.17 times Opacus's best, 3,434 with expanded weights.
+//!
+//! `scripts/bench-network secure` runs 100 worker processes with 99,985 parameters through Mosquitto, on the
+//! same two cores. Beside it, Flower 1.42's SecAgg+ has the same circles and threshold, in one process, with
+//! no training and no network.
+//!
+//! | A round | In the clear | Secure | Flower's SecAgg+ |
+//! |---|--:|--:|--:|
+//! | Its time | 0.42 s | 4.81 s | |
+//! | Processor time of all parties | 1.12 s | 9.71 s | 239 s |
+//! | A worker sends | 401 KB | 810 KB | 847 KB |
+//! | A worker is sent | 403 KB | 415 KB | 474 KB |
+//! | The coordinator's memory | 35 MiB | 48.7 MiB | |
+//!
+//! On the firmware, a secure run of `mlp:32` takes 157,428 bytes of RAM in place of 109,952. With
+//! `--sample 3`, which bounds the circle, it takes 139,412.
 
 mod account;
 mod accountant;

@@ -13,6 +13,8 @@ use crate::{
 };
 
 /// What a private run's randomness comes from. Whoever knows it can take the noise and the masks away.
+///
+/// A board must have a true random generator for it. Under QEMU, the firmware reads the host's.
 #[derive(Clone)]
 pub struct Secret(pub(super) [u8; 32]);
 

@@ -1,4 +1,44 @@
-//! A program's records as words. `docs/formats.md` specifies them.
+//! A program's records as words, inside the envelope that `docs/formats.md` specifies.
+//!
+//! The body starts with the length of the arena's fixed part, its length for each row, and the number of
+//! records in each table. The tables follow in this order:
+//!
+//! | Table | Words in a record |
+//! |---|---|
+//! | Arguments, outputs, tensors | Space, index, offset, dtype, rank, and 8 dimensions |
+//! | Branches | Parent, the selector's tensor, this branch's index, and the number of branches |
+//! | Instructions | 13 |
+//! | Trainable tensors | First weight, end, form, row width, and lookups for each row of a batch |
+//! | Constants | One element |
+//!
+//! - Arguments and outputs use only the dtype, the rank and the dimensions.
+//! - A space is 0 for an argument, 1 for an output, 2 for the arena's fixed part, and 3 for the part
+//!   after it, where an offset is multiplied by the row count. Offsets count elements.
+//! - A dtype is 0 for f32, 1 for i32 and 2 for bool. The dimension 2^32 - k is k times the row count,
+//!   for k up to 2^24.
+//! - Branches are numbered from 1, and 0 means none. An instruction runs if its branch and all around it
+//!   are chosen.
+//! - An instruction is its operation, branch, results, operands and attributes, padded to whole records.
+//!   At least two operands are written.
+//! - `ops/mod.rs` lists the operations by code. An operation's attributes are its struct's fields, in
+//!   order, but for a shape or an element type, which is its first result's.
+//! - A form is 0 for dense, 1 for optional, 2 for rows and 3 for state.
+//! - An integer layer's shape, biases, scales and weights are among the constants, as `ops/int8.rs` lays
+//!   them out.
+//! - A program is of version 2 only if it has state, a k above 1, or an operation whose code is above 43.
+//!
+//! Loading refuses a program unless every tensor lies within its space, every instruction's shapes fit
+//! its operation, no result overlaps an operand, another result or the selector of a branch that it is
+//! in, no argument is written and no output is read. Only an instruction's first result can be in an
+//! output.
+//!
+//! | What is limited | Limit |
+//! |---|---|
+//! | The file | 64 MiB |
+//! | A tensor, or the arena | 2^31 - 1 elements, and rank 8 |
+//! | Conditionals inside one another | 16 |
+//! | A stride, a padding or a pooling window | 4,096 |
+//! | The same in a grouped convolution, which the builder uses for larger ones | 2^31 - 1 |
 
 #[cfg(feature = "alloc")]
 use alloc::vec::Vec;

@@ -1,4 +1,61 @@
-//! The one encoding of a run's state, for every host to store. `docs/formats.md` specifies it.
+//! The one encoding of a run's state, for every host to store, inside the envelope that `docs/formats.md`
+//! specifies. It is of version 1, or 2 if it has a section.
+//!
+//! | Words | Content |
+//! |---|---|
+//! | 1 | The steps taken. With the settings, this is the position in the data. |
+//! | 2 | The epoch's losses so far, each times its rows, as an f64 |
+//! | 4 | Epochs, rows in the data set, batch and replicas |
+//! | 2 | The seed |
+//! | 2 | `Settings::fingerprint`: the data's, and then the model's |
+//! | 7 | The optimizer |
+//! | 1 | A hash of the trained tensors' places |
+//! | 4 | The lengths of the four parts that follow |
+//! | any | The weights |
+//! | any | The first moments: the dense tensors', and then the sparse tables' |
+//! | any | The second moments, in the same order |
+//! | any | How many updates each optional tensor has had |
+//!
+//! - The command line's fingerprint is a CRC-32 of the features, labels and schema, and then one of the
+//!   first weights and the program, or a built-in model's name, and any smoothing and class weights.
+//! - The optimizer is 0 for SGD or 1 for Adam, the rate, and the clipping norm or infinity. Then come the
+//!   momentum and three zeros, or both betas, epsilon and the weight decay.
+//! - The hash starts from 0, and takes `h = (h ^ word) * 0x01000193` for each tensor's first weight, its
+//!   end, and 0 if it is dense, 1 if sparse or 2 if state.
+//!
+//! A checkpoint knows the data and the trained tensors only by their sizes, unless the host sets a
+//! fingerprint. A run has at most 2^31 - 1 each of steps, rows and weights, and 1,024 replicas.
+//!
+//! # Sections
+//!
+//! 1. Required, in a lean checkpoint: 8 words of the SHA-256 of the frozen weights' bytes, and then each
+//!    frozen run's first weight and its end, in order. The header still has each part's whole length, but
+//!    the weights lack those runs. A model with nothing frozen has no such section.
+//! 2. Required, the schedule: 0 if constant, 1 for a cosine or 2 for steps; the warm-up's steps; the
+//!    epochs; the factor.
+//! 3. Validation: the rows' fingerprint; 0 for loss or 1 for accuracy; the count of epochs; each one's
+//!    number, training loss, and validation loss and accuracy as f64s, with NaN for none; the best epoch's
+//!    trained and state tensors.
+//! 4. For a device that leaves frozen weights in flash: their fingerprint, and the program's table of
+//!    trainable tensors, which says where the checkpoint's weights belong.
+//! 5. The input scaling that a federated run found from its sites: the shifts, and then the divisors.
+//! 6. Required, a private run's mechanism: the sampling rate, the noise multiplier and delta as f64s; the
+//!    clipping norm; the most steps. The budget that is spent follows from the steps in the header.
+//!
+//! # Of a federated coordinator
+//!
+//! The layout is the same. A round counts as an epoch of one step, over one row on one replica.
+//!
+//! - The steps and the epochs are the rounds that are done, and those of the whole run.
+//! - The losses are the last round's mean loss.
+//! - The fingerprint is the local steps, and then a CRC-32C of these words: the workers' epochs, batch,
+//!   fingerprint and optimizer, each trained tensor's start and end, and the scaling; then, of those that
+//!   the run has, its rules without those of secure aggregation, the share that it trims, and 1 for Yogi.
+//! - The optimizer and the moments are the coordinator's, with each run of trained weights as one dense
+//!   tensor. Moments for every weight, frozen ones included, are read too, and are all that release 0.1
+//!   reads.
+//!
+//! What workers keep between rounds, their personal weights and what compression left out, is not stored.
 
 use core::ops::Range;
 
@@ -71,7 +128,12 @@ const FIXED: &[(u8, Message)] = &[
 
 /// The weights, the optimizer's state, the position and the settings of a run, read in place.
 ///
-/// A *lean* one has a hash in place of the frozen weights: see [`Settings::lean_checkpoints`].
+/// A *lean* one has a hash in place of the frozen weights: see [`Settings::lean_checkpoints`]. Whoever
+/// resumes supplies those, as the run's first weights or in the block, and other values than the run's are
+/// refused. That is why it is a choice: a whole checkpoint can be read with nothing beside it.
+///
+/// For an `mlp:256,256` on the digits with `--freeze dense0,dense1`, which trains 2,570 of 85,002 weights
+/// with Adam, a lean checkpoint has 31,032 bytes and a whole one 360,708.
 #[derive(Clone, Copy, Debug)]
 pub struct Checkpoint<'a> {
     words: Words<'a>,

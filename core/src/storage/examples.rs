@@ -1,4 +1,22 @@
 //! Training and test rows in one flat file, for firmware to read in place.
+//!
+//! They are unscaled, and are inside the envelope that `docs/formats.md` specifies. The file is of
+//! version 1, or 3 if a label has several numbers. It must start at a multiple of 4 bytes.
+//!
+//! | Words | Content |
+//! |---|---|
+//! | 1 | The features in a row |
+//! | 1 | The sizes of a feature and of a label |
+//! | 2 | The training rows and the test rows |
+//! | 1 | 0 if labels are i32 classes. Otherwise they are f32s, which have been divided by this f32. |
+//! | any | The training labels, and then the training features, padded to a word |
+//! | any | The same for the test rows |
+//!
+//! The low byte of the sizes is the bytes in a feature: 1 for a whole number from 0 to 255, or 4 for an
+//! f32. From version 3, the rest of the word is one less than the numbers in a regression's label.
+//!
+//! Each part has at most 2^31 - 1 rows. A regression's features are f32s, and its divisor is finite and
+//! above zero.
 
 use core::num::NonZeroUsize;
 

@@ -1,4 +1,5 @@
-//! What is stored: model files, checkpoints, exports and examples. `docs/formats.md` specifies them.
+//! What is stored: model files, checkpoints, exports and examples. `docs/formats.md` specifies the model
+//! file and the others' envelope, and the comment at the top of each one's module specifies its body.
 
 pub(crate) mod checkpoint;
 mod examples;

@@ -1,4 +1,11 @@
 //! A checkpoint's slot in flash, and how to find one in a copy of that flash.
+//!
+//! The region is two equal slots, each of whole erase blocks, within the flash's first 4 GiB. A slot's
+//! first 8 bytes are its number and that number's complement, which are written last. From byte 256 it has
+//! a checkpoint, in its envelope.
+//!
+//! The latest is the one with the higher number, modulo 2^32, whose checksum matches. A slot that cannot
+//! be read counts as empty. The flash's read and write sizes must divide 256.
 
 use super::{Checkpoint, checkpoint::ENVELOPE};
 use crate::envelope::Words;

@@ -5,6 +5,9 @@
 //! ```
 //!
 //! The file's weights are zeros, and the zeros that it ends in are left out.
+//!
+//! The file's length is a `u64`. The count of parameters, and each one's elements and name's length, are
+//! `u32`s.
 
 use alloc::vec::Vec;
 use core::ops::Range;

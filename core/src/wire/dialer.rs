@@ -171,6 +171,19 @@ impl<T: fmt::Display> fmt::Display for Fault<T> {
 ///
 /// It never gives up on a broker that is merely away. The patience of the server or the client
 /// bounds that wait, as it does a wait for the other side.
+///
+/// Native processes, JavaScript and firmware all follow this policy:
+///
+/// - The pause between attempts doubles from 50 ms to 2 s, and each client takes a random half to all of
+///   it. Only a connection that lasts 5 s resets it.
+/// - An attempt may take 10 s, or 40 s after a failure.
+/// - It tries again if the broker cannot be reached, goes away, or says that it is unavailable, busy or
+///   over a quota or a rate. Each outage is reported once.
+/// - It fails at once, even in the middle of a run, for a reason that cannot pass: not authorised, banned,
+///   a client id that another has, no wildcards, a forbidden topic, no MQTT 5, or a failure of TLS.
+/// - When patience runs out, the error has the outage's latest cause too, if there is an allocator. No
+///   worker is blamed for it.
+/// - At the end of a run, the last frames get 5 s to leave, and the goodbye 5 s more.
 #[derive(Clone, Debug)]
 pub struct Dialer {
     /// `None` during an attempt, and while it is connected.

@@ -195,6 +195,17 @@ pub(crate) enum Op {
 }
 
 /// Which weights a transfer has. Its receiver chooses, so the two sides can never disagree.
+///
+/// Both sides keep the whole vector in memory, so the bits are the same with either extent, or with a mix.
+///
+/// These are the bytes of one worker's frames in each round or step after its first, as
+/// `mosquitto_sub -F '%t %l'` counts them. The run is `serve --quorum 2 --model FILE --freeze dense0,dense1`
+/// on the digits, with an `mlp:256,256` of which 2,570 of 85,002 weights are trained.
+///
+/// | Run | Whole, down | Whole, up | Lean, down | Lean, up |
+/// |---|--:|--:|--:|--:|
+/// | `--mode federated` | 340,700 | 340,500 | 10,800 | 10,500 |
+/// | Synchronous, `--batch 144`, with the rows | 359,400 | 10,500 | 29,500 | 10,500 |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Extent {
     Whole,

@@ -5,6 +5,18 @@
 //! gives each the frames that arrive and the time, and sends what `poll_transmit` writes. The
 //! transport must say which worker a frame is from. [`Topics`] does that for MQTT, and a
 //! [`Dialer`] says when to connect to the broker.
+//!
+//! `docs/wire.md` specifies the protocol. To test it, `tests/src/simulation` runs real servers and clients
+//! on a virtual clock. A seed chooses the mode, the model, the workers and their limits. Links have a rate,
+//! a delay and a queue. Frames are dropped, repeated, delayed, reordered and damaged, and both sides are
+//! partitioned, frozen and crashed. A run fails if it hangs, counts an update twice or in part, leaks a
+//! handle, shows an update that it should hide or, if synchronous, misses the hash of a local run.
+//! `cargo test` runs 1,000 seeds.
+//!
+//! ```text
+//! cargo run --release -p tallygrad-tests --bin simulate -- 0 100000   # the first seed, and how many
+//! cargo run --release -p tallygrad-tests --bin simulate -- 4711       # replays one
+//! ```
 
 #[cfg(feature = "alloc")]
 mod annex;

@@ -19,6 +19,13 @@
 //! Client::new(&broker, "demo", "alice", Membership::new())?.run(|plan| plan.scale(own).map(Some))?;
 //! # Ok::<(), tallygrad::Error>(())
 //! ```
+//!
+//! A model that is a program travels to the workers, less its outfeed. [`Client::run_site`] takes a
+//! `wire::Site`, which adds test rows, personal layers and weights that the worker has already.
+//!
+//! Your own gradient code can federate too. The coordinator takes `Model::outline(parameters, &executable)`,
+//! and each worker gives the same code to `Site::code`. A worker sends no heartbeat during one poll of that
+//! code, so a poll must be short.
 
 mod broker;
 mod client;

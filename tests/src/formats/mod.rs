@@ -1,4 +1,16 @@
 //! The files in `tests/formats`, which every later release must read, and how each was written.
+//!
+//! - `tests/formats/v1` has one of each format, among them a program with every operation of version 1,
+//!   and the frames of a synchronous and of a federated run. Its `frozen` has the same with frozen tensors,
+//!   and its `graphs` has models with their results.
+//! - `cli/tests/formats/v1` has a table, and the command line's models, checkpoints and shard of it. One
+//!   model is the npm package's.
+//!
+//! `cargo test --test formats` checks that the models predict the same numbers, that the checkpoints resume
+//! to the same hashes, and that a worker and a coordinator each finish a run with the other's recorded frames.
+//!
+//! A file there is never replaced. For a new version of a format, add a name to `FILES` in `write.rs`, and
+//! run `cargo run -p tallygrad-tests --bin formats`.
 
 mod exchange;
 mod flash;

@@ -1,5 +1,6 @@
 //! What a curious coordinator can make of a secure run of the [`ledger`]. It reads the recorded
-//! frames as `docs/wire.md` describes them, and shares no code with the protocol.
+//! frames as `docs/wire.md` and the comment of `core/src/federation/secure/mod.rs` describe them, and shares
+//! no code with the protocol.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -1,5 +1,14 @@
 //! Who is in whose circle. The parties stand in a ring, and each has as many neighbours on either side: the
 //! Harary graph of Bell et al. In a small round, each has all the others.
+//!
+//! A small round has up to 69 parties. In a larger one the ring is drawn anew each time, and the circles are
+//! large enough that if a twentieth of the parties are in league with the coordinator, the chance of a leak
+//! is below 2^-40.
+//!
+//! | Parties | 4 | 69 | 100 | 1,000 | 4,096 |
+//! |---|--:|--:|--:|--:|--:|
+//! | A circle, with the party itself | 4 | 69 | 69 | 83 | 95 |
+//! | The shares that give a secret back | 3 | 46 | 35 | 25 | 29 |
 
 use libm::{exp, lgamma, pow};
 

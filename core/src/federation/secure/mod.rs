@@ -6,6 +6,32 @@
 //! in the graph, with itself in the middle. It adds to its update a mask of its own, and one for each neighbour
 //! that this neighbour subtracts. Its circle holds shares of the secrets behind both kinds, and gives the
 //! coordinator the first if its update has come, or else the second.
+//!
+//! The steps against an active adversary are left out.
+//!
+//! # Dropping out
+//!
+//! Up to a third of the workers that have trained may drop out, at any stage, as long as the threshold stays.
+//! With more, the round is dropped and starts again with new keys, and no share is asked for. If they drop
+//! out while the shares are being asked for, the round counts as long as enough shares come.
+//!
+//! # On the wire
+//!
+//! Each stage is an order, whose replica is the stage's number. After stage 0, its rows are the size of the
+//! worker's circle, and its seed is the number of shares that give a secret back. A *set* is a `u128` with a
+//! bit for each place in the circle. A ready worker gives 0 as its loss and its rows.
+//!
+//! - Stage 0: the worker fetches the weights. The coordinator fetches two X25519 public keys: one to seal
+//!   with, and one to mask with.
+//! - Stage 1: the worker fetches the keys of each place. The coordinator fetches 80 bytes for each place:
+//!   sealed shares of the worker's private key for masks, and of its own mask's seed.
+//! - Stage 2: the worker fetches the set of those that have shared, and the 80 bytes from each place. The
+//!   coordinator fetches masked `u64`s: `old - new` of the trained weights, the state, the rows and the loss.
+//! - Stage 3: the worker fetches the set of those whose vectors have come. The coordinator fetches 32 bytes
+//!   for each place: the share of the seed if the place is in that set, or else the share of the key.
+//!
+//! Of two neighbours, the one whose key for masks sorts first adds their mask, and the other subtracts it.
+//! A number times its worker's rows must be below 2^27, and is rounded to a multiple of 2^-24.
 
 #[cfg(feature = "alloc")]
 mod collector;

@@ -1,5 +1,35 @@
-//! A model and its settings in one flat file, for hosts with no allocator. `docs/formats.md`
-//! specifies it.
+//! A model and its settings in one flat file, for hosts with no allocator, inside the envelope that
+//! `docs/formats.md` specifies. It is of version 1, or 2 if it has a section.
+//!
+//! | Words | Content |
+//! |---|---|
+//! | 4 | The first four fields of `Needs`, or zeros |
+//! | 1 | The optional parts that it uses |
+//! | 3 | Epochs, batch and replicas |
+//! | 2 | The seed |
+//! | 2 | `Settings::fingerprint` |
+//! | 7 | The optimizer, as in a checkpoint |
+//! | 4 | The lengths in words of the four parts that follow. All but the first may be empty. |
+//! | any | The training program, in its own envelope |
+//! | any | The prediction program |
+//! | any | The input scaling: one divisor, or a shift for each feature and then a divisor for each |
+//! | any | The first weights |
+//!
+//! The first four words are the `f32`s in the job's block, the entries in its long and its short tables,
+//! and the `f32`s in its largest outfeed item.
+//!
+//! The optional parts are, from bit 0: convolution and pooling; gathering and sparse gradients;
+//! transposing and slicing; unary operations; dropout; Adam; clipping; grouped or dilated convolution;
+//! batched products; `erf`, `softplus`, `pow` and rounding; trigonometry; `iota`; integer layers;
+//! convolution by a filter in ONNX's order.
+//!
+//! It has two sections, each of which a reader must know if it is there:
+//!
+//! 1. Empty. The export only predicts, and that program is where the training one would be.
+//! 2. A federated run's rules, which `federation/rules.rs` specifies.
+//!
+//! Loading verifies both programs, and refuses a setting that is out of range, a number that is not
+//! finite or a divisor of zero. The limits are those of a program and of a checkpoint.
 
 #[cfg(feature = "alloc")]
 mod writer;

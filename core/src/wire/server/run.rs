@@ -191,6 +191,11 @@ impl Run {
     /// Hides each site of a federated run in the weights, until the `account` is spent. The [quorum](Run::quorum)
     /// is then the number of sites that the account was [planned for](crate::privacy::Budget::for_sites), and its
     /// mechanism takes the place of the federation's sample, grace, clipping, outliers and weighting by rows.
+    ///
+    /// Each round invites every site with the mechanism's sampling rate, and waits for those until the
+    /// deadline. Their updates are clipped, summed with noise, and divided by the expected sample, however
+    /// many came. A round waits while fewer than half the sites are present. Workers are told a loss of 0.
+    /// Medians, trimmed means, scaling by the sites and models with state are refused.
     #[cfg(feature = "privacy")]
     pub fn private(
         self,
@@ -203,6 +208,10 @@ impl Run {
     /// Shows the coordinator and the broker only the sum of a federated round's updates, of at most 4,096 workers.
     /// Up to a third of those that have trained may drop out, as long as the `threshold` stays: by default two
     /// thirds of the [quorum](Run::quorum), and 3 if that allows. No update can be refused as an outlier.
+    ///
+    /// In a [private](Run::private) run, workers clip and the coordinator adds the noise, so it still learns
+    /// the exact sum. The threshold is then at most the size that every round's sample reaches, but for a
+    /// chance of a thousandth of delta. Add that chance to the delta that is reported.
     #[cfg(feature = "privacy")]
     pub fn secure(self, threshold: Option<usize>) -> Self {
         Self { secure: Some((&crate::privacy::Libraries, threshold)), ..self }
@@ -232,6 +241,13 @@ impl Run {
     }
 
     /// Sets the most members at once: 4,096 by default.
+    ///
+    /// A server keeps a few hundred bytes for each, and looks over all of them twice in a heartbeat, on one
+    /// thread. It reuses the places of those who have left, so a larger fleet can take turns. As an estimate
+    /// that has not been run: if a million devices each contribute once a day and stay a minute, about 700 are
+    /// connected at a time. With a million weights, each moves 8 MB, which is 93 MB/s at the server. Beyond
+    /// that, add a tier of [relays](Federation::relay): a weighted mean of weighted means is the same mean, up
+    /// to rounding.
     pub fn max_members(self, members: usize) -> Self {
         Self { limits: Limits { members, ..self.limits }, ..self }
     }
