@@ -20,6 +20,8 @@ TIMEOUT_SECONDS = 300
 
 # glibc keeps freed memory, so that no peer pays page faults in every round.
 KEEP_MEMORY = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"}
+# Where the CPU has AVX-512, these limit the peers in the AVX2 rows, as `Settings::simd` limits
+# tallygrad. Libraries that XLA calls may ignore them. In other rows nothing is limited.
 ONLY_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

@@ -1,4 +1,12 @@
-"""The rows of the tables: what is compared with what, and the target for the ratio."""
+"""The rows of the tables: what is compared with what, and the target for the ratio.
+
+Unless a row says otherwise, tallygrad trains all layers with its default settings: two replicas, on
+one core as on two, and a thread for each core. A batch of 1 has one replica.
+
+It rounds each product before adding it, where the peers fuse the two. On a CPU that has no separate
+adders, that halves its ceiling. The profiles below are by `perf` on one core, of the machine that
+docs/performance.md names.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -86,6 +94,10 @@ class Training:
                 yield Row(f"{title}, {CORES[cores]}{vectors}", "samples/s", ours, peers, target)
 
     def scaling(self) -> Row:
+        """Beside two runs that share nothing, each with one replica's rows in a step.
+
+        Each of those does a whole update, where the two threads of one run do half each.
+        """
         shared, apart = Side(self.ours(2)), Side(self.ours(2, variant="2-runs"))
         return Row("2 cores, beside a separate run on each", "samples/s", shared, apart, 0.9)
 
@@ -105,14 +117,28 @@ SPEECH = Training("speech", 64, (*EAGER, *COMPILED, "tensorflow graph"))
 
 
 def speech() -> Iterator[Row]:
+    """A row has 32 x 20 features.
+
+    The 1x1 convolutions take 50% of training, the depthwise ones 22%, the stem 12%, and bias and
+    ReLU 12%.
+    """
     return imported(SPEECH, speed=3, memory=3)
 
 
 def speech_1() -> Iterator[Row]:
+    """A device that learns as it listens takes one row in a step.
+
+    Convolutions take 72% of the time, the update 6% and transposing filters 3%. One row is not
+    divided, so a second core adds nothing.
+    """
     return Training("speech", 1, (*EAGER, *COMPILED, *LOOPS)).rows("Batch 1", {1: 8, 2: 8})
 
 
 def speech_head() -> Iterator[Row]:
+    """The frozen layers run once for each row, and that time counts.
+
+    PyTorch is given the same cache, written out in peers/head.py.
+    """
     run = SPEECH.batch, 20
     command = native_on(2, "head", "speech", *run)
     cached, uncached = (Side(command, variant=name) for name in ("cached", "uncached"))
@@ -121,15 +147,24 @@ def speech_head() -> Iterator[Row]:
 
 
 def resnet() -> Iterator[Row]:
+    """A row has 32 x 32 colour pixels.
+
+    Convolutions take 93% of training, and 95% of predicting. Bias and ReLU take 4%.
+    """
     return imported(replace(SPEECH, model="resnet"), speed=1.5, memory=3)
 
 
 def minilm() -> Iterator[Row]:
+    """Products take 87% of training and 73% of predicting. `erf` takes 4% and 8%."""
     training = Training("minilm", 32, ("pytorch eager", *COMPILED, "tensorflow graph"))
     return imported(training, speed=1, memory=1 / 0.7)
 
 
 def mlp() -> Iterator[Row]:
+    """The rows with no zero pixels shift every pixel by a half, so that tallygrad skips none.
+
+    Products take 82% of the time, nearly all in an inner loop that keeps its sums in registers.
+    """
     sparse = Training("mlp", 128, ("pytorch eager", "pytorch compiled", "jax jit", *LOOPS))
     dense = replace(sparse, model="mlp-no-zeros")
     yield from dense.rows("No zero pixels", {1: 1.1, 2: 1.5})
@@ -140,17 +175,34 @@ def mlp() -> Iterator[Row]:
 
 
 def in_node() -> Iterator[Row]:
+    """TF.js's wasm backend has no threads in Node, and cannot train a convolution.
+
+    WebAssembly's vectors hold four numbers. On the mlp, our workers are idle 42% of the time. The
+    main thread gathers rows meanwhile, but its messages (13%), its sum and update (10%) and its
+    copies (7%) come between two steps.
+    """
     ours, natively = Side(wasm(2, "speech")), Side(SPEECH.ours(2))
     yield Row("Speech, 2 workers, beside native code", "samples/s", ours, natively, 0.35)
     yield Row("mlp, 2 workers", "samples/s", Side(wasm(2, "mlp")), Side(tfjs(2, "speed")), 3)
 
 
 def with_candle() -> Iterator[Row]:
+    """Both sides use candle's kernels and its AdamW. The adapter runs two replicas on two threads.
+
+    Each side has the better of `RAYON_NUM_THREADS=1` and `2`.
+    """
     ours, alone = (Side(candle(1), candle(2), peer=peer) for peer in ("tallygrad", "candle"))
     yield Row("candle's mlp through the adapter, 2 cores", "samples/s", ours, alone, 1)
 
 
 def aggregate() -> Iterator[Row]:
+    """The accumulator has its guards on, and NumPy and C check nothing.
+
+    One at a time, each gradient but the first is read twice, since a bad one must leave the sum as
+    it was. Adding into a spare buffer would move as much memory. Gradients that are given at once
+    are read once.
+    """
+
     def row(n: int, variant: str, title: str, peer: Side, target: float) -> Row:
         ours = Side(native(1, "aggregate"), n=n, variant=variant)
         return Row(f"Mean of 8 x {SIZES[n]}, {title}", "rounds/s", ours, peer, target)
@@ -162,6 +214,11 @@ def aggregate() -> Iterator[Row]:
 
 
 def latency() -> Iterator[Row]:
+    """crossbeam's bounded channel only moves a value.
+
+    An outfeed also checks an item's type and counts its bytes. A launch checks its arguments, makes
+    a handle and allocates a tensor.
+    """
     command = native(2, "latency")
     for work, unit, workload, target in [
         ("Outfeed, one f32 an item", "items/s", "outfeed", 0.25),
@@ -174,7 +231,7 @@ def latency() -> Iterator[Row]:
 
 
 def startup() -> Iterator[Row]:
-    # The Python frameworks take seconds and hundreds of megabytes.
+    # TF.js is the lightest peer. The Python frameworks take seconds and hundreds of megabytes.
     commands = native(2, "first-step"), tfjs(2, "first-step")
     for work, unit, workload, target in [
         ("Process start to the mlp's first step", "ms", "first-step", 30),

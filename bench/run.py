@@ -33,6 +33,10 @@ def prepare(parts: list[str]) -> bool:
 
 
 def measure(rows: list[Row], seconds: int, passes: int | None) -> Measurements:
+    """Runs every program in turn, and then ours and each row's best peer up to twice more.
+
+    The part's `seconds` limit those further passes, unless `passes` is given. The median counts.
+    """
     measurements, end = Measurements(), time.monotonic() + seconds
     for row in rows:
         measurements.survey(row)
