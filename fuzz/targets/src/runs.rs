@@ -40,7 +40,7 @@ pub fn of_kind(kind: u8, rounds: u32, quorum: usize) -> Run {
                 FROZEN.model.score(weights, &rows()).map(|it| it.score())
             }),
         3 => formats::adaptive(&FROZEN, rounds).quorum(quorum),
-        4 => federated(plain.compress(Compression::F16).aggregate(Aggregate::Median)),
+        4 => federated(plain.compress(Compression::F16).sample(2).aggregate(Aggregate::Median)),
         5 => federated(plain.compress(Compression::Int8).proximal(0.1).outliers(3.0)),
         6 => federated(plain.compress(Compression::TopK(0.25)).yogi(0.1, 0.9, 0.99, 1e-3)),
         7 => federated(plain.scale_by_sites()),
