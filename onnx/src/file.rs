@@ -11,10 +11,10 @@ use prost::{Message, bytes::Bytes};
 use tallygrad_core::Result;
 
 use crate::{
-    Port,
+    Port, Stored,
     graph::lookup,
     message::{bail, ensure, invalid},
-    proto,
+    ops, proto, weights,
 };
 
 /// An ONNX model in memory, with its external data. Clones share the tensors.
@@ -27,9 +27,9 @@ pub struct Onnx {
 
 impl Onnx {
     /// The most bytes in a model, with its external data. It is protobuf's own limit.
-    pub const MAX_BYTES: usize = i32::MAX as usize;
+    pub(crate) const MAX_BYTES: usize = i32::MAX as usize;
     /// The most nodes in a model.
-    pub const MAX_NODES: usize = 100_000;
+    const MAX_NODES: usize = 100_000;
 
     /// Whether a file starts as an ONNX model does, with its version, and not as one of ours.
     pub fn recognises(bytes: &[u8]) -> bool {
@@ -74,6 +74,18 @@ impl Onnx {
         let mut onnx = Self::parse(bytes)?;
         onnx.each_tensor(|tensor| files.fill(tensor))?;
         onnx.check_about().map(|()| onnx)
+    }
+
+    /// Refuses an opset, operators and attributes that are not supported, all in one error. An import
+    /// can still fail on what depends on shapes.
+    pub fn check(&self) -> Result<()> {
+        ops::check_version(self)?;
+        ops::refusals(self).finish()
+    }
+
+    /// The tensors that the first output needs, with their roles.
+    pub fn tensors(&self) -> Vec<Stored> {
+        weights::tensors(self)
     }
 
     fn parse(bytes: Vec<u8>) -> Result<Self> {

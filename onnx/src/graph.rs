@@ -159,24 +159,3 @@ impl Graph {
         self.value_info.retain(|info| needed.contains(&info.name));
     }
 }
-
-/// The names that a graph's tensors have, so that new ones get others.
-pub struct Names(HashSet<String>);
-
-impl Names {
-    pub fn of(graph: &Graph) -> Self {
-        let inputs = graph.input.iter().map(|input| &*input.name);
-        let all = graph.makers().into_keys().chain(graph.stored().into_keys()).chain(inputs);
-        Self(all.map(String::from).collect())
-    }
-
-    /// `wish`, with a number after it if it is taken.
-    pub fn fresh(&mut self, wish: &str) -> String {
-        let mut name = wish.to_owned();
-        let mut number = self.0.len();
-        while !self.0.insert(name.clone()) {
-            (name, number) = (format!("{wish}_{number}"), number + 1);
-        }
-        name
-    }
-}

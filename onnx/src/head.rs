@@ -8,10 +8,10 @@ use crate::{
     Dim, Element, Input, Onnx, Options, Port, Task,
     array::count,
     ending::Ending,
-    graph::Names,
     lora,
     lower::{Graph, Statistics},
     message::{bail, ensure},
+    names::Names,
     network::{Network, zeros},
     proto::{Attribute, Node, Tensor},
 };

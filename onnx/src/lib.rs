@@ -32,14 +32,15 @@ mod import;
 mod lora;
 mod lower;
 mod message;
+mod names;
 mod network;
 mod ops;
 mod port;
 mod predict;
 mod proto;
 mod rows;
+mod scores;
 mod stream;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod unscale;
@@ -54,6 +55,6 @@ pub use self::{
     port::{Dim, Port},
     predict::Predictor,
     rows::Input,
-    survey::Scores,
+    scores::Scores,
     weights::{Role, Stored},
 };

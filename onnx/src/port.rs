@@ -66,9 +66,27 @@ impl Port {
             .is_none_or(|it| it.len() == shape.len() && it.iter().zip(shape).all(fits))
     }
 
+    /// What a dimension with no name is known by: its input and its axis, as `x.1`.
+    pub(crate) fn dim_name(&self, axis: usize) -> String {
+        format!("{}.{axis}", self.name)
+    }
+
+    /// The shape of one row of an input, with the sizes in `dims`, which are those of
+    /// [`Options::dims`](crate::Options::dims). Data must give a size that is `None`.
+    pub fn row(&self, dims: &[(String, usize)]) -> Vec<Option<usize>> {
+        let Some(own) = &self.dims else { return vec![None] };
+        let given = |name: &str| dims.iter().find(|it| it.0 == name).map(|it| it.1);
+        let size = |(axis, dim): (usize, &Dim)| match dim {
+            Dim::Fixed(size) => Some(*size),
+            Dim::Named(name) => given(name),
+            Dim::Unknown => given(&self.dim_name(axis)),
+        };
+        own.iter().enumerate().filter(|it| it.0 != self.batch_axis()).map(size).collect()
+    }
+
     /// The axis of an input that holds the rows: one with `batch` in its name, or else the first,
     /// unless a recurrent layer takes that for time.
-    pub fn batch_axis(&self) -> usize {
+    pub(crate) fn batch_axis(&self) -> usize {
         let is_batch =
             |dim: &Dim| matches!(dim, Dim::Named(it) if it.to_lowercase().contains("batch"));
         let has_second = self.dims.as_ref().is_some_and(|dims| dims.len() > 1);

@@ -66,9 +66,8 @@ impl Rows {
                     )));
                 }
             }
-            // Such a dimension is known by its input and its axis, as `x.1`.
             for (at, dim) in dims.iter_mut().enumerate().filter(|it| *it.1 == Dim::Unknown) {
-                *dim = Dim::Named(format!("{}.{}", port.name, at + usize::from(at >= batch_axis)));
+                *dim = Dim::Named(port.dim_name(at + usize::from(at >= batch_axis)));
             }
             if let Some(given) = given {
                 let mut agrees = |(dim, &size): (&Dim, &usize)| match dim {

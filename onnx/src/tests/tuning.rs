@@ -108,6 +108,15 @@ fn a_head_replaces_the_last_layer() -> Result<()> {
 }
 
 #[test]
+fn a_heads_nodes_are_not_named_as_others_are() -> Result<()> {
+    let mut onnx = model(STACK);
+    onnx.graph.node[0].name = "/head/Gemm".into();
+    let exported = Onnx::export(&onnx.import(&options(|it| it.head = Some(7)))?.file)?;
+    assert_eq!(exported.graph.node.iter().filter(|it| it.name == "/head/Gemm").count(), 1);
+    Ok(())
+}
+
+#[test]
 fn a_head_finds_the_features_wherever_they_are() -> Result<()> {
     for (text, expected) in [
         (

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     Onnx,
-    graph::Names,
     message::ensure,
+    names::Names,
     proto::{Graph, Node, Tensor},
 };
 

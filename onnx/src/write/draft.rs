@@ -1,25 +1,20 @@
 //! ONNX graphs under construction: their nodes, their constants and their names.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::{collections::BTreeMap, ops::Range};
 
 use tallygrad_core::{DType, Shape, TensorType};
 
-use crate::proto::{self, Attribute, Dimension, Node, Tensor};
+use crate::{
+    Dim, Element, Port,
+    names::Names,
+    proto::{self, Attribute, Node, Tensor},
+};
 
-/// Codes of `TensorProto.DataType`.
-pub(super) const FLOAT: i32 = 1;
-const INT32: i32 = 6;
-pub(super) const INT64: i32 = 7;
-const BOOL: i32 = 9;
-
-pub(super) fn element(dtype: DType) -> i32 {
+pub(super) fn element(dtype: DType) -> Element {
     match dtype {
-        DType::I32 => INT32,
-        DType::Bool => BOOL,
-        _ => FLOAT,
+        DType::I32 => Element::I32,
+        DType::Bool => Element::Bool,
+        _ => Element::F32,
     }
 }
 
@@ -30,41 +25,17 @@ pub(super) fn is_rows(dim: usize) -> bool {
 
 /// The declaration of a graph's input or output.
 pub(super) fn port(name: &str, ty: &TensorType) -> proto::ValueInfo {
-    let dim = ty.shape.dims().map(|dim| match dim {
-        Shape::ANY => Dimension { param: Some("rows".into()), ..Default::default() },
-        _ if is_rows(dim) => Dimension::default(),
-        _ => Dimension { value: Some(dim as i64), ..Default::default() },
+    let dims = ty.shape.dims().map(|dim| match dim {
+        Shape::ANY => Dim::Named("rows".into()),
+        _ if is_rows(dim) => Dim::Unknown,
+        _ => Dim::Fixed(dim),
     });
-    let shape = Some(proto::Shape { dim: dim.collect() });
-    let tensor = Some(proto::TensorType { elem_type: element(ty.dtype), shape });
-    let ty = Some(proto::Type { tensor, ..Default::default() });
-    proto::ValueInfo { name: name.into(), ty, ..Default::default() }
+    Port::new(name, element(ty.dtype), Some(dims.collect())).declaration()
 }
 
-fn tensor(data_type: i32, dims: impl IntoIterator<Item = usize>, bytes: Vec<u8>) -> Tensor {
+fn tensor(element: Element, dims: impl IntoIterator<Item = usize>, bytes: Vec<u8>) -> Tensor {
     let dims = dims.into_iter().map(|dim| dim as i64).collect();
-    Tensor { dims, data_type, raw_data: Some(bytes.into()), ..Default::default() }
-}
-
-/// The names that are taken, each with the last number that was put after it.
-pub(super) struct Names(BTreeMap<String, usize>);
-
-impl Names {
-    pub(super) fn new(taken: impl IntoIterator<Item = String>) -> Self {
-        Self(taken.into_iter().map(|name| (name, 0)).collect())
-    }
-
-    /// Takes `stem`, or else `stem_1`, `stem_2` and so on.
-    pub(super) fn fresh(&mut self, stem: &str) -> String {
-        let mut name = stem.to_owned();
-        while self.0.contains_key(&name) {
-            let count = self.0.entry(stem.to_owned()).or_default();
-            *count += 1;
-            name = format!("{stem}_{count}");
-        }
-        self.0.insert(name.clone(), 0);
-        name
-    }
+    Tensor { dims, data_type: element.code(), raw_data: Some(bytes.into()), ..Default::default() }
 }
 
 /// The order of a value's axes. Programs have images as NHWC, and ONNX has them as NCHW.
@@ -178,11 +149,11 @@ impl Draft {
     /// A list of `i64`, such as a shape.
     pub(super) fn integers(&mut self, values: impl IntoIterator<Item = i64>) -> String {
         let bytes = Vec::from_iter(values.into_iter().flat_map(i64::to_le_bytes));
-        self.literal(tensor(INT64, [bytes.len() / 8], bytes))
+        self.literal(tensor(Element::I64, [bytes.len() / 8], bytes))
     }
 
-    pub(super) fn cast(&mut self, name: &str, to: i32) -> String {
-        self.add_with("Cast", &[name], [Attribute::int("to", to.into())])
+    pub(super) fn cast(&mut self, name: &str, to: Element) -> String {
+        self.add_with("Cast", &[name], [Attribute::int("to", to.code().into())])
     }
 
     pub(super) fn transpose(&mut self, name: &str, axes: impl IntoIterator<Item = i64>) -> String {
@@ -207,15 +178,4 @@ impl Draft {
         let axes = self.integers(ranges.iter().map(|&(axis, _)| axis as i64));
         self.add("Slice", &[name, &starts, &ends, &axes])
     }
-}
-
-/// The names of all the values and nodes in a graph, and in the graphs inside it.
-pub(super) fn names_in(graph: &proto::Graph) -> BTreeSet<String> {
-    let mut names = BTreeSet::from_iter(graph.input.iter().map(|input| input.name.clone()));
-    names.extend(graph.initializer.iter().map(|tensor| tensor.name.clone()));
-    for node in &graph.node {
-        names.extend(node.output.iter().chain([&node.name]).cloned());
-        names.extend(node.graphs().flat_map(names_in));
-    }
-    names
 }

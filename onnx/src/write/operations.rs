@@ -4,9 +4,9 @@ use tallygrad_core::{DType, Result, Shape, TensorType, program::lifted::Step};
 
 use super::{
     Writer,
-    draft::{FLOAT, INT64, Layout, element, is_rows},
+    draft::{Layout, element, is_rows},
 };
-use crate::{message::invalid, proto::Attribute};
+use crate::{Element, message::invalid, proto::Attribute};
 
 /// The operations on each element, or on each pair or triple, that ONNX has too.
 const ELEMENTWISE: &[(&str, usize, &str)] = &[
@@ -79,7 +79,7 @@ impl Writer<'_> {
             ("constant", words, []) => draft.constant(ty, words),
             ("rows", &[factor], []) => {
                 let rows = self.rows(factor as usize)?;
-                let rows = self.draft.cast(&rows, FLOAT);
+                let rows = self.draft.cast(&rows, Element::F32);
                 let rows = self.draft.reshape(&rows, Shape::new([1]), Shape::SCALAR);
                 self.expand(&rows, shape)?
             }
@@ -88,7 +88,7 @@ impl Writer<'_> {
                 let count =
                     if shape.is_known() { draft.integers([each as i64]) } else { self.rows(each)? };
                 let count = self.draft.reshape(&count, Shape::new([1]), Shape::SCALAR);
-                let count = self.draft.cast(&count, FLOAT);
+                let count = self.draft.cast(&count, Element::F32);
                 let [zero, one] =
                     [0.0, 1.0].map(|it| self.draft.scalar(DType::F32, f32::to_bits(it)));
                 let all = self.draft.add("Range", &[zero, count, one]);
@@ -164,7 +164,7 @@ impl Writer<'_> {
             }
             ("one_hot", [], [labels]) => {
                 let is_label = self.is_label(labels, shape)?;
-                self.draft.cast(&is_label, FLOAT)
+                self.draft.cast(&is_label, Element::F32)
             }
             ("transpose", _, [x]) if shape.rank() == 0 => x.clone(),
             ("transpose", axes, [x]) => {
@@ -179,7 +179,7 @@ impl Writer<'_> {
             }
             ("gather", [], [table, indices]) => draft.add("Gather", &[table, indices]),
             ("scatter", [], [rows, indices]) => {
-                let (indices, last) = (draft.cast(indices, INT64), draft.integers([-1]));
+                let (indices, last) = (draft.cast(indices, Element::I64), draft.integers([-1]));
                 let indices = draft.add("Unsqueeze", &[indices, last]);
                 let zeros = self.filled(ty, 0)?;
                 self.draft.add_with("ScatterND", &[&zeros, &indices, rows], [adding()])

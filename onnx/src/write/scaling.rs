@@ -3,10 +3,10 @@
 use serde_json::Value;
 use tallygrad_core::{Result, train::Scaling};
 
-use super::draft::{FLOAT, Names, names_in};
 use crate::{
     Element,
     message::invalid,
+    names::Names,
     proto::{Attribute, Graph, Node, Tensor},
 };
 
@@ -18,7 +18,7 @@ pub(crate) fn scale_input(
     inputs: &[(String, Vec<usize>)],
 ) -> Result<()> {
     let width: usize = inputs.iter().map(|(_, shape)| shape.iter().product::<usize>()).sum();
-    let (mut names, mut start) = (Names::new(names_in(graph)), 0);
+    let (mut names, mut start) = (Names::of(graph), 0);
     let (mut nodes, mut tensors, mut renamed) = (Vec::new(), Vec::new(), Vec::new());
     for (input, shape) in inputs {
         let part = start..start + shape.iter().product::<usize>();
@@ -83,9 +83,10 @@ pub(crate) fn rename(graph: &mut Graph, from: &str, to: &str) {
 pub(crate) fn scale_output(graph: &mut Graph, schema: &str) -> Result<String> {
     let (schema, units) = relabelled(schema, [0.0, 1.0])?;
     let [shift, divisor] = units.unwrap_or([0.0, 1.0]).map(|it| it as f32);
-    let mut names = Names::new(names_in(graph));
+    let mut names = Names::of(graph);
     let (output, ty) = (graph.output[0].name.clone(), graph.output[0].ty.as_ref());
-    let element = ty.and_then(|it| Some(it.tensor.as_ref()?.elem_type)).unwrap_or(FLOAT);
+    let element =
+        ty.and_then(|it| Some(it.tensor.as_ref()?.elem_type)).unwrap_or(Element::F32.code());
     for (op, role, value, neutral) in
         [("Mul", "divisor", divisor, 1.0), ("Add", "shift", shift, 0.0)]
     {
@@ -111,7 +112,7 @@ pub(crate) fn scale_output(graph: &mut Graph, schema: &str) -> Result<String> {
 
 /// The tensor of f32 called `name`, as another `element`.
 fn cast(name: String, element: i32, names: &mut Names, nodes: &mut Vec<Node>) -> String {
-    if element == FLOAT {
+    if element == Element::F32.code() {
         return name;
     }
     let (cast, to) = (names.fresh("cast"), Attribute::int("to", element.into()));

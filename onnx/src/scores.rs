@@ -1,8 +1,6 @@
-//! What can be told of a model before the size of every dimension is known.
+//! How a classifier's output becomes logits.
 
-use tallygrad_core::Result;
-
-use crate::{Dim, Onnx, Port, Stored, ending::Ending, ops, weights};
+use crate::{Onnx, ending::Ending};
 
 /// What a classifier's first output is, and so how it becomes logits.
 #[derive(Clone, Debug)]
@@ -34,7 +32,7 @@ impl Scores {
     /// [`Task::Classification`](crate::Task::Classification).
     pub fn logits(&self, row: &[f32]) -> Vec<f32> {
         let (zero, scale) = self.steps;
-        let log = |p: f32| p.clamp(f32::MIN_POSITIVE, 1.0).ln();
+        let log = |p: f32| libm::logf(p.clamp(f32::MIN_POSITIVE, 1.0));
         let logit = |&output: &f32| match ((output - zero) * scale, self.squashing) {
             (score, Squashing::None) => score,
             (p, Squashing::Softmax) => log(p),
@@ -44,34 +42,7 @@ impl Scores {
     }
 }
 
-impl Port {
-    /// The shape of one row of an input, with the sizes in `dims`, which are those of
-    /// [`Options::dims`](crate::Options::dims). Data must give a size that is `None`.
-    pub fn row(&self, dims: &[(String, usize)]) -> Vec<Option<usize>> {
-        let Some(own) = &self.dims else { return vec![None] };
-        let given = |name: &str| dims.iter().find(|it| it.0 == name).map(|it| it.1);
-        let size = |(axis, dim): (usize, &Dim)| match dim {
-            Dim::Fixed(size) => Some(*size),
-            Dim::Named(name) => given(name),
-            Dim::Unknown => given(&format!("{}.{axis}", self.name)),
-        };
-        own.iter().enumerate().filter(|it| it.0 != self.batch_axis()).map(size).collect()
-    }
-}
-
 impl Onnx {
-    /// Refuses an opset, operators and attributes that are not supported, all in one error. An import
-    /// can still fail on what depends on shapes.
-    pub fn check(&self) -> Result<()> {
-        ops::check_version(self)?;
-        ops::refusals(self).finish()
-    }
-
-    /// The tensors that the first output needs, with their roles.
-    pub fn tensors(&self) -> Vec<Stored> {
-        weights::tensors(self)
-    }
-
     /// How to read the first output as a classifier's.
     pub fn scores(&self) -> Scores {
         let (Ending { squashing, path, .. }, stored) = (Ending::of(self), self.graph.stored());
