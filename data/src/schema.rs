@@ -319,15 +319,6 @@ impl Schema {
         self
     }
 
-    /// Gives a model with so many `outputs` a class for each, if the classes so far are the numbers
-    /// from 0. Other data can then have the classes that the training rows lacked.
-    pub fn widen(&mut self, outputs: usize) {
-        let classes = self.classes().len();
-        if classes < outputs && self.target == Target::numbered(classes) {
-            self.target = Target::numbered(outputs);
-        }
-    }
-
     /// The name and the shape of a row of each array, in order. A table's schema has none.
     pub fn arrays(&self) -> Vec<(String, Vec<usize>)> {
         let named = |input: Input| (input.name, input.shape.into_iter().flatten().collect());

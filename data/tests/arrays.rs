@@ -182,11 +182,9 @@ fn a_shape_fits_only_if_no_element_would_move() {
 
 #[test]
 fn an_integer_is_its_class_and_a_float_is_a_quantity() -> Result<()> {
-    let mut data = labelled(integers(&[2, 1], &[7, 2]), None)?;
+    let data = labelled(integers(&[2, 1], &[7, 2]), None)?;
     assert_eq!(sorted_rows(&data.train), [[0.0, 7.0], [1.0, 2.0]]);
     assert_eq!(data.schema.classes().len(), 8);
-    data.schema.widen(10);
-    assert_eq!(data.schema.classes()[9], "9");
 
     let data = labelled(floats(&[2, 1, 2], &[0.5, 100.0, -3.0, 4.0]), None)?;
     assert_eq!(sorted_rows(&data.train), [[0.0, 0.5, 100.0], [1.0, -3.0, 4.0]]);

@@ -62,7 +62,7 @@ impl Divisor {
 }
 
 /// Work whose columns are independent, so that it can be done in strips of any width.
-pub trait Strips {
+pub(crate) trait Strips {
     /// Does `L::LEN` columns from `column` on. It must be `#[inline(always)]`.
     fn strip<L: Lanes>(&mut self, lanes: L, column: usize);
 
@@ -75,13 +75,13 @@ pub trait Strips {
 
 /// Does all `columns` of `work`, in the widest strips that fit a register.
 #[inline(always)]
-pub fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
+pub(crate) fn in_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
     strips_from(lanes, 0, columns, work);
 }
 
 /// [`in_strips`], but first in strips of several registers: four of AVX-512's 32, or two of another's.
 #[inline(always)]
-pub fn in_wide_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
+pub(crate) fn in_wide_strips<L: Lanes>(lanes: L, columns: usize, work: &mut impl Strips) {
     let mut column = 0;
     while const { L::LEN == 16 } && columns - column >= 4 * L::LEN {
         work.strip(Twice(Twice(lanes)), column);

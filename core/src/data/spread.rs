@@ -58,6 +58,7 @@ impl Examples<'_> {
     /// The scaling that gives each feature a mean of 0 and a variance of 1 over these examples. A
     /// feature that never varies gets the divisor [`Scaling::CONSTANT`].
     pub fn standard_scaling(&self) -> Scaling<'static> {
+        let _mode = crate::FloatMode::standard();
         let shifts =
             Vec::from_iter(self.means(&vec![0.0; self.width()], |x| x).map(|it| it as f32));
         let deviations = self.means(&shifts, |x| x * x).map(|variance| libm::sqrt(variance) as f32);

@@ -314,6 +314,9 @@ impl ModelFile {
             }
             None => Ok(()),
             Some(Scaling::Divide(divisor)) if usable(&[*divisor]) => Ok(()),
+            Some(Scaling::PerFeature { shifts, divisors }) if shifts.len() != divisors.len() => {
+                Err(Error::invalid("the scaling has not as many shifts as divisors"))
+            }
             Some(Scaling::PerFeature { shifts, divisors })
                 if finite(shifts) && usable(divisors) =>
             {

@@ -55,10 +55,7 @@ fn arrays(job: &Job) -> usize {
 impl<M: RawMutex> Session<'static, M, alloc::vec::Vec<u8>, crate::Heap> {
     /// A session in memory from the heap. Fails with `ResourceExhausted` if there is not enough.
     pub fn allocate(job: Job, when_full: WhenFull) -> Result<Self> {
-        let (mut ring, bytes) = (alloc::vec::Vec::new(), Self::memory(&job).outfeed);
-        ring.try_reserve_exact(bytes)
-            .map_err(|_| crate::Error::exhausted("could not allocate the outfeed"))?;
-        ring.resize(bytes, 0);
+        let ring = crate::buffer::zeros(Self::memory(&job).outfeed)?;
         let block = Block::allocate(job.block_len(), job.devices() as usize + 1)?;
         let session = Self::empty(job, block, ring);
         session.prepare(when_full).map(|()| session)

@@ -27,7 +27,7 @@ pub struct Evaluation {
 
 impl Evaluation {
     /// Counts one row, which has a score for each class.
-    pub fn add(&mut self, scores: &[f32], label: i32) {
+    fn add(&mut self, scores: &[f32], label: i32) {
         self.correct += usize::from(best_class(scores) == Some(label as usize));
         self.rows += 1;
     }

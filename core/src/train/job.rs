@@ -193,7 +193,7 @@ impl Job {
         tensors: impl Iterator<Item = Trainable> + Clone,
         buffers: Pieces,
     ) -> Result<Self> {
-        settings.check()?;
+        settings.check().and_then(|()| check_mode())?;
         check_count("the model has {} parameters, but needs 1 to {}", parameters)?;
         check_count("the run has {} steps, but needs 1 to {}", settings.epochs as usize)?;
         #[cfg(feature = "alloc")]

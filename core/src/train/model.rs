@@ -107,13 +107,7 @@ impl Model {
     /// The layers of [`Model::mlp`] with one output, for
     /// [`Examples::regression`](super::Examples::regression).
     pub fn mlp_regressor(features: usize, hidden: &[usize]) -> Result<Self> {
-        Self::mlp_vector_regressor(features, hidden, 1)
-    }
-
-    /// The same with so many `outputs`, for
-    /// [`Examples::vector_regression`](super::Examples::vector_regression).
-    pub fn mlp_vector_regressor(features: usize, hidden: &[usize], outputs: usize) -> Result<Self> {
-        Self::mlp_for(Objective::Regression, features, hidden, outputs)
+        Self::mlp_for(Objective::Regression, features, hidden, 1)
     }
 
     /// A classifier of images, whose features are their pixels in HWC order. `conv0` and `conv1`

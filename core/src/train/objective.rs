@@ -105,11 +105,10 @@ impl Loss {
     /// Class weights that make each class among these `examples` count as much as any other:
     /// `rows / (classes * its rows)`. A label of a multi-label model gets `rows without / rows with`.
     pub fn balanced(self, examples: &Examples<'_>) -> Self {
-        let mut counts = vec![0; examples.classes()];
-        for class in examples.stored_rows().flat_map(|row| examples.classes_of(row)) {
-            counts.get_mut(class).into_iter().for_each(|count| *count += 1);
+        Self {
+            weights: Weights::Balanced { counts: examples.class_counts(), rows: examples.rows() },
+            ..self
         }
-        Self { weights: Weights::Balanced { counts, rows: examples.rows() }, ..self }
     }
 
     /// Spreads this share of each label evenly over all the classes, or over yes and no.

@@ -84,7 +84,7 @@ pub struct Scores {
 
 impl Scores {
     /// The most classes that have a confusion matrix.
-    pub const MOST_CONFUSED: usize = 1024;
+    const MOST_CONFUSED: usize = 1024;
 
     /// No rows yet, for a model that predicts so many `outputs`, which for a binary one is 2.
     pub fn new(objective: Objective, outputs: usize) -> Self {
@@ -110,6 +110,7 @@ impl Scores {
     /// Counts some rows, as [`predict`](super::predict) passes them. Fails if the labels are of
     /// another kind or number, or if one is not among the classes.
     pub fn add(&mut self, predictions: &[f32], labels: &View<'_>) -> Result<()> {
+        let _mode = crate::FloatMode::standard();
         let (outputs, has_classes) =
             (self.outputs, self.objective == Some(Objective::Classification));
         let each = if has_classes { outputs } else { 1 };
@@ -219,7 +220,7 @@ impl Scores {
     }
 
     /// For each actual class, how often each class was predicted. Only a classifier with at most
-    /// [`Scores::MOST_CONFUSED`] classes has any such rows.
+    /// 1,024 classes has any such rows.
     pub fn confusion(&self) -> impl ExactSizeIterator<Item = &[u32]> {
         self.confusion.chunks(self.outputs.max(1))
     }
