@@ -10,6 +10,7 @@ mod plan;
 mod roster;
 mod rounds;
 mod run;
+mod start;
 mod waits;
 
 use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
