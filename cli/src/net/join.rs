@@ -132,9 +132,8 @@ fn work(
             Some(Notice::Connected) => note(connected),
             Some(Notice::Disconnected(error)) => note(format!("{error}; trying again")),
             Some(Notice::Planned) => {
-                // The cause can quote a cell, and the data is to stay on this machine.
                 if let Err((told, error)) = answer(client, own) {
-                    client.leave(Err(Error::new(Code::InvalidArgument, told)));
+                    client.leave(Err(told));
                     unfit = Some(error);
                 }
             }
@@ -145,15 +144,16 @@ fn work(
 }
 
 /// Accepts the plan, or gives what the coordinator may be told, and the whole cause.
-fn answer(client: &mut Client, own: &mut Own<'_>) -> Result<(), (&'static str, anyhow::Error)> {
+fn answer(client: &mut Client, own: &mut Own<'_>) -> Result<(), (Error, anyhow::Error)> {
     let Some(plan) = client.plan() else { return Ok(()) };
-    own.suits(client, plan).map_err(|error| ("its flags do not suit the run", error))?;
+    let unsuited = Error::new(Code::InvalidArgument, "its flags do not suit the run");
+    own.suits(client, plan).map_err(|error| (unsuited, error))?;
     let site = own.site(client, plan).context(if own.is_private() {
         "the data or the budget does not fit the run"
     } else {
         "the data does not fit the run"
     });
-    match site.map_err(|error| ("its data does not fit the run", error))? {
+    match site.map_err(|error| (tallygrad::wire::Plan::misfit(Code::InvalidArgument), error))? {
         Some(site) => client.accept_site(site),
         None => client.accept(None),
     }

@@ -74,10 +74,9 @@ impl<D: Dataset> Client<D> {
         loop {
             match self.next(Duration::MAX).map_err(|error| unfit.take().unwrap_or(error))? {
                 Some(Notice::Finished(departure)) => return Ok(departure),
-                // The cause can quote the data, so the coordinator is told only its code.
                 Some(Notice::Planned) => {
                     if let Err(error) = answer(self) {
-                        self.leave(Err(Error::new(error.code(), "its data does not fit the run")));
+                        self.leave(Err(Plan::misfit(error.code())));
                         unfit = Some(error);
                     }
                 }

@@ -2,7 +2,7 @@
 
 use crate::{
     buffer::Data,
-    error::Result,
+    error::{Code, Error, Result},
     federation::Rules,
     program::Program,
     storage::Export,
@@ -74,7 +74,7 @@ impl<'a> Plan<'a> {
             Some(Scaling::Divide(divisor)) => examples.scaled(Scaling::Divide(divisor)),
             Some(Scaling::PerFeature { shifts, divisors }) => {
                 if shifts.len() != examples.width() {
-                    return Err(crate::Error::invalid(
+                    return Err(Error::invalid(
                         "the run's rows have {} features, but these have {}",
                     )
                     .numbers([shifts.len(), examples.width()]));
@@ -90,5 +90,11 @@ impl<'a> Plan<'a> {
         let program = program.as_bytes().as_ptr_range();
         let at = |pointer: *const u8| pointer.addr() - self.bytes.as_ptr().addr();
         Program::load(self.bytes.part(at(program.start)..at(program.end)))
+    }
+
+    /// What a worker [leaves](super::Client::leave) with if its data does not fit a plan. The coordinator is
+    /// told that error, so it has only the `code` of the cause, whose message could quote the data.
+    pub fn misfit(code: Code) -> Error {
+        Error::new(code, "its data does not fit the run")
     }
 }

@@ -199,11 +199,11 @@ impl Client {
 
     /// The coordinator is not told why, since that could quote the worker's data.
     pub fn stop(&mut self, has_failed: bool) {
-        let (code, message) = match self.machine.state() {
-            ClientState::Planned => (Code::InvalidArgument, "its data does not fit the run"),
-            _ => (Code::Failed, "its host has failed"),
+        let error = match self.machine.state() {
+            ClientState::Planned => Plan::misfit(Code::InvalidArgument),
+            _ => Error::new(Code::Failed, "its host has failed"),
         };
-        self.machine.leave(if has_failed { Err(Error::new(code, message)) } else { Ok(()) });
+        self.machine.leave(if has_failed { Err(error) } else { Ok(()) });
     }
 
     #[wasm_bindgen(unchecked_return_type = "Omit<WorkerProgress, 'plan'>")]

@@ -98,7 +98,7 @@ fn classes(own: &Target<'_>, run: &Target<'_>) -> Result<heapless::Vec<u8, MOST_
 /// The cause can quote the data, which is to stay here, so it is not in the error.
 fn unfit(cause: fmt::Arguments<'_>) -> Error {
     CONSOLE.display(&cause).text("\n");
-    Error::new(Code::InvalidArgument, "its data does not fit the run")
+    Plan::misfit(Code::InvalidArgument)
 }
 
 impl Dataset for Fitted<'_> {
