@@ -177,7 +177,14 @@ impl<'a> Sample<'a> {
         if let Some(schema) = schema.filter(|_| options.header != Some(false))
             && let Some(first) = rows.iter().position(|row| names_features(row, schema))
         {
-            return Ok((first, Role::Header));
+            // A line above the header may repeat the features' names, but lack the label's.
+            let has_label = |row: &Row| {
+                let label = schema.label().filter(|_| names_features(row, schema));
+                label.is_some_and(|label| row.cells().any(|cell| same_name(cell, label)))
+            };
+            let is_heading = |row: &&Row| names_features(row, schema) || self.is_title(row);
+            let below = rows[first..].iter().take_while(is_heading).position(has_label);
+            return Ok((first + below.unwrap_or(0), Role::Header));
         }
         if let Some(first) = self.late_header(rows).filter(|_| options.header != Some(false)) {
             return Ok((first, Role::Header));

@@ -149,3 +149,11 @@ fn categories_are_neither_units_nor_settings() {
     let rows = String::from_iter((0..60).map(|row| format!("a{},b{}\n", row % 3, row % 2)));
     assert_eq!(split(&format!("Q1: diet,Q2: sport\n{rows}")).schema.label(), Some("Q2: sport"));
 }
+
+#[test]
+fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() {
+    let text = format!("temp,hum,\nRoom 2\n\n{HEADER}{}", rows());
+    let schema = split(&text).schema;
+    let again = csv(&text).read(&schema, Purpose::Training, &Options::default()).unwrap();
+    assert_eq!(again.examples.rows(), 60);
+}
