@@ -36,6 +36,7 @@ pub fn of_kind(kind: u8, rounds: u32, quorum: usize) -> Run {
         0 => formats::synchronous(&MODEL).quorum(quorum),
         1 => formats::federated(&MODEL, rounds).quorum(quorum),
         2 => Run::synchronous(RUN, &FROZEN.model, SETTINGS.schedule(Schedule::cosine(2)), rows())
+            .weights(FROZEN.weights.clone())
             .validate(Validation::new(), |weights| {
                 FROZEN.model.score(weights, &rows()).map(|it| it.score())
             }),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use tallygrad::{
-    Shape, TensorType,
+    DType, TensorType,
     outfeed::{Framed, Outfeed, Sent, WhenFull, write_frame},
     train::{Checkpoint, Dataset, Export, Job, StoredExamples},
 };
@@ -49,7 +49,7 @@ pub fn export(bytes: &[u8]) -> bool {
 pub fn examples(bytes: &[u8]) -> bool {
     with_aligned(bytes, |bytes| {
         let Some(stored) = accepted(StoredExamples::load(bytes)) else { return false };
-        let is_regression = stored.train.column(1) == Some(TensorType::f32([Shape::ANY, 1]));
+        let is_regression = stored.train.column(1).is_some_and(|ty| ty.dtype == DType::F32);
         assert_eq!(StoredExamples::is_regression(bytes), is_regression);
         let written = stored.encode().expect("what was read can be written");
         let again = with_aligned(&written, |bytes| StoredExamples::load(bytes)?.encode());
