@@ -5,6 +5,12 @@ use std::{
     net::{TcpListener, TcpStream},
     sync::mpsc::{Receiver, channel},
     thread,
+    time::Duration,
+};
+
+use tallygrad::{
+    mqtt::{Broker, Client},
+    wire::Membership,
 };
 
 use crate::support::Site;
@@ -160,6 +166,20 @@ fn a_server_keep_alive_of_zero_is_no_loop() {
     site.start("serve --patience 2").fails_with("only 0 of 1 workers joined in 2 seconds");
     let kinds = Vec::from_iter(kinds.try_iter());
     assert!(kinds.len() <= 4 && kinds.starts_with(&[CONNECT, 0x82]), "{kinds:?}");
+}
+
+#[test]
+fn pings_go_on_while_nobody_takes_the_messages() -> tallygrad::Result<()> {
+    const PING: u8 = 0xc0;
+    let flood = [0x30, 4, 0, 1, b't', 0].repeat(100_000).leak();
+    let (site, kinds) = mock(&[0x20, 6, 0, 0, 3, 0x13, 0, 1], 0, flood);
+    let mut client = Client::new(&Broker::new(&site.url())?, "test", "busy", Membership::new())?;
+    while !kinds.try_iter().any(|kind| kind >> 4 == 3) {
+        client.next(Duration::from_millis(10))?;
+    }
+    let later = std::iter::from_fn(|| kinds.recv_timeout(Duration::from_secs(20)).ok());
+    assert_eq!(later.filter(|&kind| kind == PING).take(3).count(), 3);
+    Ok(())
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
-        mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel},
+        mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel},
     },
     time::Duration,
 };
@@ -28,7 +28,7 @@ use rustls::ClientConfig;
 use tallygrad_core::{Code, Error, wire};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{
@@ -218,8 +218,19 @@ impl Pump {
                 Err(error) => return Err(broken(error)),
             };
             if let Some(input) = self.handle(packet, &mut accepted)? {
-                self.outputs.send(input).map_err(|_| broken("dropped"))?;
+                self.pass_on(input).await?;
             }
+        }
+    }
+
+    /// Waits for room without blocking the thread, which must go on pinging.
+    async fn pass_on(&self, mut input: Input) -> Result<(), Fault> {
+        loop {
+            input = match self.outputs.try_send(input) {
+                Err(TrySendError::Full(input)) => input,
+                sent => return sent.map_err(|_| broken("dropped")),
+            };
+            sleep(Duration::from_millis(1)).await;
         }
     }
 
