@@ -132,7 +132,7 @@ fn run(program: &Program<'_>, point: &[Vec<f32>], simd: Simd, crew: &Threads) ->
         outputs.iter().zip(&mut results).map(|(&ty, it)| ViewMut::from_words(ty, it).unwrap());
     let (given, mut taken) = (Vec::from_iter(given), Vec::from_iter(taken));
     let mut frame = Frame::new(&given, &mut taken, &mut arena);
-    (frame.simd, frame.crew) = (simd, Some(crew));
+    (frame.simd, frame.crew) = (simd, Some(crew as &dyn Crew));
     interpreter.run(&mut frame).unwrap();
     results.concat()
 }

@@ -1,6 +1,6 @@
 //! What a model learns: the kinds of label, their losses, and how a run can weight and smooth those.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 
 use super::{Dataset, Examples, Model};
 use crate::{

@@ -173,6 +173,12 @@ fn a_model_file_keeps_everything_and_refuses_damage() -> Result<()> {
     );
     file.scaling = Some(Scaling::Divide(f32::NAN));
     assert!(file.encode().unwrap_err().to_string().starts_with("the scaling has a NaN"));
+    file.scaling =
+        Some(Scaling::PerFeature { shifts: vec![0.0; 3].into(), divisors: vec![1.0; 2].into() });
+    assert_eq!(
+        file.encode().unwrap_err().to_string(),
+        "the scaling has not as many shifts as divisors"
+    );
     Ok(())
 }
 

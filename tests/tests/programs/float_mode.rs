@@ -37,3 +37,14 @@ fn flushing_to_zero_or_another_rounding_changes_no_bit_and_is_put_back() -> Resu
     }
     Ok(())
 }
+
+#[test]
+fn another_rounding_changes_no_scaling() -> Result<()> {
+    let data =
+        Examples::floats(8, Vec::from_iter((0..24).map(|at| (at as f32).sin())), vec![0; 3])?;
+    let own = swap(0x7f80);
+    let found = data.standard_scaling();
+    swap(own);
+    assert_eq!(format!("{found:?}"), format!("{:?}", data.standard_scaling()));
+    Ok(())
+}

@@ -135,6 +135,26 @@ fn a_worker_says_which_version_it_cannot_read() -> Result<()> {
 }
 
 #[test]
+fn a_survey_that_claims_to_be_synchronous_is_refused() -> Result<()> {
+    const STANDING: u8 = 4;
+    let (model, federation) = (Model::mlp(2, &[], 2)?, Federation::new(1).scale_by_sites());
+    let run = Run::federated(formats::RUN, &model, formats::SETTINGS, federation);
+    let mut exchange = Exchange::new(run, 1, rows())?;
+    for _ in 0..100 {
+        exchange.turn(|Recorded { mut packet, .. }| {
+            if packet.bytes[3] == STANDING {
+                // This is the most rows of a replica.
+                packet.bytes = forged(&packet.bytes, |body| body[44] = 1);
+            }
+            vec![packet]
+        });
+    }
+    let Poll::Ready(Err(error)) = exchange.clients[0].poll_outcome() else { panic!("it stayed") };
+    assert!(error.to_string().ends_with("only a federated run can have a survey"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_workers_text_cannot_carry_escape_codes() {
     let mut world = world(2, || run(20, Federation::new(1_000_000)));
     world.transcript = Some(Vec::new());

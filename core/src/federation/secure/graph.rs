@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn the_sizes_are_those_in_the_manual() {
+    fn the_sizes_are_those_in_the_table() {
         let sizes = [4, 69, 100, 1000, 4096].map(|it| Graph::new(it, 2));
         let expected = [(4, 3), (69, 46), (69, 35), (83, 25), (95, 29)];
         assert_eq!(sizes.map(|it| (it.circle, it.threshold)), expected);

@@ -154,6 +154,10 @@ impl<'a, D: Dataset> Client<'a, D> {
             return Ok(());
         }
         let plan = self.plan.insert(Plan { id, rules: rules?, bytes: self.plan_room.freeze() });
+        // Another plan follows a survey, and what a host chose for a synchronous run must not carry over to it.
+        if plan.is_survey() && !plan.is_federated() {
+            return Err(Error::invalid("only a federated run can have a survey"));
+        }
         self.membership.check(plan)?;
         if !self.membership.keeps_model || plan.is_survey() {
             self.phase = Phase::Planned;

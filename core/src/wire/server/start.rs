@@ -6,7 +6,7 @@ use alloc::{
     vec,
     vec::Vec,
 };
-use core::num::NonZeroU32;
+use core::{num::NonZeroU32, time::Duration};
 
 use super::{
     Limits, Mode, Phase, Roster, Rounds, Server,
