@@ -12,6 +12,7 @@ use clap::Args;
 use tallygrad::train::Watch;
 
 use crate::{
+    binary,
     files::{self, Destination},
     output::note,
     rescue::{explained, rescue},
@@ -90,7 +91,7 @@ impl CheckpointFlags {
             return Ok(None);
         }
         let bytes =
-            files::read(path).with_context(|| format!("cannot resume from {}", path.display()))?;
+            binary::read(path).with_context(|| format!("cannot resume from {}", path.display()))?;
         Ok(Some((path, bytes)))
     }
 

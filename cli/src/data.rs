@@ -10,7 +10,7 @@ use clap::{
     },
 };
 use tallygrad::train::{Examples, Scaling};
-use tallygrad_data::{Csv, Mark, Options, Purpose, Schema, Source, Split, Task};
+use tallygrad_data::{Arrays, Csv, Mark, Options, Purpose, Schema, Source, Split, Task};
 
 use crate::{
     call,
@@ -167,15 +167,19 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: Option<&Path>, mut options: Options) -> Result<Self> {
-        if let Some(call::Input::Table(_)) = path.and_then(call::input) {
-            (options.delimiter, options.decimal) = (Some(b','), Some(Mark::Point));
-            (options.header, options.skip) = (Some(true), Some(0));
-        }
-        let source = match path {
-            Some(path) if path == STDIN => {
+        let source: Box<dyn Source> = match path.map(|path| (path, call::input(path))) {
+            Some((path, Some(call::Input::Table(text)))) => {
+                (options.delimiter, options.decimal) = (Some(b','), Some(Mark::Point));
+                (options.header, options.skip) = (Some(true), Some(0));
+                Box::new(Csv::new(&name(path), text.to_string())?)
+            }
+            Some((path, Some(call::Input::Arrays(arrays)))) => {
+                Box::new(Arrays::lent(&name(path), arrays))
+            }
+            Some((path, _)) if path == STDIN => {
                 tallygrad_data::open_pipe(&name(path), std::io::stdin())?
             }
-            Some(path) => call::source(path)?.map_or_else(|| tallygrad_data::open(path), Ok)?,
+            Some((path, _)) => tallygrad_data::open(path)?,
             None => Box::new(Csv::new("digits (Alpaydin and Kaynak, CC BY 4.0)", DIGITS.into())?),
         };
         Ok(Self { source, options, is_quiet: path.is_none() })

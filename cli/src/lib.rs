@@ -2,6 +2,7 @@
 //! what is in its memory. Nothing here is stable.
 
 mod args;
+mod binary;
 mod cache;
 pub mod call;
 mod checkpoints;

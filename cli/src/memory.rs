@@ -11,7 +11,7 @@
 use anyhow::Result;
 use tallygrad::train::Examples;
 
-use crate::{args, job::Prepared, stored};
+use crate::{args, call, job::Prepared, stored};
 
 /// The process's peak is the sum of `run` and `data`.
 pub struct Forecast {
@@ -44,7 +44,9 @@ impl Forecast {
         let data = Examples::bytes_held(&parts) + cache;
         let given = first_weights + checkpoint;
         let programs = model.training().as_bytes().len() + model.prediction().as_bytes().len();
-        let (now, so_far) = resident().unwrap_or((programs + data + given, 0));
+        // What a caller's process holds is not the run's.
+        let (now, so_far) =
+            resident().filter(|_| call::caller().is_none()).unwrap_or((programs + data + given, 0));
 
         // What stays for the whole run, and then what each stage adds to that.
         let base = now.saturating_sub(given);

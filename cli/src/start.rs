@@ -12,7 +12,7 @@ use tallygrad_data::{Alignment, Split};
 use tallygrad_onnx::Onnx;
 
 use crate::{
-    checkpoints, files, import,
+    binary, checkpoints, import,
     model::Fitted,
     output::note,
     report::Report,
@@ -93,7 +93,7 @@ impl Init<'_> {
         let weights = own_or_seeded(fitted.model.parameters(), fitted.weights.take(), self.seed)?;
         let mut file = ModelFile::new(fitted.model.clone(), weights);
         file.origin = fitted.origin.clone();
-        if let Ok(source) = files::read_model(self.path) {
+        if let Ok(source) = binary::read_model(self.path) {
             let (source, notice) = merged_for(source, &file)?;
             let alignment = Alignment::new(&source, &fitted.data.schema);
             let mut taken = alignment.take(&mut file, self.layout())?;
@@ -105,7 +105,7 @@ impl Init<'_> {
             let again = |file: &mut _, layout| alignment.take(file, layout);
             self.adopt(taken, units.flatten(), &file, again, fitted)?;
         } else {
-            let bytes = files::read(self.path)?;
+            let bytes = binary::read(self.path)?;
             if let Some(taken) = self.take(&bytes, &mut file)? {
                 let units = guessed_units(&taken, &file, fitted)?;
                 let again = |file: &mut ModelFile, layout| file.take_weights(&bytes, layout);

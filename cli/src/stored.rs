@@ -11,8 +11,9 @@ use tallygrad::train::ModelFile;
 use tallygrad_onnx::Onnx;
 
 use crate::{
+    binary,
     call::{self, Input},
-    files::{self, Destination},
+    files::Destination,
 };
 
 /// A model, as a file holds it.
@@ -34,7 +35,7 @@ impl Stored {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(match onnx(path)? {
             Some(onnx) => Self::Onnx(onnx.into()),
-            None => Self::Own(files::read_model(path)?.into()),
+            None => Self::Own(binary::read_model(path)?.into()),
         })
     }
 }
@@ -79,7 +80,7 @@ pub fn onnx(path: &Path) -> Result<Option<Onnx>> {
         return Ok(Some(Onnx::open(path)?));
     } else if is_onnx(path) && start.get(8) != Some(&b'{') {
         // It is not safetensors either, but may be something that reading can name.
-        files::read(path)?;
+        binary::read(path)?;
         bail!("it is not an ONNX model");
     }
     Ok(None)

@@ -133,7 +133,10 @@ impl ValidationFlags {
 }
 
 fn tell_missing_classes(Split { train, schema, .. }: &Split, rows: &Examples<'_>) {
-    let counts = train.class_counts().into_iter().zip(rows.class_counts());
+    let counts = train
+        .class_counts()
+        .into_iter()
+        .zip(rows.class_counts().into_iter().chain(std::iter::repeat(0)));
     let names = schema.classes().iter().chain(schema.labels());
     let mut missing = names.zip(counts).filter(|&(_, (trained, held))| trained > 0 && held == 0);
     if let Some((name, _)) = missing.next() {

@@ -188,3 +188,10 @@ def test_importing_it_needs_only_numpy():
         "import sys, tallygrad; assert not {'torch', 'pandas', 'flwr', 'onnx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("option", [{"probabilities": True}, {"keep": "x"}, {"outputs": "y.npy"}])
+def test_predict_refuses_what_only_the_command_line_prints(option, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tallygrad.TallygradError, match="for the command line"):
+        tallygrad.from_torch(network(), X[:4]).predict(X[:4], **option)

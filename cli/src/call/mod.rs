@@ -20,7 +20,7 @@ use std::{
 
 use clap::Parser;
 use tallygrad::{Code, Error, program::Parameters};
-use tallygrad_data::{Arrays, Csv, Lent, Source};
+use tallygrad_data::Lent;
 use tallygrad_onnx::Array;
 
 pub use self::held::Held;
@@ -109,16 +109,6 @@ pub(crate) fn tell(message: impl FnOnce() -> Message) -> bool {
 /// What the caller has of this name.
 pub(crate) fn input(name: &Path) -> Option<Input> {
     caller()?.call.inputs.get(name.to_str()?).cloned()
-}
-
-/// The same if it is data.
-pub(crate) fn source(path: &Path) -> anyhow::Result<Option<Box<dyn Source>>> {
-    let name = path.to_string_lossy();
-    Ok(match input(path) {
-        Some(Input::Arrays(arrays)) => Some(Box::new(Arrays::lent(&name, arrays))),
-        Some(Input::Table(text)) => Some(Box::new(Csv::new(&name, text.to_string())?)),
-        _ => None,
-    })
 }
 
 /// The caller, if it has a function of its own.

@@ -7,7 +7,7 @@ use tallygrad::train::{ModelFile, Scaling, TakenWeights};
 use tallygrad_onnx::Onnx;
 
 use crate::{
-    files, import,
+    binary, import,
     job::JobFlags,
     model::Choice,
     output::note,
@@ -59,7 +59,7 @@ pub fn alone(
         !job.data.read.is_for_images(),
         "--resize, --mean and --std need --data, with the images that they are for"
     );
-    let read = |init: Init<'_>| files::read(init.path).with_context(|| init.flag());
+    let read = |init: Init<'_>| binary::read(init.path).with_context(|| init.flag());
     let bytes = job.init().map(read).transpose()?;
     let imported = |onnx: &Onnx| {
         let source = bytes.as_deref().and_then(|bytes| ModelFile::load(bytes).ok());

@@ -15,7 +15,7 @@ use tallygrad::{
 use tallygrad_data::{Kind, Schema};
 
 use crate::{
-    args, files,
+    args, binary,
     output::{count, escape, print},
     privacy::record,
     stored,
@@ -33,9 +33,9 @@ pub fn run(args: &args::Inspect) -> Result<()> {
         ensure!(args.dims.dim.is_empty(), "--dim is for ONNX models");
         let mut text = String::new();
         if stored::start(&args.file)?.starts_with(Program::MAGIC) {
-            program(&mut text, "program", &Program::load(files::read(&args.file)?)?, args.rows)?;
+            program(&mut text, "program", &Program::load(binary::read(&args.file)?)?, args.rows)?;
         } else {
-            model(&mut text, &files::read_model(&args.file)?, args.rows)?;
+            model(&mut text, &binary::read_model(&args.file)?, args.rows)?;
         }
         anyhow::Ok(text)
     };

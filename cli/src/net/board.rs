@@ -169,7 +169,7 @@ impl Board {
         }
         let is_shown = self.is_federated || done == all || done.is_multiple_of(all.div_ceil(LINES));
         if self.bar.is_hidden() && !self.is_json && is_shown {
-            note(&line);
+            line.lines().for_each(note);
         }
         self.recent.push(cells.into());
         self.recent.drain(..self.recent.len().saturating_sub(ROUNDS));

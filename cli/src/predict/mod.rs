@@ -42,6 +42,10 @@ pub struct Predict {
 pub fn run(args: &Predict) -> Result<()> {
     let out = args.outputs.as_deref().map(|path| args.subject.destination(path)).transpose()?;
     let is_called = call::caller().is_some();
+    ensure!(
+        !is_called || args.keep.is_empty() && !args.probabilities && out.is_none(),
+        "--keep, --probabilities and --outputs are for the command line; a call gives the outputs as an array"
+    );
     let (runner, mut reader) = match args.subject.open(out.is_some() || is_called)? {
         Opened::Rows(runner, reader) => (runner, reader),
         Opened::Whole(onnx, reason) => return array::at_once(args, &onnx, &reason, out),

@@ -14,7 +14,7 @@ use tallygrad::{
 };
 
 use crate::{
-    files,
+    binary,
     output::{count, note},
 };
 
@@ -57,7 +57,7 @@ impl PrivacyFlags {
             );
         };
         let secret = match &self.privacy_key {
-            Some(path) => Secret::new(&files::read(path).context("--privacy-key")?)
+            Some(path) => Secret::new(&binary::read(path).context("--privacy-key")?)
                 .context("--privacy-key")?,
             None => system_secret()?,
         };

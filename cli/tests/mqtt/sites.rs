@@ -61,6 +61,20 @@ fn sites_report_their_tests_and_keep_the_model_with_their_personal_layers() {
 }
 
 #[test]
+fn a_log_has_a_line_for_each_site() {
+    let site = site();
+    let _workers =
+        ["north", "south"].map(|it| site.start(&format!("join --name {it} --data {it}.csv")));
+    let job = "serve --mode federated --data both.csv --quorum 2 --rounds 1 --run test";
+    let log = site.folder.run(&format!("{job} --broker {}", site.url())).stderr;
+    let log = String::from_utf8(log).unwrap();
+    assert!(
+        log.lines().any(|line| line.trim_start().starts_with("south")) && !log.contains("\\n"),
+        "{log}"
+    );
+}
+
+#[test]
 fn a_coordinator_needs_no_rows_for_onnx_and_takes_its_scaling_from_the_sites() {
     let site = site();
     site.folder.train("--data test.csv --model mlp:16 --epochs 1 --scale none --out first.onnx");

@@ -155,6 +155,9 @@ fn what_would_mislead_gets_a_notice() {
     let flags = "--epochs 1 --validate usual.csv --warmup 1000 --checkpoint run";
     let log = folder.log(&format!("{JOB} {flags}"));
     assert!(log.contains("no validation row has \"rare\""), "{log}");
+    folder.write("rare.csv", noisy(0..1));
+    let other = folder.log(&format!("{JOB} --epochs 1 --validate rare.csv"));
+    assert!(other.contains("no validation row has \"usual\""), "{other}");
     assert!(log.contains("ends before --warmup"), "{log}");
     assert!(folder.log(&format!("{JOB} --epochs 1 --init run")).contains("last weights"));
 }
