@@ -3,6 +3,7 @@
 import { Examples } from "tallygrad";
 import { enable, find, make, setText } from "./dom.mjs";
 import { drawingPad } from "./pad.mjs";
+import { widthOf } from "./read.mjs";
 
 const DIGITS = [..."0123456789"];
 const bars = DIGITS.map((digit) => make("progress", { value: 0, ariaLabel: `The chance of ${digit}` }));
@@ -19,8 +20,7 @@ function chancesOf({ model, weights, scaling = { divisor: 1 } }, features) {
 
 /** @type {(file?: import("tallygrad").ModelFile, drawn?: Float32Array) => void} */
 function show(file, drawn) {
-  const width = file?.model.inputs.reduce((sum, { shape }) => sum + shape.reduce((a, b) => a * b, 1), 0);
-  const readsDigits = width === 64 && `${file?.classes}` === `${DIGITS}`;
+  const readsDigits = file && widthOf(file.model.inputs) === 64 && `${file.classes}` === `${DIGITS}`;
   const chances = file && drawn && readsDigits ? chancesOf(file, drawn) : [];
   bars.forEach((bar, digit) => (bar.value = chances[digit] ?? 0));
   const best = Math.max(...chances);

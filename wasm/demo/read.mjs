@@ -21,3 +21,6 @@ export async function readRows(file, schema, options) {
     worker.terminate();
   }
 }
+
+/** The features in a row for these inputs. @type {(inputs: readonly { shape: readonly number[] }[]) => number} */
+export const widthOf = (inputs) => inputs.reduce((sum, { shape }) => sum + shape.reduce((a, b) => a * b, 1), 0);

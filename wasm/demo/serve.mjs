@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { serveFolder } from "./server.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-if (!existsSync(`${root}/examples/digits.csv`)) execFileSync(`${root}/../scripts/build-wasm`, { stdio: "inherit" });
+if (!existsSync(`${root}/examples/digits.csv`))
+  execFileSync("bash", [`${root}/../scripts/build-wasm`], { stdio: "inherit" });
 const { url } = await serveFolder(root, Number(process.env.PORT ?? 0), "demo/");
 console.log(`The demo is at ${url}demo/`);

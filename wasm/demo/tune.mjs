@@ -4,7 +4,7 @@ import { Examples, train } from "tallygrad";
 import { drawChart } from "./chart.mjs";
 import { download, find, setText } from "./dom.mjs";
 import { WorkForm } from "./form.mjs";
-import { readRows } from "./read.mjs";
+import { readRows, widthOf } from "./read.mjs";
 
 const form = new WorkForm("#tune");
 /** @type {{ name: string, bytes: Uint8Array<ArrayBuffer> } | undefined} */
@@ -36,7 +36,7 @@ function drawCurves(history, epochs) {
 
 /** The chosen model, for the task that the rows' labels have, and those rows. */
 async function load() {
-  const { importOnnx, inspectOnnx } = await import("tallygrad/onnx");
+  const { importOnnx } = await import("tallygrad/onnx");
   const [files, [rowsFile]] = [[...(form.field("model").files ?? [])], form.field("data").files ?? []];
   const main = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
   if (!main || !rowsFile) throw new Error("choose a model and some rows");
@@ -51,10 +51,8 @@ async function load() {
   const options = { externalData, only: names.length ? names : undefined };
 
   let file = await importOnnx(bytes, options);
-  const { schema, inputs, scaling } = file;
-  const width = inputs.reduce((sum, { shape }) => sum + shape.reduce((a, b) => a * b, 1), 0);
-  const outputs = Number((await inspectOnnx(bytes, { externalData })).outputs[0]?.shape?.at(-1));
-  const ofTables = schema ?? plainSchema(width, Math.max(outputs || 0, 2));
+  const { schema, inputs, outputShape, scaling } = file;
+  const ofTables = schema ?? plainSchema(widthOf(inputs), Math.max(outputShape.at(-1) ?? 0, 2));
   const rows = await readRows(rowsFile, ofTables, schema ? { schema, scaling } : { inputs });
   if (rows.labels instanceof Float32Array && !schema) {
     file.model.free();

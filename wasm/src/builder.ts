@@ -30,7 +30,12 @@ export function setOptionals(on: boolean): void {
 /** A model's inputs: one, several in order, or several by the names that `Examples` then give them. */
 export type Features = Value | readonly Value[] | Record<string, Value>;
 
-/** Makes a graph, differentiates it and compiles it. */
+/**
+ * Makes a graph, differentiates it and compiles it.
+ *
+ * Its methods are those of Rust's `Builder` in camel case, but for `state`, `update_state`, `pool` and `evaluate`. A
+ * window, a norm and a mask are objects of options, in which an unknown key is an error.
+ */
 export class Builder extends Layers {
   static {
     refuseSurplus(this);

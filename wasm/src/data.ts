@@ -78,6 +78,8 @@ export async function readTable(bytes: Uint8Array, schema: string, options: Tabl
 /**
  * The rows of NumPy's `.npz` or `.npy`, unscaled and in order, as `Examples` takes them. The file has `x`, or an array
  * for each of the model's inputs, and `y`. Integer labels are classes, and float ones are numbers to predict.
+ *
+ * `new Examples(rows).split(0, seed)` puts them in the order in which `tallygrad train --test` takes them.
  */
 export async function readArrays(bytes: Uint8Array, options: ArraysOptions = {}): Promise<ArrayRows> {
   const { schema: given, inputs = [], task } = known(options, "readArrays", [...OPTIONS, "schema", "inputs", "task"]);

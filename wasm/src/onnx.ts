@@ -38,7 +38,7 @@ export interface PredictorOptions extends InspectOptions {
 /** A message names an option as the command line does: `--only`. */
 export interface ImportOptions extends PredictorOptions {
   /** By default a classification, unless a row of the output has more than one axis. */
-  task?: "classification" | "regression" | undefined;
+  task?: "classification" | "regression" | "multilabel" | undefined;
   /** The outputs of a fresh last layer, which is called `head` and is always trained. */
   head?: number | undefined;
   /** The rank of adapters for the matrices that `only` chooses. All else is then frozen. */
@@ -131,7 +131,7 @@ function checkOptions(options: ImportOptions): string {
   const size = (value: unknown, name: string): number => whole(value, name, undefined, 1);
   if (options.only?.length === 0) refuse("only is empty, so there is nothing to train");
   return JSON.stringify({
-    is_regression: task === undefined ? null : choice(task, "task", ["classification", "regression"]) === "regression",
+    task: task === undefined ? null : choice(task, "task", ["classification", "regression", "multilabel"]),
     dims: checked(dims, "dims", size),
     shapes: checked(shapes, "shapes", (shape, name) => [...wholes(shape, name)]),
     head: head === undefined ? null : size(head, "head"),

@@ -106,6 +106,11 @@ test("a fresh head, adapters and the task are passed on", async () => {
   assert.equal(adapted.weights.length, 2 * 36 + 650 + 2 * (10 + 64));
   const regression = await importOnnx(lookup(TABLE), { task: "regression", shapes: { ids: [1] } });
   assert.deepEqual(regression.model.program("training").arguments.at(-1), { dtype: "f32", shape: [null, 2] });
+  const { model, weights } = await importOnnx(depthwise, { task: "multilabel", head: 3 });
+  const labels = Float32Array.of(1, 0, 1);
+  const data = new Examples({ width: 64, features: new Float32Array(64), labels, outputs: 3, task: "multilabel" });
+  const tuned = await train({ model, weights, data, optimizer: { name: "sgd", rate: 1 }, epochs: 20, workers: 0 });
+  assert.deepEqual([...model.predict(tuned.weights, data).data].map(Math.sign), [1, -1, 1]);
   await assert.rejects(importOnnx(depthwise, { trainStatistics: true }), failure("invalid_argument", /no batch norm/));
 });
 

@@ -66,7 +66,7 @@ impl Source {
 /// The options, as `checkOptions` writes them.
 #[derive(Deserialize)]
 struct Checked {
-    is_regression: Option<bool>,
+    task: Option<String>,
     dims: Vec<(String, usize)>,
     shapes: Vec<(String, Vec<usize>)>,
     head: Option<usize>,
@@ -80,8 +80,11 @@ fn options(json: &str, seed: u64) -> Result<Options> {
     let given: Checked =
         serde_json::from_str(json).map_err(|_| invalid("a name is not Unicode"))?;
     let mut options = Options::default();
-    options.task =
-        given.is_regression.map(|is| if is { Task::Regression } else { Task::Classification });
+    options.task = given.task.map(|task| match &*task {
+        "regression" => Task::Regression,
+        "multilabel" => Task::MultiLabel,
+        _ => Task::Classification,
+    });
     (options.dims, options.shapes) = (given.dims, given.shapes);
     (options.head, options.lora) = (given.head, given.lora);
     (options.only, options.freeze) = (given.only, given.freeze);

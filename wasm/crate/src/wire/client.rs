@@ -12,7 +12,7 @@ use tallygrad_core::{
     privacy::{Account, Private, Secret},
     program::Interpreter,
     train::{Dataset, Examples, Objective},
-    wire::{self, ClientState, MAX_FRAME, Membership, Site, Topics},
+    wire::{self, ClientState, MAX_FRAME, Membership, Plan, Site, Topics},
 };
 use wasm_bindgen::prelude::*;
 
