@@ -12,6 +12,5 @@ pub mod tensors;
 #[doc = include_str!("../../docs/training.md")]
 #[doc = include_str!("../../docs/validation.md")]
 #[doc = include_str!("../../docs/onnx.md")]
-#[doc = include_str!("../../docs/network.md")]
 #[doc = include_str!("../../docs/privacy.md")]
 struct Manual;
