@@ -4,15 +4,12 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicUsize, Ordering},
     },
 };
 
 use anyhow::{Context, Result};
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    flag,
-};
+use signal_hook::consts::SIGINT;
 
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt(Arc<AtomicUsize>);
@@ -31,15 +28,30 @@ impl Interrupt {
         if let Some(caller) = crate::call::caller() {
             return Ok(caller.interrupt.clone());
         }
-        let (interrupt, pressed) = (Self::default(), Arc::new(AtomicBool::new(false)));
-        let register = || {
-            flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, pressed.clone())?;
-            flag::register(SIGINT, pressed.clone())?;
-            flag::register_usize(SIGINT, interrupt.0.clone(), SIGINT as usize)?;
-            flag::register_usize(SIGTERM, interrupt.0.clone(), SIGTERM as usize)
-        };
-        register().context("cannot catch Ctrl-C")?;
+        let interrupt = Self::default();
+        interrupt.listen().context("cannot catch Ctrl-C")?;
         Ok(interrupt)
+    }
+
+    #[cfg(unix)]
+    fn listen(&self) -> Result<()> {
+        use signal_hook::{consts::SIGTERM, flag};
+        let pressed = Arc::new(std::sync::atomic::AtomicBool::new(false));
+        flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, pressed.clone())?;
+        flag::register(SIGINT, pressed)?;
+        flag::register_usize(SIGINT, self.0.clone(), SIGINT as usize)?;
+        flag::register_usize(SIGTERM, self.0.clone(), SIGTERM as usize)?;
+        Ok(())
+    }
+
+    /// This takes the console's events, since chaining the C runtime's signals crashes under Wine.
+    #[cfg(windows)]
+    fn listen(&self) -> Result<()> {
+        let interrupt = self.clone();
+        Ok(ctrlc::set_handler(move || match interrupt.signal() {
+            None => interrupt.raise(),
+            Some(_) => std::process::exit(128 + SIGINT),
+        })?)
     }
 
     pub fn raise(&self) {
