@@ -41,7 +41,8 @@ impl Destination {
             let is_folder = out.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
             ensure!(!is_folder && (!path.exists() || path.is_file()), "it is not a regular file");
             let mut inputs = inputs.into_iter().flat_map(tallygrad_data::files);
-            let is_input = inputs.any(|input| fs::canonicalize(input).is_ok_and(|it| it == path));
+            let is_input =
+                inputs.any(|input| dunce::canonicalize(input).is_ok_and(|it| it == path));
             ensure!(!is_input, "it is the training data or the test data");
             let folder = path
                 .parent()
@@ -151,8 +152,8 @@ fn clear_temporaries(folder: &Path, name: &str) {
 
 /// The path with its links followed, so that a file is replaced and not a link to it.
 fn resolve(path: &Path) -> Result<PathBuf> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().and_then(|folder| fs::canonicalize(folder).ok());
+    let path = dunce::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().and_then(|folder| dunce::canonicalize(folder).ok());
     Ok(folder.zip(path.file_name()).map(|(folder, name)| folder.join(name)).unwrap_or(path))
 }
 

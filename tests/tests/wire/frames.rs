@@ -12,7 +12,7 @@ use tallygrad::{
 };
 use tallygrad_tests::{
     formats::{self, Exchange, Recorded, frozen, rows},
-    simulation::{Faults, Packet, World, ledger, synchronous},
+    simulation::{Faults, Link, Packet, World, ledger, synchronous},
 };
 
 use crate::{DATA, HOUR, SECOND, finish, is_greeting, refusals, run, run_rounds, world};
@@ -212,6 +212,18 @@ fn a_limit_that_nobody_announces_is_found() {
     assert_eq!(world.steps.len(), 3);
     assert!(world.now.since(Default::default()) < 3 * SECOND, "it waited for timeouts");
     world.steps.iter().for_each(ledger::audit);
+}
+
+#[test]
+fn it_is_found_on_a_long_link_while_others_wait_for_the_buffer() {
+    let faults = Faults { limit: 400, worker: Link::new(1e5, 2 * SECOND), ..Faults::NONE };
+    let offer = || run(250, Federation::new(2)).quorum(2).staging(1);
+    let mut world = World::new(1, faults, offer).unwrap();
+    for worker in 0..2 {
+        world.add(Some(ledger::data(worker, 250)), |_| {});
+    }
+    finish(&mut world);
+    assert_eq!(world.steps.iter().map(ledger::audit).count(), 2, "{world:?}");
 }
 
 #[test]

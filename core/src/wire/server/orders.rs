@@ -129,7 +129,8 @@ impl Server {
             {
                 // It goes to the back of the line when it next says that it is ready.
                 self.roster[member].lease.iter_mut().for_each(|lease| lease.ready = None);
-                (self.staging[buffer], self.roster[member].pace) = (None, Pace::UNKNOWN);
+                self.roster[member].pace.handle_stall();
+                self.staging[buffer] = None;
             }
         }
     }

@@ -10,7 +10,7 @@
 //!   no data before it, or six times for a size that has arrived before, the receiver halves the chunk. It
 //!   tries a larger one again after eight transfers.
 //! - A result is fetched into a staging buffer, checked, and then added. A buffer that gets nothing new for
-//!   four heartbeats goes to the next in line. In a synchronous run each replica in flight has a buffer of
+//!   ten heartbeats goes to the next in line. In a synchronous run each replica in flight has a buffer of
 //!   its own, given out in replica order, so buffers cannot deadlock.
 //!
 //! # Figures

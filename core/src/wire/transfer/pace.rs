@@ -55,6 +55,13 @@ impl Pace {
         Duration::from_secs((self.cut(limit, u32::MAX).0 / SLOWEST).into())
     }
 
+    /// A transfer has been given up, so the link's speed is in doubt. What is known of the largest chunk
+    /// stays, since on a long link it can take several turns to find.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn handle_stall(&mut self) {
+        *self = Self { ceiling: self.ceiling, ..Self::UNKNOWN };
+    }
+
     /// Losses can look like a limit, so a larger chunk is tried now and then.
     pub(super) fn begin(&mut self) {
         self.calm = (self.calm + 1) % 9;
