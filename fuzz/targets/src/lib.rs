@@ -1,5 +1,28 @@
 //! What must hold of each parser, whatever its input: it does not panic or hang, and what it accepts
-//! can be used. A target mends checksums first, or no change would get past them.
+//! can be used. A target mends checksums first, or no change would get past them. A refusal is never
+//! `Code::Internal`. Besides:
+//!
+//! | Target | Input | What must hold |
+//! |---|---|---|
+//! | `program` | A program file | What the verifier accepts gives the same bits at any budget and with SIMD or none, and can be given to a trainer. |
+//! | `instruction` | One operation, with its shapes and attributes | The same bits, at each SIMD level |
+//! | `model` | A model file, its metadata, schema, programs and graph, or PyTorch's weights | It can be written again, frozen, served to a worker and used to predict for a table. |
+//! | `export` | An export | Its parts agree, and can be given to a trainer. |
+//! | `examples` | Stored examples | They can be written and read again. |
+//! | `checkpoint` | A checkpoint | A refusal changes nothing. A run that resumes from it comes to an end. |
+//! | `flash` | An image of flash | The next checkpoint to be saved is the one that is restored. |
+//! | `outfeed` | A stream of frames | Each item comes out once, in order, as it went in. |
+//! | `wire` | Changes to the frames between a coordinator and two workers, in plain, compressed, private and secure runs | The coordinator comes to an outcome, with finite weights if it succeeds, and leaks no handles. |
+//! | `onnx` | An ONNX file | What is imported can be trained, and its export can be read. Models put in its corpus folder, such as ONNX's node tests, reach more operators. |
+//! | `csv` | A table, and one of the reader's options | What can be trained on can be tested on, through the model file's schema. |
+//! | `idx` | A folder's four files | The same |
+//! | `arrays` | A `.npz`, or the arrays to put in one, and a choice of model | The same, and its arrays can be read whole. |
+//! | `images` | One file of a folder of images, and a choice of model | The same |
+//!
+//! A program that needs over 2^14 elements or 2^18 operations is verified but not run to its end.
+//!
+//! A test of `tallygrad-onnx` also changes the attributes, shapes and constants of each kind of operator.
+//! `TALLYGRAD_ROUNDS=30000 cargo test -p tallygrad-onnx any_number_changed` runs it for longer.
 
 mod arrays;
 mod images;
