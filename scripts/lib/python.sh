@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# What the Python package's checks and benchmark need. Source it after tools.sh.
+# What the checks in Python, and the package's benchmark, need. Source it after tools.sh.
 
-# Prints the Python of an environment that has all that the package can work with.
+# Prints the Python of an environment that has all that the package can work with, and that results are compared with.
 package_env() {
-    pytorch_env python flwr==1.42.0 pandas==3.1.2 seglearn==1.2.5 pytest==9.2.0 ruff==0.17.8 mypy==2.5.0
+    pytorch_env python flwr==1.42.0 pandas==3.1.2 seglearn==1.2.5 opacus==1.6.0 pillow==13.0.0 safetensors==0.8.0 \
+        pytest==9.2.0 ruff==0.17.8 mypy==2.5.0
 }
 
 # need_extension debug|release: builds the extension into the checkout's package, and puts that on PYTHONPATH.

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
+source scripts/lib/python.sh
+
 step "ONNX, against onnxruntime, PyTorch and Keras"
-python=$(pytorch_env onnx pillow==13.0.0 safetensors==0.8.0 pytest==9.2.0 ruff==0.17.8 mypy==2.5.0)
+python=$(package_env)
 need_cli
 # With no package named, these have the features of `cargo test`, and share its build.
 cargo build --locked --example run

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
+source scripts/lib/python.sh
+
 step "the privacy accountant, against Opacus"
-python=$(pytorch_env privacy opacus==1.6.0 pytest==9.2.0 ruff==0.17.8)
+python=$(package_env)
 # With no package named, this has the features of `cargo test`, and shares its build.
 cargo test --locked --no-run --test privacy
 export ACCOUNTANT=${CARGO_TARGET_DIR:-$PWD/target}/debug/accountant
