@@ -8,7 +8,7 @@ use serde_json::json;
 use tallygrad::{
     Code, Error,
     mqtt::{Client, Notice},
-    wire::{Departure, Membership},
+    wire::{Departure, Membership, Plan},
 };
 
 use super::{
@@ -131,29 +131,26 @@ fn work(
         match client.next(TICK).map_err(|error| unfit.take().unwrap_or(error.into()))? {
             Some(Notice::Connected) => note(connected),
             Some(Notice::Disconnected(error)) => note(format!("{error}; trying again")),
-            Some(Notice::Planned) => {
-                if let Err((told, error)) = answer(client, own) {
-                    client.leave(Err(told));
-                    unfit = Some(error);
-                }
-            }
+            Some(Notice::Planned) => unfit = answer(client, own).err(),
             Some(Notice::Finished(departure)) => return Ok(departure),
             _ => {}
         }
     }
 }
 
-/// Accepts the plan, or gives what the coordinator may be told, and the whole cause.
-fn answer(client: &mut Client, own: &mut Own<'_>) -> Result<(), (Error, anyhow::Error)> {
+/// Accepts the plan, or leaves and gives the whole cause, which the coordinator is not told.
+fn answer(client: &mut Client, own: &mut Own<'_>) -> Result<()> {
     let Some(plan) = client.plan() else { return Ok(()) };
-    let unsuited = Error::new(Code::InvalidArgument, "its flags do not suit the run");
-    own.suits(client, plan).map_err(|error| (unsuited, error))?;
+    if let Err(error) = own.suits(client, plan) {
+        client.leave(Err(Error::new(Code::InvalidArgument, "its flags do not suit the run")));
+        return Err(error);
+    }
     let site = own.site(client, plan).context(if own.is_private() {
         "the data or the budget does not fit the run"
     } else {
         "the data does not fit the run"
     });
-    match site.map_err(|error| (tallygrad::wire::Plan::misfit(Code::InvalidArgument), error))? {
+    match site.inspect_err(|_| client.leave(Err(Plan::misfit(Code::InvalidArgument))))? {
         Some(site) => client.accept_site(site),
         None => client.accept(None),
     }
