@@ -85,7 +85,9 @@ impl Onnx {
 
     /// The tensors that the first output needs, with their roles.
     pub fn tensors(&self) -> Vec<Stored> {
-        weights::tensors(self)
+        let mut flat = self.clone();
+        flat.hoist();
+        weights::tensors(&flat)
     }
 
     fn parse(bytes: Vec<u8>) -> Result<Self> {

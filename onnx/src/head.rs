@@ -221,7 +221,7 @@ impl Onnx {
         }
         self.graph.prune();
         // Each takes the name that it had as integers, which is its own.
-        let mut names = Names::of(&self.graph);
+        let mut names = Names::of_values(&self.graph);
         for (mut tensor, integers) in floats {
             let name = names.fresh(integers.trim_end_matches("_quantized"));
             let inputs = self.graph.node.iter_mut().flat_map(|node| &mut node.input);

@@ -17,6 +17,14 @@ impl Names {
         Self::new(names_in(graph))
     }
 
+    /// Only those of its own values. A tensor may share a name with a node, and keeps its name when it
+    /// comes out of a subgraph.
+    pub fn of_values(graph: &Graph) -> Self {
+        let inputs = graph.input.iter().map(|input| &*input.name);
+        let all = graph.makers().into_keys().chain(graph.stored().into_keys()).chain(inputs);
+        Self::new(all.map(String::from))
+    }
+
     /// Takes `stem`, or else `stem_1`, `stem_2` and so on.
     pub fn fresh(&mut self, stem: &str) -> String {
         let mut name = stem.to_owned();

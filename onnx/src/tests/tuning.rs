@@ -98,6 +98,19 @@ fn adapters_start_as_nothing_and_merge_to_the_same_bits() -> Result<()> {
 }
 
 #[test]
+fn a_branchs_weights_keep_their_names_and_are_listed() -> Result<()> {
+    let mut onnx = model("in x N 2; s = ReduceSum x keepdims=0; z f0 0; c = Greater s z; y = If c");
+    let branch = |(name, side)| {
+        subgraph(name, &format!("{side}.weight 2 2; {side} = MatMul x {side}.weight"))
+    };
+    let branches = [("then_branch", "left"), ("else_branch", "right")].map(branch);
+    onnx.graph.node.last_mut().unwrap().attribute.extend(branches);
+    assert_eq!(weights(&regression(&onnx)?), ["left.weight", "right.weight"]);
+    assert_eq!(onnx.tensors().iter().filter(|it| it.role == crate::Role::Weight).count(), 2);
+    Ok(())
+}
+
+#[test]
 fn a_head_replaces_the_last_layer() -> Result<()> {
     let imported = model(STACK).import(&options(|it| it.head = Some(7)))?;
     assert_eq!(weights(&imported), ["a.weight", "a.bias", "head.weight", "head.bias"]);

@@ -24,9 +24,7 @@ impl Onnx {
     /// Gives every tensor of the original model an initializer of its own, in the main graph.
     pub(crate) fn separate(&mut self) -> Result<()> {
         self.check_copies()?;
-        let (mut names, mut hoisted) = (Names::of(&self.graph), Vec::new());
-        self.graph.subgraphs_mut().for_each(|graph| hoist(graph, &mut names, &mut hoisted));
-        self.graph.initializer.extend(hoisted);
+        let mut names = self.hoist();
         match &*self.header.producer_name {
             "pytorch" => self.store_copies(),
             "tallygrad" => {}
@@ -34,6 +32,14 @@ impl Onnx {
         }
         self.split_merged(&mut names);
         Ok(())
+    }
+
+    /// Moves the subgraphs' initializers to the main graph, and gives the names that are then taken.
+    pub(crate) fn hoist(&mut self) -> Names {
+        let (mut names, mut hoisted) = (Names::of_values(&self.graph), Vec::new());
+        self.graph.subgraphs_mut().for_each(|graph| hoist(graph, &mut names, &mut hoisted));
+        self.graph.initializer.extend(hoisted);
+        names
     }
 
     /// Refuses a model that would be too large with every copy that could be made here.
