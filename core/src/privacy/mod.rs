@@ -39,32 +39,6 @@
 //! accountant.history = [(noise_multiplier, sampling_rate, steps)]
 //! print(accountant.get_epsilon(delta))
 //! ```
-//!
-//! # Figures
-//!
-//! `scripts/bench-privacy` trains the 26,010-weight tanh CNN of Tramèr and Boneh, "Differentially Private
-//! Learning Needs Better Features" (2021), on Fashion-MNIST: batches of 2,048, a rate of 4, momentum 0.9, a
-//! norm of 0.1 and 40 epochs. This is one run on the two virtual cores of `docs/performance.md`. Opacus 1.6
-//! takes one epoch, in each of its three ways, with its secure generator off.
-//!
-//! - At epsilon 3 and delta 1e-5, the test accuracy is 0.864. The paper has 0.860, with a noise of 2.15.
-//!   This accountant needs 1.95.
-//! - It trains 7,439 samples a second. That is 2.17 times Opacus's best, 3,434 with expanded weights.
-//!
-//! `scripts/bench-network secure` runs 100 worker processes with 99,985 parameters through Mosquitto, on the
-//! same two cores. Beside it, Flower 1.42's SecAgg+ has the same circles and threshold, in one process, with
-//! no training and no network.
-//!
-//! | A round | In the clear | Secure | Flower's SecAgg+ |
-//! |---|--:|--:|--:|
-//! | Its time | 0.42 s | 4.81 s | |
-//! | Processor time of all parties | 1.12 s | 9.71 s | 239 s |
-//! | A worker sends | 401 KB | 810 KB | 847 KB |
-//! | A worker is sent | 403 KB | 415 KB | 474 KB |
-//! | The coordinator's memory | 35 MiB | 48.7 MiB | |
-//!
-//! On the firmware, a secure run of `mlp:32` takes 157,428 bytes of RAM in place of 109,952. With
-//! `--sample 3`, which bounds the circle, it takes 139,412.
 
 mod account;
 mod accountant;

@@ -12,22 +12,6 @@
 //! - A result is fetched into a staging buffer, checked, and then added. A buffer that gets nothing new for
 //!   ten heartbeats goes to the next in line. In a synchronous run each replica in flight has a buffer of
 //!   its own, given out in replica order, so buffers cannot deadlock.
-//!
-//! # Figures
-//!
-//! On the virtual clock of `tests/tests/wire/links.rs`, from 2 KB/s to 1 MB/s and with up to 2 s of delay,
-//! a transfer takes at most 1.3 times its bytes over the rate, plus six round trips for the first and three
-//! after that. It moves at most 1.14 times its bytes.
-//!
-//! These are single rounds through Mosquitto and a relay that limits the rate, from
-//! `cargo test -p tallygrad-cli --test mqtt links -- --include-ignored --nocapture`.
-//!
-//! | Model | Link | The round | Its bytes alone would take | Bytes moved, over those needed |
-//! |---|---|--:|--:|--:|
-//! | 420 KB | 100 KB/s | 8.6 s | 8.4 s | 1.02 |
-//! | 420 KB, 16 workers | The coordinator's 10 Mbit/s | 10.8 s | 10.8 s | 1.02 |
-//! | 38 KB | 20 KB/s, 200 ms | 5.5 s | 3.8 s | 1.08 |
-//! | 38 KB | 2 KB/s, 2 s | 55.3 s | 38.4 s | 1.13 |
 
 mod inbound;
 mod pace;
