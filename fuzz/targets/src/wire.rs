@@ -1,6 +1,8 @@
 //! A coordinator and two workers, some of whose frames are changed on their way. Nobody panics, and
 //! the coordinator comes to an outcome.
 
+use std::time::Duration;
+
 use tallygrad::wire::Event;
 use tallygrad_tests::simulation::Packet;
 
@@ -27,7 +29,11 @@ pub fn run(bytes: &[u8]) -> bool {
     let mut exchange = runs::start(run).expect("the run is valid");
     let (mut edits, mut waited) = (edits.as_chunks::<EDIT>().0.iter().take(64).peekable(), 0);
     let (mut earlier, mut is_clean) = (Vec::new(), true);
-    for _ in 0..TURNS {
+    for turn in 0..TURNS {
+        // A worker that was told of a longer plan asks for the rest in every turn, which would hold the clock back.
+        if turn > TURNS / 3 {
+            exchange.now = exchange.now + Duration::from_millis(50);
+        }
         runs::turn(&mut exchange, |frame| {
             let mut packets = vec![frame.packet.clone()];
             while let Some(edit) = edits.next_if(|edit| edit[0] % 32 <= waited) {
