@@ -10,6 +10,7 @@ use std::{
 
 use tallygrad::{
     mqtt::{Broker, Client},
+    train::Examples,
     wire::Membership,
 };
 
@@ -173,7 +174,8 @@ fn pings_go_on_while_nobody_takes_the_messages() -> tallygrad::Result<()> {
     const PING: u8 = 0xc0;
     let flood = [0x30, 4, 0, 1, b't', 0].repeat(100_000).leak();
     let (site, kinds) = mock(&[0x20, 6, 0, 0, 3, 0x13, 0, 1], 0, flood);
-    let mut client = Client::new(&Broker::new(&site.url())?, "test", "busy", Membership::new())?;
+    let broker = Broker::new(&site.url())?;
+    let mut client = Client::<Examples<'_>>::new(&broker, "test", "busy", Membership::new())?;
     while !kinds.try_iter().any(|kind| kind >> 4 == 3) {
         client.next(Duration::from_millis(10))?;
     }
