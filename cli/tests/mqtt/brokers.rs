@@ -125,7 +125,9 @@ fn mock(connack: &'static [u8], granted: u8, answer: &'static [u8]) -> (Site, Re
 
 #[test]
 fn a_reason_that_cannot_pass_ends_it_and_any_other_backs_off() {
-    let cases: [(&[u8], u8, &[u8], &str, bool); 8] = [
+    // What the mock sends, the cause that is given, and whether it is final.
+    type Case = (&'static [u8], u8, &'static [u8], &'static str, bool);
+    let cases: [Case; 8] = [
         (
             ACCEPTED,
             0,
