@@ -32,6 +32,8 @@ pub struct Body<'a> {
     rows: usize,
     /// The last cell of the last row, which shows that a cell like it is whole.
     last: String,
+    /// The rows that start with a digit, as dates and times do.
+    dated: usize,
     /// Rows that are notes if the table ends with them. If it goes on, they are `released`.
     held: VecDeque<Row>,
     /// Likewise the empty lines of a table with one column.
@@ -45,7 +47,7 @@ impl<'a> Body<'a> {
     pub fn new(table: &'a Table, mut text: Text<'a>, empty: Empty) -> Result<Self> {
         text.skip_to(table.body)?;
         let splitter = Splitter::new(table.delimiter);
-        let (rows, last, held, blanks, is_released, comments, skipped) = Default::default();
+        let (rows, last, dated, held, blanks, is_released, comments, skipped) = Default::default();
         Ok(Self {
             table,
             text,
@@ -53,6 +55,7 @@ impl<'a> Body<'a> {
             empty,
             rows,
             last,
+            dated,
             held,
             blanks,
             is_released,
@@ -114,6 +117,7 @@ impl<'a> Body<'a> {
             ));
         }
         self.rows += 1;
+        self.dated += usize::from(starts_with_digit(row));
         row.cell(self.table.width.saturating_sub(1)).clone_into(&mut self.last);
         Ok(true)
     }
@@ -164,13 +168,14 @@ impl<'a> Body<'a> {
         let table = self.table;
         // A short number may have been typed by hand, and a prediction has a row for each row.
         let is_wanted = || self.empty != Empty::Skip && is_number(row.cell(table.width - 1));
+        let is_below_dates = self.rows > 0 && self.dated == self.rows;
         !row.fits(table.width) && row.used() > 0
             || row.is_unended && (row.is_open || self.ends_early(row) && !is_wanted())
             || !table.is_exact
-                && !row.cell(0).starts_with(|c: char| c.is_ascii_digit())
-                && table.starts_oddly(row)
+                && !starts_with_digit(row)
                 && table.width > 1
-                && (row.filled() == 1 || is_summary(row.cell(0)))
+                && (table.starts_oddly(row) && row.filled() == 1
+                    || (table.starts_oddly(row) || is_below_dates) && is_summary(row.cell(0)))
     }
 
     /// Whether a row that is held is text, and not what is left of a row.
@@ -236,6 +241,10 @@ impl<'a> Body<'a> {
         let columns = counted(columns, "column");
         invalid(format!("line {line} has {columns}, but line {top} has {width}{hint}"))
     }
+}
+
+fn starts_with_digit(row: &Row) -> bool {
+    row.cell(0).starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// Whether a cell starts as the rows below a report do.

@@ -65,6 +65,18 @@ fn units_preambles_comments_and_footers_change_nothing_but_the_notices() {
 }
 
 #[test]
+fn totals_below_dated_rows_are_no_row() {
+    let row = |at: usize| format!("2024-03-{},{at},{}.5\n", 13 + at % 5, 2 * at);
+    let text = "day,hours,energy\n".to_owned() + &String::from_iter((0..60).map(row));
+    let (clean, summed) = (split(&text), split(&format!("{text}Total,1770,3570.0\n")));
+    assert_eq!(
+        (summed.checksum, summed.schema.to_json()),
+        (clean.checksum, clean.schema.to_json())
+    );
+    assert_told(&summed.notices, "from line 62 on");
+}
+
+#[test]
 fn units_are_found_under_a_column_that_the_model_does_not_take() {
     let text = format!("{HEADER}C,,\n{}", rows());
     let data = split_with(&text, |it| it.ignore.push("temp".into()));
