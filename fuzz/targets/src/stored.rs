@@ -18,9 +18,9 @@ use crate::{
 
 static JOB: LazyLock<Job> = LazyLock::new(|| formats::job(&MODEL.model).expect("it is valid"));
 
-/// The sealed file at an address that lets it be read in place.
+/// The file at an address that lets it be read in place.
 fn with_aligned<R>(bytes: &[u8], read: impl FnOnce(&[u8]) -> R) -> R {
-    let words: Vec<u32> = bytemuck::pod_collect_to_vec(&seal::file(bytes));
+    let words: Vec<u32> = bytemuck::pod_collect_to_vec(bytes);
     read(&bytemuck::cast_slice(&words)[..bytes.len()])
 }
 
@@ -30,7 +30,7 @@ pub fn exports() -> Vec<Vec<u8>> {
 }
 
 pub fn export(bytes: &[u8]) -> bool {
-    with_aligned(bytes, |bytes| {
+    with_aligned(&seal::file(bytes), |bytes| {
         let needs = Export::needs(bytes);
         accepted(Export::load_only::<0>(bytes));
         let Some(export) = accepted(Export::load(bytes)) else { return false };
@@ -47,7 +47,7 @@ pub fn export(bytes: &[u8]) -> bool {
 }
 
 pub fn examples(bytes: &[u8]) -> bool {
-    with_aligned(bytes, |bytes| {
+    with_aligned(&seal::file(bytes), |bytes| {
         let Some(stored) = accepted(StoredExamples::load(bytes)) else { return false };
         let is_regression = stored.train.column(1).is_some_and(|ty| ty.dtype == DType::F32);
         assert_eq!(StoredExamples::is_regression(bytes), is_regression);
