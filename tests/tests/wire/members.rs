@@ -5,7 +5,10 @@ use tallygrad::{
     train::WeightsHash,
     wire::{ClientState, Event, Federation, MemberState},
 };
-use tallygrad_tests::simulation::{FAULT_FREE, Faults, Packet, World, ledger, synchronous};
+use tallygrad_tests::{
+    formats::{self, Exchange},
+    simulation::{FAULT_FREE, Faults, Packet, World, ledger, synchronous},
+};
 
 use crate::{HOUR, SECOND, failure, finish, run, run_rounds, world};
 
@@ -113,6 +116,27 @@ fn a_dropped_result_is_released_on_its_owner_even_if_the_first_word_is_lost() {
     // The other is lost, and its handle with it.
     world.run_for(10 * SECOND);
     assert_eq!(handles(&world), 0);
+}
+
+#[test]
+fn a_worker_that_is_heard_but_hears_nothing_takes_no_more_than_its_two_handles() {
+    let run = formats::synchronous(&formats::model()).max_members(1).deadline(5 * SECOND);
+    let mut exchange = Exchange::new(run, 1, formats::rows()).unwrap();
+    while exchange.server.live_handles() == 0 {
+        exchange.turn(|frame| vec![frame.packet]);
+    }
+    let mended = exchange.now + 30 * SECOND;
+    while exchange.now < mended {
+        exchange.turn(|frame| Vec::from_iter(Some(frame.packet).filter(|it| it.is_up)));
+        assert!(
+            exchange.server.poll_outcome().is_pending(),
+            "{:?}",
+            exchange.server.poll_outcome()
+        );
+    }
+    assert_eq!(exchange.server.live_handles(), 2);
+    exchange.record(3000);
+    assert!(matches!(exchange.server.poll_outcome(), std::task::Poll::Ready(Ok(_))));
 }
 
 #[test]

@@ -273,6 +273,8 @@ impl Server {
             self.gather(now >= until, now);
         }
         if let Phase::Training = self.phase {
+            // A lease that has just ended counts against its member, before that is given another.
+            self.send_releases(now);
             let going = self.end_epoch().and_then(|()| match self.mode {
                 _ if self.watch.has_stopped() => Ok(()),
                 Mode::Synchronous(_) => self.lease_replicas(now),
