@@ -164,8 +164,10 @@ fn categories_are_neither_units_nor_settings() {
 
 #[test]
 fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() {
-    let text = format!("temp,hum,\nRoom 2\n\n{HEADER}{}", rows());
-    let schema = split(&text).schema;
-    let again = csv(&text).read(&schema, Purpose::Training, &Options::default()).unwrap();
-    assert_eq!(again.examples.rows(), 60);
+    for above in ["temp,hum,\nRoom 2\n\n".to_owned(), format!("columns,are,{HEADER}")] {
+        let text = format!("{above}{HEADER}{}", rows());
+        let schema = split(&text).schema;
+        let again = csv(&text).read(&schema, Purpose::Training, &Options::default()).unwrap();
+        assert_eq!(again.examples.rows(), 60, "{above}");
+    }
 }
