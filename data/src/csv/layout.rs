@@ -177,14 +177,10 @@ impl<'a> Sample<'a> {
         if let Some(schema) = schema.filter(|_| options.header != Some(false))
             && let Some(first) = rows.iter().position(|row| names_features(row, schema))
         {
-            // A line above the header may repeat the features' names, but lack the label's or not fit.
-            let has_label = |row: &Row| {
-                schema.label().is_some_and(|label| row.cells().any(|cell| same_name(cell, label)))
-            };
-            let names = |at: &usize| names_features(&rows[*at], schema);
-            let heading = (first..reach).take_while(|at| names(at) || self.is_title(&rows[*at]));
-            let flaws = |&at: &usize| (!has_label(&rows[at]), !rows[at].fits(width));
-            return Ok((heading.filter(names).min_by_key(flaws).unwrap_or(first), Role::Header));
+            // A line above the header may repeat the features' names, so training's choice comes first.
+            let chosen = self.top(None, options).ok().map(|(at, _)| at);
+            let chosen = chosen.filter(|&at| names_features(&rows[at], schema));
+            return Ok((chosen.unwrap_or(first), Role::Header));
         }
         if let Some(first) = self.late_header(rows).filter(|_| options.header != Some(false)) {
             return Ok((first, Role::Header));

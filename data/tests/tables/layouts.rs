@@ -164,7 +164,7 @@ fn categories_are_neither_units_nor_settings() {
 
 #[test]
 fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() {
-    for above in ["temp,hum,\nRoom 2\n\n".to_owned(), format!("columns,are,{HEADER}")] {
+    for above in ["temp,hum,\nRoom 2\n\n", "temp,hum,\n1\n", &format!("columns,are,{HEADER}")] {
         let text = format!("{above}{HEADER}{}", rows());
         let schema = split(&text).schema;
         let again = csv(&text).read(&schema, Purpose::Training, &Options::default()).unwrap();
