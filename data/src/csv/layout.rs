@@ -25,6 +25,8 @@ const MOST_TITLES: usize = 40;
 /// The most rows of numbers above a header.
 const MOST_STRAYS: usize = 8;
 const MOST_COMMENTS: usize = 10_000;
+/// The most rows that are too few to show which columns have numbers.
+const FEW_ROWS: usize = 8;
 
 /// Whether enough of a text has been read to find the table in it.
 pub fn has_enough(text: &Text) -> bool {
@@ -405,7 +407,8 @@ impl<'a> Sample<'a> {
             table.width = row.used();
         }
         names.resize(table.width, String::new());
-        // A model knows better than a few rows which columns have numbers.
+        // A model knows its categories, and knows better than a few rows which columns have numbers.
+        // More rows are judged as training judged them, so that both find the same notes.
         if let Some(schema) = schema.filter(|schema| names_features(&row, schema)) {
             let are_numbers = HashMap::<_, _>::from_iter(schema.features().filter_map(|column| {
                 Some((
@@ -414,8 +417,9 @@ impl<'a> Sample<'a> {
                 ))
             }));
             let has_number = |at: &usize| match are_numbers.get(&name_key(&names[*at])) {
-                Some(&is_number) => is_number,
-                None => table.numeric.binary_search(at).is_ok(),
+                Some(false) => false,
+                Some(true) if self.rows.len() <= FEW_ROWS => true,
+                _ => table.numeric.binary_search(at).is_ok(),
             };
             table.numeric = (0..table.width).filter(has_number).collect();
         }

@@ -171,3 +171,18 @@ fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() 
         assert_eq!(again.examples.rows(), 60, "{above}");
     }
 }
+
+#[test]
+fn a_column_that_falls_silent_leaves_the_model_the_same_rows() {
+    let row = |row: usize| {
+        let temp = if row < 20 { row.to_string() } else { String::new() };
+        format!("{temp},{},c{}\n", row * 7 % 13, row % 2)
+    };
+    let text = format!("{HEADER}{}21,4\n60\n", String::from_iter((0..60).map(row)));
+    let data = split(&text);
+    assert_eq!(data.train.rows() + data.test.rows(), 60);
+    for purpose in [Purpose::Testing, Purpose::Prediction] {
+        let again = csv(&text).read(&data.schema, purpose, &Options::default()).unwrap();
+        assert_eq!(again.examples.rows(), 60);
+    }
+}
