@@ -15,7 +15,7 @@ use super::{
 use crate::{
     message::{ensure, quote},
     schema::{Kind, Schema},
-    source::Options,
+    source::{Options, Purpose},
 };
 
 const SAMPLE_ROWS: usize = 200;
@@ -26,7 +26,7 @@ const MOST_TITLES: usize = 40;
 const MOST_STRAYS: usize = 8;
 const MOST_COMMENTS: usize = 10_000;
 /// The most rows that are too few to show which columns have numbers.
-const FEW_ROWS: usize = 8;
+const FEW_ROWS: usize = 2;
 
 /// Whether enough of a text has been read to find the table in it.
 pub fn has_enough(text: &Text) -> bool {
@@ -35,7 +35,12 @@ pub fn has_enough(text: &Text) -> bool {
     text.is_whole || len >= 2 * SAMPLE_BYTES && (len >= 32 * SAMPLE_BYTES || lines() == 16)
 }
 
-pub fn find(text: &Text, schema: Option<&Schema>, options: &Options) -> Result<Table> {
+pub fn find(
+    text: &Text,
+    schema: Option<&Schema>,
+    purpose: Purpose,
+    options: &Options,
+) -> Result<Table> {
     let mut sample = Sample::take(text, schema, options)?;
     ensure!(!sample.rows.is_empty(), "the file has no rows");
     let Options { delimiter, decimal, header, skip, .. } = options;
@@ -59,7 +64,9 @@ pub fn find(text: &Text, schema: Option<&Schema>, options: &Options) -> Result<T
         sample.table.body = if first == 0 { sample.start.line } else { line };
         sample.skip_cut_row(options);
     } else {
-        sample.take_header(schema);
+        // Labelled rows are judged as training judged them, so that both pass over the same lines.
+        let is_judged = purpose != Purpose::Prediction && sample.rows.len() > 1 + FEW_ROWS;
+        sample.take_header(schema.filter(|_| !is_judged));
         sample.skip_units(options);
         sample.skip_tail();
     }
@@ -407,8 +414,7 @@ impl<'a> Sample<'a> {
             table.width = row.used();
         }
         names.resize(table.width, String::new());
-        // A model knows its categories, and knows better than a few rows which columns have numbers.
-        // More rows are judged as training judged them, so that both find the same notes.
+        // A model knows better than a few rows which columns have numbers.
         if let Some(schema) = schema.filter(|schema| names_features(&row, schema)) {
             let are_numbers = HashMap::<_, _>::from_iter(schema.features().filter_map(|column| {
                 Some((
@@ -417,9 +423,8 @@ impl<'a> Sample<'a> {
                 ))
             }));
             let has_number = |at: &usize| match are_numbers.get(&name_key(&names[*at])) {
-                Some(false) => false,
-                Some(true) if self.rows.len() <= FEW_ROWS => true,
-                _ => table.numeric.binary_search(at).is_ok(),
+                Some(&is_number) => is_number,
+                None => table.numeric.binary_search(at).is_ok(),
             };
             table.numeric = (0..table.width).filter(has_number).collect();
         }

@@ -131,6 +131,7 @@ impl Source for Csv {
                 self,
                 &start(self.origin.checked()?, options)?,
                 kept.as_ref(),
+                Purpose::Training,
                 options,
             )?;
             reading.split(known, kept)
@@ -144,6 +145,7 @@ impl Source for Csv {
                 self,
                 &start(self.origin.checked()?, options)?,
                 Some(&columns),
+                purpose,
                 options,
             )?;
             let (table, mut kept) = (&reading.table, reading.kept(purpose)?);
@@ -176,7 +178,7 @@ impl Source for Csv {
             let mut text = if is_live { Text::new(source) } else { start(source, options)? };
             let reading = match is_live {
                 true => Reading::arriving(self, &mut text, schema, options)?,
-                false => Reading::of(self, &text, Some(&schema.for_table()), options)?,
+                false => Reading::of(self, &text, Some(&schema.for_table()), purpose, options)?,
             };
             reading.stream(text, schema, purpose, each)?;
             Ok(reading.notices())
@@ -218,9 +220,10 @@ impl<'a> Reading<'a> {
         csv: &'a Csv,
         text: &Text,
         schema: Option<&Schema>,
+        purpose: Purpose,
         options: &'a Options,
     ) -> Result<Self> {
-        let table = layout::find(text, schema, options)?;
+        let table = layout::find(text, schema, purpose, options)?;
         options.unused_for_images().into_iter().for_each(|notice| table.notice(notice));
         Ok(Self { csv, options, table })
     }

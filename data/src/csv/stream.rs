@@ -34,13 +34,13 @@ impl<'a> Reading<'a> {
         options: &'a Options,
     ) -> Result<Self> {
         text.skip_to(options.skip.unwrap_or(0).saturating_add(1))?;
-        let columns = schema.for_table();
+        let (columns, purpose) = (schema.for_table(), Purpose::Prediction);
         while !layout::has_enough(text) {
             text.extend()?;
-            let found = layout::find(text, Some(&columns), options).and_then(|table| {
+            let found = layout::find(text, Some(&columns), purpose, options).and_then(|table| {
                 let trial = Self { csv, options, table };
                 let mut has_row = false;
-                trial.pass(text.snapshot(), schema, Purpose::Prediction, false, &mut |_| {
+                trial.pass(text.snapshot(), schema, purpose, false, &mut |_| {
                     has_row = true;
                     Ok(())
                 })?;
@@ -51,7 +51,7 @@ impl<'a> Reading<'a> {
                 break;
             }
         }
-        Self::of(csv, text, Some(&columns), options)
+        Self::of(csv, text, Some(&columns), purpose, options)
     }
 
     /// Passes all the rows of `text`, whose start has been read.

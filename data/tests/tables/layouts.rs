@@ -173,16 +173,29 @@ fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() 
 }
 
 #[test]
-fn a_column_that_falls_silent_leaves_the_model_the_same_rows() {
-    let row = |row: usize| {
-        let temp = if row < 20 { row.to_string() } else { String::new() };
-        format!("{temp},{},c{}\n", row * 7 % 13, row % 2)
+fn a_file_is_tested_on_the_rows_that_it_was_trained_on() {
+    let rows = |temp: fn(usize) -> String| {
+        String::from_iter((0..60).map(|row| format!("{},NA,c{}\n", temp(row), row % 2)))
     };
-    let text = format!("{HEADER}{}21,4\n60\n", String::from_iter((0..60).map(row)));
-    let data = split(&text);
-    assert_eq!(data.train.rows() + data.test.rows(), 60);
-    for purpose in [Purpose::Testing, Purpose::Prediction] {
-        let again = csv(&text).read(&data.schema, purpose, &Options::default()).unwrap();
-        assert_eq!(again.examples.rows(), 60);
+    // The last rows mislead: the first column has numbers in one file, and categories in the others.
+    let silent = rows(|row| if row < 20 { (row * 7 % 13).to_string() } else { String::new() });
+    let mixed = rows(|row| {
+        format!("{}{}", if row % 5 == 1 || row < 40 && row > 0 { "k" } else { "" }, row % 3)
+    });
+    for body in [format!("{silent}21,4\n60\n"), format!("C,\n{mixed}"), format!("C,,text\n{mixed}")]
+    {
+        let text = HEADER.to_owned() + &body;
+        let data = split(&text);
+        assert_eq!(data.train.rows() + data.test.rows(), 60, "{body}");
+        let again = csv(&text).read(&data.schema, Purpose::Testing, &Options::default()).unwrap();
+        assert_eq!(again.examples.rows(), 60, "{body}");
     }
+}
+
+#[test]
+fn one_labelled_row_may_stand_below_units() {
+    let schema = split(&(HEADER.to_owned() + &rows())).schema;
+    let text = format!("{HEADER}degC,%,\n{}\n", rows().lines().next().unwrap());
+    let one = csv(&text).read(&schema, Purpose::Testing, &Options::default()).unwrap();
+    assert_eq!(one.examples.rows(), 1);
 }
