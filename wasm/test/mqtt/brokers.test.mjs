@@ -19,7 +19,9 @@ async function mock(t, [connack, granted, answer], create = createServer, host =
     socket.on("data", (packet) => {
       if (packet[0] === 0x10) connections.push({ socket, packet });
       const replies = { 1: connack, 8: [0x90, 4, packet[2], packet[3], 0, granted], 3: answer };
-      socket.write(Uint8Array.from(replies[packet[0] >> 4] ?? []));
+      const reply = Uint8Array.from(replies[packet[0] >> 4] ?? []);
+      // Nothing may follow a DISCONNECT.
+      if (socket.writable) socket[reply[0] === 0xe0 ? "end" : "write"](reply);
     });
   });
   await once(server.listen(0, host), "listening");
