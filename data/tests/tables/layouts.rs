@@ -174,12 +174,13 @@ fn a_line_of_the_features_names_above_the_header_is_a_title_for_the_model_too() 
 
 #[test]
 fn a_file_is_tested_on_the_rows_that_it_was_trained_on() {
-    let rows = |temp: fn(usize) -> String| {
-        String::from_iter((0..60).map(|row| format!("{},NA,c{}\n", temp(row), row % 2)))
+    let with_temps = |temp: fn(usize) -> String| {
+        rows_with(|row, cells| *cells = [temp(row), "NA".into(), format!("c{}", row % 2)])
     };
     // The last rows mislead: the first column has numbers in one file, and categories in the others.
-    let silent = rows(|row| if row < 20 { (row * 7 % 13).to_string() } else { String::new() });
-    let mixed = rows(|row| {
+    let silent =
+        with_temps(|row| if row < 20 { (row * 7 % 13).to_string() } else { String::new() });
+    let mixed = with_temps(|row| {
         format!("{}{}", if row % 5 == 1 || row < 40 && row > 0 { "k" } else { "" }, row % 3)
     });
     for body in [format!("{silent}21,4\n60\n"), format!("C,\n{mixed}"), format!("C,,text\n{mixed}")]
